@@ -1,0 +1,12 @@
+"""Emergent communication in JAX: a grid of settings and seeds, trained in one call.
+
+Importing this package reads no flags and does not load JAX.
+"""
+
+from emjax import metrics
+from emjax.catalog.load import load
+from emjax.catalog.onehot import OneHot
+from emjax.errors import Error
+from emjax.sweep.train import train
+
+__all__ = ["Error", "OneHot", "load", "metrics", "train"]

@@ -1,0 +1,1 @@
+"""Games: they split the objects and deal rounds."""

@@ -1,0 +1,54 @@
+"""What the referential games share: the rounds that they deal, and accuracy over all rounds."""
+
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+
+class Rounds(NamedTuple):
+    """A batch of rounds. Indices into one table let an agent encode each object once."""
+
+    table: Array  # [rows, parts, features]
+    shown: Array  # [rounds]: the row that the speaker sees
+    candidates: Array  # [rounds, candidates]: the rows that the listener sees, the target first
+
+
+def draw_candidates(key: Array, objects: int, rounds: int, candidates: int) -> Array:
+    """Indices below `objects`, [rounds, candidates]: a target, then distinct distractors.
+
+    Floyd's algorithm draws the distractors, so the cost does not grow with `objects`.
+    """
+    slots = jnp.arange(candidates)
+    tops = jnp.where(slots == 0, objects - 1, objects - candidates + slots - 1)
+    draws = jax.random.randint(key, (candidates, rounds), 0, tops[:, None] + 1)
+
+    def fill(slot: Array, draws: Array) -> Array:
+        earlier = (slots > 0) & (slots < slot)
+        taken = jnp.any(earlier[:, None] & (draws == draws[slot]), axis=0)
+        return draws.at[slot].set(jnp.where(taken, tops[slot], draws[slot]))
+
+    draws = jax.lax.fori_loop(1, candidates, fill, draws)
+    # The distractors were drawn from one object fewer: skip over the target.
+    return (draws + ((slots > 0)[:, None] & (draws >= draws[0]))).T
+
+
+def expected_accuracy(scores: Array, candidates: int) -> Array:
+    """The exact accuracy over every target and every set of distractors.
+
+    `scores[i, j]` is the match of the message for object i with object j. A target that beats r
+    of the others wins when all the distractors come from those r. A tie is broken at random.
+    """
+    n = len(scores)
+    chex.assert_shape(scores, (n, n))
+    beaten = np.arange(n)[:, None]
+    drawn = np.arange(candidates - 1)
+    wins = np.prod(np.maximum(beaten - drawn, 0) / (n - 1 - drawn), axis=1)
+    cumulative = jnp.asarray(np.append(0, np.cumsum(wins)), jnp.float32)
+
+    target = jnp.diagonal(scores)[:, None]
+    below, up_to = jnp.sum(scores < target, axis=1), jnp.sum(scores <= target, axis=1)
+    return jnp.mean((cumulative[up_to] - cumulative[below]) / (up_to - below))

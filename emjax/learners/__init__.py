@@ -1,0 +1,1 @@
+"""Learners: one optax train-state transition each."""

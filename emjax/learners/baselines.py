@@ -1,0 +1,17 @@
+"""Baselines, which lower the variance of REINFORCE."""
+
+import optax
+from flax import struct
+from jax import Array
+
+
+class Baseline(struct.PyTreeNode):
+    kind: str = struct.field(pytree_node=False)
+    decay: float
+
+    def __call__(self, reward: Array, average: Array) -> tuple[Array, Array]:
+        """The advantage of each reward [rounds], and the next moving average."""
+        mean = reward.mean()
+        # The average from before this batch does not depend on its samples, so adds no bias.
+        baseline = {"none": 0.0, "batch_mean": mean, "moving_average": average}[self.kind]
+        return reward - baseline, optax.incremental_update(mean, average, 1 - self.decay)

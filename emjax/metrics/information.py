@@ -1,0 +1,63 @@
+"""Measures from counts: entropy, uniqueness and disentanglement."""
+
+import math
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+
+from emjax.metrics.coding import Rows, encode_meanings, encode_messages
+
+
+def message_entropy(messages: Rows) -> float:
+    """The entropy of whole messages, in bits."""
+    table, _ = encode_messages(messages)
+    return _entropy(table) if len(table) else math.nan
+
+
+def uniqueness(messages: Rows) -> float:
+    """(distinct - 1) / (n - 1): 0 when all messages are the same, 1 when all differ."""
+    table, _ = encode_messages(messages)
+    if len(table) < 2:
+        return math.nan
+    return (len(np.unique(table, axis=0)) - 1) / (len(table) - 1)
+
+
+def posdis(meanings: Rows, messages: Rows) -> float:
+    """Positional disentanglement (Chaabouni et al., 2020): does a position tell of one attribute?
+
+    Short messages are padded with a symbol of their own.
+    """
+    table, _ = encode_messages(messages)
+    return _information_gap(encode_meanings(meanings, table), table.T)
+
+
+def bosdis(meanings: Rows, messages: Rows, ignore_symbol: Hashable | None = None) -> float:
+    """Bag-of-symbols disentanglement: does a symbol's count tell of one attribute?
+
+    `ignore_symbol` is left out of the bag, as suits an end or padding symbol.
+    """
+    table, codes = encode_messages(messages)
+    kept = (code for symbol, code in codes.items() if symbol != ignore_symbol)
+    counts = (np.sum(table == code, axis=1) for code in kept)
+    return _information_gap(encode_meanings(meanings, table), counts)
+
+
+def _entropy(values: np.ndarray) -> float:
+    counts = np.unique(values, axis=0 if values.ndim > 1 else None, return_counts=True)[1]
+    return float(np.sum(counts / len(values) * np.log2(len(values) / counts)))
+
+
+def _information_gap(meanings: np.ndarray, features: Iterable[np.ndarray]) -> float:
+    """The mean, over the features that vary, of (best - second best information) / entropy."""
+    if meanings.shape[1] < 2:
+        return math.nan
+    attributes = [(column.astype(np.int64), _entropy(column)) for column in meanings.T]
+    gaps = []
+    for feature in features:
+        if (entropy := _entropy(feature)) > 0:
+            size = int(feature.max()) + 1
+            *_, second, best = sorted(
+                entropy + own - _entropy(column * size + feature) for column, own in attributes
+            )
+            gaps.append((best - second) / entropy)
+    return float(np.mean(gaps)) if gaps else math.nan

@@ -1,0 +1,127 @@
+"""A group's Orbax checkpoints: the newest two, each with a checksum."""
+
+import re
+import shutil
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emjax.errors import Error
+from emjax.sweep import files
+
+_NAME = re.compile(r"phase(\d+)_step(\d+)")
+_KEPT = 2
+
+
+class Position(NamedTuple):
+    phase: int
+    step: int
+
+
+class Checkpoint(NamedTuple):
+    position: Position
+    state: Any  # NumPy arrays [runs, ...]
+    curve_bytes: int  # how much of the group's curve log goes with this state
+
+
+class Checkpoints:
+    """JAX and Orbax load on first use: a command that refuses or has nothing to do skips them."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.absolute()
+
+    def _path(self, position: Position) -> Path:
+        return self._folder / f"phase{position.phase}_step{position.step}"
+
+    def positions(self) -> list[Position]:
+        """Oldest first. Orbax gives a checkpoint its name only once it is whole."""
+        names = (_NAME.fullmatch(path.name) for path in self._folder.glob("*"))
+        return sorted(Position(int(name[1]), int(name[2])) for name in names if name)
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        import orbax.checkpoint as ocp
+
+        arrays = _by_name(checkpoint.state) | {"curve_bytes": np.int64([checkpoint.curve_bytes])}
+        arrays["checksum"] = np.int64([_checksum(arrays)])
+        path = self._path(checkpoint.position)
+        # TensorStore reports a full disk as a ValueError.
+        with files.writing(path, ValueError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            self._remove_unfinished()
+            try:
+                with ocp.PyTreeCheckpointer() as checkpointer:
+                    checkpointer.save(path, arrays)
+            finally:
+                self._remove_unfinished()
+            for old in self.positions()[:-_KEPT]:
+                shutil.rmtree(self._path(old).rename(self._folder / f"old{files.PARTIAL}"))
+
+    def _remove_unfinished(self) -> None:
+        for pattern in ("*.orbax-checkpoint-tmp*", f"*{files.PARTIAL}"):
+            for path in self._folder.glob(pattern):
+                shutil.rmtree(path, ignore_errors=True)
+
+    def restore(
+        self, shape_of: Callable[[int], Any], warn: Callable[[str], None]
+    ) -> Checkpoint | None:
+        """The newest good checkpoint, or None if none was saved. Changes nothing on disk.
+
+        `shape_of(phase)` gives the tree of one run's state.
+        """
+        problems = []
+        for position in reversed(self.positions()):
+            try:
+                checkpoint = self._read(position, shape_of(position.phase))
+            except MemoryError:
+                raise
+            except Exception as error:  # damage shows as almost any exception
+                problems.append(f"{self._path(position)} is damaged ({files.first_line(error)}).")
+                continue
+            for problem in problems:
+                warn(f"The checkpoint {problem} Using the one at step {position.step:,}.")
+            return checkpoint
+        if problems:
+            raise Error(
+                f"The checkpoint {' '.join(problems)} There is no older one. Restore it from a "
+                f"backup, or delete {self._folder} to train its runs again from the start."
+            )
+        return None
+
+    def set_aside_after(self, position: Position) -> None:
+        """Renames the damaged checkpoints that `restore` passed over, to make room for new ones."""
+        for later in self.positions():
+            if later > position:
+                with files.writing(path := self._path(later)):
+                    shutil.rmtree(aside := path.with_suffix(".damaged"), ignore_errors=True)
+                    path.rename(aside)
+
+    def _read(self, position: Position, shape: Any) -> Checkpoint:
+        import jax
+        import orbax.checkpoint as ocp
+
+        with ocp.PyTreeCheckpointer() as checkpointer:
+            arrays = checkpointer.restore(self._path(position))
+        if arrays.pop("checksum").item() != _checksum(arrays):
+            raise ValueError("its checksum does not match")
+        expected = _by_name(shape)
+        if any(arrays[name].shape[1:] != leaf.shape for name, leaf in expected.items()):
+            raise ValueError("it belongs to other settings")
+        state = jax.tree.unflatten(jax.tree.structure(shape), [arrays[name] for name in expected])
+        return Checkpoint(position, state, arrays["curve_bytes"].item())
+
+
+def _by_name(tree: Any) -> dict[str, Any]:
+    import jax
+
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in leaves}
+
+
+def _checksum(arrays: dict[str, np.ndarray]) -> int:
+    checksum = 0
+    for name in sorted(arrays):
+        checksum = zlib.crc32(np.ascontiguousarray(arrays[name]).data, checksum)
+    return checksum

@@ -1,0 +1,173 @@
+"""The training loop: takes a group of runs from its last checkpoint to the end of its phases."""
+
+import dataclasses
+import functools
+import math
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from emjax.sweep.checkpoints import Checkpoint, Position
+from emjax.sweep.grid import Run, Sweep
+from emjax.sweep.interrupts import Interrupts
+from emjax.sweep.placement import Placement, take
+from emjax.sweep.plan import Group
+from emjax.sweep.program import Context, Evaluation, Program
+from emjax.sweep.progress import Progress
+from emjax.sweep.records import Records, Row
+from emjax.sweep.workdir import Workdir
+
+_CHUNK_SECONDS = 2.0  # about the longest that a signal or the progress bar has to wait
+
+
+class Compiled(NamedTuple):
+    """A program's functions, lifted to waves."""
+
+    enter: Callable[..., Any]
+    advance: Callable[..., Any]
+    evaluate: Callable[..., Any]
+    language: Callable[..., Any]
+
+
+@functools.lru_cache(maxsize=8)
+def _compiled(program: Program, placement: Placement) -> Compiled:
+    return Compiled(
+        placement.compile(program.enter),
+        placement.compile(program.advance, donate=True),
+        placement.compile(program.evaluate),
+        placement.compile(program.language),
+    )
+
+
+class Cohort:
+    """A group's runs on their devices, in one phase at a time."""
+
+    def __init__(self, sweep: Sweep, group: Group) -> None:
+        self._group, self._placement, self._size = group, group.placement, len(group.runs)
+        self._points = [sweep.points[run.setting] for run in group.runs]
+        self._data = group.placement.share(group.family.data)
+        self._waves = group.placement.split(None, self._size)
+
+    def begin(self, phase: int, saved: Any = None) -> None:
+        """Enters `phase`, or takes it up from a `saved` state."""
+        phases = {point: point.phases() for point in set(self._points)}
+        contexts = [
+            Context(phases[point][phase].learner, np.uint32(run.seed), phase, point.eval_every)
+            for run, point in zip(self._group.runs, self._points, strict=True)
+        ]
+        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *contexts)
+        self._contexts = self._placement.split(stacked, self._size)
+        self._compiled = _compiled(self._group.family.programs[phase], self._placement)
+        if saved is None:
+            self._waves = self._each(self._compiled.enter)
+        else:
+            self._waves = self._placement.split(saved, self._size)
+
+    def _each(self, function: Callable[..., Any], *shared: Any) -> list[Any]:
+        waves = zip(self._contexts, self._waves, strict=True)
+        return [function(context, wave, self._data, *shared) for context, wave in waves]
+
+    def advance(self, until: int) -> None:
+        self._waves = self._each(self._compiled.advance, np.int32(until))
+        jax.block_until_ready([wave.steps for wave in self._waves])
+
+    def state(self) -> Any:
+        return self._placement.join(self._waves, self._size)
+
+    def evaluate(self) -> list[Evaluation]:
+        joined = self._placement.join(self._each(self._compiled.evaluate), self._size)
+        return [take(joined, index) for index in range(self._size)]
+
+    def languages(self) -> Any:
+        """Yields each run's language, a wave at a time: all together might not fit in memory."""
+        for context, wave in zip(self._contexts, self._waves, strict=True):
+            joined = jax.device_get(self._compiled.language(context, wave, self._data))
+            yield from (take(joined, index) for index in range(len(joined.messages)))
+
+
+@dataclasses.dataclass
+class Trainer:
+    """Trains one group. Whatever it writes after a checkpoint, it would write again on resuming."""
+
+    sweep: Sweep
+    group: Group
+    label: str
+    workdir: Workdir
+    records: Records
+    checkpoint_every: int
+    progress: Progress
+    interrupts: Interrupts
+
+    def __post_init__(self) -> None:
+        self._point = self.sweep.points[self.group.runs[0].setting]
+        self._cohort = Cohort(self.sweep, self.group)
+
+    def train(self) -> None:
+        checkpoints, programs = self.records.checkpoints, self.group.family.programs
+        saved = checkpoints.restore(lambda phase: programs[phase].shape, self.progress.say)
+        start, state, curve_bytes = saved or (Position(0, 0), None, 0)
+        checkpoints.set_aside_after(start)
+        self.records.rewind_curves(curve_bytes)
+        for index, phase in list(enumerate(self._point.phases()))[start.phase :]:
+            self.interrupts.deliver()
+            self.progress.show(f"{self.label}  compiling")
+            resumed = index == start.phase
+            self._cohort.begin(index, state if resumed else None)
+            self._run_phase(Position(index, start.step if resumed else 0), phase.steps)
+            self._report(Position(index, phase.steps))
+
+    def _run_phase(self, start: Position, end: int) -> None:
+        phase, step = start
+        chunk, every = 1, self._point.eval_every
+        while step < end:
+            began = time.monotonic()
+            stops = (step - step % period + period for period in (every, self.checkpoint_every))
+            until = min(step + chunk, end, *stops)
+            self._cohort.advance(until)
+            seconds = time.monotonic() - began
+            chunk = max(1, min(int(_CHUNK_SECONDS * (until - step) / seconds), 16 * chunk, end))
+            first = step == start.step
+            self.progress.advance((until - step) * len(self.group.runs), None if first else seconds)
+            step = until
+            self.progress.show(f"{self.label}  step {step:,}/{end:,}")
+
+            if step % every == 0:
+                self._log_curves(step, self._cohort.evaluate())
+            stopping = self.interrupts.pending
+            if step % self.checkpoint_every == 0 or step == end or stopping:
+                state, curve_bytes = self._cohort.state(), self.records.sync_curves()
+                self.records.checkpoints.save(Checkpoint(Position(phase, step), state, curve_bytes))
+            if stopping:
+                self.interrupts.deliver()
+
+    def _log_curves(self, step: int, evaluations: list[Evaluation]) -> None:
+        last_point = step - 1 - (step - 1) % self._point.eval_every
+        self.records.log_curves(
+            {"run": run.name, "step": int(e.steps)} | _numbers(e.scores | e.training, e.diverged)
+            for run, e in zip(self.group.runs, evaluations, strict=True)
+            if e.steps > last_point
+        )
+
+    def _report(self, end: Position) -> None:
+        evaluations = self._cohort.evaluate()
+        if end.step % self._point.eval_every:
+            # This point follows the checkpoint, so raising the steps takes it out again.
+            self._log_curves(end.step, evaluations)
+        outcomes = zip(self.group.runs, evaluations, self._cohort.languages(), strict=False)
+        self.records.report(end, self.sweep.budget, [self._result(*x) for x in outcomes])
+
+    def _result(self, run: Run, evaluation: Evaluation, language: Any) -> Row:
+        point = self.sweep.points[run.setting]
+        self.workdir.write_language(run.name, None if evaluation.diverged else language)
+        numbers = _numbers(evaluation.scores | point.measure(language), evaluation.diverged)
+        status = "diverged" if evaluation.diverged else "ok"
+        ordered = {name: numbers[name] for name in (*point.headline, *numbers)}
+        return run._asdict() | {"status": status} | ordered
+
+
+def _numbers(metrics: dict[str, Any], diverged: Any) -> dict[str, float]:
+    # Going through text gives a float32 its short form: 0.1, not 0.10000000149.
+    return {name: math.nan if diverged else float(str(x)) for name, x in metrics.items()}

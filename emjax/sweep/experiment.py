@@ -1,0 +1,68 @@
+"""What the engine asks of an experiment, and the options of a sweep that are not part of one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from emjax.errors import Error
+from emjax.settings import Settings, setting
+
+if TYPE_CHECKING:
+    from emjax.learners.protocol import Data, Language, Phase, State
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment(Settings):
+    """One point of a grid: everything that defines a run but its seed.
+
+    Subclasses import JAX inside their methods, so that `--help` and refusals are immediate.
+    """
+
+    name: ClassVar[str]
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    headline: ClassVar[Mapping[str, str]]  # the summary's result columns, with their titles
+    select_by: ClassVar[str | None] = None  # the column by which the paper picks its top 10
+
+    eval_every: int = setting(
+        250, "Steps between the points of a learning curve.", least=1, sweepable=False
+    )
+
+    def phases(self) -> list[Phase]:
+        raise NotImplementedError
+
+    def data(self) -> Data:
+        """The arrays that runs share. Settings that are floats may not change them."""
+        raise NotImplementedError
+
+    def measure(self, language: Language) -> dict[str, float]:
+        """The result columns that come from a run's final language."""
+        raise NotImplementedError
+
+    def agents(self, state: State) -> Any:
+        """What `emjax.load` returns for a run's state."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Settings):
+    """Which seeds to run, and how."""
+
+    seeds: int = setting(10, "Runs for each setting. May be raised later.", least=1)
+    first_seed: int = setting(0, "The first seed; the others count up from it.")
+    workdir: str = setting(
+        "", "Where results go. By default, a folder in runs/ named after the settings."
+    )
+    checkpoint_every: int = setting(2500, "Steps between checkpoints.", least=1)
+    memory_gb: float = setting(
+        0.0, "GiB that the runs may use, over all devices. 0 means most of what is free."
+    )
+    vectorize: int = setting(
+        0, "Runs that a device trains at once. 0 means 1 on a CPU, and what fits elsewhere."
+    )
+    dry_run: bool = setting(False, "List the runs and their memory, and train nothing.")
+
+    def check(self) -> None:
+        if "://" in self.workdir:
+            raise Error(f"--workdir={self.workdir} must be a folder on a mounted file system.")

@@ -1,0 +1,59 @@
+"""Writing that a kill or a full disk cannot leave half done."""
+
+import contextlib
+import csv
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+from emjax.errors import Error
+
+PARTIAL = ".partial"
+
+
+@contextlib.contextmanager
+def writing(path: Path, *failures: type[Exception]) -> Iterator[None]:
+    """Turns a failure to write `path` into a message."""
+    try:
+        yield
+    except (OSError, *failures) as error:
+        reason = getattr(error, "strerror", None) or first_line(error)
+        raise Error(
+            f"Could not write {path}: {reason}. What was saved before is intact. Check that the "
+            "disk has space and can be written to, then run the same command again."
+        ) from error
+
+
+def first_line(error: Exception) -> str:
+    # TensorStore appends pages of context in square brackets.
+    return (str(error).split(" [")[0].strip() or type(error).__name__).splitlines()[0]
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[str]]:
+    """A text file that takes the place of `path` once it is whole and on disk."""
+    partial = path.with_name(path.name + PARTIAL)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("w", encoding="utf-8", newline="") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with replacing(path) as file:
+        json.dump(content, file, indent=1)
+
+
+def write_csv(path: Path, columns: Iterable[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    with replacing(path) as file:
+        writer = csv.DictWriter(file, list(columns), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)

@@ -1,0 +1,71 @@
+"""How much memory a run needs, found without compiling, and how much there is."""
+
+import contextlib
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import psutil
+from jax.extend import core
+
+GIB = 2**30
+
+
+class Footprint(NamedTuple):
+    """Bytes."""
+
+    state: int  # a run, all the time
+    working: int  # a run, while a device computes on it
+    shared: int  # a device, however many runs it has
+
+    @property
+    def held(self) -> int:
+        """A run's state, with the two copies that saving or restoring it makes."""
+        return 3 * self.state
+
+    def on_device(self, held: int, computing: int) -> int:
+        return self.shared + held * self.held + computing * self.working
+
+
+def size(tree: Any) -> int:
+    """The bytes in a tree of arrays or shapes."""
+    return sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(tree))
+
+
+def trace(function: Callable[..., Any], *args: Any) -> tuple[int, Any]:
+    """The peak bytes of the values that `function` computes, and the shape of its result."""
+    closed, shape = jax.make_jaxpr(function, return_shape=True)(*args)
+    return _peak(closed.jaxpr), shape
+
+
+def _peak(jaxpr: core.Jaxpr) -> int:
+    """Holds each value until its last use. XLA fuses many away, so this errs on the high side."""
+    needed = {var for var in jaxpr.outvars if isinstance(var, core.Var)}
+    given = {*jaxpr.invars, *jaxpr.constvars}
+    live, peak = size([var.aval for var in needed - given]), 0
+    for equation in reversed(jaxpr.eqns):
+        inputs = {var for var in equation.invars if isinstance(var, core.Var)} - given - needed
+        needed |= inputs
+        live += size([var.aval for var in inputs])
+        inner = max(map(_peak, core.jaxprs_in_params(equation.params)), default=0)
+        peak = max(peak, live + inner)
+        live -= size([var.aval for var in equation.outvars if var in needed])
+    return peak
+
+
+def free(devices: Sequence[Any]) -> int:
+    """The bytes that a sweep may take over all `devices`, leaving a fifth for the compiler."""
+    if limit := (devices[0].memory_stats() or {}).get("bytes_limit"):
+        return int(0.8 * limit * len(devices))
+    available = psutil.virtual_memory().available
+    # A container sees the whole machine's memory, and is killed at its own limit.
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            available = min(available, int(Path("/sys/fs/cgroup", name).read_text()))
+    return int(0.8 * available)
+
+
+def readable(size: float) -> str:
+    return f"{size / GIB:,.1f} GiB" if size >= GIB else f"{size / 2**20:.1f} MiB"

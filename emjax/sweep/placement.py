@@ -1,0 +1,146 @@
+"""Puts runs on devices.
+
+A group of runs is cut into waves. A wave is one call: `shard_map` over the devices, and on each a
+`vmap` over `width` runs. A CPU gains nothing from `vmap`, so there the width is 1 and each core is
+a device. The compiled code then does not depend on the grid, and neither does a run's rounding.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import math
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from emjax.sweep import memory
+
+_EACH, _SHARED = PartitionSpec("runs"), PartitionSpec()
+_WIDEST = 1024
+_CPU_GROUP = 32  # runs: small enough that the first results of a long sweep come early
+
+
+def start_jax() -> None:
+    """Makes each core a device and turns on the compilation cache, unless the user has chosen."""
+    config: Any = jax.config
+    forced = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    if config.jax_num_cpu_devices < 0 and not forced:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        with contextlib.suppress(RuntimeError):  # JAX is running already: its devices are fixed
+            config.update("jax_num_cpu_devices", cores or 1)
+    if config.jax_compilation_cache_dir is None:
+        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        with contextlib.suppress(OSError):  # without a home to write in, every start is cold
+            (cache := Path(home, "emjax", "jax")).mkdir(parents=True, exist_ok=True)
+            config.update("jax_compilation_cache_dir", str(cache))
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+@functools.cache
+def _compiler_options() -> dict[str, Any]:
+    """In jaxlib 0.10, YNNPACK's fusions double the time that small attention layers take."""
+    if jax.default_backend() == "cpu" and jax.__version_info__ < (0, 12):
+        return {"xla_cpu_experimental_ynn_fusion_type": ""}
+    return {}
+
+
+@dataclasses.dataclass(frozen=True)
+class Placement:
+    devices: int
+    width: int
+
+    @property
+    def _mesh(self) -> Mesh:
+        return Mesh(np.array(jax.local_devices()[: self.devices]), ("runs",))
+
+    def share(self, tree: Any) -> Any:
+        """`tree` on every device."""
+        return jax.device_put(tree, NamedSharding(self._mesh, _SHARED))
+
+    def split(self, tree: Any, runs: int) -> list[Any]:
+        """Arrays [runs, ...] -> waves. Copies of the last run fill up the last wave."""
+        size, sharding = self.devices * self.width, NamedSharding(self._mesh, _EACH)
+        waves = np.minimum(np.arange(math.ceil(runs / size) * size), runs - 1).reshape(-1, size)
+        return [jax.device_put(take(tree, wave), sharding) for wave in waves]
+
+    def join(self, waves: list[Any], runs: int) -> Any:
+        """Waves -> NumPy arrays [runs, ...]."""
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[:runs], *jax.device_get(waves))
+
+    def compile(self, function: Callable[..., Any], donate: bool = False) -> Callable[..., Any]:
+        """Lifts `function(context, state, *shared)` from a run to a wave."""
+
+        def on_device(context: Any, state: Any, shared: tuple[Any, ...]) -> Any:
+            if self.width > 1:
+                return jax.vmap(lambda *run: function(*run, *shared))(context, state)
+            return take(function(*take((context, state), 0), *shared), None)
+
+        specs = (_EACH, _EACH, _SHARED)
+        # The check refuses loops whose first carry is a constant.
+        sharded = jax.shard_map(
+            on_device, mesh=self._mesh, in_specs=specs, out_specs=_EACH, check_vma=False
+        )
+        jitted = jax.jit(
+            sharded, donate_argnums=(1,) if donate else (), compiler_options=_compiler_options()
+        )
+        return lambda context, state, *shared: jitted(context, state, shared)
+
+
+def take(tree: Any, index: Any) -> Any:
+    """Indexes the first axis of every array."""
+    return jax.tree.map(lambda x: x[index], tree)
+
+
+@dataclasses.dataclass(frozen=True)
+class Machine:
+    """The devices at hand, and what fits on them."""
+
+    platform: str
+    devices: int
+    memory: int  # bytes, over all devices
+    vectorize: int  # the width, or 0 to choose
+
+    @classmethod
+    def find(cls, memory_gb: float, vectorize: int) -> "Machine":
+        start_jax()
+        devices = jax.local_devices()
+        budget = int(memory_gb * memory.GIB) or memory.free(devices)
+        return cls(devices[0].platform, len(devices), budget, vectorize)
+
+    def place(self, runs: int, footprint: memory.Footprint) -> Placement | None:
+        """The fastest placement that fits, or None."""
+        cpu = self.platform == "cpu"
+        widest = self.vectorize or (1 if cpu else _WIDEST)
+        devices = min(self.devices, runs)
+        width = min(widest, math.ceil(runs / devices))
+        while True:
+            waves = math.ceil(runs / (devices * width))
+            used = math.ceil(runs / (waves * width))
+            # A CPU's devices share one memory, so there a large run can have an idle core's part.
+            room = self.memory // (used if cpu else self.devices)
+            if footprint.on_device(waves * width, width) <= room:
+                return Placement(used, width)
+            if width > 1:
+                width = math.ceil(width / 2)
+            elif cpu and devices > 1:
+                devices -= 1
+            else:
+                return None
+
+    def group_size(self, footprint: memory.Footprint) -> int:
+        """How many runs to hold at once while keeping the devices busy. At least 1."""
+        room = self.memory // self.devices - footprint.shared
+        width = self.vectorize or (1 if self.platform == "cpu" else _WIDEST)
+        width = min(width, room // (footprint.held + footprint.working))
+        if width < 1:
+            alone = self.memory // footprint.on_device(1, 1) if self.platform == "cpu" else 1
+            return max(alone, 1)
+        fitting = (room - width * footprint.working) // (width * footprint.held)
+        wanted = math.ceil(_CPU_GROUP / (self.devices * width))
+        return self.devices * width * min(fitting, wanted)

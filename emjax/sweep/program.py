@@ -1,0 +1,117 @@
+"""A phase as pure functions of one run: what gets compiled, vectorised and sharded."""
+
+import enum
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from emjax.learners.protocol import Data, Language, Learner, Metrics, Phase, State
+from emjax.sweep import memory
+
+
+class Purpose(enum.IntEnum):
+    """Changing these numbers changes every result."""
+
+    ENTER = 0
+    STEP = 1
+    EVALUATE = 2
+
+
+def key_for(seed: Array, purpose: Purpose, phase: Array, step: Array | int = 0) -> Array:
+    """Every random stream starts here, and so depends on nothing else in the grid."""
+    key = jax.random.key(seed, impl="threefry2x32")
+    for part in (int(purpose), phase, step):
+        key = jax.random.fold_in(key, part)
+    return key
+
+
+class Context(NamedTuple):
+    """What is fixed for a run during a phase."""
+
+    learner: Learner
+    seed: Any
+    phase: Any
+    eval_every: Any
+
+
+class RunState(NamedTuple):
+    learner: State
+    steps: Array  # taken in this phase
+    diverged: Array
+    totals: Metrics  # of the steps since the last point of the learning curve
+
+
+class Evaluation(NamedTuple):
+    steps: Array
+    diverged: Array
+    training: Metrics  # means since the last point of the learning curve
+    scores: Metrics
+
+
+def _finite(tree: Any) -> Array:
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
+
+
+def has_diverged(run: RunState) -> Array:
+    """A step sees the damage of the one before in its loss. After the last, look at the state."""
+    return run.diverged | ~_finite(run.learner)
+
+
+class Program:
+    """The functions of a phase, with their shapes and memory. Making one compiles nothing.
+
+    Each function takes the run's context and state, then arguments that all runs share.
+    """
+
+    def __init__(self, phase: Phase, previous: RunState | None, data: Data) -> None:
+        self._enter = phase.enter
+        key = jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
+        inherited = previous and previous.learner
+        enter_bytes, state = memory.trace(phase.enter, phase.learner, key, inherited, data)
+        kind: Any = type(phase.learner)
+        step_bytes, (_, metrics) = memory.trace(kind.step, phase.learner, key, state, data)
+        eval_bytes, _ = memory.trace(kind.evaluate, phase.learner, key, state, data)
+        language_bytes, language = memory.trace(kind.language, phase.learner, state, data)
+
+        self._metric_names = list(metrics)
+        self.shape: RunState = jax.eval_shape(self._fresh, state)
+        self.footprint = memory.Footprint(
+            state=memory.size(self.shape),
+            working=max(enter_bytes, step_bytes, eval_bytes, language_bytes),
+            # Measuring and writing a language turns its numbers into Python objects.
+            shared=memory.size(data) + 16 * memory.size(language),
+        )
+
+    def _fresh(self, state: State) -> RunState:
+        totals = {name: jnp.float32(0) for name in self._metric_names}
+        return RunState(state, jnp.int32(0), jnp.bool_(False), totals)
+
+    def enter(self, context: Context, previous: RunState | None, data: Data) -> RunState:
+        key = key_for(context.seed, Purpose.ENTER, context.phase)
+        run = self._fresh(self._enter(context.learner, key, previous and previous.learner, data))
+        return run if previous is None else run._replace(diverged=has_diverged(previous))
+
+    def advance(self, context: Context, run: RunState, data: Data, until: Array) -> RunState:
+        """Trains up to step `until`. Where the host cuts the steps into chunks changes nothing."""
+
+        def step(run: RunState) -> RunState:
+            key = key_for(context.seed, Purpose.STEP, context.phase, run.steps)
+            state, metrics = context.learner.step(key, run.learner, data)
+            restart = run.steps % context.eval_every == 0
+            totals = jax.tree.map(lambda t, m: jnp.where(restart, 0, t) + m, run.totals, metrics)
+            return RunState(state, run.steps + 1, ~_finite(metrics), totals)
+
+        return jax.lax.while_loop(lambda run: (run.steps < until) & ~run.diverged, step, run)
+
+    def evaluate(self, context: Context, run: RunState, data: Data) -> Evaluation:
+        key = key_for(context.seed, Purpose.EVALUATE, context.phase, run.steps)
+        scores = context.learner.evaluate(key, run.learner, data)
+        counted = (run.steps - 1) % context.eval_every + 1
+        training = {name: total / counted for name, total in run.totals.items()}
+        diverged = has_diverged(run) | ~_finite(scores)
+        return Evaluation(run.steps, diverged, training, scores)
+
+    def language(self, context: Context, run: RunState, data: Data) -> Language:
+        return context.learner.language(run.learner, data)

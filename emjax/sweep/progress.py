@@ -1,0 +1,66 @@
+"""Progress on standard error: a bar on a terminal, a line now and then in a log."""
+
+import datetime
+import time
+
+import rich.progress
+from rich.console import Console
+
+_LOG_SECONDS = 30
+
+
+def say(text: str) -> None:
+    Console(stderr=True).print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def duration(seconds: float) -> str:
+    return str(datetime.timedelta(seconds=round(seconds)))
+
+
+class Progress:
+    """Counts run-steps. The time left comes from the rate of training, without compilation."""
+
+    def __init__(self, total: int, done: int) -> None:
+        self._total, self._done = total, done
+        self._timed_steps, self._timed_seconds = 0, 0.0
+        self._logged = -float("inf")
+        console = Console(stderr=True)
+        self._bar = rich.progress.Progress(
+            rich.progress.BarColumn(bar_width=20),
+            rich.progress.TextColumn("{task.description}", markup=False),
+            console=console,
+            transient=True,
+            refresh_per_second=2,
+            disable=not (console.is_terminal or console.is_jupyter),
+        )
+        self._task = self._bar.add_task("", total=total, completed=done)
+
+    def __enter__(self) -> "Progress":
+        if not self._bar.disable:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def say(self, text: str) -> None:
+        self._bar.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def advance(self, run_steps: int, seconds: float | None) -> None:
+        """`seconds` is None where the time would mislead, as when it includes compiling."""
+        self._done += run_steps
+        if seconds is not None:
+            self._timed_steps += run_steps
+            self._timed_seconds += seconds
+
+    def show(self, activity: str) -> None:
+        text = f"{self._done / self._total:4.0%}  {activity}"
+        if self._timed_steps:
+            rate = self._timed_steps / self._timed_seconds
+            text += f"  {rate:,.0f} run-steps/s  {duration((self._total - self._done) / rate)} left"
+        self._bar.update(self._task, completed=self._done, description=text)
+        if self._bar.disable and time.monotonic() - self._logged > _LOG_SECONDS:
+            self.say(text)
+            if self._timed_steps:
+                self._logged = time.monotonic()

@@ -1,0 +1,68 @@
+"""What one group of runs keeps in the work directory: checkpoints, a curve log and results."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from emjax.sweep import files
+from emjax.sweep.checkpoints import Checkpoints, Position
+
+Row = dict[str, Any]
+
+
+class Records:
+    def __init__(self, folder: Path) -> None:
+        self.checkpoints = Checkpoints(folder / "checkpoints")
+        self._curves = folder / "curves.jsonl"
+        self._results = folder / "results.json"
+        self._reported: dict[str, Any] = {"position": None, "budget": {}, "phases": {}}
+        # If this file is missing or damaged, the last checkpoint gives its content again.
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            stored = json.loads(self._results.read_bytes())
+            self._reported = {name: stored[name] for name in self._reported}
+
+    def log_curves(self, rows: Iterable[Row]) -> None:
+        with self._appending() as file:
+            file.writelines(json.dumps(row).encode() + b"\n" for row in rows)
+
+    def sync_curves(self) -> int:
+        """Puts the log on disk, and returns its length for a checkpoint to remember."""
+        with self._appending() as file:
+            os.fsync(file.fileno())
+            return file.tell()
+
+    def rewind_curves(self, length: int) -> None:
+        """Drops the points that came after a checkpoint: training will give them again."""
+        with self._appending() as file:
+            file.truncate(min(length, file.tell()))
+
+    @contextlib.contextmanager
+    def _appending(self) -> Iterator[Any]:
+        with files.writing(self._curves):
+            self._curves.parent.mkdir(parents=True, exist_ok=True)
+            with self._curves.open("ab") as file:
+                yield file
+
+    def curves(self) -> Iterator[Row]:
+        with contextlib.suppress(FileNotFoundError), self._curves.open("rb") as file:
+            for line in file:
+                with contextlib.suppress(ValueError):  # a kill can cut the last line short
+                    yield json.loads(line)
+
+    def report(self, position: Position, budget: Mapping[str, Any], rows: list[Row]) -> None:
+        """Stores the results of the phase that ended at `position`."""
+        phases = self._reported["phases"] | {str(position.phase): rows}
+        reported = {"position": list(position), "budget": dict(budget), "phases": phases}
+        files.write_json(self._results, reported)
+        self._reported = reported
+
+    def has_reported(self, position: Position) -> bool:
+        return bool(self._reported["position"] == list(position))
+
+    def results(self) -> list[Row]:
+        """Rows carry the budget that they were trained on, which may since have been raised."""
+        phases = self._reported["phases"].values()
+        return [row | self._reported["budget"] for rows in phases for row in rows]

@@ -1,0 +1,174 @@
+"""The work directory: its manifest, its lock and its tables. docs/formats.md has the layout."""
+
+import contextlib
+import json
+import platform
+from collections.abc import Callable, Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+
+from emjax.errors import Error
+from emjax.sweep import files
+from emjax.sweep.experiment import Experiment
+from emjax.sweep.grid import Run, Sweep
+from emjax.sweep.records import Records, Row
+
+FORMAT, VERSION = "emjax-workdir", 1
+_MANIFEST, _LOCK = "sweep.json", ".emjax-lock"
+_LIBRARIES = ("emjax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+
+
+class Manifest(NamedTuple):
+    experiment: str
+    settings: dict[str, list[Any]]
+    seeds: range
+    groups: list[list[Run]]
+    versions: list[dict[str, str]]  # each set of libraries that has trained here
+
+    def sweep(self, experiment: type[Experiment]) -> Sweep:
+        return Sweep.product(experiment, self.settings, self.seeds)
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with contextlib.suppress(metadata.PackageNotFoundError):  # emjax, in a bare checkout
+            versions[name] = metadata.version(name)
+    return versions
+
+
+class Workdir:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser()
+
+    def manifest(self) -> Manifest | None:
+        """None if the directory is new or empty."""
+        path = self.path / _MANIFEST
+        try:
+            if not path.exists():
+                self._refuse_strangers()
+                return None
+            return self._parse(json.loads(path.read_bytes()))
+        except OSError as error:
+            raise Error(f"--workdir={self.path} cannot be used: {error.strerror}.") from error
+        except Error:
+            raise
+        except (ValueError, KeyError, TypeError) as error:
+            raise Error(
+                f"{path} is damaged, or is not emjax's ({error}). Restore it from a backup, or "
+                "choose another --workdir."
+            ) from error
+
+    def _parse(self, stored: dict[str, Any]) -> Manifest:
+        if stored["format"] != FORMAT:
+            raise ValueError(f"its format is {stored['format']!r}")
+        if stored["version"] > VERSION:
+            raise Error(
+                f"--workdir={self.path} has format version {stored['version']}, and this emjax "
+                f"reads up to {VERSION}. Upgrade emjax."
+            )
+        groups = [[Run(*run) for run in group] for group in stored["groups"]]
+        seeds = range(stored["first_seed"], stored["first_seed"] + stored["seeds"])
+        settings = dict(stored["settings"])
+        return Manifest(stored["experiment"], settings, seeds, groups, stored["library_versions"])
+
+    def _refuse_strangers(self) -> None:
+        harmless = {_LOCK, _MANIFEST + files.PARTIAL, ".DS_Store", "lost+found"}
+        with contextlib.suppress(FileNotFoundError):
+            if strangers := sorted({path.name for path in self.path.iterdir()} - harmless):
+                raise Error(
+                    f"--workdir={self.path} holds files that are not an emjax sweep's, such as "
+                    f"{strangers[0]}. Choose a new or empty folder."
+                )
+
+    def resumable(self, sweep: Sweep) -> Manifest | None:
+        """The manifest, if there is one. Refuses a sweep that cannot continue it."""
+        if manifest := self.manifest():
+            try:
+                if manifest.experiment != sweep.experiment.name:
+                    raise Error(f"it belongs to the experiment {manifest.experiment}.")
+                sweep.check_continues(manifest.sweep(sweep.experiment))
+            except Error as error:
+                raise Error(
+                    f"Cannot resume {self.path}: {error} For a new sweep, choose another --workdir."
+                ) from error
+        return manifest
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """The operating system frees this lock when the process ends, however it ends."""
+        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
+        with files.writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise Error(
+                    f"--workdir={self.path} is in use by another process. Wait for it, or choose "
+                    "another folder."
+                ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def write_manifest(
+        self, sweep: Sweep, groups: list[list[Run]], warn: Callable[[str], None]
+    ) -> None:
+        old = self.manifest()
+        versions, current = list(old.versions) if old else [], _versions()
+        if current not in versions:
+            if versions:
+                warn("Library versions have changed since this sweep began: rounding may differ.")
+            versions.append(current)
+        if old != Manifest(sweep.experiment.name, sweep.axes, sweep.seeds, groups, versions):
+            stored = {
+                "format": FORMAT,
+                "version": VERSION,
+                "experiment": sweep.experiment.name,
+                "settings": sweep.axes,
+                "first_seed": sweep.seeds.start,
+                "seeds": len(sweep.seeds),
+                "library_versions": versions,
+                "groups": groups,
+            }
+            files.write_json(self.path / _MANIFEST, stored)
+
+    def records(self, group: int) -> Records:
+        return Records(self.path / "groups" / str(group))
+
+    def write_language(self, name: str, language: Any) -> None:
+        """`language` is None for a run that diverged, perhaps after its steps were raised."""
+        path = self.path / "languages" / f"{name}.jsonl"
+        if language is None:
+            path.unlink(missing_ok=True)
+            return
+        with files.replacing(path) as file:
+            for meaning, message, holdout in zip(*(x.tolist() for x in language), strict=True):
+                line = {"meaning": meaning, "message": message, "holdout": holdout}
+                file.write(json.dumps(line) + "\n")
+
+    def write_results(self, sweep: Sweep, groups: list[Records]) -> list[Row]:
+        """Gathers the groups' results into results.csv, and returns its rows."""
+        settings = [point.columns() for point in sweep.points]
+        rows = []
+        stored = (row for records in groups for row in records.results())
+        for row in sorted(stored, key=lambda row: (row["setting"], row["seed"])):
+            run = Run(row.pop("setting"), row["seed"])
+            rows.append({"run": run.name} | settings[run.setting] | row)
+        if rows:
+            columns = dict.fromkeys(name for row in rows for name in row)
+            files.write_csv(self.path / "results.csv", columns, rows)
+        return rows
+
+    def write_curves(self, groups: list[Records]) -> None:
+        """Gathers the groups' logs into curves.csv, in two passes so that memory stays flat."""
+
+        def rows() -> Iterator[Row]:
+            return (row for records in groups for row in records.curves())
+
+        if columns := dict.fromkeys(name for row in rows() for name in row):
+            files.write_csv(self.path / "curves.csv", columns, rows())

@@ -1,0 +1,77 @@
+"""Makes a command of `Settings` classes: their flags, their help, and errors without tracebacks."""
+
+import logging
+import os
+import sys
+import textwrap
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from absl import flags
+
+import emjax
+from emjax.settings import Spec, refuse_unknown
+from emjax.sweep.experiment import Experiment, Options
+
+
+def run(about: str, specs: Mapping[str, Spec], action: Callable[..., object]) -> None:
+    """Calls `action` with the flags that were given, as text, and prints what it returns."""
+    # Orbax logs a traceback for each failure that emjax goes on to explain.
+    for library in ("absl", "asyncio"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+    try:
+        if {"-h", "--help", "--helpfull", "--helpshort"} & set(sys.argv[1:]):
+            print(_help(about, specs), flush=True)
+        else:
+            print(action(**_parse(sys.argv[1:], specs)), flush=True)
+    except emjax.Error as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # as in `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+
+
+def run_sweep(experiment: type[Experiment]) -> None:
+    preset = Spec("", "A grid from the paper. Other flags override it.", tuple(experiment.presets))
+    about = (
+        f"{experiment.__doc__}\n\nModel and training flags take comma lists, and the sweep is "
+        "their product. Running the same command again resumes it."
+    )
+    specs = {"preset": preset} | Options.specs() | experiment.specs()
+    run(about, specs, lambda **given: emjax.train(experiment, **given))
+
+
+def _parse(arguments: list[str], specs: Mapping[str, Spec]) -> dict[str, Any]:
+    values = flags.FlagValues()
+    for name, spec in specs.items():
+        define: Any = flags.DEFINE_bool if isinstance(spec.default, bool) else flags.DEFINE_string
+        define(name, None, spec.help, flag_values=values)
+    try:
+        # Windows editors start a flag file with a byte-order mark, which absl leaves in.
+        lines = [line.removeprefix("\ufeff") for line in values.read_flags_from_files(arguments)]
+        kept = [line for line in lines if line in arguments or line[:1] not in ("", "#")]
+        _, *stray = values([sys.argv[0], *kept])
+    except flags.UnrecognizedFlagError as error:
+        refuse_unknown([error.flagname], specs)
+        raise
+    except flags.Error as error:
+        raise emjax.Error(str(error).removeprefix("ERROR:: ")) from error
+    except UnicodeDecodeError as error:
+        raise emjax.Error("--flagfile must be UTF-8 text, with one flag a line.") from error
+    if stray:
+        raise emjax.Error(f"{stray[0]!r} is not a flag. Write --name=value, with no spaces.")
+    return {name: values[name].value for name in specs if values[name].present}
+
+
+def _help(about: str, specs: Mapping[str, Spec]) -> str:
+    lines = [textwrap.fill(paragraph, 96) + "\n" for paragraph in about.split("\n\n")]
+    flagfile = Spec("", "Read flags from this file, one a line.")
+    for name, spec in {**specs, "flagfile": flagfile}.items():
+        default = "" if spec.default is False else f"={spec.default}"
+        choices = f" One of: {', '.join(spec.choices)}." if spec.choices else ""
+        text = textwrap.fill(spec.help + choices, 90)
+        lines += [f"  --{name}{default}", textwrap.indent(text, " " * 6)]
+    return "\n".join(lines)
