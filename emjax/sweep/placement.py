@@ -25,14 +25,18 @@ _WIDEST = 1024
 _CPU_GROUP = 32  # runs: small enough that the first results of a long sweep come early
 
 
+def cpu_cores() -> int:
+    """The cores that this process may use, which under SLURM or taskset is not all of them."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def start_jax() -> None:
     """Makes each core a device and turns on the compilation cache, unless the user has chosen."""
     config: Any = jax.config
     forced = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
     if config.jax_num_cpu_devices < 0 and not forced:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         with contextlib.suppress(RuntimeError):  # JAX is running already: its devices are fixed
-            config.update("jax_num_cpu_devices", cores or 1)
+            config.update("jax_num_cpu_devices", cpu_cores())
     if config.jax_compilation_cache_dir is None:
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         with contextlib.suppress(OSError):  # without a home to write in, every start is cold

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test lint oracle benchmark
+
+run: $(VENV)/.installed
+	$(BIN)/python -m experiments.onehot --attention=none,both --seeds=4 --steps=10000
+
+test: $(VENV)/.installed
+	$(BIN)/python -m pytest -m "not oracle" -n auto --maxprocesses=4
+
+lint: $(VENV)/.dev $(VENV)/.benchmark
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+oracle: $(VENV)/.benchmark
+	$(BIN)/python -m pytest -m oracle -n auto --maxprocesses=4
+
+benchmark: $(VENV)/.benchmark
+	$(BIN)/python -m benchmarks.speed
+
+$(VENV)/.installed: setup.cfg pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"emjax needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[test]'
+	touch $@
+
+$(VENV)/.dev $(VENV)/.benchmark: $(VENV)/.%: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

@@ -1,0 +1,92 @@
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+
+from emjax import OneHot, channels
+from emjax.agents.listeners import TransformerListener
+from tests.support import TINY
+
+KEY = jax.random.key(0)
+
+
+def make(**settings):
+    point = OneHot(**TINY | settings)
+    learner, data = point.learner(), point.data()
+    return learner, jax.jit(learner.init)(KEY, data), learner.game.inputs(data)
+
+
+@pytest.mark.parametrize("arch", ["lstm", "transformer"])
+def test_attention_adds_no_parameters(arch):
+    def shapes(attention):
+        point = OneHot(arch=arch, attention=attention)
+        return jax.eval_shape(point.learner().init, KEY, point.data()).params
+
+    chex.assert_trees_all_equal_shapes(shapes("none"), shapes("both"))
+
+
+@pytest.mark.parametrize("arch", ["lstm", "transformer"])
+def test_logits_depend_on_earlier_symbols_alone(arch):
+    learner, state, objects = make(arch=arch, message_length=3)
+
+    @jax.jit
+    def speak(symbols):
+        message = jnp.broadcast_to(jax.nn.one_hot(jnp.array(symbols), 8), (16, 3, 8))
+        channel = channels.forced(message)
+        return channels.speak(learner.speaker, state.params["speaker"], objects, channel)
+
+    a, b = speak([1, 2, 3]), speak([1, 5, 4])
+    np.testing.assert_array_equal(a.logits[:, :2], b.logits[:, :2])
+    assert np.abs(a.logits[:, 2] - b.logits[:, 2]).max() > 1e-3
+    chex.assert_shape(a.attention, (16, 3, 2))
+    np.testing.assert_allclose(a.attention.sum(-1), 1, 1e-5)
+
+
+def test_sampling_follows_the_policy_independently_at_each_position():
+    p = np.array([0.6, 0.3, 0.1])
+    logits, channel = jnp.tile(jnp.log(p), (20_000, 1)), channels.sampled(KEY)
+    joint = np.asarray(channel(logits, 0).T @ channel(logits, 1), float)
+    assert stats.chisquare(joint.ravel(), 20_000 * np.outer(p, p).ravel()).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("table", [8, 64], ids=["one product", "gathered"])
+def test_scoring_a_table_once_equals_scoring_each_round_alone(table):
+    rng = np.random.default_rng(0)
+    listener, objects = TransformerListener(8), rng.normal(size=(table, 2, 5))
+    message = jax.nn.one_hot(rng.integers(4, size=(4, 2)), 4)
+    candidates = rng.integers(table, size=(4, 3))
+    params = jax.jit(listener.init)(KEY, message, objects)
+
+    def shared(params):
+        return jnp.sin(listener.apply(params, message, objects, candidates)).sum()
+
+    def plain(params):
+        alone = jax.vmap(lambda m, c: listener.apply(params, m[None], c))
+        return jnp.sin(alone(message, objects[candidates])).sum()
+
+    found, expected = (jax.jit(jax.value_and_grad(f))(params) for f in (shared, plain))
+    chex.assert_trees_all_close(found, expected, atol=1e-5)
+
+
+def test_initial_values_have_pytorchs_distributions():
+    _, state, _ = make(arch="transformer", width=64)
+    speaker = state.params["speaker"]["params"]
+    layer = speaker["feed_forward"]["contract"]
+    uniform = stats.uniform(-(128**-0.5), 2 * 128**-0.5)
+    assert stats.kstest(layer["kernel"].ravel(), uniform.cdf).pvalue > 1e-3
+    assert stats.kstest(layer["bias"], uniform.cdf).pvalue > 1e-3
+    assert stats.kstest(speaker["embed"]["embedding"].ravel(), "norm").pvalue > 1e-3
+    assert (speaker["feed_forward"]["norm"]["scale"] == 1).all()
+    assert not speaker["feed_forward"]["norm"]["bias"].any()
+    chex.assert_trees_all_equal(state.ema_speaker, state.params["speaker"])
+
+
+def test_without_positions_a_transformer_listener_ignores_order():
+    def change(positions):
+        learner, state, _ = make(arch="transformer", positions=positions)
+        scores = jax.jit(learner.listen)(state, jnp.array([[1, 2], [2, 1]]), jnp.array([[0, 3]]))
+        return abs(scores[0, 0] - scores[1, 0])
+
+    assert change("none") < 1e-6 < 1e-4 < change("sinusoidal")

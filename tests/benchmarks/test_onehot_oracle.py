@@ -1,0 +1,134 @@
+"""With the same weights and batch, emjax and PyTorch give the same losses and gradients."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from emjax import OneHot, channels
+from emjax.learners.optimizers import optimizer
+
+pytestmark = pytest.mark.oracle
+
+
+def linear(name, layer):
+    biases = {f"{name}.bias": layer["bias"]} if "bias" in layer else {}
+    return {f"{name}.weight": layer["kernel"].T} | biases
+
+
+def norm(name, layer):
+    return {f"{name}.weight": layer["scale"], f"{name}.bias": layer["bias"]}
+
+
+def lstm(name, cell, suffix=""):
+    weights = {}
+    for ours, theirs in (("input", "ih"), ("hidden", "hh")):
+        weights[f"{name}.weight_{theirs}{suffix}"] = cell[ours]["kernel"].T
+        weights[f"{name}.bias_{theirs}{suffix}"] = cell[ours]["bias"]
+    return weights
+
+
+def attention(name, layer):
+    parts = [layer[part] for part in ("query", "key", "value")]
+    return linear(f"{name}.out_proj", layer["out"]) | {
+        f"{name}.in_proj_weight": np.concatenate([part["kernel"].T for part in parts]),
+        f"{name}.in_proj_bias": np.concatenate([part["bias"] for part in parts]),
+    }
+
+
+def transformer(name, p):
+    blocks = [p[key] for key in ("self_attention", "object_attention", "feed_forward") if key in p]
+    weights = linear(f"{name}.linear1", blocks[-1]["expand"])
+    weights |= linear(f"{name}.linear2", blocks[-1]["contract"])
+    for block, theirs in zip(blocks[:-1], ("self_attn", "multihead_attn"), strict=False):
+        weights |= attention(f"{name}.{theirs}", block)
+    for number, block in enumerate(blocks, 1):
+        weights |= norm(f"{name}.norm{number}", block["norm"])
+    return weights
+
+
+def in_torch_layout(params):
+    """A speaker's or a listener's parameters, under the names of the PyTorch model's."""
+    p = params["params"]
+    weights = linear("encoder.project", p["encoder"]["project"])
+    weights["embed.weight"] = p["embed"]["embedding"]
+    for name in {"output", "first_cell", "bilinear", "combine"} & set(p):
+        weights |= linear(name, p[name])
+    if "lstm" in p:
+        return weights | lstm("lstm", p["lstm"]) | norm("norm", p["norm"])
+    if "forward" in p:
+        weights |= lstm("reader", p["forward"], "_l0")
+        return weights | lstm("reader", p["backward"], "_l0_reverse")
+    return weights | transformer("layer" if "output" in p else "reader", p)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *(
+            {"arch": arch, "attention": attention}
+            for arch in ("lstm", "transformer")
+            for attention in ("none", "speaker", "listener", "both")
+        ),
+        {"arch": "lstm", "attention": "none", "encoder": "concat", "message_length": 4},
+        {"heads": 4, "attributes": 4, "values": 4, "message_length": 4, "baseline": "batch_mean"},
+        {"listener_attention": "unscaled", "attributes": 3, "entropy_weight": 0.3, "kl_weight": 2},
+    ],
+    ids=lambda settings: "-".join(map(str, settings.values())),
+)
+def test_losses_and_gradients_agree(settings):
+    import torch
+
+    from benchmarks.torch_onehot import Game
+
+    point, key, rng = OneHot(**settings), jax.random.key(0), np.random.default_rng(0)
+    learner, data = point.learner(), jnp.asarray(point.data())
+    state = jax.jit(learner.init)(key, data)
+
+    def jostled(tree):  # layer norms leave 1 and 0, and the moving average leaves the speaker
+        return jax.tree.map(lambda x: np.float32(x + 0.05 * rng.normal(size=x.shape)), tree)
+
+    state = state._replace(params=jostled(state.params), ema_speaker=jostled(state.ema_speaker))
+    rounds = learner.game.sample(key, data, state.split.train, point.batch_size)
+    symbols = rng.integers(point.vocab_size, size=(point.batch_size, point.message_length))
+    channel = channels.forced(jax.nn.one_hot(symbols, point.vocab_size))
+    grads, (metrics, _) = jax.jit(
+        lambda: jax.grad(learner.loss, has_aux=True)(state.params, state, rounds, channel)
+    )()
+
+    game = Game(point)
+    for name, params in (state.params | {"ema": state.ema_speaker}).items():
+        weights = {key: torch.tensor(x) for key, x in in_torch_layout(params).items()}
+        getattr(game, name).load_state_dict(weights)
+    candidates = torch.tensor(np.asarray(rounds.table[rounds.candidates]))
+    speaker_loss, listener_loss = game.losses(candidates, torch.tensor(symbols))
+    (speaker_loss + listener_loss).backward()
+
+    assert metrics["reward"] > 0, "the policy gradient would go untested"
+    assert metrics["kl"] > 0.01
+    assert metrics["speaker_loss"] == pytest.approx(speaker_loss.item(), abs=1e-5)
+    assert metrics["listener_loss"] == pytest.approx(listener_loss.item(), abs=1e-5)
+    for agent in ("speaker", "listener"):
+        ours = in_torch_layout(grads[agent])
+        for name, parameter in getattr(game, agent).named_parameters():
+            np.testing.assert_allclose(ours[name], parameter.grad, 1e-3, 2e-6, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("adam", "Adam"), ("rmsprop", "RMSprop"), ("sgd", "SGD")]
+)
+def test_optimisers_agree(ours, theirs):
+    import torch
+
+    # The smallest gradients show where epsilon sits.
+    grads = np.float32(np.random.default_rng(0).normal(size=(20, 4)) * [1, 1e-3, 1e-6, 1e-8])
+    params, parameter = jnp.zeros(4), torch.zeros(4, requires_grad=True)
+    transformation, rival = optimizer(ours, 0.01), getattr(torch.optim, theirs)([parameter], 0.01)
+    state = transformation.init(params)
+    for grad in grads:
+        updates, state = transformation.update(grad, state)
+        params = optax.apply_updates(params, updates)
+        parameter.grad = torch.tensor(grad)
+        rival.step()
+    np.testing.assert_allclose(params, parameter.detach(), 1e-4)

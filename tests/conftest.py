@@ -1,0 +1,15 @@
+import os
+import shutil
+import tempfile
+
+# Two devices on any machine, so that sharding is always tested. Commands that tests start inherit
+# this, and share a compilation cache that is not the user's.
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        cache = os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(prefix="emjax-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))

@@ -1,0 +1,57 @@
+import collections
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+
+from emjax.games.attributes import AttributeGame
+from emjax.games.rounds import draw_candidates, expected_accuracy
+
+KEY = jax.random.key(0)
+
+
+@pytest.mark.parametrize(("objects", "candidates", "outcomes"), [(6, 3, 60), (4, 4, 4), (5, 2, 20)])
+def test_every_target_and_set_of_distractors_is_equally_likely(objects, candidates, outcomes):
+    rows = np.asarray(draw_candidates(KEY, objects, 12_000, candidates)).tolist()
+    assert all(len(set(row)) == candidates and set(row) <= set(range(objects)) for row in rows)
+    counts = collections.Counter((row[0], frozenset(row[1:])) for row in rows)
+    assert len(counts) == outcomes
+    assert stats.chisquare(list(counts.values())).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("candidates", [2, 4, 7])
+def test_expected_accuracy_matches_enumeration_with_ties(candidates):
+    scores = np.random.default_rng(candidates).integers(4, size=(7, 7)).astype(np.float32)
+    wins = []
+    for target, row in enumerate(scores):
+        for distractors in itertools.combinations(np.delete(row, target), candidates - 1):
+            ties = 1 + distractors.count(row[target])
+            wins.append((row[target] >= max(distractors)) / ties)
+    assert expected_accuracy(scores, candidates) == pytest.approx(np.mean(wins), abs=1e-6)
+
+
+def test_a_constant_listener_scores_chance():
+    assert expected_accuracy(jnp.zeros((48, 48)), 16) == pytest.approx(1 / 16)
+
+
+def test_inputs_are_one_hot_with_a_dimension_for_each_value_of_each_attribute():
+    inputs = AttributeGame(2, 3, 2, 2).inputs(jnp.array([[2, 0]]))
+    np.testing.assert_array_equal(inputs, [[[0, 0, 1, 0, 0, 0], [0, 0, 0, 1, 0, 0]]])
+
+
+@pytest.mark.parametrize("rounds", [200, 3], ids=["table of the split", "table of the batch"])
+def test_training_rounds_show_no_held_out_object(rounds):
+    game = AttributeGame(attributes=3, values=4, holdout=16, candidates=5)
+    meanings = jnp.asarray(game.meanings())
+    split = game.split(KEY, meanings)
+    assert len(split.holdout) == 16
+    assert sorted([*split.train.tolist(), *split.holdout.tolist()]) == list(range(64))
+
+    dealt = game.sample(KEY, meanings, split.train, rounds)
+    numbers = (dealt.table.argmax(-1) % 4) @ jnp.array([16, 4, 1])
+    seen = numbers[dealt.candidates].tolist()
+    assert all(len(set(row)) == 5 and set(row) <= set(split.train.tolist()) for row in seen)
+    np.testing.assert_array_equal(dealt.shown, dealt.candidates[:, 0])

@@ -1,0 +1,86 @@
+import json
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import emjax
+from emjax.learners.baselines import Baseline
+from tests.support import TINY
+
+KEY = jax.random.key(0)
+
+
+@pytest.mark.parametrize(
+    "agents",
+    [
+        {"arch": "lstm", "attention": "both", "baseline": "none"},
+        {"arch": "lstm", "attention": "none", "baseline": "moving_average", "init": "flax"},
+        {"arch": "transformer", "attention": "listener", "baseline": "batch_mean"},
+        {"arch": "transformer", "attention": "speaker", "encoder": "concat", "heads": 2},
+    ],
+    ids=lambda agents: "-".join(map(str, agents.values())),
+)
+def test_agents_learn_and_load_back(agents, tmp_path):
+    settings = TINY | agents | {"width": 32, "learning_rate": 1e-3}
+    results = emjax.train(emjax.OneHot, **settings, steps=2000, seeds=2, workdir=tmp_path)
+    assert all(row["train_acc"] > 0.75 for row in results.rows)  # chance is 0.25
+
+    row = results.rows[1]
+    lines = (tmp_path / "languages" / f"{row['run']}.jsonl").read_text().splitlines()
+    meanings, messages, holdout = (
+        np.array([json.loads(line)[key] for line in lines])
+        for key in ("meaning", "message", "holdout")
+    )
+    speaker, listener = emjax.load(tmp_path, seed=1)
+    np.testing.assert_array_equal(speaker(meanings), messages)
+    assert row["topsim"] == pytest.approx(emjax.metrics.topsim(meanings, messages))
+    # Four objects are held out, so their only round has them all as candidates.
+    chosen = listener(messages[holdout], meanings[holdout])
+    assert np.mean(chosen == np.arange(4)) == pytest.approx(row["gen_acc"])
+    own = np.stack([np.roll(meanings[holdout], i, axis=0) for i in range(4)])
+    np.testing.assert_array_equal(listener(messages[holdout], own), (chosen + np.arange(4)) % 4)
+    for bad in ([[0, 4]], [[0, -1]], [[0.5, 1]], [[0, 1, 2]], [[0, 1], [2]]):
+        with pytest.raises(emjax.Error, match="objects"):
+            speaker(bad)
+
+
+def test_a_seed_has_the_same_split_in_every_setting():
+    def split(key, **settings):
+        point = emjax.OneHot(**settings)
+        return jax.jit(lambda: point.learner().init(key, point.data()).split)()
+
+    chex.assert_trees_all_equal(split(KEY), split(KEY, arch="lstm", attention="none", width=8))
+    assert set(split(KEY).holdout.tolist()) != set(split(jax.random.key(1)).holdout.tolist())
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"), [("none", 0), ("batch_mean", 0.75), ("moving_average", 0.5)]
+)
+def test_baselines(kind, expected):
+    reward = jnp.array([1.0, 1, 1, 0])
+    advantage, average = Baseline(kind, decay=0.9)(reward, average=jnp.float32(0.5))
+    np.testing.assert_allclose(advantage, reward - expected)
+    assert average == pytest.approx(0.9 * 0.5 + 0.1 * 0.75)
+
+
+@pytest.mark.parametrize("arch", ["lstm", "transformer"])
+def test_any_number_of_attributes_and_the_shortest_message(arch):
+    point = emjax.OneHot(arch=arch, attributes=5, values=10, message_length=1, start_symbol="zero")
+    learner, data = point.learner(), point.data()
+    state = jax.eval_shape(learner.init, KEY, data)
+    chex.assert_trees_all_equal_shapes(jax.eval_shape(learner.step, KEY, state, data)[0], state)
+    chex.assert_shape(jax.eval_shape(learner.language, state, data).messages, (100_000, 1))
+
+
+def test_the_moving_average_follows_the_updated_speaker():
+    point = emjax.OneHot(**TINY, ema_decay=0.75, learning_rate=0.1)
+    learner, data = point.learner(), jnp.asarray(point.data())
+    before = jax.jit(learner.init)(KEY, data)
+    after, _ = jax.jit(learner.step)(KEY, before, data)
+    expected = jax.tree.map(
+        lambda old, new: 0.75 * old + 0.25 * new, before.ema_speaker, after.params["speaker"]
+    )
+    chex.assert_trees_all_close(after.ema_speaker, expected, atol=1e-6)

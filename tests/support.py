@@ -1,0 +1,85 @@
+"""What several test files share, including a toy experiment that compiles in a moment."""
+
+import csv
+from dataclasses import dataclass
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from emjax.learners.protocol import Language, Phase
+from emjax.settings import choice, setting
+from emjax.sweep.experiment import Experiment
+
+TINY = {"arch": "lstm", "values": 4, "candidates": 4, "vocab_size": 8, "width": 16}
+
+
+def read_csv(path):
+    with open(path, newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def outputs(workdir):
+    """Everything in a work directory that must not depend on how it was reached."""
+    found = {path.name: path.read_text() for path in workdir.glob("languages/*.jsonl")}
+    found["results"] = (workdir / "results.csv").read_text()
+    found["curves"] = sorted((workdir / "curves.csv").read_text().splitlines())
+    return found
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+class Descent(struct.PyTreeNode):
+    """Noisy gradient descent on a bowl. It blows up if the rate is above 2."""
+
+    size: int = struct.field(pytree_node=False)
+    rate: float
+
+    def init(self, key, data):
+        return {"x": jax.random.normal(key, (self.size,)), "updates": jnp.float32(0)}
+
+    def step(self, key, state, data):
+        gradient = state["x"] - data + 0.1 * jax.random.normal(key, (self.size,))
+        new = {"x": state["x"] - self.rate * gradient, "updates": state["updates"] + 1}
+        return new, {"loss": jnp.sum((state["x"] - data) ** 2), "clock": new["updates"]}
+
+    def evaluate(self, key, state, data):
+        noise = jax.random.uniform(key)
+        return {"position": state["x"].mean(), "updates": state["updates"], "noise": noise}
+
+    def language(self, state, data):
+        digits = (state["x"][:, None] * 1000).astype(int)
+        return Language(jnp.arange(self.size)[:, None], digits, jnp.zeros(self.size, bool))
+
+
+def carry_on(learner, key, previous, data):
+    return previous
+
+
+@dataclass(frozen=True, kw_only=True)
+class Toy(Experiment):
+    name = "toy"
+    headline: ClassVar = {"position": "Position"}
+    select_by = "position"
+    presets: ClassVar = {"wide": {"size": [8, 16], "seeds": 3}}
+
+    size: int = setting(4, "", least=1)
+    rate: float = setting(0.01, "")
+    schedule: str = choice("constant by_budget", "")
+    stages: int = setting(1, "", sweepable=False, raisable=True)
+    steps: int = setting(20, "", least=1, sweepable=False, raisable=True)
+
+    def phases(self):
+        rate = self.rate / self.steps if self.schedule == "by_budget" else self.rate
+        first = Phase(Descent(self.size, rate), self.steps)
+        return [first] + [first._replace(enter=carry_on)] * (self.stages - 1)
+
+    def data(self):
+        return np.float32(3)
+
+    def measure(self, language):
+        return {"first": float(language.messages[0, 0])}

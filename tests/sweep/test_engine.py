@@ -1,0 +1,170 @@
+import math
+import signal
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import emjax
+from emjax.sweep.engine import Cohort
+from emjax.sweep.placement import Placement
+from tests.support import Toy, outputs, read_csv
+
+
+def train(workdir, **settings):
+    return emjax.train(Toy, workdir=workdir, **{"seeds": 3, "eval_every": 8} | settings).rows
+
+
+@pytest.fixture
+def run_steps(monkeypatch):
+    """Counts the steps that are really taken, over all runs."""
+    taken, advance = [], Cohort.advance
+
+    def counting(self, until):
+        before = self.state().steps.sum()
+        advance(self, until)
+        taken.append(self.state().steps.sum() - before)
+
+    monkeypatch.setattr(Cohort, "advance", counting)
+    return taken
+
+
+def signal_at(monkeypatch, step, number):
+    advance = Cohort.advance
+
+    def signalling(self, until):
+        advance(self, until)
+        if until == step:
+            signal.raise_signal(number)
+
+    monkeypatch.setattr(Cohort, "advance", signalling)
+
+
+def test_each_run_trains_with_its_own_numbers(tmp_path):
+    rows = train(tmp_path, size=400, rate=[0.01, 0.05])
+    assert [(row["rate"], row["seed"]) for row in rows] == [
+        (rate, seed) for rate in (0.01, 0.05) for seed in range(3)
+    ]
+    for row in rows:
+        assert row["position"] == pytest.approx(3 * (1 - (1 - row["rate"]) ** 20), abs=0.15)
+    assert len({row["position"] for row in rows}) == 6
+
+
+def test_curves_average_the_steps_since_the_last_point(tmp_path):
+    train(tmp_path, seeds=1)
+    curve = [(int(row["step"]), float(row["clock"])) for row in read_csv(tmp_path / "curves.csv")]
+    assert curve == [(8, 4.5), (16, 12.5), (20, 18.5)]
+
+
+def test_numbers_share_a_compilation_and_shapes_do_not(tmp_path, monkeypatch):
+    compiled, compile_ = [], Placement.compile
+
+    def counting(self, function, **options):
+        compiled.append(function.__name__)
+        return compile_(self, function, **options)
+
+    monkeypatch.setattr(Placement, "compile", counting)
+    assert len(train(tmp_path, size=[2, 3], rate=[0.1, 0.2, 0.3, 0.4], seeds=10)) == 80
+    assert compiled.count("advance") == 2
+
+
+def test_a_run_does_not_depend_on_the_rest_of_the_grid(tmp_path):
+    def numbers(row):
+        return [row[name] for name in ("position", "noise", "first")]
+
+    (alone,) = train(tmp_path / "alone", first_seed=2, seeds=1, rate=0.1)
+    for name, options in {
+        "grid": {},
+        "small groups": {"memory_gb": 5e-6},
+        "vectorised": {"vectorize": 3},
+    }.items():
+        rows = train(tmp_path / name, seeds=5, rate=[0.05, 0.1], **options)
+        (same,) = [row for row in rows if (row["seed"], row["rate"]) == (2, 0.1)]
+        assert numbers(same) == pytest.approx(numbers(alone), 1e-6 if "vectorize" in options else 0)
+    assert len(list(tmp_path.glob("small groups/groups/*"))) > 1
+
+
+@pytest.mark.parametrize("vectorize", [1, 2])
+def test_a_diverged_run_is_marked_and_harms_no_other(tmp_path, vectorize):
+    settings = {"seeds": 3, "vectorize": vectorize, "eval_every": 8}
+    results = emjax.train(Toy, rate=[0.1, 1e6], workdir=tmp_path / "mixed", **settings)
+    assert results.rows[:3] == train(tmp_path / "alone", rate=0.1, **settings)
+    assert [row["status"] for row in results.rows] == ["ok"] * 3 + ["diverged"] * 3
+    assert all(math.isnan(row["position"]) for row in results.rows[3:])
+    assert "| 1000000.0 | 3    | 3        | -" in str(results)
+    assert len(list(tmp_path.glob("mixed/languages/*"))) == 3
+
+
+def test_divergence_in_the_last_update_is_seen(tmp_path):
+    assert {row["status"] for row in train(tmp_path, rate=3e38, steps=1)} == {"diverged"}
+
+
+@pytest.mark.parametrize(
+    ("raised", "missing"),
+    [
+        ({"steps": 30}, 3 * 10),
+        ({"seeds": 5}, 2 * 20),
+        ({"steps": 32, "seeds": 4}, 3 * 12 + 32),
+        ({"stages": 3}, 3 * 40),
+        ({}, 0),
+    ],
+)
+def test_raising_does_only_the_missing_work(tmp_path, run_steps, raised, missing):
+    train(tmp_path / "direct", **raised)
+    train(tmp_path / "raised")
+    run_steps.clear()
+    train(tmp_path / "raised", checkpoint_every=7, **raised)
+    assert sum(run_steps) == missing
+    assert outputs(tmp_path / "raised") == outputs(tmp_path / "direct")
+
+
+@pytest.mark.parametrize(
+    ("number", "exception"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)]
+)
+@pytest.mark.parametrize("step", [16, 20])
+def test_a_signal_saves_before_it_stops(tmp_path, monkeypatch, run_steps, number, exception, step):
+    train(tmp_path / "unbroken", stages=2)
+    handler = signal.getsignal(number)
+    run_steps.clear()
+    with monkeypatch.context() as patch:
+        signal_at(patch, step, number)
+        with pytest.raises(exception):
+            train(tmp_path / "broken", stages=2)
+    assert sum(run_steps) == 3 * step
+    assert signal.getsignal(number) == handler
+    train(tmp_path / "broken", stages=2)
+    assert sum(run_steps) == 3 * 40
+    assert outputs(tmp_path / "broken") == outputs(tmp_path / "unbroken")
+
+
+def test_results_stay_until_raised_steps_replace_them(tmp_path, monkeypatch):
+    train(tmp_path)
+    before = (tmp_path / "results.csv").read_text()
+    signal_at(monkeypatch, 24, signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path, steps=40)
+    assert (tmp_path / "results.csv").read_text() == before
+
+
+def test_a_sweep_resumes_under_another_placement(tmp_path):
+    direct = train(tmp_path / "direct", seeds=5, steps=30)
+    train(tmp_path / "moved", seeds=5, vectorize=3)
+    moved = train(tmp_path / "moved", seeds=5, steps=30)
+    np.testing.assert_allclose(*([row["position"] for row in x] for x in (direct, moved)), 1e-6)
+
+
+def test_host_memory_does_not_grow_with_the_steps(tmp_path, monkeypatch):
+    used, advance = {}, Cohort.advance
+
+    def measuring(self, until):
+        advance(self, until)
+        if until == 100:
+            tracemalloc.start()
+        if until in (200, 700):
+            used[until] = tracemalloc.get_traced_memory()[0]
+        if until == 700:
+            tracemalloc.stop()
+
+    monkeypatch.setattr(Cohort, "advance", measuring)
+    train(tmp_path, seeds=4, steps=700, eval_every=1)
+    assert used[700] - used[200] < 200_000  # the 2,000 rows between would take about 1 MB

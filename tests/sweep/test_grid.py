@@ -1,0 +1,111 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import emjax
+from emjax import OneHot
+from emjax.sweep.grid import Run, Sweep
+
+
+def sweep(seeds=range(2), **given):
+    return Sweep.product(OneHot, given, seeds)
+
+
+def test_the_sweep_is_the_product_of_its_lists():
+    found = sweep(arch="lstm, transformer", entropy_weight=np.array([0.1, 0.01]), width=32)
+    assert [(p.arch, p.entropy_weight, p.width) for p in found.points] == [
+        (arch, weight, 32) for arch in ("lstm", "transformer") for weight in (0.01, 0.1)
+    ]
+    assert len(found.runs) == 8
+    assert found.varied == ["arch", "entropy_weight"]
+
+
+@pytest.mark.parametrize(
+    ("given", "points"),
+    [
+        ({"arch": "lstm,transformer", "heads": "1,2,4"}, 4),
+        ({"arch": "lstm", "heads": "3,5"}, 1),
+        ({"attention": "none,both", "encoder": "average,concat"}, 3),
+        ({"baseline": "none,moving_average", "baseline_decay": "0.9,0.99"}, 3),
+        ({"learning_rate": "0.001,1e-3"}, 1),
+    ],
+)
+def test_what_does_not_apply_does_not_multiply(given, points):
+    assert len(sweep(**given).points) == points
+
+
+@pytest.mark.parametrize(
+    ("preset", "points"),
+    {
+        "paper": 24,
+        "appendix_b_4x4": 24,
+        "appendix_b_16x2": 24,
+        "appendix_d": 18,
+        "appendix_e": 12,
+    }.items(),
+)
+def test_presets(preset, points):
+    given = dict(OneHot.presets[preset])
+    assert len(sweep(range(given.pop("seeds")), **given).runs) == 10 * points
+
+
+def test_the_default_folder_ignores_order_spelling_and_what_may_be_raised():
+    name = sweep(arch="lstm,transformer").default_workdir()
+    same = sweep(range(9), arch=["transformer", "lstm"], steps=5, learning_rate="1e-4")
+    assert same.default_workdir() == name
+    assert sweep(arch="lstm").default_workdir() != name
+    assert sweep(range(1, 3), arch="lstm,transformer").default_workdir() != name
+    # Users' commands find their sweeps by this name, so it may never change.
+    assert sweep().default_workdir() == Path("runs/onehot_44136fa3")
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"arch": "gru"}, "--arch=gru is unknown"),
+        ({"arch": "lstm,"}, "--arch= is unknown"),
+        ({"arch": []}, "--arch has no value"),
+        ({"preset": "figure"}, "--preset=figure"),
+        ({"learning_rat": 1}, "Did you mean --learning_rate"),
+        ({"seeds": 0}, "--seeds=0"),
+        ({"seeds": 10**9}, "--seeds=1000000000 would give"),
+        ({"first_seed": -1}, "--first_seed=-1"),
+        ({"steps": "10,20"}, "--steps takes one value"),
+        ({"steps": 2.5}, "--steps=2.5"),
+        ({"steps": 2**31}, "--steps=2147483648"),
+        ({"checkpoint_every": 0}, "--checkpoint_every=0"),
+        ({"learning_rate": "nan"}, "--learning_rate=nan"),
+        ({"learning_rate": "fast"}, "--learning_rate=fast"),
+        ({"ema_decay": 1.5}, "--ema_decay=1.5"),
+        ({"candidates": 17}, "--candidates=17 is more than the 16 held-out"),
+        ({"holdout_fraction": 0.9}, "--candidates=16 is more than the 6 training"),
+        ({"heads": "1,3"}, "--heads=3 does not divide --width=64"),
+        ({"arch": "lstm", "width": 33}, "--width=33"),
+        ({"attention": "none", "encoder": "concat", "attributes": 3}, "--encoder=concat"),
+        ({"attributes": 20}, "--attributes=20 give too many objects"),
+        ({"batch_size": 10**8, "memory_gb": 64}, "Lower --batch_size=100000000"),
+        ({"workdir": "gs://bucket/x"}, "--workdir=gs://"),
+    ],
+)
+def test_impossible_settings_are_refused_by_name_and_leave_nothing(
+    given, message, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(emjax.Error, match=message):
+        emjax.train(OneHot, **given)
+    assert not list(tmp_path.iterdir())
+
+
+def test_finding_a_run():
+    found = sweep(arch="lstm,transformer", heads="1,2")
+    assert found.find(1, {"arch": "lstm"}) == Run(0, 1)
+    assert found.find(0, {"arch": "transformer", "heads": 2}) == Run(2, 0)
+    for seed, wanted, message in [
+        (0, {"arch": "transformer"}, "also give heads"),
+        (0, {"width": 8}, "--width=64"),
+        (2, {"arch": "lstm"}, "seed from 0 to 1"),
+        (None, {"arch": "lstm"}, "seed from 0 to 1"),
+    ]:
+        with pytest.raises(emjax.Error, match=message):
+            found.find(seed, wanted)

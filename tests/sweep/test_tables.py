@@ -1,0 +1,30 @@
+import math
+
+import pytest
+from scipy import stats
+
+from emjax.sweep import tables
+from emjax.sweep.grid import Sweep
+from tests.support import Toy
+
+
+def test_the_interval_is_students():
+    values = [0.2, 0.9, 0.4, 0.7, 0.75]
+    mean, spread = tables.mean_interval(values)
+    expected = stats.ttest_1samp(values, 0).confidence_interval(0.95)
+    assert (mean - spread, mean + spread) == pytest.approx(expected)
+
+
+def test_one_seed_has_no_interval_and_undefined_values_are_counted_out():
+    assert tables.estimate([0.5]) == "0.500"
+    assert tables.estimate([0.5, math.nan, 0.5]) == "0.500 ± 0.000 (n=2)"
+    assert tables.estimate([math.nan]) == "-"
+
+
+def test_all_seeds_come_before_the_labelled_selection():
+    rows = [{"status": "ok", "position": float(x)} for x in range(12)]
+    rows.append({"status": "diverged", "position": math.nan})
+    everyone, best = tables.summary(Sweep((Toy(),), range(13)), rows).split("The best 10")
+    assert "| 13   | 1        | 5.500 ±" in everyone
+    assert "selected on the test set" in best
+    assert "| 6.500 ±" in best
