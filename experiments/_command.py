@@ -16,9 +16,7 @@ from emjax.sweep.experiment import Experiment, Options
 
 def run(about: str, specs: Mapping[str, Spec], action: Callable[..., object]) -> None:
     """Calls `action` with the flags that were given, as text, and prints what it returns."""
-    # Orbax logs a traceback for each failure that emjax goes on to explain.
-    for library in ("absl", "asyncio"):
-        logging.getLogger(library).setLevel(logging.CRITICAL)
+    _quieten_orbax()
     try:
         if {"-h", "--help", "--helpfull", "--helpshort"} & set(sys.argv[1:]):
             print(_help(about, specs), flush=True)
@@ -42,6 +40,18 @@ def run_sweep(experiment: type[Experiment]) -> None:
     )
     specs = {"preset": preset} | Options.specs() | experiment.specs()
     run(about, specs, lambda **given: emjax.train(experiment, **given))
+
+
+def _quieten_orbax() -> None:
+    """Orbax prints tracebacks for failures that emjax goes on to explain."""
+    for library in ("absl", "asyncio"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+
+    def hook(unraisable: Any) -> None:
+        if str(unraisable.exc_value) != "Event loop is closed":
+            sys.__unraisablehook__(unraisable)
+
+    sys.unraisablehook = hook
 
 
 def _parse(arguments: list[str], specs: Mapping[str, Spec]) -> dict[str, Any]:

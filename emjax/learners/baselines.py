@@ -1,5 +1,6 @@
 """Baselines, which lower the variance of REINFORCE."""
 
+import jax.numpy as jnp
 import optax
 from flax import struct
 from jax import Array
@@ -13,5 +14,7 @@ class Baseline(struct.PyTreeNode):
         """The advantage of each reward [rounds], and the next moving average."""
         mean = reward.mean()
         # The average from before this batch does not depend on its samples, so adds no bias.
-        baseline = {"none": 0.0, "batch_mean": mean, "moving_average": average}[self.kind]
-        return reward - baseline, optax.incremental_update(mean, average, 1 - self.decay)
+        baselines = {"none": jnp.float32(0), "batch_mean": mean, "moving_average": average}
+        return reward - baselines[self.kind], optax.incremental_update(
+            mean, average, 1 - self.decay
+        )

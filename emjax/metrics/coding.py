@@ -20,7 +20,7 @@ def _encode(rows: Rows, spell_out: bool) -> tuple[np.ndarray, dict[Hashable, int
     """Padded codes [rows, longest], and the code of each value. A bare value is a row of one."""
     codes: dict[Hashable, int] = {}
     flat: list[int] = []
-    lengths = []
+    lengths: list[int] = []
     for row in map(_plain, _plain(rows)):
         if not isinstance(row, Iterable) or (isinstance(row, str) and not spell_out):
             row = [row]

@@ -1,5 +1,6 @@
 """A group's Orbax checkpoints: the newest two, each with a checksum."""
 
+import logging
 import re
 import shutil
 import zlib
@@ -42,24 +43,22 @@ class Checkpoints:
         return sorted(Position(int(name[1]), int(name[2])) for name in names if name)
 
     def save(self, checkpoint: Checkpoint) -> None:
-        import orbax.checkpoint as ocp
-
-        arrays = _by_name(checkpoint.state) | {"curve_bytes": np.int64([checkpoint.curve_bytes])}
-        arrays["checksum"] = np.int64([_checksum(arrays)])
+        arrays = _by_name(checkpoint.state) | {"curve_bytes": np.array([checkpoint.curve_bytes])}
+        arrays["checksum"] = np.array([_checksum(arrays)])
         path = self._path(checkpoint.position)
         # TensorStore reports a full disk as a ValueError.
         with files.writing(path, ValueError):
             self._folder.mkdir(parents=True, exist_ok=True)
-            self._remove_unfinished()
             try:
-                with ocp.PyTreeCheckpointer() as checkpointer:
+                with _checkpointer() as checkpointer:
                     checkpointer.save(path, arrays)
             finally:
-                self._remove_unfinished()
-            for old in self.positions()[:-_KEPT]:
-                shutil.rmtree(self._path(old).rename(self._folder / f"old{files.PARTIAL}"))
+                self._prune()
 
-    def _remove_unfinished(self) -> None:
+    def _prune(self) -> None:
+        # An old checkpoint loses its name first, so that a kill cannot leave half of one behind.
+        for old in self.positions()[:-_KEPT]:
+            self._path(old).rename(self._path(old).with_suffix(files.PARTIAL))
         for pattern in ("*.orbax-checkpoint-tmp*", f"*{files.PARTIAL}"):
             for path in self._folder.glob(pattern):
                 shutil.rmtree(path, ignore_errors=True)
@@ -90,19 +89,18 @@ class Checkpoints:
             )
         return None
 
-    def set_aside_after(self, position: Position) -> None:
-        """Renames the damaged checkpoints that `restore` passed over, to make room for new ones."""
-        for later in self.positions():
-            if later > position:
-                with files.writing(path := self._path(later)):
-                    shutil.rmtree(aside := path.with_suffix(".damaged"), ignore_errors=True)
-                    path.rename(aside)
+    def resume_from(self, position: Position) -> None:
+        """Clears what a kill left, and renames the damaged checkpoints that `restore` skipped."""
+        with files.writing(self._folder):
+            for path in (self._path(later) for later in self.positions() if later > position):
+                shutil.rmtree(aside := path.with_suffix(".damaged"), ignore_errors=True)
+                path.rename(aside)
+            self._prune()
 
     def _read(self, position: Position, shape: Any) -> Checkpoint:
         import jax
-        import orbax.checkpoint as ocp
 
-        with ocp.PyTreeCheckpointer() as checkpointer:
+        with _checkpointer() as checkpointer:
             arrays = checkpointer.restore(self._path(position))
         if arrays.pop("checksum").item() != _checksum(arrays):
             raise ValueError("its checksum does not match")
@@ -111,6 +109,19 @@ class Checkpoints:
             raise ValueError("it belongs to other settings")
         state = jax.tree.unflatten(jax.tree.structure(shape), [arrays[name] for name in expected])
         return Checkpoint(position, state, arrays["curve_bytes"].item())
+
+
+def _not_about_ocdbt(record: logging.LogRecord) -> bool:
+    """Orbax warns on every save that it found no OCDBT files to merge, even when they are off."""
+    return "Skipping merge of OCDBT" not in record.getMessage()
+
+
+def _checkpointer() -> Any:
+    import orbax.checkpoint as ocp
+
+    logging.getLogger("absl").addFilter(_not_about_ocdbt)
+    # With OCDBT, a "[" anywhere in the path silently gives a checkpoint that cannot be read.
+    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_ocdbt=False))
 
 
 def _by_name(tree: Any) -> dict[str, Any]:

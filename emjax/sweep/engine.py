@@ -109,7 +109,7 @@ class Trainer:
         checkpoints, programs = self.records.checkpoints, self.group.family.programs
         saved = checkpoints.restore(lambda phase: programs[phase].shape, self.progress.say)
         start, state, curve_bytes = saved or (Position(0, 0), None, 0)
-        checkpoints.set_aside_after(start)
+        checkpoints.resume_from(start)
         self.records.rewind_curves(curve_bytes)
         for index, phase in list(enumerate(self._point.phases()))[start.phase :]:
             self.interrupts.deliver()

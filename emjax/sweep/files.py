@@ -14,11 +14,11 @@ PARTIAL = ".partial"
 
 
 @contextlib.contextmanager
-def writing(path: Path, *failures: type[Exception]) -> Iterator[None]:
+def writing(path: Path, also: type[Exception] = OSError) -> Iterator[None]:
     """Turns a failure to write `path` into a message."""
     try:
         yield
-    except (OSError, *failures) as error:
+    except (OSError, also) as error:
         reason = getattr(error, "strerror", None) or first_line(error)
         raise Error(
             f"Could not write {path}: {reason}. What was saved before is intact. Check that the "

@@ -19,6 +19,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from emjax.sweep import memory
+from emjax.sweep.memory import Footprint
 
 _EACH, _SHARED = PartitionSpec("runs"), PartitionSpec()
 _WIDEST = 1024
@@ -117,15 +118,17 @@ class Machine:
         budget = int(memory_gb * memory.GIB) or memory.free(devices)
         return cls(devices[0].platform, len(devices), budget, vectorize)
 
-    def place(self, runs: int, footprint: memory.Footprint) -> Placement | None:
+    def place(self, runs: int, footprint: Footprint) -> Placement | None:
         """The fastest placement that fits, or None."""
         cpu = self.platform == "cpu"
         widest = self.vectorize or (1 if cpu else _WIDEST)
-        devices = min(self.devices, runs)
+        # XLA rounds differently when it compiles for one device, so a lone run takes two cores.
+        fewest = 2 if cpu else 1
+        devices = min(self.devices, max(runs, fewest))
         width = min(widest, math.ceil(runs / devices))
         while True:
             waves = math.ceil(runs / (devices * width))
-            used = math.ceil(runs / (waves * width))
+            used = max(math.ceil(runs / (waves * width)), min(fewest, devices))
             # A CPU's devices share one memory, so there a large run can have an idle core's part.
             room = self.memory // (used if cpu else self.devices)
             if footprint.on_device(waves * width, width) <= room:
@@ -137,7 +140,7 @@ class Machine:
             else:
                 return None
 
-    def group_size(self, footprint: memory.Footprint) -> int:
+    def group_size(self, footprint: Footprint) -> int:
         """How many runs to hold at once while keeping the devices busy. At least 1."""
         room = self.memory // self.devices - footprint.shared
         width = self.vectorize or (1 if self.platform == "cpu" else _WIDEST)

@@ -23,7 +23,8 @@ class Progress:
     def __init__(self, total: int, done: int) -> None:
         self._total, self._done = total, done
         self._timed_steps, self._timed_seconds = 0, 0.0
-        self._logged = -float("inf")
+        self._logged = time.monotonic()
+        self._lines = 0
         console = Console(stderr=True)
         self._bar = rich.progress.Progress(
             rich.progress.BarColumn(bar_width=20),
@@ -60,7 +61,8 @@ class Progress:
             rate = self._timed_steps / self._timed_seconds
             text += f"  {rate:,.0f} run-steps/s  {duration((self._total - self._done) / rate)} left"
         self._bar.update(self._task, completed=self._done, description=text)
-        if self._bar.disable and time.monotonic() - self._logged > _LOG_SECONDS:
+        # Lines come quickly at first, for an early estimate, and then further apart.
+        now = time.monotonic()
+        if self._bar.disable and now - self._logged >= min(2**self._lines - 1, _LOG_SECONDS):
             self.say(text)
-            if self._timed_steps:
-                self._logged = time.monotonic()
+            self._logged, self._lines = now, self._lines + bool(self._timed_steps)

@@ -82,7 +82,8 @@ def test_losses_and_gradients_agree(settings):
 
     from benchmarks.torch_onehot import Game
 
-    point, key, rng = OneHot(**settings), jax.random.key(0), np.random.default_rng(0)
+    point = OneHot(**settings, batch_size=256)  # enough rounds for some to succeed by chance
+    key, rng = jax.random.key(0), np.random.default_rng(0)
     learner, data = point.learner(), jnp.asarray(point.data())
     state = jax.jit(learner.init)(key, data)
 

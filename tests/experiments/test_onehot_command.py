@@ -118,7 +118,7 @@ def test_a_second_process_is_refused(tmp_path, start):
 
 def test_a_checkpoint_that_does_not_fit_keeps_the_last_good_one(unbroken, tmp_path):
     assert run(*flags(tmp_path, steps=550, checkpoint_every=1000)).returncode == 0
-    limit = (resource.RLIMIT_FSIZE, (30_000, 30_000))
+    limit = (resource.RLIMIT_FSIZE, (16_000, 16_000))
     code = f"import resource, emjax.__main__ as m; resource.setrlimit(*{limit}); m.main()"
     full = run(*flags(tmp_path), command=[sys.executable, "-c", code, "onehot"])
     assert full.returncode == 2

@@ -75,7 +75,7 @@ def test_a_run_does_not_depend_on_the_rest_of_the_grid(tmp_path):
     (alone,) = train(tmp_path / "alone", first_seed=2, seeds=1, rate=0.1)
     for name, options in {
         "grid": {},
-        "small groups": {"memory_gb": 5e-6},
+        "small groups": {"memory_gb": 2e-6},
         "vectorised": {"vectorize": 3},
     }.items():
         rows = train(tmp_path / name, seeds=5, rate=[0.05, 0.1], **options)

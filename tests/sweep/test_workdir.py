@@ -115,12 +115,11 @@ def empty_every_file(checkpoint):
 
 
 def delete_the_data(checkpoint):
-    for folder in list(checkpoint.rglob("d")):
-        shutil.rmtree(folder)
+    (checkpoint / "learner.x" / "0.0").unlink()
 
 
 def change_a_number(checkpoint):
-    with ocp.PyTreeCheckpointer() as checkpointer:
+    with ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_ocdbt=False)) as checkpointer:
         arrays = checkpointer.restore(checkpoint)
         arrays["learner.x"] = np.nextafter(arrays["learner.x"], 9)
         checkpointer.save(checkpoint, arrays, force=True)
