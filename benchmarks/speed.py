@@ -23,6 +23,8 @@ from experiments import _command
 WORKLOADS: dict[str, Experiment] = {
     "onehot, LSTM": emjax.OneHot(arch="lstm"),
     "onehot, Transformer": emjax.OneHot(arch="transformer"),
+    "ilm_symbolic, SOFTMAX": emjax.ILMSymbolic(link="softmax", generations=1),
+    "ilm_symbolic, RL": emjax.ILMSymbolic(link="rl", generations=1),
 }
 
 
@@ -37,10 +39,11 @@ def _torch_worker(point: Any, pipe: Connection) -> None:
     """One run on one thread. For each duration that it is sent, answers with steps a second."""
     import torch
 
-    from benchmarks import torch_onehot
+    from benchmarks import torch_onehot, torch_symbolic
 
     torch.set_num_threads(1)
-    game = torch_onehot.Game(point)
+    model: Any = torch_onehot if isinstance(point, emjax.OneHot) else torch_symbolic
+    game = model.Game(point)
     while True:
         seconds, steps, began = pipe.recv(), 0, time.perf_counter()
         while (elapsed := time.perf_counter() - began) < seconds:

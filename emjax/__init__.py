@@ -4,9 +4,10 @@ Importing this package reads no flags and does not load JAX.
 """
 
 from emjax import metrics
+from emjax.catalog.ilm_symbolic import ILMSymbolic
 from emjax.catalog.load import load
 from emjax.catalog.onehot import OneHot
 from emjax.errors import Error
 from emjax.sweep.train import train
 
-__all__ = ["Error", "OneHot", "load", "metrics", "train"]
+__all__ = ["Error", "ILMSymbolic", "OneHot", "load", "metrics", "train"]

@@ -6,7 +6,7 @@ import sys
 import types
 from pathlib import Path
 
-_COMMANDS = {"onehot": "experiments.onehot"}
+_COMMANDS = {name: f"experiments.{name}" for name in ("onehot", "ilm_symbolic", "ilm_grammar")}
 _ROOT = Path(__file__).parent.parent
 
 

@@ -25,14 +25,17 @@ def greedy(logits: Array, position: int) -> Array:
     return jax.nn.one_hot(jnp.argmax(logits, axis=-1), logits.shape[-1])
 
 
-def sampled(key: Array) -> Channel:
-    """A symbol drawn from the policy."""
+def soft(logits: Array, position: int) -> Array:
+    """The whole distribution, which lets the listener's gradient reach the speaker."""
+    return jax.nn.softmax(logits)
 
-    def channel(logits: Array, position: int) -> Array:
-        noise = jax.random.gumbel(jax.random.fold_in(key, position), logits.shape)
-        return greedy(logits + noise, position)
 
-    return channel
+def sampled(key: Array, shape: tuple[int, int, int]) -> Channel:
+    """Symbols drawn from the policy, for messages of `shape`, (rounds, length, vocab)."""
+    rounds, length, vocab = shape
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(length))
+    noise = jax.vmap(lambda key: jax.random.gumbel(key, (rounds, vocab)))(keys)
+    return lambda logits, position: greedy(logits + noise[position], position)
 
 
 def forced(message: Array) -> Channel:
@@ -40,9 +43,15 @@ def forced(message: Array) -> Channel:
     return lambda logits, position: message[:, position]
 
 
-def speak(speaker: Any, params: Any, objects: Array, channel: Channel) -> Utterance:
-    """Decodes a message for each of `objects` [rounds, parts, features]."""
-    carry = speaker.apply(params, speaker.apply(params, objects, method="encode"), method="start")
+def speak(
+    speaker: Any, params: Any, objects: Array, channel: Channel, dropout: Array | float = 1.0
+) -> Utterance:
+    """Decodes a message for each of `objects` [rounds, parts, features].
+
+    `dropout` is a mask that multiplies the encoded objects.
+    """
+    encoded = speaker.apply(params, objects, method="encode") * dropout
+    carry = speaker.apply(params, encoded, method="start")
     # All rounds start alike, so one row does the first step's work until it meets the objects.
     symbol = jnp.zeros((1, speaker.vocab_size))
     steps = []

@@ -6,6 +6,13 @@ import jax.numpy as jnp
 from jax import Array
 
 
+def cross_entropy(logits: Array, targets: Array) -> Array:
+    """The surprise at one-hot `targets`, summed over the slots of [rounds, slots, choices]."""
+    chex.assert_rank(logits, 3)
+    chex.assert_equal_shape([logits, targets])
+    return -jnp.sum(targets * jax.nn.log_softmax(logits), axis=(1, 2))
+
+
 def reinforce(logits: Array, message: Array, advantage: Array) -> Array:
     """The surrogate whose gradient is the policy gradient (Williams, 1992).
 
@@ -14,10 +21,8 @@ def reinforce(logits: Array, message: Array, advantage: Array) -> Array:
         message: [rounds, length, vocab], one-hot.
         advantage: [rounds], the reward less its baseline. No gradient flows into it.
     """
-    chex.assert_rank([logits, message, advantage], [3, 3, 1])
-    chex.assert_equal_shape([logits, message])
-    log_prob = jnp.sum(message * jax.nn.log_softmax(logits), axis=(1, 2))
-    return -jax.lax.stop_gradient(advantage) * log_prob
+    chex.assert_rank(advantage, 1)
+    return jax.lax.stop_gradient(advantage) * cross_entropy(logits, message)
 
 
 def entropy(logits: Array) -> Array:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from emjax.learners.protocol import Language, Phase
+from emjax.learners.protocol import Language, Phase, carry_on
 from emjax.settings import choice, setting
 from emjax.sweep.experiment import Experiment
 
@@ -38,6 +38,7 @@ class Descent(struct.PyTreeNode):
 
     size: int = struct.field(pytree_node=False)
     rate: float
+    goal: float
 
     def init(self, key, data):
         return {"x": jax.random.normal(key, (self.size,)), "updates": jnp.float32(0)}
@@ -46,6 +47,9 @@ class Descent(struct.PyTreeNode):
         gradient = state["x"] - data + 0.1 * jax.random.normal(key, (self.size,))
         new = {"x": state["x"] - self.rate * gradient, "updates": state["updates"] + 1}
         return new, {"loss": jnp.sum((state["x"] - data) ** 2), "clock": new["updates"]}
+
+    def done(self, metrics):
+        return metrics["loss"] < self.goal
 
     def evaluate(self, key, state, data):
         noise = jax.random.uniform(key)
@@ -56,26 +60,24 @@ class Descent(struct.PyTreeNode):
         return Language(jnp.arange(self.size)[:, None], digits, jnp.zeros(self.size, bool))
 
 
-def carry_on(learner, key, previous, data):
-    return previous
-
-
 @dataclass(frozen=True, kw_only=True)
 class Toy(Experiment):
     name = "toy"
     headline: ClassVar = {"position": "Position"}
+    results = ("position", "updates", "noise", "first")
     select_by = "position"
     presets: ClassVar = {"wide": {"size": [8, 16], "seeds": 3}}
 
     size: int = setting(4, "", least=1)
     rate: float = setting(0.01, "")
+    goal: float = setting(0.0, "")
     schedule: str = choice("constant by_budget", "")
     stages: int = setting(1, "", sweepable=False, raisable=True)
     steps: int = setting(20, "", least=1, sweepable=False, raisable=True)
 
     def phases(self):
         rate = self.rate / self.steps if self.schedule == "by_budget" else self.rate
-        first = Phase(Descent(self.size, rate), self.steps)
+        first = Phase(Descent(self.size, rate, self.goal), self.steps)
         return [first] + [first._replace(enter=carry_on)] * (self.stages - 1)
 
     def data(self):

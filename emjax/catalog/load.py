@@ -5,11 +5,12 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from emjax.catalog.ilm_symbolic import ILMSymbolic
 from emjax.catalog.onehot import OneHot
 from emjax.errors import Error
 from emjax.sweep.workdir import Workdir
 
-_EXPERIMENTS = {experiment.name: experiment for experiment in (OneHot,)}
+_EXPERIMENTS = {experiment.name: experiment for experiment in (OneHot, ILMSymbolic)}
 
 
 def load(workdir: str | os.PathLike[str], *, seed: int | None = None, **settings: Any) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from emjax.catalog.limits import count_meanings
 from emjax.errors import Error
 from emjax.settings import choice, setting
 from emjax.sweep.experiment import Experiment
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from emjax.learners.protocol import Data, Language, Phase, State
     from emjax.learners.referential import Referential
 
-_MOST_OBJECTS = 10_000_000  # every object's message is written out
 _MOST_IN_TOPSIM = 10_000  # edit distance is needed for every pair
 
 _FIGURE_2 = {
@@ -32,6 +32,7 @@ class OneHot(Experiment):
     """Train speakers and listeners, with and without attention, on the one-hot referential game."""
 
     name = "onehot"
+    results = ("train_acc", "gen_acc", "topsim", "posdis", "bosdis")
     headline: ClassVar = {"train_acc": "TrainAcc", "gen_acc": "GenAcc", "topsim": "TopSim"}
     select_by = "gen_acc"
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
@@ -107,10 +108,7 @@ class OneHot(Experiment):
 
     def check(self) -> None:
         game = f"--values={self.values} and --attributes={self.attributes}"
-        if (objects := self.values**self.attributes) > _MOST_OBJECTS:
-            raise Error(
-                f"{game} give too many objects to keep in memory: the most is {_MOST_OBJECTS:,}."
-            )
+        objects = count_meanings(self.attributes, self.values)
         sides = {"held-out": self.holdout_objects, "training": objects - self.holdout_objects}
         for side, size in sides.items():
             if self.candidates > size:

@@ -19,11 +19,9 @@ class Split(NamedTuple):
 
 
 @dataclass(frozen=True)
-class AttributeGame:
+class AttributeSpace:
     attributes: int
     values: int
-    holdout: int
-    candidates: int
 
     def meanings(self) -> np.ndarray:
         """Every object, [objects, attributes]: the data that all runs share."""
@@ -34,6 +32,12 @@ class AttributeGame:
         """[n, attributes] -> one-hot vectors [n, attributes, attributes * values]."""
         offsets = self.values * jnp.arange(self.attributes)
         return jax.nn.one_hot(meanings + offsets, self.attributes * self.values)
+
+
+@dataclass(frozen=True)
+class AttributeGame(AttributeSpace):
+    holdout: int
+    candidates: int
 
     def split(self, key: Array, meanings: Array) -> Split:
         order = jax.random.permutation(key, len(meanings))

@@ -34,6 +34,9 @@ class Learner(Protocol):
     def step(self, key: Array, state: State, data: Data) -> tuple[State, Metrics]:
         """One update. A metric that is not finite marks the run as diverged."""
 
+    def done(self, metrics: Metrics) -> Array | bool:
+        """Whether the step that gave these metrics ends the run's phase early."""
+
     def evaluate(self, key: Array, state: State, data: Data) -> Metrics: ...
 
     def language(self, state: State, data: Data) -> Language: ...
@@ -44,6 +47,11 @@ def afresh(learner: Learner, key: Array, previous: State, data: Data) -> State:
     return learner.init(key, data)
 
 
+def carry_on(learner: Learner, key: Array, previous: State, data: Data) -> State:
+    """The entry into a phase that changes nothing."""
+    return previous
+
+
 class Phase(NamedTuple):
     """A stretch of training. Plain training is a list of one."""
 
@@ -51,3 +59,7 @@ class Phase(NamedTuple):
     steps: int
     enter: Callable[[Any, Array, State, Data], State] = afresh
     """(learner, key, the last phase's state or None, data) -> this phase's first state."""
+    generation: int | None = None
+    """From 1. The last phase of each generation gives a row of results and a language."""
+    name: str | None = None
+    """Labels the phase's curves, and a result column `{name}_steps` of the steps really taken."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from emjax.learners.protocol import Phase
 from emjax.sweep.checkpoints import Checkpoint, Position
 from emjax.sweep.grid import Run, Sweep
 from emjax.sweep.interrupts import Interrupts
@@ -100,9 +101,11 @@ class Trainer:
     checkpoint_every: int
     progress: Progress
     interrupts: Interrupts
+    publish: Callable[[], object]  # brings results.csv up to date
 
     def __post_init__(self) -> None:
         self._point = self.sweep.points[self.group.runs[0].setting]
+        self._phases = self._point.phases()
         self._cohort = Cohort(self.sweep, self.group)
 
     def train(self) -> None:
@@ -111,17 +114,18 @@ class Trainer:
         start, state, curve_bytes = saved or (Position(0, 0), None, 0)
         checkpoints.resume_from(start)
         self.records.rewind_curves(curve_bytes)
-        for index, phase in list(enumerate(self._point.phases()))[start.phase :]:
+        for index, phase in list(enumerate(self._phases))[start.phase :]:
             self.interrupts.deliver()
             self.progress.show(f"{self.label}  compiling")
             resumed = index == start.phase
             self._cohort.begin(index, state if resumed else None)
-            self._run_phase(Position(index, start.step if resumed else 0), phase.steps)
-            self._report(Position(index, phase.steps))
+            self._run_phase(index, start.step if resumed else 0)
+            self._report(index)
 
-    def _run_phase(self, start: Position, end: int) -> None:
-        phase, step = start
-        chunk, every = 1, self._point.eval_every
+    def _run_phase(self, index: int, start: int) -> None:
+        phase = self._phases[index]
+        step, end, chunk, every = start, phase.steps, 1, self._point.eval_every
+        label = "  ".join([self.label, *(f"{k} {v}" for k, v in _labels(phase).items())])
         while step < end:
             began = time.monotonic()
             stops = (step - step % period + period for period in (every, self.checkpoint_every))
@@ -129,43 +133,66 @@ class Trainer:
             self._cohort.advance(until)
             seconds = time.monotonic() - began
             chunk = max(1, min(int(_CHUNK_SECONDS * (until - step) / seconds), 16 * chunk, end))
-            first = step == start.step
-            self.progress.advance((until - step) * len(self.group.runs), None if first else seconds)
+            # The first call of a phase may have compiled.
+            self._count(until - step, None if step == start else seconds)
             step = until
-            self.progress.show(f"{self.label}  step {step:,}/{end:,}")
+            self.progress.show(f"{label}  step {step:,}/{end:,}")
 
             if step % every == 0:
-                self._log_curves(step, self._cohort.evaluate())
+                self._log_curves(phase, step, evaluations := self._cohort.evaluate())
+                if all(evaluation.halted for evaluation in evaluations):
+                    self._count(end - step, None)
+                    step = end
             stopping = self.interrupts.pending
             if step % self.checkpoint_every == 0 or step == end or stopping:
                 state, curve_bytes = self._cohort.state(), self.records.sync_curves()
-                self.records.checkpoints.save(Checkpoint(Position(phase, step), state, curve_bytes))
+                self.records.checkpoints.save(Checkpoint(Position(index, step), state, curve_bytes))
             if stopping:
                 self.interrupts.deliver()
 
-    def _log_curves(self, step: int, evaluations: list[Evaluation]) -> None:
+    def _count(self, steps: int, seconds: float | None) -> None:
+        self.progress.advance(steps * len(self.group.runs), seconds)
+
+    def _log_curves(self, phase: Phase, step: int, evaluations: list[Evaluation]) -> None:
         last_point = step - 1 - (step - 1) % self._point.eval_every
         self.records.log_curves(
-            {"run": run.name, "step": int(e.steps)} | _numbers(e.scores | e.training, e.diverged)
+            {"run": run.name, **_labels(phase), "step": int(e.steps)}
+            | _numbers(e.scores | e.training, e.diverged)
             for run, e in zip(self.group.runs, evaluations, strict=True)
             if e.steps > last_point
         )
 
-    def _report(self, end: Position) -> None:
-        evaluations = self._cohort.evaluate()
-        if end.step % self._point.eval_every:
+    def _report(self, index: int) -> None:
+        phase, evaluations = self._phases[index], self._cohort.evaluate()
+        if phase.steps % self._point.eval_every:
             # This point follows the checkpoint, so raising the steps takes it out again.
-            self._log_curves(end.step, evaluations)
-        outcomes = zip(self.group.runs, evaluations, self._cohort.languages(), strict=False)
-        self.records.report(end, self.sweep.budget, [self._result(*x) for x in outcomes])
+            self._log_curves(phase, phase.steps, evaluations)
+        last = index + 1 == len(self._phases)
+        final = last or self._phases[index + 1].generation != phase.generation
+        languages, rows = self._cohort.languages(), []
+        for run, evaluation in zip(self.group.runs, evaluations, strict=True):
+            row = run._asdict() | {"generation": phase.generation}
+            if phase.name:
+                row[f"{phase.name}_steps"] = int(evaluation.steps)
+            rows.append(
+                row | (self._result(run, phase, evaluation, next(languages)) if final else {})
+            )
+        self.records.report(Position(index, phase.steps), self.sweep.budget, rows)
+        if final:
+            self.publish()
 
-    def _result(self, run: Run, evaluation: Evaluation, language: Any) -> Row:
-        point = self.sweep.points[run.setting]
-        self.workdir.write_language(run.name, None if evaluation.diverged else language)
-        numbers = _numbers(evaluation.scores | point.measure(language), evaluation.diverged)
+    def _result(self, run: Run, phase: Phase, evaluation: Evaluation, language: Any) -> Row:
+        self.workdir.write_language(
+            run, phase.generation, None if evaluation.diverged else language
+        )
+        measures = self.sweep.points[run.setting].measure(language)
         status = "diverged" if evaluation.diverged else "ok"
-        ordered = {name: numbers[name] for name in (*point.headline, *numbers)}
-        return run._asdict() | {"status": status} | ordered
+        return {"status": status} | _numbers(evaluation.scores | measures, evaluation.diverged)
+
+
+def _labels(phase: Phase) -> Row:
+    labels = {"generation": phase.generation, "phase": phase.name}
+    return {name: value for name, value in labels.items() if value}
 
 
 def _numbers(metrics: dict[str, Any], diverged: Any) -> dict[str, float]:

@@ -22,6 +22,7 @@ class Experiment(Settings):
 
     name: ClassVar[str]
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    results: ClassVar[tuple[str, ...]]  # the columns of results.csv after seed and status
     headline: ClassVar[Mapping[str, str]]  # the summary's result columns, with their titles
     select_by: ClassVar[str | None] = None  # the column by which the paper picks its top 10
 

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, TextIO
 
 from emjax.errors import Error
 
@@ -32,7 +32,7 @@ def first_line(error: Exception) -> str:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[IO[str]]:
+def replacing(path: Path) -> Iterator[TextIO]:
     """A text file that takes the place of `path` once it is whole and on disk."""
     partial = path.with_name(path.name + PARTIAL)
     with writing(path):

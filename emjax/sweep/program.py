@@ -39,12 +39,14 @@ class Context(NamedTuple):
 class RunState(NamedTuple):
     learner: State
     steps: Array  # taken in this phase
+    done: Array  # with this phase, before its budget
     diverged: Array
     totals: Metrics  # of the steps since the last point of the learning curve
 
 
 class Evaluation(NamedTuple):
     steps: Array
+    halted: Array  # done or diverged
     diverged: Array
     training: Metrics  # means since the last point of the learning curve
     scores: Metrics
@@ -86,7 +88,7 @@ class Program:
 
     def _fresh(self, state: State) -> RunState:
         totals = {name: jnp.float32(0) for name in self._metric_names}
-        return RunState(state, jnp.int32(0), jnp.bool_(False), totals)
+        return RunState(state, jnp.int32(0), jnp.bool_(False), jnp.bool_(False), totals)
 
     def enter(self, context: Context, previous: RunState | None, data: Data) -> RunState:
         key = key_for(context.seed, Purpose.ENTER, context.phase)
@@ -101,9 +103,11 @@ class Program:
             state, metrics = context.learner.step(key, run.learner, data)
             restart = run.steps % context.eval_every == 0
             totals = jax.tree.map(lambda t, m: jnp.where(restart, 0, t) + m, run.totals, metrics)
-            return RunState(state, run.steps + 1, ~_finite(metrics), totals)
+            done = jnp.asarray(context.learner.done(metrics))
+            return RunState(state, run.steps + 1, done, ~_finite(metrics), totals)
 
-        return jax.lax.while_loop(lambda run: (run.steps < until) & ~run.diverged, step, run)
+        # Under vmap, JAX keeps the state of a run whose condition is false while others go on.
+        return jax.lax.while_loop(lambda r: (r.steps < until) & ~r.done & ~r.diverged, step, run)
 
     def evaluate(self, context: Context, run: RunState, data: Data) -> Evaluation:
         key = key_for(context.seed, Purpose.EVALUATE, context.phase, run.steps)
@@ -111,7 +115,7 @@ class Program:
         counted = (run.steps - 1) % context.eval_every + 1
         training = {name: total / counted for name, total in run.totals.items()}
         diverged = has_diverged(run) | ~_finite(scores)
-        return Evaluation(run.steps, diverged, training, scores)
+        return Evaluation(run.steps, run.done | run.diverged, diverged, training, scores)
 
     def language(self, context: Context, run: RunState, data: Data) -> Language:
         return context.learner.language(run.learner, data)

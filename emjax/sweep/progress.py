@@ -2,6 +2,8 @@
 
 import datetime
 import time
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import rich.progress
 from rich.console import Console
@@ -20,8 +22,8 @@ def duration(seconds: float) -> str:
 class Progress:
     """Counts run-steps. The time left comes from the rate of training, without compilation."""
 
-    def __init__(self, total: int, done: int) -> None:
-        self._total, self._done = total, done
+    def __init__(self, total: int, done: int, unit: str = "run-steps") -> None:
+        self._total, self._done, self._unit = total, done, unit
         self._timed_steps, self._timed_seconds = 0, 0.0
         self._logged = time.monotonic()
         self._lines = 0
@@ -55,11 +57,21 @@ class Progress:
             self._timed_steps += run_steps
             self._timed_seconds += seconds
 
+    def over(self, items: Iterable[Any], activity: str) -> Iterator[Any]:
+        """Yields `items`, and counts each as one."""
+        began = time.perf_counter()
+        for item in items:
+            self.advance(1, time.perf_counter() - began)
+            self.show(activity)
+            began = time.perf_counter()
+            yield item
+
     def show(self, activity: str) -> None:
         text = f"{self._done / self._total:4.0%}  {activity}"
         if self._timed_steps:
             rate = self._timed_steps / self._timed_seconds
-            text += f"  {rate:,.0f} run-steps/s  {duration((self._total - self._done) / rate)} left"
+            left = duration((self._total - self._done) / rate)
+            text += f"  {rate:,.0f} {self._unit}/s  {left} left"
         self._bar.update(self._task, completed=self._done, description=text)
         # Lines come quickly at first, for an early estimate, and then further apart.
         now = time.monotonic()

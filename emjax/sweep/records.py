@@ -63,6 +63,13 @@ class Records:
         return bool(self._reported["position"] == list(position))
 
     def results(self) -> list[Row]:
-        """Rows carry the budget that they were trained on, which may since have been raised."""
-        phases = self._reported["phases"].values()
-        return [row | self._reported["budget"] for rows in phases for row in rows]
+        """A row for each run and finished generation, from the columns that its phases gave.
+
+        Rows carry the budget that they were trained on, which may since have been raised.
+        """
+        merged: dict[tuple[Any, ...], Row] = {}
+        for rows in self._reported["phases"].values():
+            for row in rows:
+                key = row["setting"], row["seed"], row["generation"]
+                merged[key] = merged.get(key, self._reported["budget"]) | row
+        return [row for row in merged.values() if "status" in row]

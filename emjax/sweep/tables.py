@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from emjax.sweep.plan import Group
 
 _TOP = 10
+_MOST_GENERATIONS = 10  # in the summary; a longer chain is thinned out
 
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float]:
@@ -56,9 +58,14 @@ def render(headers: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
 
 def summary(sweep: Sweep, rows: Sequence[Row]) -> str:
     headline, select_by = sweep.experiment.headline, sweep.experiment.select_by
-    settings: dict[tuple[Any, ...], list[Row]] = {}
+    keys, settings = sweep.varied, defaultdict(list)
+    if "generation" in sweep.experiment.results:
+        keys = [*keys, "generation"]
+        last = max(row["generation"] for row in rows)
+        spacing = math.ceil(last / _MOST_GENERATIONS)
+        rows = [r for r in rows if r["generation"] in (1, last) or r["generation"] % spacing == 0]
     for row in rows:
-        settings.setdefault(tuple(row[name] for name in sweep.varied), []).append(row)
+        settings[tuple(row[name] for name in keys)].append(row)
 
     def scores(runs: list[Row]) -> list[str]:
         return [estimate([run[name] for run in runs]) for name in headline]
@@ -73,12 +80,12 @@ def summary(sweep: Sweep, rows: Sequence[Row]) -> str:
 
     parts = [
         "All seeds: the mean and its 95% interval, over the runs that did not diverge",
-        render([*sweep.varied, "runs", "diverged", *headline.values()], everyone),
+        render([*keys, "runs", "diverged", *headline.values()], everyone),
     ]
     if select_by and best:
         parts += [
             f"The best {_TOP} by {headline[select_by]} (as in the paper: selected on the test set)",
-            render([*sweep.varied, *headline.values()], best),
+            render([*keys, *headline.values()], best),
         ]
     return "\n\n".join(parts)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -99,22 +100,21 @@ def _train_groups(
     total, done = sum(w[0] for w in work), sum(w[1] for w in work)
     if done:
         say(f"Resuming: {done:,} of {total:,} run-steps are done.")
+    publish = functools.partial(workdir.write_results, sweep, records)
     with Interrupts() as interrupts, Progress(total, done) as progress:
         try:
             for index, (group, own) in enumerate(zip(groups, records, strict=True)):
                 if not work[index][2]:
                     label = f"group {index + 1}/{len(groups)}"
-                    Trainer(
-                        sweep, group, label, workdir, own, checkpoint_every, progress, interrupts
-                    ).train()
-                    workdir.write_results(sweep, records)
+                    shared = checkpoint_every, progress, interrupts, publish
+                    Trainer(sweep, group, label, workdir, own, *shared).train()
         except (KeyboardInterrupt, SystemExit):
-            workdir.write_results(sweep, records)
+            publish()
             workdir.write_curves(records)
             progress.say(f"Stopped, and saved in {workdir.path}. The same command resumes.")
             raise
         workdir.write_curves(records)
-        rows = workdir.write_results(sweep, records)
+        rows = publish()
     say(f"Finished in {duration(time.monotonic() - began)}: {workdir.path / 'results.csv'}")
     interrupts.deliver()
     return rows

@@ -1,6 +1,7 @@
 """The work directory: its manifest, its lock and its tables. docs/formats.md has the layout."""
 
 import contextlib
+import gzip
 import json
 import platform
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ from emjax.sweep.records import Records, Row
 
 FORMAT, VERSION = "emjax-workdir", 1
 _MANIFEST, _LOCK = "sweep.json", ".emjax-lock"
+_MOST_UNZIPPED = 10_000  # meanings in a language file
 _LIBRARIES = ("emjax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
@@ -140,28 +142,36 @@ class Workdir:
     def records(self, group: int) -> Records:
         return Records(self.path / "groups" / str(group))
 
-    def write_language(self, name: str, language: Any) -> None:
+    def write_language(self, run: Run, generation: int | None, language: Any) -> None:
         """`language` is None for a run that diverged, perhaps after its steps were raised."""
-        path = self.path / "languages" / f"{name}.jsonl"
+        name = f"{run.name}_generation{generation}" if generation else run.name
+        plain, zipped = (self.path / "languages" / f"{name}.jsonl{end}" for end in ("", ".gz"))
         if language is None:
-            path.unlink(missing_ok=True)
+            for path in (plain, zipped):
+                path.unlink(missing_ok=True)
             return
-        with files.replacing(path) as file:
-            for meaning, message, holdout in zip(*(x.tolist() for x in language), strict=True):
-                line = {"meaning": meaning, "message": message, "holdout": holdout}
-                file.write(json.dumps(line) + "\n")
+        # A list of integers prints as JSON, many times faster than json.dumps makes it.
+        content = "".join(
+            f'{{"meaning": {meaning}, "message": {message}, "holdout": {str(holdout).lower()}}}\n'
+            for meaning, message, holdout in zip(*(x.tolist() for x in language), strict=True)
+        ).encode()
+        large = len(language.messages) > _MOST_UNZIPPED
+        with files.replacing(zipped if large else plain) as file:
+            file.buffer.write(gzip.compress(content, 3, mtime=0) if large else content)
 
     def write_results(self, sweep: Sweep, groups: list[Records]) -> list[Row]:
         """Gathers the groups' results into results.csv, and returns its rows."""
         settings = [point.columns() for point in sweep.points]
+        columns = ("seed", "status", *sweep.experiment.results)
         rows = []
         stored = (row for records in groups for row in records.results())
         for row in sorted(stored, key=lambda row: (row["setting"], row["seed"])):
-            run = Run(row.pop("setting"), row["seed"])
-            rows.append({"run": run.name} | settings[run.setting] | row)
+            run = Run(row["setting"], row["seed"])
+            budget = {n: row[n] for n in sweep.budget if settings[run.setting][n] is not None}
+            results = {name: row.get(name) for name in columns}
+            rows.append({"run": run.name} | settings[run.setting] | budget | results)
         if rows:
-            columns = dict.fromkeys(name for row in rows for name in row)
-            files.write_csv(self.path / "results.csv", columns, rows)
+            files.write_csv(self.path / "results.csv", rows[0], rows)
         return rows
 
     def write_curves(self, groups: list[Records]) -> None:

@@ -46,7 +46,7 @@ def test_logits_depend_on_earlier_symbols_alone(arch):
 
 def test_sampling_follows_the_policy_independently_at_each_position():
     p = np.array([0.6, 0.3, 0.1])
-    logits, channel = jnp.tile(jnp.log(p), (20_000, 1)), channels.sampled(KEY)
+    logits, channel = jnp.tile(jnp.log(p), (20_000, 1)), channels.sampled(KEY, (20_000, 2, 3))
     joint = np.asarray(channel(logits, 0).T @ channel(logits, 1), float)
     assert stats.chisquare(joint.ravel(), 20_000 * np.outer(p, p).ravel()).pvalue > 1e-3
 

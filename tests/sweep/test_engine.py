@@ -168,3 +168,22 @@ def test_host_memory_does_not_grow_with_the_steps(tmp_path, monkeypatch):
     monkeypatch.setattr(Cohort, "advance", measuring)
     train(tmp_path, seeds=4, steps=700, eval_every=1)
     assert used[700] - used[200] < 200_000  # the 2,000 rows between would take about 1 MB
+
+
+@pytest.mark.parametrize("vectorize", [1, 2])
+def test_a_run_that_stopped_at_its_threshold_stays_as_it_was(tmp_path, vectorize):
+    settings = {"seeds": 2, "rate": 0.1, "vectorize": vectorize, "goal": [0, 5]}
+    rows = train(tmp_path / "mixed", steps=60, **settings)
+    assert [row["updates"] for row in rows[:2]] == [60, 60]
+    for stopped in rows[2:]:
+        assert 5 < (steps := int(stopped["updates"])) < 20
+        alone = {"seeds": 1, "first_seed": stopped["seed"], "rate": 0.1, "steps": steps}
+        (same,) = train(tmp_path / str(stopped["seed"]), **alone)
+        assert stopped["position"] == pytest.approx(same["position"], 1e-6)
+        curve = [r for r in read_csv(tmp_path / "mixed/curves.csv") if r["run"] == stopped["run"]]
+        assert [int(row["step"]) for row in curve] == [*range(8, steps, 8), steps]
+
+
+def test_a_phase_ends_once_all_its_runs_have_stopped(tmp_path, run_steps):
+    train(tmp_path, rate=0.1, goal=5, steps=10**9)
+    assert len(run_steps) < 30

@@ -83,7 +83,7 @@ def test_the_default_folder_ignores_order_spelling_and_what_may_be_raised():
         ({"heads": "1,3"}, "--heads=3 does not divide --width=64"),
         ({"arch": "lstm", "width": 33}, "--width=33"),
         ({"attention": "none", "encoder": "concat", "attributes": 3}, "--encoder=concat"),
-        ({"attributes": 20}, "--attributes=20 give too many objects"),
+        ({"attributes": 20}, "--attributes=20 give too many meanings"),
         ({"batch_size": 10**8, "memory_gb": 64}, "Lower --batch_size=100000000"),
         ({"workdir": "gs://bucket/x"}, "--workdir=gs://"),
     ],

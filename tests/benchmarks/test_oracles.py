@@ -6,7 +6,7 @@ import numpy as np
 import optax
 import pytest
 
-from emjax import OneHot, channels
+from emjax import ILMSymbolic, OneHot, channels
 from emjax.learners.optimizers import optimizer
 
 pytestmark = pytest.mark.oracle
@@ -21,7 +21,7 @@ def norm(name, layer):
     return {f"{name}.weight": layer["scale"], f"{name}.bias": layer["bias"]}
 
 
-def lstm(name, cell, suffix=""):
+def recurrent(name, cell, suffix=""):
     weights = {}
     for ours, theirs in (("input", "ih"), ("hidden", "hh")):
         weights[f"{name}.weight_{theirs}{suffix}"] = cell[ours]["kernel"].T
@@ -51,16 +51,35 @@ def transformer(name, p):
 def in_torch_layout(params):
     """A speaker's or a listener's parameters, under the names of the PyTorch model's."""
     p = params["params"]
-    weights = linear("encoder.project", p["encoder"]["project"])
-    weights["embed.weight"] = p["embed"]["embedding"]
-    for name in {"output", "first_cell", "bilinear", "combine"} & set(p):
+    p = p | p.get("listener", {})
+    weights = linear("encoder.project", p["encoder"]["project"]) if "encoder" in p else {}
+    if "embed" in p:
+        weights["embed.weight"] = p["embed"]["embedding"]
+    for name in {"output", "first_cell", "bilinear", "combine", "project"} & set(p):
         weights |= linear(name, p[name])
+    if "gru" in p:
+        return weights | recurrent("gru", p["gru"] | {"input": p["input"]}, "_l0")
     if "lstm" in p:
-        return weights | lstm("lstm", p["lstm"]) | norm("norm", p["norm"])
+        return weights | recurrent("lstm", p["lstm"]) | norm("norm", p["norm"])
     if "forward" in p:
-        weights |= lstm("reader", p["forward"], "_l0")
-        return weights | lstm("reader", p["backward"], "_l0_reverse")
+        weights |= recurrent("reader", p["forward"], "_l0")
+        return weights | recurrent("reader", p["backward"], "_l0_reverse")
     return weights | transformer("layer" if "output" in p else "reader", p)
+
+
+def load(game, networks):
+    import torch
+
+    for name, params in networks.items():
+        weights = {key: torch.tensor(np.array(x)) for key, x in in_torch_layout(params).items()}
+        getattr(game, name).load_state_dict(weights)
+
+
+def assert_same_gradients(game, grads):
+    for agent in ("speaker", "listener"):
+        ours = in_torch_layout(grads[agent])
+        for name, parameter in getattr(game, agent).named_parameters():
+            np.testing.assert_allclose(ours[name], parameter.grad, 1e-3, 2e-6, err_msg=name)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +96,7 @@ def in_torch_layout(params):
     ],
     ids=lambda settings: "-".join(map(str, settings.values())),
 )
-def test_losses_and_gradients_agree(settings):
+def test_onehot_losses_and_gradients_agree(settings):
     import torch
 
     from benchmarks.torch_onehot import Game
@@ -99,9 +118,7 @@ def test_losses_and_gradients_agree(settings):
     )()
 
     game = Game(point)
-    for name, params in (state.params | {"ema": state.ema_speaker}).items():
-        weights = {key: torch.tensor(x) for key, x in in_torch_layout(params).items()}
-        getattr(game, name).load_state_dict(weights)
+    load(game, state.params | {"ema": state.ema_speaker})
     candidates = torch.tensor(np.asarray(rounds.table[rounds.candidates]))
     speaker_loss, listener_loss = game.losses(candidates, torch.tensor(symbols))
     (speaker_loss + listener_loss).backward()
@@ -110,10 +127,33 @@ def test_losses_and_gradients_agree(settings):
     assert metrics["kl"] > 0.01
     assert metrics["speaker_loss"] == pytest.approx(speaker_loss.item(), abs=1e-5)
     assert metrics["listener_loss"] == pytest.approx(listener_loss.item(), abs=1e-5)
-    for agent in ("speaker", "listener"):
-        ours = in_torch_layout(grads[agent])
-        for name, parameter in getattr(game, agent).named_parameters():
-            np.testing.assert_allclose(ours[name], parameter.grad, 1e-3, 2e-6, err_msg=name)
+    assert_same_gradients(game, grads)
+
+
+@pytest.mark.parametrize("link", ["softmax", "rl"])
+@pytest.mark.parametrize("space", [{}, {"attributes": 5, "values": 10}], ids=["33x2", "10x5"])
+def test_gru_losses_and_gradients_agree(link, space):
+    import torch
+
+    from benchmarks.torch_symbolic import Game
+
+    point, key, rng = ILMSymbolic(link=link, **space), jax.random.key(0), np.random.default_rng(0)
+    learner = point.learner()
+    state = jax.jit(learner.init)(key, point.data())._replace(average_reward=jnp.float32(0.3))
+    meanings = rng.integers(point.values, size=(100, point.attributes))
+    symbols = rng.integers(4, size=(100, 6))
+    channel = channels.forced(jax.nn.one_hot(symbols, 4)) if link == "rl" else channels.soft
+    (loss, (_, average)), grads = jax.jit(
+        lambda p: jax.value_and_grad(learner.loss, has_aux=True)(p, state, meanings, channel, key)
+    )(state.params)
+
+    game = Game(point)
+    game.baseline = 0.3
+    load(game, state.params)
+    (expected := game.loss(torch.tensor(meanings), torch.tensor(symbols))).backward()
+    assert loss == pytest.approx(expected.item(), abs=1e-5)
+    assert average == pytest.approx(game.baseline)
+    assert_same_gradients(game, grads)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,74 @@
+"""The GRU agents of Perkins (2021), §5.1."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from emjax.agents.listeners import Listener
+from emjax.agents.speakers import Speaker
+
+
+class GRUCell(nn.Module):
+    """PyTorch's GRU, given the input's share of the three gates, [..., 3 * width]."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, hidden: Array, from_input: Array) -> Array:
+        from_hidden = nn.Dense(3 * self.width, name="hidden")(hidden)
+        reset, keep, new = zip(
+            jnp.split(from_input, 3, axis=-1), jnp.split(from_hidden, 3, axis=-1), strict=True
+        )
+        proposal = jnp.tanh(new[0] + nn.sigmoid(reset[0] + reset[1]) * new[1])
+        return proposal + nn.sigmoid(keep[0] + keep[1]) * (hidden - proposal)
+
+
+class GRUSpeaker(Speaker):
+    """The meaning sets the first state and the inputs are zero, so it never hears itself."""
+
+    def setup(self) -> None:
+        self.project = nn.Dense(self.width)
+        self.input = nn.Dense(3 * self.width)
+        self.gru = GRUCell(self.width)
+        self.output = nn.Dense(self.vocab_size)
+
+    def encode(self, objects: Array) -> Array:
+        return self.project(objects.sum(axis=1, keepdims=True))
+
+    def start(self, encoded: Array) -> Array:
+        return encoded[:, 0]
+
+    def step(self, carry: Array, symbol: Array) -> tuple[Array, Array, Array]:
+        hidden = self.gru(carry, self.input(jnp.zeros(self.width)))
+        return hidden, self.output(hidden), jnp.ones((len(hidden), 1))
+
+
+class GRUListener(Listener):
+    """Reads from left to right."""
+
+    def setup(self) -> None:
+        super().setup()
+        self.input = nn.Dense(3 * self.width)
+        self.gru = GRUCell(self.width)
+
+    def read(self, message: Array) -> Array:
+        # A symbol sums to 1, soft or not, so the vocabulary can go through both layers first.
+        gates = self.input(self.embed(jnp.eye(message.shape[-1])))
+        states = [jnp.zeros((1, self.width))]
+        for t in range(message.shape[1]):
+            states.append(self.gru(states[-1], message[:, t] @ gates))
+        return jnp.stack(states[1:], axis=1)
+
+
+class Reconstructor(nn.Module):
+    """A head on a listener: message -> logits [rounds, attributes, values] for its meaning."""
+
+    listener: Listener
+    attributes: int
+    values: int
+
+    @nn.compact
+    def __call__(self, message: Array) -> Array:
+        last = self.listener.read(message)[:, -1]
+        logits = nn.Dense(self.attributes * self.values, name="output")(last)
+        return logits.reshape(-1, self.attributes, self.values)
