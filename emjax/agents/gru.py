@@ -8,6 +8,11 @@ from emjax.agents.listeners import Listener
 from emjax.agents.speakers import Speaker
 
 
+def _sigmoid(x: Array) -> Array:
+    """The same function as `nn.sigmoid`, and cheaper on a CPU."""
+    return 0.5 + 0.5 * jnp.tanh(0.5 * x)
+
+
 class GRUCell(nn.Module):
     """PyTorch's GRU, given the input's share of the three gates, [..., 3 * width]."""
 
@@ -19,8 +24,8 @@ class GRUCell(nn.Module):
         reset, keep, new = zip(
             jnp.split(from_input, 3, axis=-1), jnp.split(from_hidden, 3, axis=-1), strict=True
         )
-        proposal = jnp.tanh(new[0] + nn.sigmoid(reset[0] + reset[1]) * new[1])
-        return proposal + nn.sigmoid(keep[0] + keep[1]) * (hidden - proposal)
+        proposal = jnp.tanh(new[0] + _sigmoid(reset[0] + reset[1]) * new[1])
+        return proposal + _sigmoid(keep[0] + keep[1]) * (hidden - proposal)
 
 
 class GRUSpeaker(Speaker):
@@ -36,11 +41,14 @@ class GRUSpeaker(Speaker):
         return self.project(objects.sum(axis=1, keepdims=True))
 
     def start(self, encoded: Array) -> Array:
-        return encoded[:, 0]
+        """All the logits, [length, rounds, vocab]. The steps only hand them out."""
+        states, from_input = [encoded[:, 0]], self.input(jnp.zeros(self.width))
+        for _ in range(self.message_length):
+            states.append(self.gru(states[-1], from_input))
+        return self.output(jnp.stack(states[1:]))
 
     def step(self, carry: Array, symbol: Array) -> tuple[Array, Array, Array]:
-        hidden = self.gru(carry, self.input(jnp.zeros(self.width)))
-        return hidden, self.output(hidden), jnp.ones((len(hidden), 1))
+        return carry[1:], carry[0], jnp.ones((carry.shape[1], 1))
 
 
 class GRUListener(Listener):

@@ -77,7 +77,7 @@ class Checkpoints:
             except MemoryError:
                 raise
             except Exception as error:  # damage shows as almost any exception
-                problems.append(f"{self._path(position)} is damaged ({files.first_line(error)}).")
+                problems.append(f"{self._path(position)} is damaged ({files.reason(error)}).")
                 continue
             for problem in problems:
                 warn(f"The checkpoint {problem} Using the one at step {position.step:,}.")

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO
@@ -19,16 +20,16 @@ def writing(path: Path, also: type[Exception] = OSError) -> Iterator[None]:
     try:
         yield
     except (OSError, also) as error:
-        reason = getattr(error, "strerror", None) or first_line(error)
         raise Error(
-            f"Could not write {path}: {reason}. What was saved before is intact. Check that the "
+            f"Could not write {path}: {reason(error)}. What was saved before is intact. Check that the "
             "disk has space and can be written to, then run the same command again."
         ) from error
 
 
-def first_line(error: Exception) -> str:
-    # TensorStore appends pages of context in square brackets.
-    return (str(error).split(" [")[0].strip() or type(error).__name__).splitlines()[0]
+def reason(error: Exception) -> str:
+    """The root cause. TensorStore puts contexts before it, and more in brackets after."""
+    text = getattr(error, "strerror", None) or re.split(r" \[\w+=|\n", str(error))[0]
+    return text.split(": ")[-1] or type(error).__name__
 
 
 @contextlib.contextmanager
