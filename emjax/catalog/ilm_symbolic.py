@@ -25,12 +25,7 @@ _SPACES = {"33x2": {"values": 33, "attributes": 2}, "10x5": {"values": 10, "attr
 _ROWS: dict[str, dict[str, Any]] = {
     "softmax": {"link": "softmax", "steps": 100_000},
     "rl": {"link": "rl", "steps": 500_000},
-    "naive": {
-        "method": "naive",
-        "duplicates": ["keep", "remove"],
-        "supervised_threshold": 0.98,
-        "generations": 30,
-    },
+    "naive": {"method": "naive", "duplicates": ["keep", "remove"], "generations": 30},
 }
 
 
@@ -104,7 +99,13 @@ class ILMSymbolic(Experiment):
         2000, "The most steps in which each network imitates.", least=1, applies=_imitates
     )
     supervised_threshold: float = setting(
-        0.0, "A batch accuracy that ends imitation early. 0 means none.", most=1, applies=_imitates
+        0.0,
+        "A batch accuracy that ends imitation early. 0 means none.",
+        most=1,
+        applies=lambda s: s.method == "ilm",
+    )
+    naive_threshold: float = setting(
+        0.98, "The same, for the naive method.", most=1, applies=lambda s: not _plays(s)
     )
     steps: int = setting(
         100_000,
@@ -189,7 +190,7 @@ class ILMSymbolic(Experiment):
         from emjax.learners.imitation import Imitation
 
         return Imitation(
-            **self._student(self.supervised_threshold),
+            **self._student(self.supervised_threshold if _plays(self) else self.naive_threshold),
             role="speaker",
             lesson_fraction=self.lesson_fraction,
             remove_duplicates=self.duplicates == "remove",

@@ -114,7 +114,7 @@ class Trainer:
         start, state, curve_bytes = saved or (Position(0, 0), None, 0)
         checkpoints.resume_from(start)
         self.records.rewind_curves(curve_bytes)
-        for index, phase in list(enumerate(self._phases))[start.phase :]:
+        for index in range(start.phase, len(self._phases)):
             self.interrupts.deliver()
             self.progress.show(f"{self.label}  compiling")
             resumed = index == start.phase

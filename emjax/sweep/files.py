@@ -21,8 +21,8 @@ def writing(path: Path, also: type[Exception] = OSError) -> Iterator[None]:
         yield
     except (OSError, also) as error:
         raise Error(
-            f"Could not write {path}: {reason(error)}. What was saved before is intact. Check that the "
-            "disk has space and can be written to, then run the same command again."
+            f"Could not write {path}: {reason(error)}. What was saved before is intact. Check that "
+            "the disk has space and can be written to, then run the same command again."
         ) from error
 
 

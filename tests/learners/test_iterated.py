@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import emjax
-from emjax import ILMSymbolic, channels
+from emjax import ILMSymbolic, channels, losses
 from emjax.learners.imitation import first_occurrences
 from emjax.learners.protocol import Language
 from emjax.sweep.grid import Run
@@ -116,9 +116,19 @@ def test_the_mean_rl_gradient_is_the_exact_one():
     point = ILMSymbolic(**settings, link="rl", entropy_weight=0, batch_size=3 * 50_000)
     learner, data = point.learner(), jnp.asarray(point.data())
     state = jax.jit(learner.init)(KEY, data)
-    params = jax.tree.map(lambda x: 3 * x, state.params)  # so that messages matter
     state, meanings = state._replace(average_reward=jnp.float32(0.7)), data[:3]
     messages = jax.nn.one_hot(jnp.array(list(itertools.product(range(2), repeat=2))), 2)
+
+    @jax.jit
+    def teach_the_listener(params):  # or else no message would earn more than another
+        grads = jax.grad(
+            lambda p: losses.cross_entropy(learner.guess(p, messages), messages).mean()
+        )
+        return jax.lax.fori_loop(
+            0, 300, lambda _, p: jax.tree.map(lambda x, g: x - 0.3 * g, p, grads(p)), params
+        )
+
+    params = teach_the_listener(state.params)
 
     def expected_loss(params):
         policy = jax.nn.softmax(learner.say(params, meanings, channels.greedy).logits)
@@ -203,7 +213,7 @@ def test_the_control_keeps_its_agent_and_its_optimiser():
 
 
 def test_naive_students_stop_at_their_threshold_and_the_language_collapses(tmp_path):
-    settings = {"values": 10, "holdout_size": 30, "supervised_threshold": 0.9}
+    settings = {"values": 10, "holdout_size": 30, "naive_threshold": 0.9}
     rows = train(tmp_path, method="naive", generations=12, supervised_steps=1000, **settings)
     first, last = ([row for row in rows if row["generation"] == g] for g in (1, 12))
     for before, after in zip(first, last, strict=True):

@@ -176,7 +176,8 @@ def test_a_run_that_stopped_at_its_threshold_stays_as_it_was(tmp_path, vectorize
     rows = train(tmp_path / "mixed", steps=60, **settings)
     assert [row["updates"] for row in rows[:2]] == [60, 60]
     for stopped in rows[2:]:
-        assert 5 < (steps := int(stopped["updates"])) < 20
+        steps = int(stopped["updates"])
+        assert 5 < steps < 20
         alone = {"seeds": 1, "first_seed": stopped["seed"], "rate": 0.1, "steps": steps}
         (same,) = train(tmp_path / str(stopped["seed"]), **alone)
         assert stopped["position"] == pytest.approx(same["position"], 1e-6)
