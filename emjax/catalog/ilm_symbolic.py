@@ -25,7 +25,7 @@ _SPACES = {"33x2": {"values": 33, "attributes": 2}, "10x5": {"values": 10, "attr
 _ROWS: dict[str, dict[str, Any]] = {
     "softmax": {"link": "softmax", "steps": 100_000},
     "rl": {"link": "rl", "steps": 500_000},
-    "naive": {"method": "naive", "duplicates": ["keep", "remove"], "generations": 30},
+    "naive": {"method": "naive", "duplicates": ["keep", "remove"], "generations": 100},
 }
 
 
