@@ -104,8 +104,16 @@ class ILMSymbolic(Experiment):
         most=1,
         applies=lambda s: s.method == "ilm",
     )
+    first_language: str = choice(
+        "random untrained",
+        "What the naive method starts from: random messages, or an untrained speaker's.",
+        applies=lambda s: not _plays(s),
+    )
     naive_threshold: float = setting(
-        0.98, "The same, for the naive method.", most=1, applies=lambda s: not _plays(s)
+        0.98,
+        "The accuracy that ends a naive student's training.",
+        most=1,
+        applies=lambda s: not _plays(s),
     )
     steps: int = setting(
         100_000,
@@ -194,6 +202,7 @@ class ILMSymbolic(Experiment):
             role="speaker",
             lesson_fraction=self.lesson_fraction,
             remove_duplicates=self.duplicates == "remove",
+            untrained_founder=self.first_language == "untrained",
         )
 
     def phases(self) -> list[Phase]:

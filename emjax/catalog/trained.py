@@ -31,7 +31,7 @@ def checked(name: str, given: Any, length: int, below: int, ranks: tuple[int, ..
 
 
 def _speaker(learner: Pair, state: Any) -> Callable[..., np.ndarray]:
-    speak = jax.jit(lambda objects: learner.speak(state, objects))
+    speak = jax.jit(lambda objects: learner.speak(state.params, objects))
     game = learner.game
 
     def speaker(objects: Any) -> np.ndarray:

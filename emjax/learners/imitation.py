@@ -30,12 +30,16 @@ class Imitation(Student):
     role: str = struct.field(pytree_node=False)
     lesson_fraction: float = struct.field(pytree_node=False)
     remove_duplicates: bool = struct.field(pytree_node=False)
+    untrained_founder: bool = struct.field(pytree_node=False)
 
     def init(self, key: Array, data: Array) -> State:
         return self.taught_by(None, key, data)
 
     def taught_by(self, teacher: Any, key: Array, data: Array) -> State:
-        """A fresh student, with a lesson from the `teacher` state or else of random messages."""
+        """A fresh student with a lesson from `teacher`, a state.
+
+        With no teacher the messages are random, or those of an untrained speaker.
+        """
         params, split = self.begin(key, data)
         # `begin` takes the first four, so that a seed has the same split under every method.
         choose_key, babble_key = jax.random.split(key, 6)[4:]
@@ -46,8 +50,9 @@ class Imitation(Student):
         shuffled = Pool.of(numbers[order], order < size).rows
         capacity = math.ceil(self.lesson_fraction * len(numbers))
         meanings = data[jnp.concatenate([shuffled[:capacity], split.holdout])]
-        if teacher:
-            messages = self.speak(teacher, meanings)
+        if teacher or self.untrained_founder:
+            known = teacher.params if teacher else self.begin(babble_key, data)[0]
+            messages = self.speak(known, meanings)
         else:
             shape = len(meanings), self.speaker.message_length
             messages = jax.random.randint(babble_key, shape, 0, self.speaker.vocab_size)

@@ -60,12 +60,12 @@ class Pair(struct.PyTreeNode):
     def done(self, metrics: Metrics) -> Array | bool:
         return False
 
-    def speak(self, state: Any, meanings: Array) -> Array:
+    def speak(self, params: Any, meanings: Array) -> Array:
         """The greedy message [n, length] for each of `meanings` [n, attributes]."""
 
         def one(meaning: Array) -> Array:
             objects = self.game.inputs(meaning[None])
-            said = channels.speak(self.speaker, state.params["speaker"], objects, channels.greedy)
+            said = channels.speak(self.speaker, params["speaker"], objects, channels.greedy)
             return jnp.argmax(said.message[0], axis=-1)
 
         if len(meanings) <= MOST_EVALUATED:
@@ -76,4 +76,4 @@ class Pair(struct.PyTreeNode):
 
     def language(self, state: Any, data: Array) -> Language:
         holdout = jnp.zeros(len(data), bool).at[state.split.holdout].set(True)
-        return Language(data, self.speak(state, data), holdout)
+        return Language(data, self.speak(state.params, data), holdout)

@@ -75,7 +75,7 @@ class Referential(Pair):
     def evaluate(self, key: Array, state: State, data: Array) -> Metrics:
         def accuracy(objects: Array) -> Array:
             meanings = data[objects[: max(MOST_EVALUATED, self.game.candidates)]]
-            scores = self.listen(state, self.speak(state, meanings), meanings)
+            scores = self.listen(state, self.speak(state.params, meanings), meanings)
             return expected_accuracy(scores, self.game.candidates)
 
         return {"train_acc": accuracy(state.split.train), "gen_acc": accuracy(state.split.holdout)}

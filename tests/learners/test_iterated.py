@@ -95,7 +95,9 @@ def test_the_lesson_is_two_fifths_of_the_training_set_in_the_teachers_words(chai
     training = set(map(tuple, point.data()[counted(teacher.split.train)]))
     assert len(set(map(tuple, meanings))) == len(meanings) == round(0.4 * len(training))
     assert set(map(tuple, meanings)) <= training
-    np.testing.assert_array_equal(messages, jax.jit(point.learner().speak)(teacher, meanings))
+    np.testing.assert_array_equal(
+        messages, jax.jit(point.learner().speak)(teacher.params, meanings)
+    )
 
 
 def test_removing_duplicates_keeps_the_first_meaning_of_each_message():
@@ -109,6 +111,16 @@ def test_removing_duplicates_keeps_the_first_meaning_of_each_message():
         return [tuple(message) for message in counted(entered.lesson)[1]]
 
     assert lesson("remove") == list(dict.fromkeys(lesson("keep"))) != lesson("keep")
+
+
+def test_an_untrained_speaker_has_far_fewer_messages_than_a_random_language():
+    def uniqueness(first):
+        ((entered, _),) = states(
+            ILMSymbolic(method="naive", generations=1, first_language=first), steps=0
+        )
+        return emjax.metrics.uniqueness(entered.exam)
+
+    assert uniqueness("untrained") < 0.4 < 0.9 < uniqueness("random")
 
 
 def test_the_mean_rl_gradient_is_the_exact_one():
