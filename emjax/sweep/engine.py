@@ -116,7 +116,8 @@ class Trainer:
         self.records.rewind_curves(curve_bytes)
         for index in range(start.phase, len(self._phases)):
             self.interrupts.deliver()
-            self.progress.show(f"{self.label}  compiling")
+            if programs[index] not in programs[start.phase : index]:
+                self.progress.show(f"{self.label}  compiling")
             resumed = index == start.phase
             self._cohort.begin(index, state if resumed else None)
             self._run_phase(index, start.step if resumed else 0)
@@ -174,9 +175,9 @@ class Trainer:
             row = run._asdict() | {"generation": phase.generation}
             if phase.name:
                 row[f"{phase.name}_steps"] = int(evaluation.steps)
-            rows.append(
-                row | (self._result(run, phase, evaluation, next(languages)) if final else {})
-            )
+            if final:
+                row |= self._result(run, phase, evaluation, next(languages))
+            rows.append(row)
         self.records.report(Position(index, phase.steps), self.sweep.budget, rows)
         if final:
             self.publish()
