@@ -177,17 +177,17 @@ def test_dropout_falls_on_training_alone():
 
 
 def train(workdir, **settings):
-    defaults = {"seeds": 2, "generations": 2, "steps": 1500, "supervised_steps": 300}
+    defaults = {"seeds": 2, "generations": 2, "steps": 2500, "supervised_steps": 300}
     return emjax.train(ILMSymbolic, workdir=workdir, **SMALL | defaults | settings).rows
 
 
 @pytest.mark.parametrize(("link", "bar"), [("softmax", 0.9), ("rl", 0.6)])
 def test_generations_learn_and_pass_their_language_on(tmp_path, link, bar):
-    rows = train(tmp_path, link=link)
+    rows = train(tmp_path, link=link, entropy_weight=0.1)  # RL explores too little at 0.01
     assert [(row["seed"], row["generation"]) for row in rows] == [(0, 1), (0, 2), (1, 1), (1, 2)]
     assert all(row["train_acc"] > bar for row in rows)  # chance is 1/6
     steps = [[row[f"{x}_steps"] for x in ("speaker", "listener", "end_to_end")] for row in rows]
-    assert steps[:2] == [[None, None, 1500], [300, 300, 1500]]
+    assert steps[:2] == [[None, None, 2500], [300, 300, 2500]]
     lessons = [row for row in read_csv(tmp_path / "curves.csv") if row["phase"] == "speaker"]
     assert [float(row["train_acc"]) > 0.95 for row in lessons if row["step"] == "300"] == [True] * 2
 
