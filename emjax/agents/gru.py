@@ -52,7 +52,9 @@ class GRUSpeaker(Speaker):
 
 
 class GRUListener(Listener):
-    """Reads from left to right."""
+    """Reads from left to right. `discrete` promises one-hot symbols, which allows a shortcut."""
+
+    discrete: bool = False
 
     def setup(self) -> None:
         super().setup()
@@ -60,12 +62,19 @@ class GRUListener(Listener):
         self.gru = GRUCell(self.width)
 
     def read(self, message: Array) -> Array:
+        rounds, length, vocab = message.shape
         # A symbol sums to 1, soft or not, so the vocabulary can go through both layers first.
-        gates = self.input(self.embed(jnp.eye(message.shape[-1])))
-        states = [jnp.zeros((1, self.width))]
-        for t in range(message.shape[1]):
-            states.append(self.gru(states[-1], message[:, t] @ gates))
-        return jnp.stack(states[1:], axis=1)
+        gates = self.input(self.embed(jnp.eye(vocab)))
+        state, prefix, states = jnp.zeros((1, self.width)), jnp.zeros(rounds, int), []
+        for t in range(length):
+            if self.discrete and vocab ** (t + 1) < rounds:
+                # There are fewer prefixes than rounds: read each once.
+                state = self.gru(state[:, None], gates).reshape(-1, self.width)
+                prefix = prefix * vocab + jnp.argmax(message[:, t], axis=-1)
+                states.append(state[prefix])
+            else:
+                states.append(self.gru(states[-1] if states else state, message[:, t] @ gates))
+        return jnp.stack(states, axis=1)
 
 
 class Reconstructor(nn.Module):

@@ -174,7 +174,7 @@ class ILMSymbolic(Experiment):
         return {
             "game": ReconstructionGame(*space, self.holdout_size, self.most_shared),
             "speaker": gru.GRUSpeaker(self.vocab_size, self.message_length, self.width),
-            "listener": gru.Reconstructor(gru.GRUListener(self.width), *space),
+            "listener": gru.Reconstructor(gru.GRUListener(self.width, discrete=self.link == "rl"), *space),
             "batch_size": self.batch_size,
             "optimizer": self.optimizer,
             "init_like_pytorch": self.init == "pytorch",

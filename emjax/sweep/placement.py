@@ -49,9 +49,9 @@ def start_jax() -> None:
 
 @functools.cache
 def _compiler_options() -> dict[str, Any]:
-    """In jaxlib 0.10, YNNPACK's fusions double the time that small attention layers take."""
+    """In jaxlib 0.10, YNNPACK has the fastest products, but its fused reductions are slow."""
     if jax.default_backend() == "cpu" and jax.__version_info__ < (0, 12):
-        return {"xla_cpu_experimental_ynn_fusion_type": ""}
+        return {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
     return {}
 
 
