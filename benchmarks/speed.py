@@ -13,12 +13,12 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import emjax
+from emjax import command
 from emjax.settings import Settings, setting
 from emjax.sweep import tables
 from emjax.sweep.experiment import Experiment
 from emjax.sweep.grid import Sweep
 from emjax.sweep.progress import say
-from experiments import _command
 
 WORKLOADS: dict[str, Experiment] = {
     "onehot, LSTM": emjax.OneHot(arch="lstm"),
@@ -86,9 +86,9 @@ class EmjaxSide:
         from emjax.sweep.plan import plan
 
         began = time.perf_counter()
-        sweep = Sweep((point,), range(seeds))
+        sweep, data = Sweep((point,), range(seeds)), point.data()
         groups = plan(sweep, Machine.find(memory_gb=0, vectorize=0), stored=[])
-        self._cohorts = [Cohort(sweep, group) for group in groups]
+        self._cohorts = [Cohort(sweep, group, data) for group in groups]
         self._seeds, self._step = seeds, 0
         for cohort in self._cohorts:
             cohort.begin(phase=0)
@@ -150,4 +150,4 @@ def benchmark(**given: Any) -> str:
 
 
 if __name__ == "__main__":
-    _command.run(__doc__, Benchmark.specs(), benchmark)
+    command.run(__doc__, Benchmark.specs(), benchmark)

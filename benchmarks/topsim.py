@@ -4,9 +4,8 @@ import time
 
 import numpy as np
 
-from emjax import metrics
+from emjax import command, metrics
 from emjax.sweep import tables
-from experiments import _command
 
 
 def benchmark() -> str:
@@ -20,4 +19,4 @@ def benchmark() -> str:
 
 
 if __name__ == "__main__":
-    _command.run(__doc__, {}, benchmark)
+    command.run(__doc__, {}, benchmark)

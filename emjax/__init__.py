@@ -4,10 +4,12 @@ Importing this package reads no flags and does not load JAX.
 """
 
 from emjax import metrics
+from emjax.catalog.fashion import Fashion
+from emjax.catalog.ilm_shapes import ILMShapes
 from emjax.catalog.ilm_symbolic import ILMSymbolic
 from emjax.catalog.load import load
 from emjax.catalog.onehot import OneHot
 from emjax.errors import Error
 from emjax.sweep.train import train
 
-__all__ = ["Error", "ILMSymbolic", "OneHot", "load", "metrics", "train"]
+__all__ = ["Error", "Fashion", "ILMShapes", "ILMSymbolic", "OneHot", "load", "metrics", "train"]

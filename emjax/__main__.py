@@ -6,7 +6,10 @@ import sys
 import types
 from pathlib import Path
 
-_COMMANDS = {name: f"experiments.{name}" for name in ("onehot", "ilm_symbolic", "ilm_grammar")}
+_EXPERIMENTS = ("onehot", "fashion", "ilm_symbolic", "ilm_shapes", "ilm_grammar")
+_COMMANDS = {name: f"experiments.{name}" for name in _EXPERIMENTS} | {
+    f"prepare_{name}": f"data_prep.{name}" for name in ("fashion", "shapes")
+}
 _ROOT = Path(__file__).parent.parent
 
 
@@ -14,7 +17,7 @@ def _usage() -> str:
     lines = ["Usage: emjax COMMAND [--flag=value ...]", "", "Commands:"]
     for name, module in _COMMANDS.items():
         source = _ROOT.joinpath(*module.split(".")).with_suffix(".py").read_text("utf-8")
-        lines.append(f"  {name:14}{(ast.get_docstring(ast.parse(source)) or '').splitlines()[0]}")
+        lines.append(f"  {name:17}{(ast.get_docstring(ast.parse(source)) or '').splitlines()[0]}")
     return "\n".join([*lines, "", "emjax COMMAND --help lists a command's flags."])
 
 
@@ -26,7 +29,7 @@ def main() -> None:
     if command not in _COMMANDS:
         print(f"Error: {command} is not a command.\n\n{_usage()}", file=sys.stderr)
         sys.exit(2)
-    # Many researchers have an `experiments` package of their own, which would hide ours.
+    # Many researchers have an `experiments` or `data_prep` package of their own, hiding ours.
     package = types.ModuleType(_COMMANDS[command].split(".")[0])
     package.__path__ = [str(_ROOT / package.__name__)]
     sys.modules[package.__name__] = package

@@ -24,6 +24,7 @@ class Spec:
     most: float = math.inf
     sweepable: bool = True
     raisable: bool = False  # may grow when a work directory is resumed
+    stored: bool = True  # false for a place on this machine, which is no part of a result
     applies: Callable[[Any], bool] = lambda settings: True
 
     def parse(self, name: str, value: Any) -> Any:
@@ -58,11 +59,11 @@ class Spec:
     def parse_list(self, name: str, given: Any) -> list[Any]:
         """The distinct values of a list, a comma list or one value, in a fixed order."""
         if isinstance(given, str):
-            given = given.split(",")
+            given = given.split(",") if self.stored else [given]
         values = {self.parse(name, v) for v in (given if isinstance(given, Iterable) else [given])}
         if not values:
             raise Error(f"--{name} has no value.")
-        if len(values) > 1 and not self.sweepable:
+        if len(values) > 1 and not (self.sweepable and self.stored):
             raise Error(f"--{name} takes one value, not a list.")
         return sorted(values, key=self.choices.index if self.choices else None)
 
@@ -76,6 +77,11 @@ def choice(choices: str, help: str, **rules: Any) -> Any:
     """A setting with named values, separated by spaces. The first is the default, unless given."""
     names = tuple(choices.split())
     return setting(rules.pop("default", names[0]), help, choices=names, **rules)
+
+
+def like(owner: "type[Settings]", name: str, **changes: Any) -> Any:
+    """A field that is `owner`'s setting `name`, but for `changes` to its `Spec`."""
+    return setting(**vars(owner.specs()[name]) | changes)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -97,10 +103,17 @@ class Settings:
     def specs(cls) -> dict[str, Spec]:
         return {field.name: field.metadata["spec"] for field in dataclasses.fields(cls)}
 
+    @classmethod
+    def stored_specs(cls) -> dict[str, Spec]:
+        return {name: spec for name, spec in cls.specs().items() if spec.stored}
+
     def columns(self) -> dict[str, Any]:
-        """Every setting by name, with None for those that do not apply."""
-        specs = self.specs().items()
+        """Every stored setting by name, with None for those that do not apply."""
+        specs = self.stored_specs().items()
         return {name: getattr(self, name) if s.applies(self) else None for name, s in specs}
+
+    def applicable(self) -> dict[str, Any]:
+        return {name: value for name, value in self.columns().items() if value is not None}
 
 
 def refuse_unknown(names: Iterable[str], known: Iterable[str]) -> None:

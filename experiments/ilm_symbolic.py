@@ -1,7 +1,7 @@
 """Pass a language down generations of neural agents, on symbolic meanings."""
 
 import emjax
-from experiments._command import run_sweep
+from emjax.command import run_sweep
 
 if __name__ == "__main__":
     run_sweep(emjax.ILMSymbolic)

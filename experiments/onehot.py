@@ -1,7 +1,7 @@
 """Train agents with and without attention on the one-hot referential game."""
 
 import emjax
-from experiments._command import run_sweep
+from emjax.command import run_sweep
 
 if __name__ == "__main__":
     run_sweep(emjax.OneHot)

@@ -1,6 +1,10 @@
 """What several test files share, including a toy experiment that compiles in a moment."""
 
+import contextlib
 import csv
+import struct as binary
+import subprocess
+import time
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -31,6 +35,55 @@ def outputs(workdir):
 
 def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def states(point, data=None, first=None, steps=3):
+    """Each phase's state on entry and after a few steps. `first` replaces the first entry."""
+    data = jax.device_put(point.data() if data is None else data)
+    state, seen = None, []
+    for index, (learner, _, enter, *_) in enumerate(point.phases()):
+        key = jax.random.fold_in(jax.random.key(0), index)
+        entered = state = (
+            first if first and not index else jax.jit(enter)(learner, key, state, data)
+        )
+        for step in range(steps):
+            state, _ = jax.jit(type(learner).step)(
+                learner, jax.random.fold_in(key, step), state, data
+            )
+        seen.append((entered, state))
+    return seen
+
+
+@contextlib.contextmanager
+def running(command, folder, pattern):
+    """Starts `command`, gives its process once `pattern` matches in `folder`, and then kills it."""
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    try:
+        deadline = time.monotonic() + 300
+        while not any(folder.glob(pattern)):
+            assert process.poll() is None, process.stderr.read()
+            assert time.monotonic() < deadline
+            time.sleep(0.002)
+        yield process
+    finally:
+        process.kill()
+        process.communicate()
+
+
+IMAGES = np.random.default_rng(0).integers(256, size=(30, 28, 28), dtype=np.uint8)
+LABELS = np.arange(30, dtype=np.uint8) % 10
+
+
+def idx(array):
+    return binary.pack(f">4B{array.ndim}I", 0, 0, 8, array.ndim, *array.shape) + array.tobytes()
+
+
+def write_idx(folder, images=None, labels=None, rename=str, pack=bytes):
+    """A stand-in for Fashion-MNIST's files."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / rename("train-images-idx3-ubyte")).write_bytes(pack(images or idx(IMAGES)))
+    (folder / rename("train-labels-idx1-ubyte")).write_bytes(pack(labels or idx(LABELS)))
+    return str(folder)
 
 
 class Descent(struct.PyTreeNode):

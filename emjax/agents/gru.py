@@ -78,7 +78,10 @@ class GRUListener(Listener):
 
 
 class Reconstructor(nn.Module):
-    """A head on a listener: message -> logits [rounds, attributes, values] for its meaning."""
+    """A head on a listener: message -> its guess at the meaning, [rounds, attributes, values].
+
+    For symbolic meanings these are logits. For images, one "attribute" is the perceived vector.
+    """
 
     listener: Listener
     attributes: int

@@ -26,7 +26,7 @@ def pytorch_init(key: Array, params: Any) -> Any:
         if path[-1] == "embedding":
             flat[path] = math.sqrt(2) * jax.scipy.special.erfinv(uniform)
         elif kernel is not None:
-            flat[path] = uniform / math.sqrt(kernel.shape[0])
+            flat[path] = uniform / math.sqrt(math.prod(kernel.shape[:-1]))
     return traverse_util.unflatten_dict(flat)
 
 
@@ -54,8 +54,8 @@ class Embed(nn.Module):
 class ObjectEncoder(nn.Module):
     """Objects [n, parts, features] -> the vectors that an agent attends over, [n, vectors, width].
 
-    `pooling` is "none" for a vector a part. An agent without attention gets a single vector,
-    the "average" or the "concat" of the parts'.
+    `pooling` is "none" for a vector a part. An agent without attention gets a single vector: the
+    "average" or the "concat" of the parts' vectors, or with "average_first" that of their average.
     """
 
     width: int
@@ -64,11 +64,13 @@ class ObjectEncoder(nn.Module):
     @nn.compact
     def __call__(self, objects: Array) -> Array:
         n, parts, _ = objects.shape
+        if self.pooling == "average_first":
+            objects = objects.mean(axis=1, keepdims=True)
         width = self.width // parts if self.pooling == "concat" else self.width
         vectors = nn.gelu(nn.Dense(width, name="project")(objects), approximate=False)
-        if self.pooling == "average":
-            return vectors.mean(axis=1, keepdims=True)
-        return vectors.reshape(n, -1, self.width)
+        if self.pooling == "concat":
+            return jnp.pad(vectors.reshape(n, 1, -1), ((0, 0), (0, 0), (0, self.width % parts)))
+        return vectors.mean(axis=1, keepdims=True) if self.pooling == "average" else vectors
 
 
 class LSTMCell(nn.Module):

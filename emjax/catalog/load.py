@@ -5,12 +5,14 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from emjax.catalog.fashion import Fashion
+from emjax.catalog.ilm_shapes import ILMShapes
 from emjax.catalog.ilm_symbolic import ILMSymbolic
 from emjax.catalog.onehot import OneHot
 from emjax.errors import Error
 from emjax.sweep.workdir import Workdir
 
-_EXPERIMENTS = {experiment.name: experiment for experiment in (OneHot, ILMSymbolic)}
+_EXPERIMENTS = {kind.name: kind for kind in (OneHot, Fashion, ILMSymbolic, ILMShapes)}
 
 
 def load(workdir: str | os.PathLike[str], *, seed: int | None = None, **settings: Any) -> Any:
@@ -36,7 +38,7 @@ def load(workdir: str | os.PathLike[str], *, seed: int | None = None, **settings
     from emjax.sweep.program import has_diverged
 
     start_jax()
-    programs = programs_of(point, point.data())
+    programs = programs_of(point)
     records = folder.records(index)
     saved = records.checkpoints.restore(lambda phase: programs[phase].shape, warnings.warn)
     if saved is None:

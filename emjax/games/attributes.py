@@ -1,21 +1,13 @@
 """The one-hot game of Ri et al. (2023), §3.1: an object is a value for each attribute."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from emjax.games.rounds import Rounds, draw_candidates
-
-
-class Split(NamedTuple):
-    """The numbers of the objects on each side, in random order."""
-
-    train: Array
-    holdout: Array
+from emjax.games.rounds import Rounds, Split, draw_candidates, own_rows
 
 
 @dataclass(frozen=True)
@@ -27,6 +19,12 @@ class AttributeSpace:
         """Every object, [objects, attributes]: the data that all runs share."""
         shape = (self.values,) * self.attributes
         return np.indices(shape, dtype=np.int32).reshape(self.attributes, -1).T
+
+    def labels(self, meanings: Array) -> Array:
+        return meanings
+
+    def stimuli(self, meanings: Array, rows: Array) -> Array:
+        return meanings[rows]
 
     def inputs(self, meanings: Array) -> Array:
         """[n, attributes] -> one-hot vectors [n, attributes, attributes * values]."""
@@ -40,13 +38,20 @@ class AttributeGame(AttributeSpace):
     candidates: int
 
     def split(self, key: Array, meanings: Array) -> Split:
-        order = jax.random.permutation(key, len(meanings))
-        return Split(train=order[self.holdout :], holdout=order[: self.holdout])
+        return Split.draw(key, len(meanings), self.holdout)
 
     def sample(self, key: Array, meanings: Array, objects: Array, rounds: int) -> Rounds:
         """Deals rounds from `objects`, one side of a split."""
         candidates = draw_candidates(key, len(objects), rounds, self.candidates)
         if len(objects) > candidates.size:
-            objects = objects[candidates.ravel()]
-            candidates = jnp.arange(candidates.size).reshape(candidates.shape)
-        return Rounds(self.inputs(meanings[objects]), candidates[:, 0], candidates)
+            objects, candidates = own_rows(objects, candidates)
+        table = self.inputs(meanings[objects])
+        return Rounds(table[candidates[:, 0]], table, candidates)
+
+    def surveys(self, objects: int) -> int:
+        """An object always looks the same, so one survey is exact."""
+        return 1
+
+    def survey(self, key: Array, meanings: Array, objects: Array) -> tuple[Array, Array]:
+        """The speaker's and the listener's stimuli for each of `objects`, for evaluation."""
+        return meanings[objects], meanings[objects]

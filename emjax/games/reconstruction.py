@@ -47,6 +47,10 @@ class ReconstructionGame(AttributeSpace):
     holdout: int
     most_shared: int  # attributes that a training meaning may share with a held-out one
 
+    def examples(self, meanings: Array, rows: Array) -> Array:
+        """All that a round needs, for speaker and listener."""
+        return meanings[rows]
+
     def split(self, key: Array, meanings: Array) -> Split:
         order = jax.random.permutation(key, len(meanings))
         holdout, rest = order[: self.holdout], order[self.holdout :]

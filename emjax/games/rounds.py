@@ -9,12 +9,29 @@ import numpy as np
 from jax import Array
 
 
-class Rounds(NamedTuple):
-    """A batch of rounds. Indices into one table let an agent encode each object once."""
+class Split(NamedTuple):
+    """The numbers of the objects on each side, in random order."""
 
+    train: Array
+    holdout: Array
+
+    @classmethod
+    def draw(cls, key: Array, objects: int, holdout: int) -> "Split":
+        order = jax.random.permutation(key, objects)
+        return cls(train=order[holdout:], holdout=order[:holdout])
+
+
+class Rounds(NamedTuple):
+    """A batch of rounds. Indices into one table let the listener encode each object once."""
+
+    shown: Array  # [rounds, parts, features]: what the speaker sees
     table: Array  # [rows, parts, features]
-    shown: Array  # [rounds]: the row that the speaker sees
     candidates: Array  # [rounds, candidates]: the rows that the listener sees, the target first
+
+
+def own_rows(objects: Array, candidates: Array) -> tuple[Array, Array]:
+    """The same rounds, from a table with a row for each candidate of each round."""
+    return objects[candidates.ravel()], jnp.arange(candidates.size).reshape(candidates.shape)
 
 
 def draw_candidates(key: Array, objects: int, rounds: int, candidates: int) -> Array:

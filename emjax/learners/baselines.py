@@ -1,6 +1,5 @@
 """Baselines, which lower the variance of REINFORCE."""
 
-import jax.numpy as jnp
 import optax
 from flax import struct
 from jax import Array
@@ -14,7 +13,10 @@ class Baseline(struct.PyTreeNode):
         """The advantage of each reward [rounds], and the next moving average."""
         mean = reward.mean()
         # The average from before this batch does not depend on its samples, so adds no bias.
-        baselines = {"none": jnp.float32(0), "batch_mean": mean, "moving_average": average}
-        return reward - baselines[self.kind], optax.incremental_update(
-            mean, average, 1 - self.decay
-        )
+        advantages = {
+            "none": reward,
+            "batch_mean": reward - mean,
+            "moving_average": reward - average,
+            "standardized": (reward - mean) / (reward.std() + 1e-8),
+        }
+        return advantages[self.kind], optax.incremental_update(mean, average, 1 - self.decay)

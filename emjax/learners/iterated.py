@@ -4,25 +4,25 @@ from typing import Any
 
 from jax import Array
 
+from emjax.learners.end_to_end import EndToEnd
 from emjax.learners.imitation import Imitation
-from emjax.learners.protocol import Phase, afresh, carry_on
-from emjax.learners.reconstruction import Reconstruction
+from emjax.learners.protocol import Data, Phase, afresh, carry_on
 
 
-def new_student(learner: Imitation, key: Array, teacher: Any, data: Array) -> Any:
+def new_student(learner: Imitation, key: Array, teacher: Any, data: Data) -> Any:
     return learner.taught_by(teacher, key, data)
 
 
-def change_role(learner: Imitation, key: Array, student: Any, data: Array) -> Any:
-    return student._replace(opt_state=learner.tx.init(student.params[learner.role]))
+def change_role(learner: Imitation, key: Array, student: Any, data: Data) -> Any:
+    return student._replace(opt_state=learner.tx.init(learner.own(student.params)))
 
 
-def graduate(learner: Reconstruction, key: Array, student: Any, data: Array) -> Any:
+def graduate(learner: EndToEnd, key: Array, student: Any, data: Data) -> Any:
     return learner.starting_from(student.params, student.split)
 
 
 def iterated(
-    imitation: Imitation, supervised_steps: int, game: Reconstruction, steps: int, generations: int
+    imitation: Imitation, supervised_steps: int, game: EndToEnd, steps: int, generations: int
 ) -> list[Phase]:
     """The first generation has no teacher. Each later one imitates the last, then plays."""
     phases = [Phase(game, steps, afresh, 1, "end_to_end")]
@@ -35,7 +35,7 @@ def iterated(
     return phases
 
 
-def equal_steps(game: Reconstruction, steps: int, generations: int) -> list[Phase]:
+def equal_steps(game: EndToEnd, steps: int, generations: int) -> list[Phase]:
     """The control: one agent, measured each time that it has had another generation's steps."""
     return [
         Phase(game, steps, afresh if g == 1 else carry_on, g, "end_to_end")

@@ -1,5 +1,7 @@
 """What every learner with a speaker and a listener has in common."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -12,7 +14,7 @@ from emjax import channels
 from emjax.agents.layers import pytorch_init
 from emjax.agents.speakers import Speaker
 from emjax.learners.optimizers import optimizer
-from emjax.learners.protocol import Language, Metrics
+from emjax.learners.protocol import Data, Language, Metrics
 
 MOST_EVALUATED = 1024
 """Meanings in one pass of evaluation. A larger set is sampled, or taken in blocks."""
@@ -29,18 +31,26 @@ class Pair(struct.PyTreeNode):
     init_like_pytorch: bool = struct.field(pytree_node=False)
     learning_rate: float
 
-    def begin(self, key: Array, data: Array) -> tuple[dict[str, Any], Any]:
+    def begin(self, key: Array, data: Data) -> tuple[dict[str, Any], Any]:
         """Fresh parameters, and the split, which depends on the key and the game alone."""
         split_key, speaker_key, listener_key, redraw_key = jax.random.split(key, 4)
-        objects = self.game.inputs(data[:1])
+        stimuli = self.game.stimuli(data, jnp.arange(1))
+        params = self.init_senses(jax.random.fold_in(speaker_key, 1), stimuli)
+        objects = self.look(params, stimuli)
         message = jnp.zeros((1, self.speaker.message_length, self.speaker.vocab_size))
-        params = {
-            "speaker": self.speaker.init(speaker_key, objects),
-            "listener": self.init_listener(listener_key, message, objects),
-        }
+        params["speaker"] = self.speaker.init(speaker_key, objects)
+        params["listener"] = self.init_listener(listener_key, message, objects)
         if self.init_like_pytorch:
             params = pytorch_init(redraw_key, params)
         return params, self.game.split(split_key, data)
+
+    def init_senses(self, key: Array, stimuli: Array) -> dict[str, Any]:
+        """The parameters that `look` needs."""
+        return {}
+
+    def look(self, params: Any, stimuli: Array) -> Array:
+        """The game's stimuli as the speaker takes them, [n, parts, features]."""
+        return self.game.inputs(stimuli)
 
     def init_listener(self, key: Array, message: Array, objects: Array) -> Any:
         return self.listener.init(key, message, objects)
@@ -60,20 +70,30 @@ class Pair(struct.PyTreeNode):
     def done(self, metrics: Metrics) -> Array | bool:
         return False
 
-    def speak(self, params: Any, meanings: Array) -> Array:
-        """The greedy message [n, length] for each of `meanings` [n, attributes]."""
+    @property
+    def block_size(self) -> int:
+        return MOST_EVALUATED
 
-        def one(meaning: Array) -> Array:
-            objects = self.game.inputs(meaning[None])
-            said = channels.speak(self.speaker, params["speaker"], objects, channels.greedy)
-            return jnp.argmax(said.message[0], axis=-1)
+    def in_blocks(self, function: Callable[[Array], Any], rows: Array) -> Any:
+        """`function(rows)`, with a bound on how many rows it holds at once."""
+        if (blocks := math.ceil(len(rows) / self.block_size)) == 1:
+            return function(rows)
+        # Equal blocks, filled up with the first rows again: a shorter one would be compiled apart.
+        padded = jnp.resize(rows, (blocks, math.ceil(len(rows) / blocks), *rows.shape[1:]))
+        results = jax.lax.map(function, padded)
+        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[: len(rows)], results)
 
-        if len(meanings) <= MOST_EVALUATED:
-            return jax.vmap(one)(meanings)
-        # Whole blocks only: a shorter last one would be compiled apart.
-        padded = jnp.pad(meanings, ((0, -len(meanings) % MOST_EVALUATED), (0, 0)))
-        return jax.lax.map(one, padded, batch_size=MOST_EVALUATED)[: len(meanings)]
+    def speak(self, params: Any, stimuli: Array) -> Array:
+        """The greedy message [n, length] for each of `stimuli`."""
+        objects = self.look(params, stimuli)
+        said = channels.speak(self.speaker, params["speaker"], objects, channels.greedy)
+        return jnp.argmax(said.message, axis=-1)
 
-    def language(self, state: Any, data: Array) -> Language:
-        holdout = jnp.zeros(len(data), bool).at[state.split.holdout].set(True)
-        return Language(data, self.speak(state.params, data), holdout)
+    def name(self, params: Any, data: Data, rows: Array) -> Array:
+        """The greedy message [n, length] for each of the objects numbered `rows`."""
+        return self.in_blocks(lambda few: self.speak(params, self.game.stimuli(data, few)), rows)
+
+    def language(self, state: Any, data: Data) -> Language:
+        meanings = self.game.labels(data)
+        holdout = jnp.zeros(len(meanings), bool).at[state.split.holdout].set(True)
+        return Language(meanings, self.name(state.params, data, jnp.arange(len(meanings))), holdout)

@@ -27,6 +27,9 @@ class Learner(Protocol):
 
     A learner is a pytree. Its leaves are numbers such as the learning rate, and runs that differ
     only in those share a compilation. Whatever sets a shape is a static field.
+
+    One that trains convolutions says so with an attribute `convolves`, which keeps its step out
+    of compiled loops on a CPU.
     """
 
     def init(self, key: Array, data: Data) -> State: ...

@@ -8,11 +8,10 @@ import optax
 from jax import Array
 
 from emjax import channels, losses
-from emjax.games.attributes import Split
-from emjax.games.rounds import Rounds, expected_accuracy
+from emjax.games.rounds import Rounds, Split, expected_accuracy
 from emjax.learners.baselines import Baseline
 from emjax.learners.pair import MOST_EVALUATED, Pair
-from emjax.learners.protocol import Metrics
+from emjax.learners.protocol import Data, Metrics
 
 
 class State(NamedTuple):
@@ -31,7 +30,7 @@ class Referential(Pair):
     ema_decay: float
     baseline: Baseline
 
-    def init(self, key: Array, data: Array) -> State:
+    def init(self, key: Array, data: Data) -> State:
         params, split = self.begin(key, data)
         return State(params, self.tx.init(params), params["speaker"], jnp.float32(0), split)
 
@@ -39,7 +38,7 @@ class Referential(Pair):
         self, params: dict[str, Any], state: State, rounds: Rounds, channel: channels.Channel
     ) -> tuple[Array, tuple[Metrics, Array]]:
         """The sum of both agents' losses, with the metrics and the next average reward."""
-        shown = rounds.table[rounds.shown]
+        shown = rounds.shown
         message, logits, _ = channels.speak(self.speaker, params["speaker"], shown, channel)
         anchor = channels.speak(self.speaker, state.ema_speaker, shown, channels.forced(message))
         scores: Any = self.listener.apply(
@@ -62,7 +61,7 @@ class Referential(Pair):
         }
         return speaker_loss + listener_loss, (metrics, average_reward)
 
-    def step(self, key: Array, state: State, data: Array) -> tuple[State, Metrics]:
+    def step(self, key: Array, state: State, data: Data) -> tuple[State, Metrics]:
         deal_key, speak_key = jax.random.split(key)
         rounds = self.game.sample(deal_key, data, state.split.train, self.batch_size)
         grads, (metrics, average_reward) = jax.grad(self.loss, has_aux=True)(
@@ -72,15 +71,20 @@ class Referential(Pair):
         ema = optax.incremental_update(params["speaker"], state.ema_speaker, 1 - self.ema_decay)
         return State(params, opt_state, ema, average_reward, state.split), metrics
 
-    def evaluate(self, key: Array, state: State, data: Array) -> Metrics:
+    def evaluate(self, key: Array, state: State, data: Data) -> Metrics:
         def accuracy(objects: Array) -> Array:
-            meanings = data[objects[: max(MOST_EVALUATED, self.game.candidates)]]
-            scores = self.listen(state, self.speak(state.params, meanings), meanings)
-            return expected_accuracy(scores, self.game.candidates)
+            objects = objects[: max(MOST_EVALUATED, self.game.candidates)]
+
+            def once(key: Array) -> Array:
+                shown, table = self.game.survey(key, data, objects)
+                scores = self.listen(state.params, self.speak(state.params, shown), table)
+                return expected_accuracy(scores, self.game.candidates)
+
+            return jax.lax.map(once, jax.random.split(key, self.game.surveys(len(objects)))).mean()
 
         return {"train_acc": accuracy(state.split.train), "gen_acc": accuracy(state.split.holdout)}
 
-    def listen(self, state: State, messages: Array, meanings: Array) -> Any:
-        """Scores [m, n] of `messages` [m, length] against `meanings` [n, attributes]."""
+    def listen(self, params: Any, messages: Array, stimuli: Array) -> Any:
+        """Scores [m, n] of `messages` [m, length] against n `stimuli`."""
         symbols = jax.nn.one_hot(messages, self.speaker.vocab_size)
-        return self.listener.apply(state.params["listener"], symbols, self.game.inputs(meanings))
+        return self.listener.apply(params["listener"], symbols, self.game.inputs(stimuli))

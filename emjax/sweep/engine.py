@@ -1,6 +1,5 @@
 """The training loop: takes a group of runs from its last checkpoint to the end of its phases."""
 
-import dataclasses
 import functools
 import math
 import time
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from emjax.learners.protocol import Phase
+from emjax.learners.protocol import Data, Phase
 from emjax.sweep.checkpoints import Checkpoint, Position
 from emjax.sweep.grid import Run, Sweep
 from emjax.sweep.interrupts import Interrupts
@@ -46,10 +45,10 @@ def _compiled(program: Program, placement: Placement) -> Compiled:
 class Cohort:
     """A group's runs on their devices, in one phase at a time."""
 
-    def __init__(self, sweep: Sweep, group: Group) -> None:
+    def __init__(self, sweep: Sweep, group: Group, data: Data) -> None:
         self._group, self._placement, self._size = group, group.placement, len(group.runs)
         self._points = [sweep.points[run.setting] for run in group.runs]
-        self._data = group.placement.share(group.family.data)
+        self._data = group.placement.share(data)
         self._waves = group.placement.split(None, self._size)
 
     def begin(self, phase: int, saved: Any = None) -> None:
@@ -61,7 +60,8 @@ class Cohort:
         ]
         stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *contexts)
         self._contexts = self._placement.split(stacked, self._size)
-        self._compiled = _compiled(self._group.family.programs[phase], self._placement)
+        self._program = self._group.family.programs[phase]
+        self._compiled = _compiled(self._program, self._placement)
         if saved is None:
             self._waves = self._each(self._compiled.enter)
         else:
@@ -72,8 +72,15 @@ class Cohort:
         return [function(context, wave, self._data, *shared) for context, wave in waves]
 
     def advance(self, until: int) -> None:
-        self._waves = self._each(self._compiled.advance, np.int32(until))
+        for _ in range(self._steps_to(until) if self._program.stepwise else 1):
+            self._waves = self._each(self._compiled.advance, np.int32(until))
         jax.block_until_ready([wave.steps for wave in self._waves])
+
+    def _steps_to(self, until: int) -> int:
+        """The most that any run still has to take."""
+        counters = [(wave.steps, wave.done, wave.diverged) for wave in self._waves]
+        steps, done, diverged = self._placement.join(counters, self._size)
+        return until - int(steps[~(done | diverged)].min(initial=until))
 
     def state(self) -> Any:
         return self._placement.join(self._waves, self._size)
@@ -89,35 +96,41 @@ class Cohort:
             yield from (take(joined, index) for index in range(len(joined.messages)))
 
 
-@dataclasses.dataclass
-class Trainer:
-    """Trains one group. Whatever it writes after a checkpoint, it would write again on resuming."""
+class Job(NamedTuple):
+    """What the groups of a sweep share while it trains."""
 
     sweep: Sweep
-    group: Group
-    label: str
     workdir: Workdir
-    records: Records
+    records: list[Records]  # for each group
     checkpoint_every: int
     progress: Progress
     interrupts: Interrupts
-    publish: Callable[[], object]  # brings results.csv up to date
 
-    def __post_init__(self) -> None:
-        self._point = self.sweep.points[self.group.runs[0].setting]
+    def publish(self) -> list[Row]:
+        """Brings results.csv up to date."""
+        return self.workdir.write_results(self.sweep, self.records)
+
+
+class Trainer:
+    """Trains one group. Whatever it writes after a checkpoint, it would write again on resuming."""
+
+    def __init__(self, job: Job, index: int, group: Group, data: Data) -> None:
+        self.job, self.group, self.records = job, group, job.records[index]
+        self.label = f"group {index + 1}/{len(job.records)}"
+        self._point = job.sweep.points[group.runs[0].setting]
         self._phases = self._point.phases()
-        self._cohort = Cohort(self.sweep, self.group)
+        self._cohort = Cohort(job.sweep, group, data)
 
     def train(self) -> None:
         checkpoints, programs = self.records.checkpoints, self.group.family.programs
-        saved = checkpoints.restore(lambda phase: programs[phase].shape, self.progress.say)
+        saved = checkpoints.restore(lambda phase: programs[phase].shape, self.job.progress.say)
         start, state, curve_bytes = saved or (Position(0, 0), None, 0)
         checkpoints.resume_from(start)
         self.records.rewind_curves(curve_bytes)
         for index in range(start.phase, len(self._phases)):
-            self.interrupts.deliver()
+            self.job.interrupts.deliver()
             if programs[index] not in programs[start.phase : index]:
-                self.progress.show(f"{self.label}  compiling")
+                self.job.progress.show(f"{self.label}  compiling")
             resumed = index == start.phase
             self._cohort.begin(index, state if resumed else None)
             self._run_phase(index, start.step if resumed else 0)
@@ -129,7 +142,8 @@ class Trainer:
         label = "  ".join([self.label, *(f"{k} {v}" for k, v in _labels(phase).items())])
         while step < end:
             began = time.monotonic()
-            stops = (step - step % period + period for period in (every, self.checkpoint_every))
+            periods = every, self.job.checkpoint_every
+            stops = (step - step % period + period for period in periods)
             until = min(step + chunk, end, *stops)
             self._cohort.advance(until)
             seconds = time.monotonic() - began
@@ -137,22 +151,22 @@ class Trainer:
             # The first call of a phase may have compiled.
             self._count(until - step, None if step == start else seconds)
             step = until
-            self.progress.show(f"{label}  step {step:,}/{end:,}")
+            self.job.progress.show(f"{label}  step {step:,}/{end:,}")
 
             if step % every == 0:
                 self._log_curves(phase, step, evaluations := self._cohort.evaluate())
                 if all(evaluation.halted for evaluation in evaluations):
                     self._count(end - step, None)
                     step = end
-            stopping = self.interrupts.pending
-            if step % self.checkpoint_every == 0 or step == end or stopping:
+            stopping = self.job.interrupts.pending
+            if step % self.job.checkpoint_every == 0 or step == end or stopping:
                 state, curve_bytes = self._cohort.state(), self.records.sync_curves()
                 self.records.checkpoints.save(Checkpoint(Position(index, step), state, curve_bytes))
             if stopping:
-                self.interrupts.deliver()
+                self.job.interrupts.deliver()
 
     def _count(self, steps: int, seconds: float | None) -> None:
-        self.progress.advance(steps * len(self.group.runs), seconds)
+        self.job.progress.advance(steps * len(self.group.runs), seconds)
 
     def _log_curves(self, phase: Phase, step: int, evaluations: list[Evaluation]) -> None:
         last_point = step - 1 - (step - 1) % self._point.eval_every
@@ -178,15 +192,15 @@ class Trainer:
             if final:
                 row |= self._result(run, phase, evaluation, next(languages))
             rows.append(row)
-        self.records.report(Position(index, phase.steps), self.sweep.budget, rows)
+        self.records.report(Position(index, phase.steps), self.job.sweep.budget, rows)
         if final:
-            self.publish()
+            self.job.publish()
 
     def _result(self, run: Run, phase: Phase, evaluation: Evaluation, language: Any) -> Row:
-        self.workdir.write_language(
+        self.job.workdir.write_language(
             run, phase.generation, None if evaluation.diverged else language
         )
-        measures = self.sweep.points[run.setting].measure(language)
+        measures = self.job.sweep.points[run.setting].measure(language)
         status = "diverged" if evaluation.diverged else "ok"
         return {"status": status} | _numbers(evaluation.scores | measures, evaluation.diverged)
 

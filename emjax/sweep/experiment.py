@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -36,6 +36,23 @@ class Experiment(Settings):
     def data(self) -> Data:
         """The arrays that runs share. Settings that are floats may not change them."""
         raise NotImplementedError
+
+    def shapes_of_data(self) -> Data:
+        """Arrays or shapes like those of `data`, for planning. Override it if `data` is costly."""
+        return self.data()
+
+    def data_key(self) -> Hashable:
+        """Points with equal keys have the same data, which is then loaded once."""
+        return self
+
+    @classmethod
+    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """The settings that a user gave, with any that follow from their files."""
+        return given
+
+    @classmethod
+    def check_data(cls, points: Sequence[Any]) -> None:
+        """Raises `Error` if files that `points` need are missing."""
 
     def measure(self, language: Language) -> dict[str, float]:
         """The result columns that come from a run's final language."""

@@ -9,9 +9,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
+import filelock
+
 from emjax.errors import Error
 
-PARTIAL = ".partial"
+PARTIAL, LOCK = ".partial", ".emjax-lock"
+GIB = 2**30
+
+
+def readable(size: float) -> str:
+    return f"{size / GIB:,.1f} GiB" if size >= GIB else f"{size / 2**20:.1f} MiB"
 
 
 @contextlib.contextmanager
@@ -46,6 +53,24 @@ def replacing(path: Path) -> Iterator[TextIO]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def locked(folder: Path, flag: str) -> Iterator[None]:
+    """The operating system frees this lock when the process ends, however it ends."""
+    lock = filelock.FileLock(folder / LOCK, blocking=False)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise Error(
+                f"{folder} is in use by another process. Wait for it, or choose another {flag}."
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def write_json(path: Path, content: Any) -> None:

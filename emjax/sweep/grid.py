@@ -66,7 +66,7 @@ class Sweep:
         columns = [point.columns() for point in self.points]
         return {
             name: spec.parse_list(name, {row[name] for row in columns} - {None} or [spec.default])
-            for name, spec in self.experiment.specs().items()
+            for name, spec in self.experiment.stored_specs().items()
         }
 
     @property
@@ -114,7 +114,7 @@ class Sweep:
 
     def find(self, seed: int | None, wanted: Mapping[str, Any]) -> Run:
         """The one run with this seed and these settings. What does not vary may be left out."""
-        specs = self.experiment.specs()
+        specs = self.experiment.stored_specs()
         refuse_unknown(wanted, specs)
         wanted = {name: specs[name].parse(name, value) for name, value in wanted.items()}
         columns = [point.columns() for point in self.points]

@@ -10,8 +10,6 @@ import jax
 import psutil
 from jax.extend import core
 
-GIB = 2**30
-
 
 class Footprint(NamedTuple):
     """Bytes."""
@@ -19,11 +17,17 @@ class Footprint(NamedTuple):
     state: int  # a run, all the time
     working: int  # a run, while a device computes on it
     shared: int  # a device, however many runs it has
+    data: int = 0  # once, for devices that share one memory
 
     @property
     def held(self) -> int:
         """A run's state, with the two copies that saving or restoring it makes."""
         return 3 * self.state
+
+    @property
+    def alone(self) -> int:
+        """All that a sweep of one run needs."""
+        return self.data + self.on_device(1, 1)
 
     def on_device(self, held: int, computing: int) -> int:
         return self.shared + held * self.held + computing * self.working
@@ -65,7 +69,3 @@ def free(devices: Sequence[Any]) -> int:
         with contextlib.suppress(OSError, ValueError):
             available = min(available, int(Path("/sys/fs/cgroup", name).read_text()))
     return int(0.8 * available)
-
-
-def readable(size: float) -> str:
-    return f"{size / GIB:,.1f} GiB" if size >= GIB else f"{size / 2**20:.1f} MiB"

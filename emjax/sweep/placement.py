@@ -18,7 +18,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from emjax.sweep import memory
+from emjax.sweep import files, memory
 from emjax.sweep.memory import Footprint
 
 _EACH, _SHARED = PartitionSpec("runs"), PartitionSpec()
@@ -65,7 +65,7 @@ class Placement:
         return Mesh(np.array(jax.local_devices()[: self.devices]), ("runs",))
 
     def share(self, tree: Any) -> Any:
-        """`tree` on every device."""
+        """`tree` on every device. CPU devices all read an aligned NumPy array in place."""
         return jax.device_put(tree, NamedSharding(self._mesh, _SHARED))
 
     def split(self, tree: Any, runs: int) -> list[Any]:
@@ -115,7 +115,7 @@ class Machine:
     def find(cls, memory_gb: float, vectorize: int) -> "Machine":
         start_jax()
         devices = jax.local_devices()
-        budget = int(memory_gb * memory.GIB) or memory.free(devices)
+        budget = int(memory_gb * files.GIB) or memory.free(devices)
         return cls(devices[0].platform, len(devices), budget, vectorize)
 
     def place(self, runs: int, footprint: Footprint) -> Placement | None:
@@ -130,7 +130,7 @@ class Machine:
             waves = math.ceil(runs / (devices * width))
             used = max(math.ceil(runs / (waves * width)), min(fewest, devices))
             # A CPU's devices share one memory, so there a large run can have an idle core's part.
-            room = self.memory // (used if cpu else self.devices)
+            room = (self.memory - footprint.data) // (used if cpu else self.devices)
             if footprint.on_device(waves * width, width) <= room:
                 return Placement(used, width)
             if width > 1:
@@ -142,11 +142,12 @@ class Machine:
 
     def group_size(self, footprint: Footprint) -> int:
         """How many runs to hold at once while keeping the devices busy. At least 1."""
-        room = self.memory // self.devices - footprint.shared
+        free = self.memory - footprint.data
+        room = free // self.devices - footprint.shared
         width = self.vectorize or (1 if self.platform == "cpu" else _WIDEST)
         width = min(width, room // (footprint.held + footprint.working))
         if width < 1:
-            alone = self.memory // footprint.on_device(1, 1) if self.platform == "cpu" else 1
+            alone = free // footprint.on_device(1, 1) if self.platform == "cpu" else 1
             return max(alone, 1)
         fitting = (room - width * footprint.working) // (width * footprint.held)
         wanted = math.ceil(_CPU_GROUP / (self.devices * width))

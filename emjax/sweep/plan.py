@@ -4,21 +4,21 @@ import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Hashable
-from typing import Any
 
 import jax
 
 from emjax.errors import Error
-from emjax.learners.protocol import Data
 from emjax.sweep import memory
 from emjax.sweep.experiment import Experiment
+from emjax.sweep.files import readable
 from emjax.sweep.grid import Run, Sweep
 from emjax.sweep.placement import Machine, Placement
 from emjax.sweep.program import Program
 
 
-def programs_of(point: Experiment, data: Data) -> list[Program]:
+def programs_of(point: Experiment) -> list[Program]:
     """A program for each phase. Phases of the same structure share theirs."""
+    data = point.shapes_of_data()
     made: dict[Hashable, Program] = {}
     programs: list[Program] = []
     for phase in point.phases():
@@ -35,13 +35,8 @@ def programs_of(point: Experiment, data: Data) -> list[Program]:
 class Family:
     """The settings that differ only in traced numbers, and so share their compilations."""
 
-    data: Data
     programs: list[Program]
-
-    @property
-    def footprint(self) -> memory.Footprint:
-        sizes = zip(*(program.footprint for program in self.programs), strict=True)
-        return memory.Footprint(*map(max, sizes))
+    footprint: memory.Footprint  # of the largest
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +51,8 @@ class Group:
     def bytes(self) -> int:
         devices, width = self.placement.devices, self.placement.width
         held = math.ceil(len(self.runs) / (devices * width)) * width
-        return devices * self.family.footprint.on_device(held, width)
+        footprint = self.family.footprint
+        return footprint.data + devices * footprint.on_device(held, width)
 
 
 def plan(sweep: Sweep, machine: Machine, stored: list[list[Run]]) -> list[Group]:
@@ -84,7 +80,7 @@ def plan(sweep: Sweep, machine: Machine, stored: list[list[Run]]) -> list[Group]
         if (placement := machine.place(len(runs), family.footprint)) is None:
             raise Error(
                 f"The work directory keeps {len(runs)} runs together, which do not fit in "
-                f"{memory.readable(machine.memory)}. Free some memory, or raise --memory_gb."
+                f"{readable(machine.memory)}. Free some memory, or raise --memory_gb."
             )
         groups.append(Group(runs, family, placement))
     return groups
@@ -96,9 +92,11 @@ def _family_key(point: Experiment) -> Hashable:
 
 
 def _family(point: Experiment, machine: Machine) -> Family:
-    data: Any = point.data()
-    family = Family(data, programs_of(point, data))
-    if machine.place(1, family.footprint) is None:
+    programs = programs_of(point)
+    footprint = memory.Footprint(*map(max, zip(*(p.footprint for p in programs), strict=True)))
+    if machine.platform != "cpu":  # each accelerator has a memory, and so a copy, of its own
+        footprint = footprint._replace(shared=footprint.shared + footprint.data, data=0)
+    if machine.place(1, footprint) is None:
         enlarged = [
             f"--{name}={value}"
             for name, spec in point.specs().items()
@@ -108,7 +106,7 @@ def _family(point: Experiment, machine: Machine) -> Family:
         ]
         advice = f"Lower {' or '.join(enlarged)}" if enlarged else "Free some"
         raise Error(
-            f"One run needs about {memory.readable(family.footprint.on_device(1, 1))} of memory, "
-            f"and there is {memory.readable(machine.memory)}. {advice}, or raise --memory_gb."
+            f"One run and its data need about {readable(footprint.alone)} of memory, and there is "
+            f"{readable(machine.memory)}. {advice}, or raise --memory_gb."
         )
-    return family
+    return Family(programs, footprint)

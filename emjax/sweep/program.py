@@ -69,6 +69,9 @@ class Program:
 
     def __init__(self, phase: Phase, previous: RunState | None, data: Data) -> None:
         self._enter = phase.enter
+        # On a CPU, XLA gives a convolution's gradient a far slower kernel inside any loop.
+        convolves = getattr(phase.learner, "convolves", False)
+        self.stepwise = convolves and jax.default_backend() == "cpu"
         key = jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
         inherited = previous and previous.learner
         enter_bytes, state = memory.trace(phase.enter, phase.learner, key, inherited, data)
@@ -83,7 +86,8 @@ class Program:
             state=memory.size(self.shape),
             working=max(enter_bytes, step_bytes, eval_bytes, language_bytes),
             # Measuring and writing a language turns its numbers into Python objects.
-            shared=memory.size(data) + 16 * memory.size(language),
+            shared=16 * memory.size(language),
+            data=memory.size(data),
         )
 
     def _fresh(self, state: State) -> RunState:
@@ -96,7 +100,13 @@ class Program:
         return run if previous is None else run._replace(diverged=has_diverged(previous))
 
     def advance(self, context: Context, run: RunState, data: Data, until: Array) -> RunState:
-        """Trains up to step `until`. Where the host cuts the steps into chunks changes nothing."""
+        """Trains up to step `until`, or if `stepwise` takes one step towards it.
+
+        Where the host cuts the steps into chunks changes nothing.
+        """
+
+        def going(run: RunState) -> Array:
+            return (run.steps < until) & ~run.done & ~run.diverged
 
         def step(run: RunState) -> RunState:
             key = key_for(context.seed, Purpose.STEP, context.phase, run.steps)
@@ -106,8 +116,10 @@ class Program:
             done = jnp.asarray(context.learner.done(metrics))
             return RunState(state, run.steps + 1, done, ~_finite(metrics), totals)
 
+        if self.stepwise:
+            return jax.tree.map(lambda new, old: jnp.where(going(run), new, old), step(run), run)
         # Under vmap, JAX keeps the state of a run whose condition is false while others go on.
-        return jax.lax.while_loop(lambda r: (r.steps < until) & ~r.done & ~r.diverged, step, run)
+        return jax.lax.while_loop(going, step, run)
 
     def evaluate(self, context: Context, run: RunState, data: Data) -> Evaluation:
         key = key_for(context.seed, Purpose.EVALUATE, context.phase, run.steps)

@@ -13,6 +13,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from emjax.sweep.files import readable
 from emjax.sweep.grid import Sweep
 from emjax.sweep.records import Row
 
@@ -105,14 +106,12 @@ def overview(sweep: Sweep, machine: Machine, groups: Sequence[Group]) -> str:
 
 
 def dry_run(sweep: Sweep, machine: Machine, groups: Sequence[Group]) -> str:
-    from emjax.sweep.memory import readable
-
     needs = {run.setting: group.family.footprint for group in groups for run in group.runs}
     seeds = f"{sweep.seeds[0]} to {sweep.seeds[-1]}"
     rows = []
     for index, point in enumerate(sweep.points):
         varied = (point.columns()[name] for name in sweep.varied)
-        rows.append([index, *varied, seeds, readable(needs[index].on_device(1, 1))])
+        rows.append([index, *varied, seeds, readable(needs[index].alone)])
     columns = sweep.points[0].columns()
     fixed = " ".join(
         f"--{name}={values[0]}"

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import time
+from collections.abc import Hashable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -82,17 +82,18 @@ def _interpret(
     given = {**experiment.presets.get(preset or "", {}), **settings}
     options = Options(**{name: given.pop(name) for name in Options.specs() if name in given})
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    sweep = Sweep.product(experiment, given, seeds)
-    for name in given:
+    sweep = Sweep.product(experiment, experiment.complete(given), seeds)
+    for name in experiment.stored_specs():
         if name in settings and all(point.columns()[name] is None for point in sweep.points):
             say(f"--{name} applies to none of these runs, and is ignored.")
+    experiment.check_data(sweep.points)
     return sweep, options
 
 
 def _train_groups(
     sweep: Sweep, groups: list[Group], workdir: Workdir, checkpoint_every: int
 ) -> list[Row]:
-    from emjax.sweep.engine import Trainer
+    from emjax.sweep.engine import Job, Trainer
 
     began = time.monotonic()
     records = [workdir.records(index) for index in range(len(groups))]
@@ -100,21 +101,29 @@ def _train_groups(
     total, done = sum(w[0] for w in work), sum(w[1] for w in work)
     if done:
         say(f"Resuming: {done:,} of {total:,} run-steps are done.")
-    publish = functools.partial(workdir.write_results, sweep, records)
+    unfinished: dict[Hashable, list[int]] = {}
+    for index, group in enumerate(groups):
+        if not work[index][2]:
+            unfinished.setdefault(sweep.points[group.runs[0].setting].data_key(), []).append(index)
+
+    def train_together(indices: list[int]) -> None:
+        """Groups with the same data: it is loaded once, and freed before the next is."""
+        data = sweep.points[groups[indices[0]].runs[0].setting].data()
+        for index in indices:
+            Trainer(job, index, groups[index], data).train()
+
     with Interrupts() as interrupts, Progress(total, done) as progress:
+        job = Job(sweep, workdir, records, checkpoint_every, progress, interrupts)
         try:
-            for index, (group, own) in enumerate(zip(groups, records, strict=True)):
-                if not work[index][2]:
-                    label = f"group {index + 1}/{len(groups)}"
-                    shared = checkpoint_every, progress, interrupts, publish
-                    Trainer(sweep, group, label, workdir, own, *shared).train()
+            for indices in unfinished.values():
+                train_together(indices)
         except (KeyboardInterrupt, SystemExit):
-            publish()
+            job.publish()
             workdir.write_curves(records)
             progress.say(f"Stopped, and saved in {workdir.path}. The same command resumes.")
             raise
         workdir.write_curves(records)
-        rows = publish()
+        rows = job.publish()
     say(f"Finished in {duration(time.monotonic() - began)}: {workdir.path / 'results.csv'}")
     interrupts.deliver()
     return rows

@@ -9,8 +9,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import filelock
-
 from emjax.errors import Error
 from emjax.sweep import files
 from emjax.sweep.experiment import Experiment
@@ -18,7 +16,7 @@ from emjax.sweep.grid import Run, Sweep
 from emjax.sweep.records import Records, Row
 
 FORMAT, VERSION = "emjax-workdir", 1
-_MANIFEST, _LOCK = "sweep.json", ".emjax-lock"
+_MANIFEST = "sweep.json"
 _MOST_UNZIPPED = 10_000  # meanings in a language file
 _LIBRARIES = ("emjax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
@@ -78,7 +76,7 @@ class Workdir:
         return Manifest(stored["experiment"], settings, seeds, groups, stored["library_versions"])
 
     def _refuse_strangers(self) -> None:
-        harmless = {_LOCK, _MANIFEST + files.PARTIAL, ".DS_Store", "lost+found"}
+        harmless = {files.LOCK, _MANIFEST + files.PARTIAL, ".DS_Store", "lost+found"}
         with contextlib.suppress(FileNotFoundError):
             if strangers := sorted({path.name for path in self.path.iterdir()} - harmless):
                 raise Error(
@@ -99,23 +97,8 @@ class Workdir:
                 ) from error
         return manifest
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """The operating system frees this lock when the process ends, however it ends."""
-        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
-        with files.writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire()
-            except filelock.Timeout:
-                raise Error(
-                    f"--workdir={self.path} is in use by another process. Wait for it, or choose "
-                    "another folder."
-                ) from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        return files.locked(self.path, "--workdir")
 
     def write_manifest(
         self, sweep: Sweep, groups: list[list[Run]], warn: Callable[[str], None]

@@ -86,7 +86,9 @@ def test_initial_values_have_pytorchs_distributions():
 def test_without_positions_a_transformer_listener_ignores_order():
     def change(positions):
         learner, state, _ = make(arch="transformer", positions=positions)
-        scores = jax.jit(learner.listen)(state, jnp.array([[1, 2], [2, 1]]), jnp.array([[0, 3]]))
+        scores = jax.jit(learner.listen)(
+            state.params, jnp.array([[1, 2], [2, 1]]), jnp.array([[0, 3]])
+        )
         return abs(scores[0, 0] - scores[1, 0])
 
     assert change("none") < 1e-6 < 1e-4 < change("sinusoidal")

@@ -7,6 +7,8 @@ import optax
 import pytest
 
 from emjax import ILMSymbolic, OneHot, channels
+from emjax.agents.layers import pytorch_init
+from emjax.agents.perception import Perception
 from emjax.learners.optimizers import optimizer
 
 pytestmark = pytest.mark.oracle
@@ -143,7 +145,7 @@ def test_gru_losses_and_gradients_agree(link, space):
     meanings = rng.integers(point.values, size=(100, point.attributes))
     symbols = rng.integers(4, size=(100, 6))
     channel = channels.forced(jax.nn.one_hot(symbols, 4)) if link == "rl" else channels.soft
-    (loss, (_, average)), grads = jax.jit(
+    (loss, (_, average, _)), grads = jax.jit(
         lambda p: jax.value_and_grad(learner.loss, has_aux=True)(p, state, meanings, channel, key)
     )(state.params)
 
@@ -173,3 +175,41 @@ def test_optimisers_agree(ours, theirs):
         parameter.grad = torch.tensor(grad)
         rival.step()
     np.testing.assert_allclose(params, parameter.detach(), 1e-4)
+
+
+def test_perception_agrees_in_training_and_frozen():
+    import torch
+    from torch import nn
+
+    images = np.random.default_rng(0).random((6, 36, 36, 3), np.float32)
+    ours = Perception(channels=8)
+    variables = jax.jit(lambda key: pytorch_init(key, ours.init(key, images)))(jax.random.key(0))
+    layers, widths = [], [3, 8, 8, 16, 16, 32, 32, 64, 64]
+    for i in range(8):
+        conv, weights = (
+            nn.Conv2d(widths[i], widths[i + 1], 3, padding=1),
+            variables["params"][f"conv{i}"],
+        )
+        assert np.abs(weights["kernel"]).max() == pytest.approx(
+            conv.weight.abs().max().item(), 0.05
+        )
+        conv.weight.data = torch.tensor(np.array(weights["kernel"]).transpose(3, 2, 0, 1))
+        conv.bias.data = torch.tensor(np.array(weights["bias"]))
+        pool = [nn.MaxPool2d(2)] * (i + 1 in (1, 4, 6, 8))
+        layers += [conv, nn.ReLU(), *pool, nn.BatchNorm2d(widths[i + 1])]
+    theirs, inputs = nn.Sequential(*layers), torch.tensor(images).permute(0, 3, 1, 2)
+
+    frozen = theirs.eval()(inputs).amax((2, 3))
+    np.testing.assert_allclose(jax.jit(ours.apply)(variables, images), frozen.detach(), atol=1e-5)
+
+    def loss(variables):
+        vectors, changed = ours.apply(variables, images, True, mutable=["batch_stats"])
+        return jnp.sin(vectors).mean(), changed["batch_stats"]
+
+    (found, statistics), grads = jax.jit(jax.value_and_grad(loss, has_aux=True))(variables)
+    (expected := theirs.train()(inputs).amax((2, 3)).sin().mean()).backward()
+    assert found == pytest.approx(expected.item(), abs=1e-4)
+    first = grads["params"]["conv0"]["kernel"].transpose(3, 2, 0, 1)
+    np.testing.assert_allclose(first, layers[0].weight.grad, 1e-2, 1e-4)
+    np.testing.assert_allclose(statistics["norm7"]["mean"], layers[-1].running_mean, atol=1e-5)
+    np.testing.assert_allclose(statistics["norm0"]["var"], layers[3].running_var, atol=1e-5)

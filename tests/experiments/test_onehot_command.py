@@ -1,17 +1,17 @@
 """The real command in real processes."""
 
+import contextlib
 import os
 import resource
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 import emjax
-from tests.support import TINY, outputs, read_csv
+from tests.support import TINY, outputs, read_csv, running
 
 COMMAND = [sys.executable, "-m", "experiments.onehot"]
 SWEEP = TINY | {"seeds": 3, "learning_rate": "0.001,1e30", "steps": 600, "eval_every": 40}
@@ -31,22 +31,10 @@ def run(*arguments, command=COMMAND, **options):
 @pytest.fixture
 def start():
     """Starts the command, and returns its process once `pattern` matches in its folder."""
-    processes = []
-
-    def start(workdir, pattern, **settings):
-        arguments = [*COMMAND, *flags(workdir, **settings)]
-        processes.append(process := subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True))
-        deadline = time.monotonic() + 300
-        while not any(workdir.glob(pattern)):
-            assert process.poll() is None, process.stderr.read()
-            assert time.monotonic() < deadline
-            time.sleep(0.002)
-        return process
-
-    yield start
-    for process in processes:
-        process.kill()
-        process.communicate()
+    with contextlib.ExitStack() as stack:
+        yield lambda workdir, pattern, **settings: stack.enter_context(
+            running([*COMMAND, *flags(workdir, **settings)], workdir, pattern)
+        )
 
 
 @pytest.fixture(scope="module")

@@ -54,4 +54,4 @@ def test_training_rounds_show_no_held_out_object(rounds):
     numbers = (dealt.table.argmax(-1) % 4) @ jnp.array([16, 4, 1])
     seen = numbers[dealt.candidates].tolist()
     assert all(len(set(row)) == 5 and set(row) <= set(split.train.tolist()) for row in seen)
-    np.testing.assert_array_equal(dealt.shown, dealt.candidates[:, 0])
+    np.testing.assert_array_equal(dealt.shown, dealt.table[dealt.candidates[:, 0]])

@@ -10,32 +10,17 @@ import pytest
 
 import emjax
 from emjax import ILMSymbolic, channels, losses
+from emjax.agents.gru import GRUListener
 from emjax.learners.imitation import first_occurrences
 from emjax.learners.protocol import Language
 from emjax.sweep.grid import Run
 from emjax.sweep.workdir import Workdir
-from tests.support import outputs, read_csv
+from tests.support import outputs, read_csv, states
 
 KEY = jax.random.key(0)
 SMALL = {"values": 6, "holdout_size": 6, "message_length": 3, "width": 32, "batch_size": 32}
 # The filter bites here: a training meaning differs from each held-out one in two attributes.
 FILTERED = SMALL | {"attributes": 3, "values": 5, "most_shared": 1, "holdout_size": 4}
-
-
-def states(point, data=None, first=None, steps=3):
-    """Each phase's state on entry and after a few steps. `first` replaces the first entry."""
-    data, state, seen = jnp.asarray(point.data() if data is None else data), None, []
-    for index, (learner, _, enter, *_) in enumerate(point.phases()):
-        key = jax.random.fold_in(KEY, index)
-        entered = state = (
-            first if first and not index else jax.jit(enter)(learner, key, state, data)
-        )
-        for step in range(steps):
-            state, _ = jax.jit(type(learner).step)(
-                learner, jax.random.fold_in(key, step), state, data
-            )
-        seen.append((entered, state))
-    return seen
 
 
 def counted(pool):
@@ -91,7 +76,8 @@ def test_a_student_starts_from_fresh_weights_and_each_phase_from_a_fresh_optimis
 
 def test_the_lesson_is_two_fifths_of_the_training_set_in_the_teachers_words(chain):
     point, ((_, teacher), (student, _), *_) = chain
-    meanings, messages = counted(student.lesson)
+    rows, messages = counted(student.lesson)
+    meanings = point.data()[rows]
     training = set(map(tuple, point.data()[counted(teacher.split.train)]))
     assert len(set(map(tuple, meanings))) == len(meanings) == round(0.4 * len(training))
     assert set(map(tuple, meanings)) <= training
@@ -143,7 +129,9 @@ def test_the_mean_rl_gradient_is_the_exact_one():
     params = teach_the_listener(state.params)
 
     def expected_loss(params):
-        policy = jax.nn.softmax(learner.say(params, meanings, channels.greedy).logits)
+        policy = jax.nn.softmax(
+            learner.say(params, learner.game.inputs(meanings), channels.greedy).logits
+        )
         chance = (policy[:, None] * messages).sum(-1).prod(-1)  # [meanings, messages]
         guesses = learner.guess(params, messages)
         reward = (guesses.argmax(-1) == meanings[:, None]).sum(-1)
@@ -163,13 +151,30 @@ def test_the_mean_rl_gradient_is_the_exact_one():
         assert np.linalg.norm(a - b) < 0.05 * np.linalg.norm(a)
 
 
+@pytest.mark.parametrize("rounds", [3, 20, 100])
+def test_reading_each_prefix_once_equals_reading_each_message(rounds):
+    message = jax.nn.one_hot(np.random.default_rng(0).integers(3, size=(rounds, 4)), 3)
+    params = jax.jit(lambda: GRUListener(8).init(KEY, message, method="read"))()
+
+    def outcome(discrete):
+        def loss(params):
+            states = GRUListener(8, discrete=discrete).apply(params, message, method="read")
+            return jnp.sin(states * jnp.arange(rounds)[:, None, None] / rounds).mean()
+
+        return jax.jit(jax.value_and_grad(loss))(params)
+
+    chex.assert_trees_all_close(outcome(True), outcome(False), atol=1e-6)
+
+
 def test_dropout_falls_on_training_alone():
     point = ILMSymbolic(**SMALL, dropout=0.5)
     learner, data = point.learner(), jnp.asarray(point.data())
     params = jax.jit(learner.init)(KEY, data).params
 
     def logits(learner, key):
-        return jax.jit(lambda: learner.say(params, data, channels.soft, key).logits)()
+        return jax.jit(
+            lambda: learner.say(params, learner.game.inputs(data), channels.soft, key).logits
+        )()
 
     plain = logits(learner.replace(dropout=None), KEY)
     np.testing.assert_array_equal(logits(learner, None), plain)

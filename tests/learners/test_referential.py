@@ -66,6 +66,12 @@ def test_baselines(kind, expected):
     assert average == pytest.approx(0.9 * 0.5 + 0.1 * 0.75)
 
 
+def test_standardized_rewards_have_no_mean_and_unit_deviation_even_if_all_are_equal():
+    baseline = Baseline("standardized", decay=0.9)
+    np.testing.assert_allclose(baseline(jnp.array([5.0, 1]), 0.0)[0], [1, -1])
+    np.testing.assert_array_equal(baseline(jnp.ones(4), 0.0)[0], 0)
+
+
 @pytest.mark.parametrize("arch", ["lstm", "transformer"])
 def test_any_number_of_attributes_and_the_shortest_message(arch):
     point = emjax.OneHot(arch=arch, attributes=5, values=10, message_length=1, start_symbol="zero")

@@ -14,7 +14,7 @@ from tests.support import TINY
 def test_a_planned_group_always_fits(platform):
     rng, tried = np.random.default_rng(0), 0
     for _ in range(2000):
-        footprint = memory.Footprint(*map(int, 10 ** rng.uniform(1, 6, 3)))
+        footprint = memory.Footprint(*map(int, 10 ** rng.uniform(1, 6, 4)))
         devices, budget = int(rng.integers(1, 9)), int(10 ** rng.uniform(4, 9))
         machine = Machine(platform, devices, budget, vectorize=int(rng.choice([0, 5])))
         if machine.place(1, footprint) is None:
@@ -24,7 +24,8 @@ def test_a_planned_group_always_fits(platform):
             placement = machine.place(runs, footprint)
             held = -(-runs // (placement.devices * placement.width)) * placement.width
             assert placement.devices <= devices
-            assert placement.devices * footprint.on_device(held, placement.width) <= budget
+            used = placement.devices * footprint.on_device(held, placement.width)
+            assert footprint.data + used <= budget
             tried += 1
     assert tried > 1000
 
@@ -54,7 +55,7 @@ def test_the_peak_counts_what_is_alive_together():
 def test_the_estimate_is_near_what_the_compiler_allocates():
     point = OneHot(**TINY, batch_size=4096)
     learner, data = point.learner(), point.data()
-    (program,) = programs_of(point, data)
+    (program,) = programs_of(point)
     compiled = jax.jit(learner.step).lower(jax.random.key(0), program.shape.learner, data).compile()
     allocated = compiled.memory_analysis().temp_size_in_bytes
     assert 0.8 * allocated < program.footprint.working < 4 * allocated

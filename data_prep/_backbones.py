@@ -1,0 +1,108 @@
+"""Image backbones for inference: RGB images [n, 224, 224, 3] -> patch features [n, 7, 7, channels].
+
+Layers have timm's names, so that a parameter's path, joined by dots, is its name in a checkpoint.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+from jax import Array
+
+from emjax.datasets.fashion import CANVAS
+
+_IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_LEAVES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
+
+# Flax's quick variance loses digits where a pixel's channels share a large offset.
+_LayerNorm = partial(nn.LayerNorm, epsilon=1e-6, use_fast_variance=False)
+
+
+class _ConvNeXtBlock(nn.Module):
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        width = x.shape[-1]
+        y = nn.Conv(width, (7, 7), padding=3, feature_group_count=width, name="conv_dw")(x)
+        y = nn.Dense(4 * width, name="mlp.fc1")(_LayerNorm(name="norm")(y))
+        y = nn.Dense(width, name="mlp.fc2")(nn.gelu(y, approximate=False))
+        return x + self.param("gamma", nn.initializers.ones, (width,)) * y
+
+
+class ConvNeXtTiny(nn.Module):
+    """Liu et al. (2022), up to the last block: before the pooling and the last layer norm."""
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        x = _LayerNorm(name="stem.1")(nn.Conv(96, (4, 4), 4, "VALID", name="stem.0")(x))
+        for stage, depth in enumerate((3, 3, 9, 3)):
+            if stage:
+                x = _LayerNorm(name=f"stages.{stage}.downsample.0")(x)
+                x = nn.Conv(96 << stage, (2, 2), 2, "VALID", name=f"stages.{stage}.downsample.1")(x)
+            for block in range(depth):
+                x = _ConvNeXtBlock(name=f"stages.{stage}.blocks.{block}")(x)
+        return x
+
+
+class ResNet18(nn.Module):
+    """He et al. (2016), up to the pooling."""
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        def layer(x: Array, width: int, side: int, stride: int, conv: str, norm: str) -> Array:
+            x = nn.Conv(width, (side, side), stride, side // 2, use_bias=False, name=conv)(x)
+            return nn.BatchNorm(use_running_average=True, epsilon=1e-5, name=norm)(x)
+
+        x = nn.relu(layer(x, 64, 7, 2, "conv1", "bn1"))
+        x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+        for stage in range(4):
+            for block in range(2):
+                at, width = f"layer{stage + 1}.{block}.", 64 << stage
+                stride = 2 if stage and not block else 1
+                y = nn.relu(layer(x, width, 3, stride, at + "conv1", at + "bn1"))
+                y = layer(y, width, 3, 1, at + "conv2", at + "bn2")
+                if stride == 2:
+                    x = layer(x, width, 1, 2, at + "downsample.0", at + "downsample.1")
+                x = nn.relu(x + y)
+        return x
+
+
+BACKBONES: dict[str, nn.Module] = {"convnext_tiny": ConvNeXtTiny(), "resnet18": ResNet18()}
+
+
+def variables_from(backbone: str, tensors: Mapping[str, np.ndarray]) -> Any:
+    """Flax variables from PyTorch's tensors. A missing or misshapen one is a `ValueError`."""
+    images = jax.ShapeDtypeStruct((1, CANVAS, CANVAS, 3), np.float32)
+    shapes = jax.eval_shape(BACKBONES[backbone].init, jax.random.key(0), images)
+
+    def convert(path: tuple[Any, ...], wanted: Any) -> np.ndarray:
+        name = ".".join([*path[1:-1], _LEAVES.get(path[-1], path[-1])])
+        if name not in tensors:
+            raise ValueError(f"it has no {name}")
+        # PyTorch has [out, in, height, width] where Flax has [height, width, in, out].
+        order = {4: (2, 3, 1, 0), 2: (1, 0), 1: (0,)}[wanted.ndim]
+        shape = tuple(wanted.shape[axis] for axis in np.argsort(order))
+        if tensors[name].shape != shape:
+            raise ValueError(f"its {name} has the shape {tensors[name].shape}, not {shape}")
+        return tensors[name].transpose(order).astype(np.float32)
+
+    return traverse_util.path_aware_map(convert, shapes)
+
+
+def encoder(backbone: str, variables: Any) -> Callable[[np.ndarray], np.ndarray]:
+    """Grey uint8 images [n, height, width] -> float32 features."""
+
+    @jax.jit
+    def encode(variables: Any, grey: Array) -> Any:
+        images = (grey[..., None] / 255 - jnp.array(_IMAGENET_MEAN)) / jnp.array(
+            _IMAGENET_DEVIATION
+        )
+        with jax.default_matmul_precision("float32"):  # accelerators round more by default
+            return BACKBONES[backbone].apply(variables, images)
+
+    on_device = jax.device_put(variables)
+    return lambda grey: np.asarray(encode(on_device, grey))

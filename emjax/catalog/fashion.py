@@ -1,0 +1,80 @@
+"""The Fashion-MNIST game of "Emergent Communication with Attention" (Ri et al., 2023, §3.2)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from emjax.catalog.attention import FIGURE_2, AttentionGame
+from emjax.catalog.on_dataset import OnDataset
+from emjax.datasets.fashion import CHANNELS, GRID, PAIRS, SMALL, FashionData
+from emjax.errors import Error
+from emjax.settings import choice, like, setting
+
+if TYPE_CHECKING:
+    from emjax.catalog.trained import Agents
+    from emjax.games.fashion import FashionGame
+    from emjax.learners.protocol import State
+
+_SMALL = SMALL | {
+    "attention": ["none", "both"],
+    "width": 64,
+    "batch_size": 48,
+    "learning_rate": 1e-3,
+    "baseline": "batch_mean",
+    "entropy_weight": 0.03,
+    "steps": 6000,
+    "eval_rounds": 1500,
+    "seeds": 4,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fashion(OnDataset, AttentionGame):
+    """Train agents, with and without attention, to name pairs of Fashion-MNIST items."""
+
+    name = "fashion"
+    schema = FashionData
+    averaging = "average_first"
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": FIGURE_2, "small": _SMALL}
+
+    backbone: str = like(FashionData, "backbone")
+    weights_id: str = like(FashionData, "weights_id")
+    images_per_type: int = like(FashionData, "images_per_type")
+    sampling: str = choice(
+        "per_type per_round",
+        "Draw a listener image for each type in a step, or as the paper does for each candidate "
+        "of each round. A round's distribution is the same.",
+    )
+    eval_rounds: int = setting(15_000, "Rounds of evaluation on each side of the split.", least=1)
+
+    holdout_fraction: float = like(AttentionGame, "holdout_fraction", default=1 / 3)
+    candidates: int = like(AttentionGame, "candidates", default=15)
+    vocab_size: int = like(AttentionGame, "vocab_size", default=20)
+    width: int = like(AttentionGame, "width", default=256)
+    batch_size: int = like(AttentionGame, "batch_size", default=480)
+    steps: int = like(AttentionGame, "steps", default=50_000)
+    eval_every: int = like(AttentionGame, "eval_every", default=1000)
+
+    @property
+    def objects(self) -> int:
+        return len(PAIRS)
+
+    def check(self) -> None:
+        super().check()
+        if self.encoder == "concat" and self.width < GRID**2:
+            raise Error(f"--encoder=concat needs a --width of at least {GRID**2}, one a patch.")
+
+    def game(self) -> FashionGame:
+        from emjax.games.fashion import FashionGame
+
+        per_round = self.sampling == "per_round"
+        return FashionGame(self.holdout_objects, self.candidates, per_round, self.eval_rounds)
+
+    def agents(self, state: State) -> Agents:
+        from emjax.catalog import trained
+
+        channels = CHANNELS[self.backbone]
+        form = trained.Form((GRID, GRID, channels), None, as_stimulus=(GRID**2, channels))
+        return trained.choosing(self.learner(), state, form)

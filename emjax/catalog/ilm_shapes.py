@@ -1,0 +1,87 @@
+"""Neural iterated learning on rendered scenes (Perkins, 2021, §3.4 and §5.2)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from emjax.catalog.generations import Generations, reinforces
+from emjax.catalog.on_dataset import OnDataset
+from emjax.datasets.shapes import SMALL, ShapesData
+from emjax.settings import choice, like, setting
+
+if TYPE_CHECKING:
+    from emjax.catalog.trained import Agents
+    from emjax.learners.protocol import State
+
+_TABLE_4 = {"method": ["ilm", "equal_steps"], "seeds": 5}
+_SMALL = SMALL | {
+    "steps": 1000,
+    "seeds": 2,
+}
+
+
+def _listener_samples(s: ILMShapes) -> bool:
+    return reinforces(s) and s.listener_loss == "reinforce"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ILMShapes(OnDataset, Generations):
+    """Pass a language down generations of convolutional agents, on rendered scenes."""
+
+    name = "ilm_shapes"
+    schema = ShapesData
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "paper_1": _TABLE_4 | {"shapes": 1, "steps": 100_000},
+        "paper_2": _TABLE_4 | {"shapes": 2},
+        "paper_3": _TABLE_4 | {"shapes": 3},
+        "small": _SMALL,
+    }
+
+    shapes: int = like(ShapesData, "shapes")
+    size: int = like(ShapesData, "size")
+    train_examples: int = like(ShapesData, "train_examples")
+    holdout_examples: int = like(ShapesData, "holdout_examples")
+    distractors: str = like(ShapesData, "distractors")
+
+    channels: int = setting(
+        8, "Channels in perception's first layer. Its last has 8 times as many.", least=1, most=1024
+    )
+    listener_loss: str = choice(
+        "reinforce cross_entropy",
+        "How the listener learns end to end under rl. Under softmax it is cross_entropy.",
+        applies=reinforces,
+    )
+    listener_entropy_weight: float = setting(
+        0.001, "The weight of the listener's entropy bonus.", applies=_listener_samples
+    )
+
+    link: str = like(Generations, "link", default="rl")
+    generations: int = like(Generations, "generations", default=3)
+    vocab_size: int = like(Generations, "vocab_size", default=100)
+    dropout: float = like(Generations, "dropout", default=0.5)
+    batch_size: int = like(Generations, "batch_size", default=32)
+    steps: int = like(Generations, "steps", default=200_000)
+    supervised_steps: int = like(Generations, "supervised_steps", default=200_000)
+    eval_every: int = like(Generations, "eval_every", default=1000)
+
+    def _parts(self, reader: Any) -> dict[str, Any]:
+        from emjax.agents.gru import Reconstructor
+        from emjax.agents.perception import Perception
+        from emjax.games.shapes import ShapesGame
+        from emjax.learners.tasks import Choosing
+
+        perception = Perception(self.channels)
+        return {
+            "game": ShapesGame(self.holdout_examples),
+            "task": Choosing(_listener_samples(self), self.listener_entropy_weight),
+            "perception": perception,
+            "listener": Reconstructor(reader, 1, perception.width),
+        }
+
+    def agents(self, state: State) -> Agents:
+        from emjax.catalog import trained
+
+        image = self.size, self.size, 3
+        return trained.choosing(self.learner(), state, trained.Form(image, 256, (1, *image)))

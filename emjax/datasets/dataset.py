@@ -1,0 +1,135 @@
+"""Where a dataset lives, and how to read it. TFDS loads only when examples are needed."""
+
+import dataclasses
+import json
+import math
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from emjax.errors import Error
+from emjax.settings import Settings, setting
+from emjax.sweep.files import reason
+from emjax.sweep.progress import Progress, say
+
+VERSION = "1.0.0"
+METADATA = "metadata.json"  # the name under which TFDS offers it as `info.metadata`
+
+Example = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Dataset(Settings):
+    """The settings that decide a dataset's content. Together they name its TFDS config."""
+
+    name: ClassVar[str]  # of its command in data_prep
+
+    data_dir: str = setting(
+        "",
+        "The folder of datasets. By default $TFDS_DATA_DIR, or ~/tensorflow_datasets.",
+        stored=False,
+    )
+    seed: int = setting(0, "The dataset's seed.")
+
+    def check(self) -> None:
+        if "://" in self.data_dir:
+            raise Error(f"--data_dir={self.data_dir} must be a folder on a mounted file system.")
+
+    @property
+    def config(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def splits(self) -> dict[str, int]:
+        """The number of examples in each."""
+        raise NotImplementedError
+
+    def features(self) -> Any:
+        """The TFDS features of an example."""
+        raise NotImplementedError
+
+    def shapes_of_data(self) -> Any:
+        """What `read` returns, as `jax.ShapeDtypeStruct`s. The files need not exist."""
+        raise NotImplementedError
+
+    def read(self) -> Any:
+        """The arrays that its game plays on."""
+        raise NotImplementedError
+
+    @property
+    def root(self) -> Path:
+        default = os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
+        return Path(self.data_dir or default).expanduser()
+
+    @property
+    def tfds_name(self) -> str:
+        return f"emjax_{self.name}"
+
+    @property
+    def path(self) -> Path:
+        """This folder appears, by a rename, only once the dataset is whole."""
+        return self.root / self.tfds_name / self.config / VERSION
+
+    def metadata(self) -> dict[str, Any] | None:
+        """Its settings and sources, or None if it has not been built."""
+        try:
+            return dict(json.loads((self.path / METADATA).read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            if not os.path.exists(self.path):
+                return None
+            raise self._damaged(error) from error
+
+    def siblings(self) -> Iterator[Self]:
+        """The finished datasets of this kind in the same folder."""
+        for path in sorted(self.path.parent.parent.glob(f"*/{VERSION}/{METADATA}")):
+            try:
+                settings = json.loads(path.read_bytes())["settings"]
+                found = type(self)(data_dir=self.data_dir, **settings)
+            except (OSError, ValueError, KeyError, TypeError):
+                continue
+            if found.path == path.parent:
+                yield found
+
+    def flags(self) -> dict[str, Any]:
+        """The flags of `data_prep` that build it."""
+        return ({"data_dir": self.data_dir} if self.data_dir else {}) | self.applicable()
+
+    @property
+    def command(self) -> str:
+        flags = (f"--{name}={shlex.quote(str(value))}" for name, value in self.flags().items())
+        return " ".join(["python -m", f"data_prep.{self.name}", *flags])
+
+    def source(self, split: str) -> Any:
+        """A TFDS data source: a sequence of examples."""
+        import tensorflow_datasets as tfds
+
+        return tfds.builder_from_directory(self.path).as_data_source(split=split)
+
+    def _examples(self) -> Iterator[Example]:
+        """Every split's examples in order, with progress."""
+        say(f"Reading {self.path}")
+        with Progress(sum(self.splits.values()), 0, unit="examples") as progress:
+            try:
+                for split, size in self.splits.items():
+                    source = self.source(split)
+                    yield from progress.over((source[i] for i in range(size)), "reading")
+            except Exception as error:  # TFDS, ArrayRecord, protobuf and PIL each have their own
+                raise self._damaged(error) from error
+
+    def _damaged(self, error: Exception) -> Error:
+        return Error(
+            f"The dataset in {self.path} cannot be read ({reason(error)}). If it is damaged, "
+            f"delete that folder and build it again:\n\n  {self.command}"
+        )
+
+
+def allocate(like: Any) -> np.ndarray:
+    """An empty array on a 64-byte boundary, which JAX's CPU devices all use without a copy."""
+    size = math.prod(like.shape) * like.dtype.itemsize
+    memory = np.empty(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(like.dtype).reshape(like.shape)

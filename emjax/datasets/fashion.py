@@ -1,0 +1,98 @@
+"""Pairs of Fashion-MNIST items, as a backbone's patch features (Ri et al., 2023, §3.2)."""
+
+import itertools
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emjax.datasets.dataset import Dataset, allocate
+from emjax.errors import Error
+from emjax.settings import choice, setting
+
+CLASSES = (
+    *("T-shirt", "Trouser", "Pullover", "Dress", "Coat"),
+    *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
+)
+PAIRS = tuple(itertools.combinations(range(len(CLASSES)), 2))
+"""The object types. Example i of the dataset shows `PAIRS[i % 45]`."""
+
+CANVAS, ITEM, ORIGINAL, GRID = 224, 48, 28, 7  # sides, in pixels and in patches
+CHANNELS = {"convnext_tiny": 768, "resnet18": 512}
+SMALL = {"backbone": "resnet18", "images_per_type": 100}
+
+
+class Data(NamedTuple):
+    meanings: Any  # [types, classes], 1 where the type has an item of that class
+    features: Any  # [images, types, patches, channels], float16
+
+
+@dataclass(frozen=True, kw_only=True)
+class FashionData(Dataset):
+    name = "fashion"
+
+    backbone: str = choice(" ".join(CHANNELS), "The pretrained network that encodes the images.")
+    weights_id: str = setting(
+        "hub",
+        "Which weights it had: hub, or the first 8 digits of the SHA-256 of a --weights file.",
+    )
+    images_per_type: int = setting(3000, "Images of each pair of classes.", least=2, most=10**6)
+
+    def check(self) -> None:
+        super().check()
+        if not re.fullmatch("hub|[0-9a-f]{8}", self.weights_id):
+            raise Error(f"--weights_id={self.weights_id} is neither hub nor 8 hexadecimal digits.")
+
+    @property
+    def config(self) -> str:
+        return f"{self.backbone}_{self.weights_id}_{self.images_per_type}_seed{self.seed}"
+
+    @property
+    def splits(self) -> dict[str, int]:
+        # Each run holds out types of its own.
+        return {"train": self.images_per_type * len(PAIRS)}
+
+    def flags(self) -> dict[str, Any]:
+        flags = super().flags()
+        if flags.pop("weights_id") != "hub":
+            flags["weights"] = f"YOUR_FILE_WITH_SHA256_{self.weights_id}"
+        return flags
+
+    def features(self) -> Any:
+        from tensorflow_datasets import features
+
+        patches = GRID, GRID, CHANNELS[self.backbone]
+        items = 2, ORIGINAL, ORIGINAL
+        return features.FeaturesDict(
+            {
+                "features": features.Tensor(shape=patches, dtype=np.float16, encoding="bytes"),
+                "classes": features.Tensor(shape=(2,), dtype=np.int32),
+                "boxes": features.Tensor(shape=(2, 4), dtype=np.int32),
+                "items": features.Tensor(shape=items, dtype=np.uint8, encoding="bytes"),
+            }
+        )
+
+    def shapes_of_data(self) -> Data:
+        from jax import ShapeDtypeStruct
+
+        shape = self.images_per_type, len(PAIRS), GRID * GRID, CHANNELS[self.backbone]
+        meanings = ShapeDtypeStruct((len(PAIRS), len(CLASSES)), np.int32)
+        return Data(meanings, ShapeDtypeStruct(shape, np.float16))
+
+    def read(self) -> Data:
+        features = allocate(self.shapes_of_data().features)
+        for index, example in enumerate(self._examples()):
+            features[divmod(index, len(PAIRS))] = example["features"].reshape(GRID * GRID, -1)
+        return Data(np.eye(len(CLASSES), dtype=np.int32)[np.array(PAIRS)].max(axis=1), features)
+
+
+def draw(items: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """An example's grey image. A box is (top, left, bottom, right), as slices take them."""
+    from PIL import Image
+
+    canvas = np.zeros((CANVAS, CANVAS), np.uint8)
+    for item, (top, left, bottom, right) in zip(items, boxes, strict=True):
+        resized = Image.fromarray(item).resize((ITEM, ITEM), Image.Resampling.BILINEAR)
+        canvas[top:bottom, left:right] = np.asarray(resized)
+    return canvas

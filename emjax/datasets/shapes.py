@@ -1,0 +1,69 @@
+"""Rendered scenes of coloured shapes (Perkins, 2021, §5.2.1)."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emjax.datasets.dataset import Dataset, allocate
+from emjax.settings import choice, setting
+
+SHAPES = ("cube", "sphere", "cylinder")
+"""A dataset of n shapes shows the first n in every scene."""
+
+COLORS = ("red", "green", "blue", "cyan", "magenta", "yellow", "black", "white")
+ROLES = ("speaker", "target", "distractor_1", "distractor_2", "distractor_3", "distractor_4")
+SMALL = {"size": 32}
+
+
+class Data(NamedTuple):
+    """The training examples, then the held-out ones."""
+
+    meanings: Any  # [examples, shapes]: the colour of each shape in the speaker's image
+    images: Any  # [examples, roles, size, size, 3], uint8
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShapesData(Dataset):
+    name = "shapes"
+
+    shapes: int = setting(2, "Shapes in a scene.", least=1, most=len(SHAPES))
+    size: int = setting(128, "The side of an image, in pixels.", least=16, most=1024)
+    train_examples: int = setting(4096, "Training examples.", least=1, most=10**7)
+    holdout_examples: int = setting(512, "Held-out examples.", least=1, most=10**7)
+    distractors: str = choice(
+        "seen any",
+        "Whether training distractors keep to the shape-colour pairs seen in training, or may "
+        "show held-out ones.",
+        applies=lambda s: s.shapes > 1,
+    )
+
+    @property
+    def config(self) -> str:
+        examples = f"{self.train_examples}_{self.holdout_examples}"
+        return f"{self.shapes}shapes_{self.size}px_{examples}_{self.distractors}_seed{self.seed}"
+
+    @property
+    def splits(self) -> dict[str, int]:
+        return {"train": self.train_examples, "holdout": self.holdout_examples}
+
+    def features(self) -> Any:
+        from tensorflow_datasets import features
+
+        images = {role: features.Image(shape=(self.size, self.size, 3)) for role in ROLES}
+        colors = features.Tensor(shape=(len(ROLES), self.shapes), dtype=np.int32)
+        return features.FeaturesDict({**images, "colors": colors})
+
+    def shapes_of_data(self) -> Data:
+        from jax import ShapeDtypeStruct
+
+        n = sum(self.splits.values())
+        images = ShapeDtypeStruct((n, len(ROLES), self.size, self.size, 3), np.uint8)
+        return Data(ShapeDtypeStruct((n, self.shapes), np.int32), images)
+
+    def read(self) -> Data:
+        data = Data(*map(allocate, self.shapes_of_data()))
+        for index, example in enumerate(self._examples()):
+            data.meanings[index] = example["colors"][0]
+            data.images[index] = [example[role] for role in ROLES]
+        return data

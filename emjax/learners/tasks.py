@@ -1,0 +1,74 @@
+"""What a student's listener is asked to do: how its guess is marked against the truth."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from emjax import channels, losses
+
+
+class Task(Protocol):
+    def right(self, guess: Array, truth: Array) -> Array:
+        """How right the best answer is in each slot, [rounds, slots]."""
+
+    def lesson_loss(self, guess: Array, truth: Array) -> Array:
+        """The listener's supervised loss."""
+
+    def play(
+        self, key: Array, guess: Array, truth: Array, advantage: Callable[[Array], Array]
+    ) -> tuple[Array, Array]:
+        """How right the answer given in training is, and the listener's loss end to end."""
+
+
+class Naming(struct.PyTreeNode):
+    """Name every attribute. The guess is logits [rounds, attributes, values] for the meanings."""
+
+    def right(self, guess: Array, truth: Array) -> Array:
+        return jnp.argmax(guess, axis=-1) == truth
+
+    def lesson_loss(self, guess: Array, truth: Array) -> Array:
+        return losses.cross_entropy(guess, jax.nn.one_hot(truth, guess.shape[-1])).mean()
+
+    def play(
+        self, key: Array, guess: Array, truth: Array, advantage: Callable[[Array], Array]
+    ) -> tuple[Array, Array]:
+        return self.right(guess, truth), self.lesson_loss(guess, truth)
+
+
+def match(guess: Array, candidates: Array) -> Array:
+    """Scores [rounds, n] of guessed vectors [rounds, 1, width] against [..., n, width]."""
+    return jnp.sum(guess * candidates, axis=-1)
+
+
+class Choosing(struct.PyTreeNode):
+    """Choose the target image (Perkins, 2021, §3.4).
+
+    The guess is a perceived vector, [rounds, 1, width]. The truth is the vectors of the speaker's
+    image, the target and the distractors, [rounds, 2 + distractors, width].
+    """
+
+    reinforce: bool = struct.field(pytree_node=False)
+    entropy_weight: float
+
+    def right(self, guess: Array, truth: Array) -> Array:
+        return losses.success(match(guess, truth[:, 1:]))[:, None]
+
+    def lesson_loss(self, guess: Array, truth: Array) -> Array:
+        return jnp.mean(jnp.square(guess - truth[:, :1]))
+
+    def play(
+        self, key: Array, guess: Array, truth: Array, advantage: Callable[[Array], Array]
+    ) -> tuple[Array, Array]:
+        scores = match(guess, truth[:, 1:])
+        if not self.reinforce:
+            return self.right(guess, truth), losses.choice_loss(scores).mean()
+        # The choice is a message of one symbol, from a vocabulary of candidates.
+        policy = scores[:, None]
+        choice = channels.sampled(key, (len(scores), 1, scores.shape[1]))(scores, 0)[:, None]
+        right = choice[..., 0]
+        loss = losses.reinforce(policy, choice, advantage(right[:, 0]))
+        return right, jnp.mean(loss - self.entropy_weight * losses.entropy(policy))

@@ -1,0 +1,7 @@
+"""Pass a language down generations of neural agents, on rendered scenes."""
+
+import emjax
+from emjax.command import run_sweep
+
+if __name__ == "__main__":
+    run_sweep(emjax.ILMShapes)

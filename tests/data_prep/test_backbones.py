@@ -1,0 +1,55 @@
+import hashlib
+
+import numpy as np
+import pytest
+
+from data_prep import _backbones, _weights
+from data_prep import fashion as export
+from emjax.datasets.fashion import FashionData, draw
+from tests.support import write_idx
+
+pytestmark = pytest.mark.oracle
+
+
+def test_convnext_matches_transformers_from_timms_layout_and_from_torchvisions(tmp_path):
+    import torch
+    from safetensors.torch import save_file
+
+    from tests.data_prep import networks
+
+    model = networks.convnext()
+    timm, torchvision = (
+        {networks.renamed(name, rules): tensor for name, tensor in model.state_dict().items()}
+        for rules in (networks.TIMM_CONVNEXT, networks.TORCHVISION_CONVNEXT)
+    )
+    save_file(timm, tmp_path / "timm.safetensors")
+    torchvision = {k: x[:, None, None] if "layer_scale" in k else x for k, x in torchvision.items()}
+    torch.save(torchvision, pth := tmp_path / "torchvision.pth")
+
+    grey = np.random.default_rng(0).integers(256, size=(2, 64, 64), dtype=np.uint8)
+    variables = _backbones.variables_from(
+        "convnext_tiny", _weights.read(tmp_path / "timm.safetensors")
+    )
+    found = _backbones.encoder("convnext_tiny", variables)(grey)
+    np.testing.assert_allclose(found, networks.features_of(model, grey), atol=5e-5)
+
+    common = {"data_dir": tmp_path, "images_per_type": 2}
+    export.build(**common, weights=str(pth), source_dir=write_idx(tmp_path / "idx"))
+    dataset = FashionData(**common, weights_id=hashlib.sha256(pth.read_bytes()).hexdigest()[:8])
+    example = dataset.source("train")[89]
+    expected = networks.features_of(model, draw(example["items"], example["boxes"])[None])[0]
+    assert expected.shape == (7, 7, 768)
+    np.testing.assert_allclose(example["features"], expected, rtol=1e-3, atol=1e-4)
+
+
+def test_a_state_dict_reads_as_pytorch_saved_it(tmp_path):
+    import torch
+
+    whole = torch.arange(24.0).reshape(4, 6)
+    tensors = torch.nn.BatchNorm1d(2).state_dict()
+    tensors.update(view=whole[1:, ::2].T, half=whole.half(), parameter=torch.nn.Parameter(whole))
+    torch.save(tensors, tmp_path / "state.pth")
+    found = _weights.read(tmp_path / "state.pth")
+    assert list(found) == list(tensors)
+    for name, tensor in tensors.items():
+        np.testing.assert_array_equal(found[name], tensor.detach().numpy(), strict=True)

@@ -1,0 +1,111 @@
+"""Iterated learning on really rendered scenes."""
+
+import json
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import emjax
+from data_prep import shapes
+from emjax import ILMShapes
+from emjax.datasets.shapes import ShapesData
+from emjax.learners.tasks import Choosing
+from tests.support import read_csv, states
+
+KEY = jax.random.key(0)
+SCENES = {"shapes": 1, "size": 16, "train_examples": 256, "holdout_examples": 32}
+AGENT = {"channels": 4, "batch_size": 16, "message_length": 2, "width": 32, "vocab_size": 16}
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    settings = SCENES | {"data_dir": tmp_path_factory.mktemp("data")}
+    shapes.build(**settings)
+    return ShapesData(**settings)
+
+
+def test_perception_learns_with_the_speaker_alone_and_never_from_held_out_images(dataset):
+    point, data = ILMShapes(**SCENES, **AGENT, generations=2), dataset.read()
+    # A loss that touched one of these would not be finite.
+    images = np.float32(data.images)
+    images[256:] = np.nan
+    first, speaking, listening, playing = states(point, data._replace(images=images), steps=2)
+    chex.assert_tree_all_finite(playing[1].params)
+
+    def changed(phase):
+        before, after = (
+            s.params["perception"]
+            | {"speaker": s.params["speaker"], "listener": s.params["listener"]}
+            for s in phase
+        )
+        differs = jax.tree.map(lambda a, b: bool((a != b).any()), before, after)
+        return {name for name, tree in differs.items() if any(jax.tree.leaves(tree))}
+
+    assert changed(speaking) == {"params", "batch_stats", "speaker"}
+    assert changed(listening) == {"listener"}
+    assert changed(playing) == {"params", "batch_stats", "speaker", "listener"}
+    chex.assert_trees_all_equal(listening[1].params, playing[0].params)
+    fresh, taught = (s.params["perception"]["batch_stats"] for s in (speaking[0], first[1]))
+    assert not fresh["norm0"]["mean"].any()
+    assert taught["norm0"]["mean"].any()
+
+
+def test_the_listeners_mean_reinforce_gradient_is_the_exact_one():
+    guess, truth = (np.random.default_rng(n).normal(size=(1, n, 3)) for n in (1, 6))
+    task, rounds = Choosing(reinforce=True, entropy_weight=0.3), 200_000
+
+    def exact(guess):
+        p = jax.nn.softmax(truth[0, 1:] @ guess[0, 0])
+        return -p[0] + 0.3 * jnp.sum(p * jnp.log(p))
+
+    def sampled(guess):
+        return task.play(KEY, jnp.tile(guess, (rounds, 1, 1)), truth, lambda r: r - 0.4)[1]
+
+    expected = jax.grad(exact)(guess)
+    assert np.linalg.norm(expected) > 0.1
+    np.testing.assert_allclose(jax.jit(jax.grad(sampled))(guess), expected, atol=0.005)
+
+
+def test_a_lesson_is_the_speakers_image_and_a_tie_does_not_favour_the_target():
+    task, truth = Choosing(False, 0.0), jnp.arange(12.0).reshape(1, 6, 2)
+    assert task.lesson_loss(jnp.array([[[3.0, 2]]]), truth) == (9 + 1) / 2
+    assert task.right(jnp.zeros((1, 1, 2)), truth) == pytest.approx(0.2)
+    assert task.right(-jnp.ones((1, 1, 2)), truth) == 1  # the speaker's image is no candidate
+
+
+@pytest.mark.parametrize(
+    ("settings", "bar"),
+    [({"link": "rl", "generations": 2}, 0.3), ({"link": "softmax", "generations": 1}, 0.6)],
+    ids=["rl", "softmax"],
+)
+def test_agents_learn_and_load_back(dataset, tmp_path, settings, bar):
+    training = {"steps": 500, "supervised_steps": 100, "dropout": 0, "baseline": "standardized"}
+    rows = emjax.train(
+        ILMShapes, **AGENT, **training, **settings, seeds=2, data_dir=dataset.root, workdir=tmp_path
+    ).rows
+    assert len(rows) == 2 * settings["generations"]
+    assert all(row["train_acc"] > bar for row in rows)  # chance is 0.2
+    assert set(emjax.ILMSymbolic.results) < set(read_csv(tmp_path / "results.csv")[0])
+
+    last, held = rows[-1], dataset.read().images[256:]
+    name = f"{last['run']}_generation{last['generation']}.jsonl"
+    lines = map(json.loads, (tmp_path / "languages" / name).read_text().splitlines())
+    messages = [line["message"] for line in lines if line["holdout"]]
+    speaker, listener = emjax.load(tmp_path, seed=1)
+    np.testing.assert_array_equal(speaker(held[:, 0]), messages)
+    chosen = listener(messages, held[:, 1:])
+    assert np.mean(chosen == 0) == pytest.approx(last["holdout_acc_discrete"])
+    assert listener(messages[:1], held[0, 1:]) == chosen[0]
+    with pytest.raises(emjax.Error, match="whole numbers from 0 to 255"):
+        speaker(held[:, 0] / 255)
+
+
+def test_each_missing_dataset_of_a_sweep_gets_its_command(dataset, tmp_path):
+    with pytest.raises(emjax.Error) as caught:
+        emjax.train(ILMShapes, shapes=[1, 2, 3], data_dir=dataset.root, workdir=tmp_path)
+    commands = [line for line in str(caught.value).splitlines() if "data_prep.shapes" in line]
+    assert ["--shapes=2" in commands[0], "--shapes=3" in commands[1], len(commands)] == [1, 1, 2]
+    assert all("--size=16 --train_examples=256" in command for command in commands)

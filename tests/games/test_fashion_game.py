@@ -1,0 +1,45 @@
+import collections
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+
+from emjax.datasets.fashion import Data
+from emjax.games.fashion import FashionGame
+
+KEY = jax.random.key(0)
+# An image's features are its own number and its type's.
+DATA = Data(jnp.zeros((5, 1)), jnp.float16(np.moveaxis(np.indices((3, 5)), 0, -1)[:, :, None]))
+
+
+@pytest.mark.parametrize("per_round", [False, True])
+def test_a_round_has_the_papers_distribution_under_either_sampling(per_round):
+    game, types = FashionGame(2, 2, per_round, 1), jnp.array([4, 0, 2])
+
+    def last_round(key):
+        shown, table, candidates = game.sample(key, DATA, types, rounds=4)
+        return jnp.concatenate([shown[-1], table[candidates[-1], 0]])
+
+    rounds = np.asarray(jax.jit(jax.vmap(last_round))(jax.random.split(KEY, 10_000)), int)
+    (said, shown_type), (target, target_type), (_, other_type) = rounds.transpose(1, 2, 0)
+    assert (said != target).all()
+    assert (shown_type == target_type).all()
+    assert (other_type != target_type).all()
+    assert set(rounds[..., 1].ravel()) == {0, 2, 4}
+    counts = collections.Counter(map(bytes, rounds))
+    assert len(counts) == 3 * 2 * 3 * 2 * 3  # two types, then three images
+    assert stats.chisquare(list(counts.values())).pvalue > 1e-3
+
+    rows = len(game.sample(KEY, DATA, types, rounds=4).table)
+    assert rows == (8 if per_round else 3)
+
+
+def test_a_survey_shows_each_type_once_in_different_images():
+    game, types = FashionGame(2, 2, False, eval_rounds=100), jnp.array([4, 0, 2])
+    shown, table = jax.vmap(lambda key: game.survey(key, DATA, types))(jax.random.split(KEY, 50))
+    assert (shown[..., 0, 1] == types).all()
+    assert (table[..., 0, 1] == types).all()
+    assert (shown[..., 0] != table[..., 0]).all()
+    assert game.surveys(3) == 34
