@@ -23,11 +23,27 @@ _LEAVES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var":
 _LayerNorm = partial(nn.LayerNorm, epsilon=1e-6, use_fast_variance=False)
 
 
+class _Depthwise(nn.Module):
+    """A 7x7 convolution of each channel alone. XLA's grouped one is far slower on a CPU."""
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        _, height, width, channels = x.shape
+        kernel = self.param("kernel", nn.initializers.zeros, (7, 7, 1, channels))
+        padded = jnp.pad(x, ((0, 0), (3, 3), (3, 3), (0, 0)))
+        # Without the barrier, each of the 49 terms would do the padding again.
+        padded = jax.lax.optimization_barrier(padded)
+        y = self.param("bias", nn.initializers.zeros, (channels,))
+        for i, j in np.ndindex(7, 7):
+            y = y + padded[:, i : i + height, j : j + width] * kernel[i, j]
+        return y
+
+
 class _ConvNeXtBlock(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         width = x.shape[-1]
-        y = nn.Conv(width, (7, 7), padding=3, feature_group_count=width, name="conv_dw")(x)
+        y = _Depthwise(name="conv_dw")(x)
         y = nn.Dense(4 * width, name="mlp.fc1")(_LayerNorm(name="norm")(y))
         y = nn.Dense(width, name="mlp.fc2")(nn.gelu(y, approximate=False))
         return x + self.param("gamma", nn.initializers.ones, (width,)) * y

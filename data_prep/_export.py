@@ -97,6 +97,13 @@ def _build(dataset: Dataset, recipe: Recipe, metadata: dict[str, Any]) -> None:
     import tensorflow_datasets as tfds
 
     staging, features = _staging(dataset), dataset.features()
+    serializer = tfds.core.example_serializer.ExampleSerializer(features.get_serialized_info())
+
+    def serialize(example: Example) -> bytes:
+        # Otherwise the order of the fields, and so the file, differs from process to process.
+        message = serializer.get_tf_example(features.encode_example(example))
+        return bytes(message.SerializeToString(deterministic=True))
+
     _claim(staging, metadata)
     shards: dict[str, dict[Path, range]] = {}
     templates = {}
@@ -118,7 +125,7 @@ def _build(dataset: Dataset, recipe: Recipe, metadata: dict[str, Any]) -> None:
         try:
             for split, path, rows in todo:
                 examples = progress.over(recipe.examples(split, rows), split)
-                _write_shard(path, map(features.serialize_example, examples))
+                _write_shard(path, [serialize(example) for example in examples])
         except KeyboardInterrupt:
             progress.say("Stopped. The same command resumes from the finished shards.")
             raise
@@ -160,15 +167,15 @@ def _claim(staging: Path, metadata: dict[str, Any]) -> None:
     files.write_json(staging / METADATA, metadata)
 
 
-def _write_shard(path: Path, records: Iterable[bytes]) -> None:
+def _write_shard(path: Path, records: list[bytes]) -> None:
     from array_record.python.array_record_module import ArrayRecordWriter
 
-    whole, partial = list(records), path.with_name(path.name + files.PARTIAL)
+    partial = path.with_name(path.name + files.PARTIAL)
     with files.writing(path, also=RuntimeError):
         try:
             # A record a group gives random access. The default, Brotli, is slow on features.
             writer = ArrayRecordWriter(str(partial), "group_size:1,zstd:1")
-            for record in whole:
+            for record in records:
                 writer.write(record)
             writer.close()
             _sync(partial)

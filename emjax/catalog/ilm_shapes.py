@@ -17,8 +17,17 @@ if TYPE_CHECKING:
 
 _TABLE_4 = {"method": ["ilm", "equal_steps"], "seeds": 5}
 _SMALL = SMALL | {
-    "steps": 1000,
+    "method": ["ilm", "equal_steps"],
     "seeds": 2,
+    "channels": 4,
+    "batch_size": 16,
+    "steps": 1500,
+    "supervised_steps": 1000,
+    "eval_every": 500,
+    # The paper's choices of these three need far more steps.
+    "listener_loss": "cross_entropy",
+    "baseline": "standardized",
+    "dropout": 0,
 }
 
 

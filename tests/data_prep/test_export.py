@@ -57,16 +57,17 @@ def test_tfds_opens_it_by_name_and_by_folder_without_tensorflow(tmp_path):
     export(tmp_path)
     script = """
 import sys
-sys.modules["tensorflow"] = None
 import tensorflow_datasets as tfds
 train = tfds.data_source("emjax_numbers/few:1.0.0", data_dir=sys.argv[1], split="train")
 builder = tfds.builder_from_directory(sys.argv[2])
 print([e["x"].tolist() for e in [*train, *builder.as_data_source("holdout")]])
 print(builder.info.file_format.value, builder.version, builder.info.metadata["sources"])
+assert "tensorflow" not in sys.modules
 """
     command = [sys.executable, "-c", script, tmp_path, Numbers(data_dir=tmp_path).path]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout == f"{EXPECTED}\narray_record 1.0.0 {{'a': 1}}\n", done.stderr
+    assert done.returncode == 0
 
 
 def test_a_stopped_export_is_not_a_dataset_and_resumes_from_its_finished_shards(tmp_path):
