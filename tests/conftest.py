@@ -2,6 +2,8 @@ import os
 import shutil
 import tempfile
 
+import pytest
+
 # Two devices on any machine, so that sharding is always tested. Commands that tests start inherit
 # this, and share a compilation cache that is not the user's.
 os.environ["JAX_PLATFORMS"] = "cpu"
@@ -13,3 +15,20 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):
         cache = os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(prefix="emjax-tests-")
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+
+
+@pytest.fixture(scope="session")
+def missing():
+    """Skips a test that lacks a system package. CI installs them all, so there it fails."""
+    return pytest.fail if os.environ.get("EMJAX_SKIP_NOTHING") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def opengl(missing):
+    from data_prep._render import Renderer
+    from emjax import Error
+
+    try:
+        Renderer(16)
+    except Error as error:
+        missing(str(error))

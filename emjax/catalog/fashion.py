@@ -19,14 +19,17 @@ if TYPE_CHECKING:
 
 _SMALL = SMALL | {
     "attention": ["none", "both"],
+    "seeds": 4,
     "width": 64,
     "batch_size": 48,
+    "steps": 8000,
+    "eval_rounds": 3000,
+    # These let learning start within so few steps.
+    "arch": "lstm",
+    "init": "flax",
     "learning_rate": 1e-3,
-    "baseline": "batch_mean",
-    "entropy_weight": 0.03,
-    "steps": 6000,
-    "eval_rounds": 1500,
-    "seeds": 4,
+    "baseline": "standardized",
+    "entropy_weight": 0.05,
 }
 
 

@@ -76,11 +76,12 @@ def test_a_pickle_that_asks_to_run_code_is_refused_and_runs_none(tmp_path):
 
 
 @pytest.mark.oracle
-def test_real_items_and_pretrained_weights_give_the_features_that_pytorch_gives(tmp_path):
-    """Needs Debian's dataset-fashion-mnist, and the hub or its cache."""
+def test_real_items_and_pretrained_weights_give_the_features_that_pytorch_gives(tmp_path, missing):
+    """Fetches ResNet-18 from the hub."""
     from tests.data_prep.networks import features_of, resnet
 
-    assert _idx.DEBIAN.exists(), "install dataset-fashion-mnist: tests download from no makers"
+    if not _idx.DEBIAN.exists():
+        missing("Install Debian's dataset-fashion-mnist.")
     export.build(data_dir=tmp_path, backbone="resnet18", images_per_type=2)
     dataset = FashionData(data_dir=tmp_path, backbone="resnet18", images_per_type=2)
     weights, sources = _weights.download("resnet18"), dataset.metadata()["sources"]

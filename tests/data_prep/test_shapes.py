@@ -50,7 +50,7 @@ def test_a_lone_shape_has_every_colour_on_both_sides():
 
 
 @pytest.fixture(scope="module")
-def renderer():
+def renderer(opengl):
     return Renderer(64)
 
 
@@ -84,7 +84,7 @@ def test_shapes_are_lit_and_have_the_colour_that_is_recorded(renderer):
         assert np.ptp(cube.max(axis=1)) > 5
 
 
-def test_a_killed_export_resumes_to_the_same_bytes_and_another_seed_differs(tmp_path):
+def test_a_killed_export_resumes_to_the_same_bytes_and_another_seed_differs(tmp_path, opengl):
     settings = {"shapes": 2, "size": 16, "train_examples": 520, "holdout_examples": 3}
     flags = [f"--{name}={value}" for name, value in settings.items()]
     command = [sys.executable, "-m", "data_prep.shapes", f"--data_dir={tmp_path / 'a'}", *flags]

@@ -21,7 +21,7 @@ AGENT = {"channels": 4, "batch_size": 16, "message_length": 2, "width": 32, "voc
 
 
 @pytest.fixture(scope="module")
-def dataset(tmp_path_factory):
+def dataset(tmp_path_factory, opengl):
     settings = SCENES | {"data_dir": tmp_path_factory.mktemp("data")}
     shapes.build(**settings)
     return ShapesData(**settings)
