@@ -1,9 +1,13 @@
 """The convolutional network that an image agent's speaker and listener share (Perkins, 2021)."""
 
+from functools import partial
+
 import flax.linen as nn
+import jax.numpy as jnp
 from jax import Array
 
 _POOLED = (0, 3, 5, 7)
+_BatchNorm = partial(nn.BatchNorm, momentum=0.9, use_fast_variance=False)  # as in PyTorch
 
 
 def _max_pool(x: Array) -> Array:
@@ -29,5 +33,9 @@ class Perception(nn.Module):
             x = nn.Conv(self.channels << layer // 2, (3, 3), name=f"conv{layer}")(x)
             if layer in _POOLED:  # before the ReLU: the same result, from a quarter of the work
                 x = _max_pool(x)
-            x = nn.BatchNorm(not training, momentum=0.9, name=f"norm{layer}")(nn.relu(x))
-        return x.max(axis=(1, 2)).reshape(*images.shape[:-3], self.width)
+            x = _BatchNorm(not training, name=f"norm{layer}")(nn.relu(x))
+        # Not x.max(). Its gradient looks for the values that equal the maximum, and XLA computes
+        # batch norm again for that, rounded differently, so that many gradients are lost.
+        x = x.reshape(len(x), -1, self.width)
+        x = jnp.take_along_axis(x, x.argmax(axis=1, keepdims=True), axis=1)
+        return x.reshape(*images.shape[:-3], self.width)
