@@ -63,10 +63,9 @@ def _encoder(backbone: str, weights: Path) -> Callable[[np.ndarray], np.ndarray]
 
 def _sheet(dataset: Dataset) -> Any:
     """One image of each type, redrawn from what is stored."""
-    source = dataset.source("train")
     tiles = [
         (fashion.draw(e["items"], e["boxes"]), " + ".join(CLASSES[c] for c in e["classes"]))
-        for e in (source[i] for i in range(len(PAIRS)))
+        for e in dataset.select("train", range(len(PAIRS)))
     ]
     return contact_sheet(tiles, columns=9)
 

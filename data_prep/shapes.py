@@ -18,8 +18,7 @@ def _sheet(dataset: Dataset) -> Any:
     """A row an example: three from each split."""
     tiles = []
     for split, size in dataset.splits.items():
-        source = dataset.source(split)
-        for example in (source[i] for i in range(min(3, size))):
+        for example in dataset.select(split, range(min(3, size))):
             titles = [f"{split}: speaker", *(role.replace("_", " ") for role in ROLES[1:])]
             tiles += [(example[role], title) for role, title in zip(ROLES, titles, strict=True)]
     return contact_sheet(tiles, columns=len(ROLES))

@@ -3,7 +3,8 @@
 Importing this package reads no flags and does not load JAX.
 """
 
-from emjax import metrics
+from emjax import analysis, metrics
+from emjax.analysis.report import report
 from emjax.catalog.fashion import Fashion
 from emjax.catalog.ilm_shapes import ILMShapes
 from emjax.catalog.ilm_symbolic import ILMSymbolic
@@ -12,4 +13,15 @@ from emjax.catalog.onehot import OneHot
 from emjax.errors import Error
 from emjax.sweep.train import train
 
-__all__ = ["Error", "Fashion", "ILMShapes", "ILMSymbolic", "OneHot", "load", "metrics", "train"]
+__all__ = [
+    "Error",
+    "Fashion",
+    "ILMShapes",
+    "ILMSymbolic",
+    "OneHot",
+    "analysis",
+    "load",
+    "metrics",
+    "report",
+    "train",
+]

@@ -6,7 +6,15 @@ import sys
 import types
 from pathlib import Path
 
-_EXPERIMENTS = ("onehot", "fashion", "ilm_symbolic", "ilm_shapes", "ilm_grammar")
+_EXPERIMENTS = (
+    "onehot",
+    "fashion",
+    "ilm_symbolic",
+    "ilm_shapes",
+    "ilm_grammar",
+    "report",
+    "measure",
+)
 _COMMANDS = {name: f"experiments.{name}" for name in _EXPERIMENTS} | {
     f"prepare_{name}": f"data_prep.{name}" for name in ("fashion", "shapes")
 }

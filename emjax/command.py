@@ -14,14 +14,21 @@ from emjax.settings import Spec, refuse_unknown
 from emjax.sweep.experiment import Experiment, Options
 
 
-def run(about: str, specs: Mapping[str, Spec], action: Callable[..., object]) -> None:
-    """Calls `action` with the flags that were given, as text, and prints what it returns."""
+def run(
+    about: str, specs: Mapping[str, Spec], action: Callable[..., object], operands: str = ""
+) -> None:
+    """Calls `action` with the flags that were given, as text, and prints what it returns.
+
+    `operands` names the arguments that are not flags: "FILE" takes one, and "FILE..." several.
+    """
     _quieten_orbax()
     try:
         if {"-h", "--help", "--helpfull", "--helpshort"} & set(sys.argv[1:]):
-            print(_help(about, specs), flush=True)
+            print(_help(about, specs, operands), flush=True)
         else:
-            print(action(**_parse(sys.argv[1:], specs)), flush=True)
+            arguments, given = _parse(sys.argv[1:], specs)
+            _check_operands(arguments, operands)
+            print(action(*arguments, **given), flush=True)
     except emjax.Error as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
@@ -39,7 +46,23 @@ def run_sweep(experiment: type[Experiment]) -> None:
         "their product. Running the same command again resumes it."
     )
     specs = {"preset": preset} | Options.specs() | experiment.specs()
-    run(about, specs, lambda **given: emjax.train(experiment, **given))
+
+    def train(**given: Any) -> str:
+        results = emjax.train(experiment, **given)
+        if not results.rows:  # a dry run
+            return str(results)
+        print(results, flush=True)
+        return f"\nReport: {emjax.report(results.workdir)}"
+
+    run(about, specs, train)
+
+
+def _check_operands(arguments: list[str], operands: str) -> None:
+    if operands and not arguments:
+        raise emjax.Error(f"Give a {operands.rstrip('.')}. --help says more.")
+    if not operands.endswith("...") and (stray := arguments[bool(operands) :]):
+        one = f" Give one {operands}." if operands else ""
+        raise emjax.Error(f"{stray[0]!r} is not a flag.{one} Write --name=value, with no spaces.")
 
 
 def _quieten_orbax() -> None:
@@ -54,8 +77,9 @@ def _quieten_orbax() -> None:
     sys.unraisablehook = hook
 
 
-def _parse(arguments: list[str], specs: Mapping[str, Spec]) -> dict[str, Any]:
+def _parse(arguments: list[str], specs: Mapping[str, Spec]) -> tuple[list[str], dict[str, Any]]:
     values = flags.FlagValues()
+    values.set_gnu_getopt()  # flags may follow the operands
     for name, spec in specs.items():
         define: Any = flags.DEFINE_bool if isinstance(spec.default, bool) else flags.DEFINE_string
         define(name, None, spec.help, flag_values=values)
@@ -63,7 +87,7 @@ def _parse(arguments: list[str], specs: Mapping[str, Spec]) -> dict[str, Any]:
         # Windows editors start a flag file with a byte-order mark, which absl leaves in.
         lines = [line.removeprefix("\ufeff") for line in values.read_flags_from_files(arguments)]
         kept = [line for line in lines if line in arguments or line[:1] not in ("", "#")]
-        _, *stray = values([sys.argv[0], *kept])
+        _, *operands = values([sys.argv[0], *kept])
     except flags.UnrecognizedFlagError as error:
         refuse_unknown([error.flagname], specs)
         raise
@@ -71,13 +95,13 @@ def _parse(arguments: list[str], specs: Mapping[str, Spec]) -> dict[str, Any]:
         raise emjax.Error(str(error).removeprefix("ERROR:: ")) from error
     except UnicodeDecodeError as error:
         raise emjax.Error("--flagfile must be UTF-8 text, with one flag a line.") from error
-    if stray:
-        raise emjax.Error(f"{stray[0]!r} is not a flag. Write --name=value, with no spaces.")
-    return {name: values[name].value for name in specs if values[name].present}
+    return operands, {name: values[name].value for name in specs if values[name].present}
 
 
-def _help(about: str, specs: Mapping[str, Spec]) -> str:
+def _help(about: str, specs: Mapping[str, Spec], operands: str) -> str:
     lines = [textwrap.fill(paragraph, 96) + "\n" for paragraph in about.split("\n\n")]
+    if operands:
+        lines.append(f"Arguments: {operands} [--flag=value ...]\n")
     flagfile = Spec("", "Read flags from this file, one a line.")
     for name, spec in {**specs, "flagfile": flagfile}.items():
         default = "" if spec.default is False else f"={spec.default}"

@@ -2,6 +2,7 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from emjax.agents.listeners import Listener
@@ -84,11 +85,13 @@ class Reconstructor(nn.Module):
     """
 
     listener: Listener
-    attributes: int
-    values: int
+    sizes: tuple[int, ...]  # the number of values of each attribute
 
     @nn.compact
     def __call__(self, message: Array) -> Array:
-        last = self.listener.read(message)[:, -1]
-        logits = nn.Dense(self.attributes * self.values, name="output")(last)
-        return logits.reshape(-1, self.attributes, self.values)
+        last, values = self.listener.read(message)[:, -1], max(self.sizes)
+        logits = nn.Dense(len(self.sizes) * values, name="output")(last)
+        logits = logits.reshape(-1, len(self.sizes), values)
+        # An attribute with fewer values than the others never chooses from the rest of its row.
+        real = np.arange(values) < np.array(self.sizes)[:, None]
+        return logits if real.all() else jnp.where(real, logits, -1e9)

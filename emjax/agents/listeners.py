@@ -36,8 +36,14 @@ class Listener(nn.Module):
         its products with the object's vectors, so the attention vector is never built.
         """
         products = jnp.einsum("...tw,...nvw->...tvn", symbols, encoded)
-        weights = nn.softmax(products / math.sqrt(self.width) if self.scaled else products, axis=2)
-        return jnp.sum(weights * products, axis=2).mean(axis=1)
+        return jnp.sum(self._weights(products) * products, axis=2).mean(axis=1)
+
+    def _weights(self, products: Array) -> Array:
+        return nn.softmax(products / math.sqrt(self.width) if self.scaled else products, axis=2)
+
+    def attention(self, message: Array, objects: Array) -> Array:
+        """Each symbol's weights over its own round's object, [rounds, length, vectors]."""
+        return self._weights(jnp.einsum("rtw,rvw->rtv", self.read(message), self.encode(objects)))
 
     def __call__(self, message: Array, objects: Array, candidates: Array | None = None) -> Array:
         """Scores all `objects`, or those that `candidates` [rounds, candidates] indexes."""

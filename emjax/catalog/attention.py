@@ -25,7 +25,7 @@ FIGURE_2 = {
 
 @dataclass(frozen=True, kw_only=True)
 class AttentionGame(Training):
-    """A subclass gives the `game`, its number of `objects`, and its data."""
+    """A subclass gives the `game`, its `object_count`, and its data."""
 
     results = ("train_acc", "gen_acc", "topsim", "posdis", "bosdis")
     headline: ClassVar = {"train_acc": "TrainAcc", "gen_acc": "GenAcc", "topsim": "TopSim"}
@@ -70,8 +70,12 @@ class AttentionGame(Training):
     )
 
     @property
-    def objects(self) -> int:
+    def object_count(self) -> int:
         raise NotImplementedError
+
+    @property
+    def _origin(self) -> str:
+        return "the dataset"
 
     def game(self) -> Any:
         raise NotImplementedError
@@ -81,24 +85,24 @@ class AttentionGame(Training):
 
     @property
     def holdout_objects(self) -> int:
-        return round(self.holdout_fraction * self.objects)
+        return round(self.holdout_fraction * self.object_count)
 
     def check(self) -> None:
-        sides = {"held-out": self.holdout_objects, "training": self.objects - self.holdout_objects}
+        sides = {
+            "held-out": self.holdout_objects,
+            "training": self.object_count - self.holdout_objects,
+        }
         for side, size in sides.items():
             if self.candidates > size:
                 raise Error(
                     f"--candidates={self.candidates} is more than the {size} {side} objects that "
-                    f"--holdout_fraction={self.holdout_fraction:g} gives of {self._population()}."
+                    f"--holdout_fraction={self.holdout_fraction:g} gives of the "
+                    f"{self.object_count} from {self._origin}."
                 )
         if self.width % self.heads:
             raise Error(f"--heads={self.heads} does not divide --width={self.width}.")
         if self.arch == "lstm" and self.width % 2:
             raise Error(f"--width={self.width} must be even: the LSTM listener reads both ways.")
-
-    def _population(self) -> str:
-        """The objects, as a message describes them."""
-        return str(self.objects)
 
     def learner(self) -> Referential:
         from emjax.agents import listeners, speakers
@@ -139,7 +143,7 @@ class AttentionGame(Training):
 
         from emjax import metrics
 
-        meanings, messages, _ = language
+        meanings, messages, *_ = language
         sample = np.random.RandomState(0).permutation(len(meanings))[:_MOST_IN_TOPSIM]
         return {
             "topsim": metrics.topsim(meanings[sample], messages[sample], "cosine", "edit"),

@@ -6,10 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
 from emjax.catalog.attention import FIGURE_2, AttentionGame
 from emjax.catalog.on_dataset import OnDataset
-from emjax.datasets.fashion import CHANNELS, GRID, PAIRS, SMALL, FashionData
+from emjax.datasets.fashion import CHANNELS, CLASSES, GRID, PAIRS, SMALL, FashionData, draw
 from emjax.errors import Error
+from emjax.readers.objects import Legend
 from emjax.settings import choice, like, setting
 
 if TYPE_CHECKING:
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     from emjax.games.fashion import FashionGame
     from emjax.learners.protocol import State
 
+_PICTURES = 6  # trials whose image is kept: the last, which are held out
 _SMALL = SMALL | {
     "attention": ["none", "both"],
     "seeds": 4,
@@ -61,7 +65,7 @@ class Fashion(OnDataset, AttentionGame):
     eval_every: int = like(AttentionGame, "eval_every", default=1000)
 
     @property
-    def objects(self) -> int:
+    def object_count(self) -> int:
         return len(PAIRS)
 
     def check(self) -> None:
@@ -74,6 +78,15 @@ class Fashion(OnDataset, AttentionGame):
 
         per_round = self.sampling == "per_round"
         return FashionGame(self.holdout_objects, self.candidates, per_round, self.eval_rounds)
+
+    def legend(self) -> Legend:
+        return Legend(list(CLASSES), [["absent", "present"]] * len(CLASSES))
+
+    def annotate(self, trials: dict[str, Any], meanings: Any) -> dict[str, Any]:
+        examples = self.dataset().select("train", trials["image"] * len(PAIRS) + trials["object"])
+        items = {name: np.stack([e[name] for e in examples]) for name in ("classes", "boxes")}
+        pictures = np.stack([draw(e["items"], e["boxes"]) for e in examples[-_PICTURES:]])
+        return super().annotate(trials, meanings) | items | {"images": pictures}
 
     def agents(self, state: State) -> Agents:
         from emjax.catalog import trained

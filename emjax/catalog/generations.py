@@ -142,7 +142,7 @@ class Generations(Training):
     def measure(self, language: Language) -> dict[str, float]:
         from emjax import metrics
 
-        meanings, messages, holdout = language
+        meanings, messages, holdout, _ = language
         return {
             "topsim": metrics.topsim(meanings[holdout], messages[holdout], "hamming", "hamming"),
             "uniqueness": metrics.uniqueness(messages[holdout]),

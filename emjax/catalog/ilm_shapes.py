@@ -6,9 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
 from emjax.catalog.generations import Generations, reinforces
 from emjax.catalog.on_dataset import OnDataset
-from emjax.datasets.shapes import SMALL, ShapesData
+from emjax.datasets.shapes import COLORS, ROLES, SHAPES, SMALL, ShapesData
+from emjax.readers.objects import Legend
 from emjax.settings import choice, like, setting
 
 if TYPE_CHECKING:
@@ -86,8 +89,16 @@ class ILMShapes(OnDataset, Generations):
             "game": ShapesGame(self.holdout_examples),
             "task": Choosing(_listener_samples(self), self.listener_entropy_weight),
             "perception": perception,
-            "listener": Reconstructor(reader, 1, perception.width),
+            "listener": Reconstructor(reader, (perception.width,)),
         }
+
+    def legend(self) -> Legend:
+        return Legend(list(SHAPES[: self.shapes]), [list(COLORS)] * self.shapes)
+
+    def annotate(self, trials: dict[str, Any], meanings: Any) -> dict[str, Any]:
+        examples = self.dataset().select("holdout", trials["object"] - self.train_examples)
+        images = np.array([[example[role] for role in ROLES] for example in examples])
+        return super().annotate(trials, meanings) | {"images": images}
 
     def agents(self, state: State) -> Agents:
         from emjax.catalog import trained

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
 from emjax.catalog.generations import Generations, plays
-from emjax.catalog.limits import count_meanings
+from emjax.catalog.symbolic import Symbolic
 from emjax.errors import Error
-from emjax.settings import choice, setting
+from emjax.settings import choice, like, setting
 
 if TYPE_CHECKING:
     from emjax.catalog.trained import Agents
-    from emjax.learners.protocol import Data, Phase, State
+    from emjax.learners.protocol import Phase, State
+    from emjax.readers.objects import Objects
 
 # What the filter leaves depends on the seed. With this many expected, every seed has some.
 _FEWEST_EXPECTED = 32
@@ -27,8 +31,21 @@ _ROWS: dict[str, dict[str, Any]] = {
 }
 
 
+@functools.cache
+def _share_kept(table: Objects, held: int, most_shared: int) -> float:
+    """The least share of the other objects that passes the filter, in some trial splits."""
+    if most_shared >= table.rows.shape[1] - 1:  # distinct objects never share every attribute
+        return 1.0
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(20):
+        rows = rng.choice(table.rows, min(len(table.rows), held + 500), replace=False)
+        shared = ((rows[held:] == row).sum(axis=1) for row in rows[:held])
+        shares.append(np.mean(functools.reduce(np.maximum, shared) <= most_shared))
+    return float(min(shares))
+
+
 @dataclass(frozen=True, kw_only=True)
-class ILMSymbolic(Generations):
+class ILMSymbolic(Symbolic, Generations):
     """Pass a language down generations of GRU agents, on symbolic meanings."""
 
     name = "ilm_symbolic"
@@ -43,8 +60,7 @@ class ILMSymbolic(Generations):
         "equal_steps is a control: one agent with the whole chain's end-to-end steps. naive "
         "passes on a speaker alone.",
     )
-    attributes: int = setting(2, "Attributes of a meaning.", least=1, most=64)
-    values: int = setting(33, "Values of each attribute.", least=2)
+    values: int = like(Symbolic, "values", default=33)
     holdout_size: int = setting(128, "Meanings kept from training.", least=1)
     most_shared: int = setting(
         2, "The most attributes that a training meaning may share with a held-out one."
@@ -61,34 +77,49 @@ class ILMSymbolic(Generations):
         applies=lambda s: not plays(s),
     )
 
+    @classmethod
+    def _fit(cls, table: Objects, given: dict[str, list[Any]]) -> dict[str, Any]:
+        """An eighth is held out, as in 33². The filter may leave as little as on 10⁵, or so."""
+        count, specs = len(table.rows), cls.specs()
+        sizes = given.get("holdout_size", [min(specs["holdout_size"].default, max(1, count // 8))])
+        held, most_shared = min(max(sizes), count - 1), specs["most_shared"].default
+        while _share_kept(table, held, most_shared) < 1 / 4:
+            most_shared += 1
+        return {"holdout_size": held, "most_shared": most_shared}
+
     def check(self) -> None:
-        a, held = self.attributes, self.holdout_size
-        space = f"--values={self.values} and --attributes={a}"
-        if (size := count_meanings(a, self.values)) <= held:
+        size, held = self.object_count, self.holdout_size
+        if size <= held:
             raise Error(
-                f"--holdout_size={held} leaves nothing to train on: {space} give {size} meanings."
+                f"--holdout_size={held} leaves nothing to train on, of the {size} meanings from "
+                f"{self._origin}."
             )
-        # A meaning stays if none of its near neighbours is drawn for the held-out set.
-        near = sum(math.comb(a, d) * (self.values - 1) ** d for d in range(1, a - self.most_shared))
-        stays = math.prod(max(0, 1 - near / (size - 1 - drawn)) for drawn in range(held))
-        if near and (expected := stays * (size - held)) < _FEWEST_EXPECTED:
+        share = _share_kept(self.table, held, self.most_shared) if self.table else self._grid_kept()
+        if (left := share * (size - held)) < _FEWEST_EXPECTED and share < (
+            1 / 4 if self.table else 1
+        ):
             raise Error(
                 f"--holdout_size={held} and --most_shared={self.most_shared} would leave about "
-                f"{expected:.0f} of the {size} meanings that {space} give, too few to train on. "
+                f"{left:.0f} of the {size} meanings from {self._origin}, too few to train on. "
                 "Lower the first or raise the second."
             )
+
+    def _grid_kept(self) -> float:
+        """A meaning stays if none of its near neighbours is drawn for the held-out set."""
+        a, others = self.attributes, self.object_count - 1
+        near = sum(math.comb(a, d) * (self.values - 1) ** d for d in range(1, a - self.most_shared))
+        return math.prod(max(0, 1 - near / (others - drawn)) for drawn in range(self.holdout_size))
 
     def _parts(self, reader: Any) -> dict[str, Any]:
         from emjax.agents.gru import Reconstructor
         from emjax.games.reconstruction import ReconstructionGame
         from emjax.learners.tasks import Naming
 
-        space = self.attributes, self.values
         return {
-            "game": ReconstructionGame(*space, self.holdout_size, self.most_shared),
+            "game": ReconstructionGame(self.sizes, self.holdout_size, self.most_shared),
             "task": Naming(),
             "perception": None,
-            "listener": Reconstructor(reader, *space),
+            "listener": Reconstructor(reader, self.sizes),
         }
 
     def phases(self) -> list[Phase]:
@@ -102,12 +133,9 @@ class ILMSymbolic(Generations):
         )
         return iterated.naive(imitation, self.supervised_steps, self.generations)
 
-    def data(self) -> Data:
-        return self.learner().game.meanings()
-
     def agents(self, state: State) -> Agents:
         from emjax.catalog import trained
 
-        form = trained.Form((self.attributes,), below=self.values)
+        form = trained.Form((len(self.sizes),), below=self.sizes)
         agents = trained.naming(self.learner(), state, form)
         return agents if plays(self) else agents._replace(listener=None)

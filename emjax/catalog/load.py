@@ -10,9 +10,19 @@ from emjax.catalog.ilm_shapes import ILMShapes
 from emjax.catalog.ilm_symbolic import ILMSymbolic
 from emjax.catalog.onehot import OneHot
 from emjax.errors import Error
-from emjax.sweep.workdir import Workdir
+from emjax.sweep.grid import Sweep
+from emjax.sweep.workdir import Manifest, Workdir
 
 _EXPERIMENTS = {kind.name: kind for kind in (OneHot, Fashion, ILMSymbolic, ILMShapes)}
+
+
+def open_sweep(workdir: str | os.PathLike[str]) -> tuple[Workdir, Manifest, Sweep]:
+    folder = Workdir(Path(workdir))
+    if (manifest := folder.manifest()) is None:
+        raise Error(f"There is no sweep in {workdir}.")
+    if manifest.experiment not in _EXPERIMENTS:
+        raise Error(f"{workdir} holds the experiment {manifest.experiment}, which is unknown.")
+    return folder, manifest, manifest.sweep(_EXPERIMENTS[manifest.experiment])
 
 
 def load(workdir: str | os.PathLike[str], *, seed: int | None = None, **settings: Any) -> Any:
@@ -23,12 +33,7 @@ def load(workdir: str | os.PathLike[str], *, seed: int | None = None, **settings
         seed: the run's seed, if the sweep has several.
         **settings: the run's value for each setting that the sweep varies.
     """
-    folder = Workdir(Path(workdir))
-    if (manifest := folder.manifest()) is None:
-        raise Error(f"There is no sweep in {workdir}.")
-    if manifest.experiment not in _EXPERIMENTS:
-        raise Error(f"{workdir} holds the experiment {manifest.experiment}, which is unknown.")
-    sweep = manifest.sweep(_EXPERIMENTS[manifest.experiment])
+    folder, manifest, sweep = open_sweep(workdir)
     run = sweep.find(seed, settings)
     point = sweep.points[run.setting]
     index, runs = next((i, runs) for i, runs in enumerate(manifest.groups) if run in runs)

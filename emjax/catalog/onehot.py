@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from emjax.catalog.attention import FIGURE_2, AttentionGame
-from emjax.catalog.limits import count_meanings
+from emjax.catalog.symbolic import Symbolic
 from emjax.errors import Error
-from emjax.settings import setting
 
 if TYPE_CHECKING:
     from emjax.catalog.trained import Agents
     from emjax.games.attributes import AttributeGame
-    from emjax.learners.protocol import Data, State
+    from emjax.learners.protocol import State
+    from emjax.readers.objects import Objects
 
 _APPENDIX_B = FIGURE_2 | {"width": 128, "batch_size": 192, "steps": 30_000}
 
 
 @dataclass(frozen=True, kw_only=True)
-class OneHot(AttentionGame):
+class OneHot(Symbolic, AttentionGame):
     """Train speakers and listeners, with and without attention, on the one-hot referential game."""
 
     name = "onehot"
@@ -33,34 +33,30 @@ class OneHot(AttentionGame):
         | {"arch": "transformer", "attention": "speaker", "heads": [1, 2, 4, 8]},
     }
 
-    attributes: int = setting(2, "Attributes of an object.", least=1, most=64)
-    values: int = setting(8, "Values of each attribute.", least=2)
-
-    @property
-    def objects(self) -> int:
-        return count_meanings(self.attributes, self.values)
-
-    def _population(self) -> str:
-        return f"the {self.objects} of --values={self.values} and --attributes={self.attributes}"
+    @classmethod
+    def _fit(cls, table: Objects, given: dict[str, list[Any]]) -> dict[str, Any]:
+        count, specs = len(table.rows), cls.specs()
+        fractions = given.get(
+            "holdout_fraction", [max(specs["holdout_fraction"].default, 2 / count)]
+        )
+        sides = [side for f in fractions for side in (round(f * count), count - round(f * count))]
+        candidates = max(2, min(specs["candidates"].default, *sides))
+        return {"holdout_fraction": fractions[0], "candidates": candidates}
 
     def check(self) -> None:
         super().check()
-        if self.encoder == "concat" and self.width % self.attributes:
+        if self.encoder == "concat" and self.width % (attributes := len(self.sizes)):
             raise Error(
-                f"--encoder=concat needs --attributes={self.attributes} to divide "
-                f"--width={self.width}."
+                f"--encoder=concat needs --attributes={attributes} to divide --width={self.width}."
             )
 
     def game(self) -> AttributeGame:
         from emjax.games.attributes import AttributeGame
 
-        return AttributeGame(self.attributes, self.values, self.holdout_objects, self.candidates)
-
-    def data(self) -> Data:
-        return self.game().meanings()
+        return AttributeGame(self.sizes, self.holdout_objects, self.candidates)
 
     def agents(self, state: State) -> Agents:
         from emjax.catalog import trained
 
-        form = trained.Form((self.attributes,), below=self.values)
+        form = trained.Form((len(self.sizes),), below=self.sizes)
         return trained.choosing(self.learner(), state, form)

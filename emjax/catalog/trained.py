@@ -21,7 +21,7 @@ class Form(NamedTuple):
     """One of the things that an agent takes."""
 
     shape: tuple[int, ...]
-    below: int | None  # for whole numbers from 0; None for any finite numbers
+    below: int | tuple[int, ...] | None  # for whole numbers from 0; None for any finite numbers
     as_stimulus: tuple[int, ...] | None = None  # its shape in the game, where that differs
 
     def check(self, name: str, given: Any, leading: tuple[int, ...] = (1,)) -> np.ndarray:
@@ -40,8 +40,9 @@ class Form(NamedTuple):
         if self.below is None:
             if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
                 raise Error(f"{name} must be finite numbers.")
-        elif array.dtype.kind not in "iu" or array.min() < 0 or array.max() >= self.below:
-            raise Error(f"{name} must be whole numbers from 0 to {self.below - 1}.")
+        elif array.dtype.kind not in "iu" or array.min() < 0 or (array >= self.below).any():
+            most = np.subtract(self.below, 1).tolist()
+            raise Error(f"{name} must be whole numbers from 0 to {most}.")
         return array.reshape(*array.shape[:axes], *(self.as_stimulus or self.shape))
 
 

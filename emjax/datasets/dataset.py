@@ -1,11 +1,12 @@
 """Where a dataset lives, and how to read it. TFDS loads only when examples are needed."""
 
+import contextlib
 import dataclasses
 import json
 import math
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -103,22 +104,32 @@ class Dataset(Settings):
         flags = (f"--{name}={shlex.quote(str(value))}" for name, value in self.flags().items())
         return " ".join(["python -m", f"data_prep.{self.name}", *flags])
 
-    def source(self, split: str) -> Any:
+    def _source(self, split: str) -> Any:
         """A TFDS data source: a sequence of examples."""
         import tensorflow_datasets as tfds
 
         return tfds.builder_from_directory(self.path).as_data_source(split=split)
 
+    def select(self, split: str, indices: Iterable[int]) -> list[Example]:
+        with self._reading():
+            source = self._source(split)
+            return [source[index] for index in indices]
+
     def _examples(self) -> Iterator[Example]:
         """Every split's examples in order, with progress."""
         say(f"Reading {self.path}")
-        with Progress(sum(self.splits.values()), 0, unit="examples") as progress:
-            try:
-                for split, size in self.splits.items():
-                    source = self.source(split)
-                    yield from progress.over((source[i] for i in range(size)), "reading")
-            except Exception as error:  # TFDS, ArrayRecord, protobuf and PIL each have their own
-                raise self._damaged(error) from error
+        progress = Progress(sum(self.splits.values()), 0, unit="examples")
+        with progress, self._reading():
+            for split, size in self.splits.items():
+                source = self._source(split)
+                yield from progress.over((source[i] for i in range(size)), "reading")
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # TFDS, ArrayRecord, protobuf and PIL each have their own
+            raise self._damaged(error) from error
 
     def _damaged(self, error: Exception) -> Error:
         return Error(

@@ -7,18 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from emjax.games.rounds import Rounds, Split, draw_candidates, own_rows
+from emjax.games.rounds import Rounds, Split, Survey, draw_candidates, own_rows
 
 
 @dataclass(frozen=True)
 class AttributeSpace:
-    attributes: int
-    values: int
-
-    def meanings(self) -> np.ndarray:
-        """Every object, [objects, attributes]: the data that all runs share."""
-        shape = (self.values,) * self.attributes
-        return np.indices(shape, dtype=np.int32).reshape(self.attributes, -1).T
+    sizes: tuple[int, ...]  # the number of values of each attribute
 
     def labels(self, meanings: Array) -> Array:
         return meanings
@@ -27,9 +21,9 @@ class AttributeSpace:
         return meanings[rows]
 
     def inputs(self, meanings: Array) -> Array:
-        """[n, attributes] -> one-hot vectors [n, attributes, attributes * values]."""
-        offsets = self.values * jnp.arange(self.attributes)
-        return jax.nn.one_hot(meanings + offsets, self.attributes * self.values)
+        """[n, attributes] -> one-hot vectors [n, attributes, the values of all attributes]."""
+        offsets = np.cumsum((0, *self.sizes[:-1]))
+        return jax.nn.one_hot(meanings + offsets, sum(self.sizes))
 
 
 @dataclass(frozen=True)
@@ -52,6 +46,5 @@ class AttributeGame(AttributeSpace):
         """An object always looks the same, so one survey is exact."""
         return 1
 
-    def survey(self, key: Array, meanings: Array, objects: Array) -> tuple[Array, Array]:
-        """The speaker's and the listener's stimuli for each of `objects`, for evaluation."""
-        return meanings[objects], meanings[objects]
+    def survey(self, key: Array, meanings: Array, objects: Array) -> Survey:
+        return Survey(meanings[objects], meanings[objects], jnp.zeros_like(objects))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax.datasets.fashion import Data
-from emjax.games.rounds import Rounds, Split, draw_candidates, own_rows
+from emjax.games.rounds import Rounds, Split, Survey, draw_candidates, own_rows
 
 
 @dataclass(frozen=True)
@@ -41,21 +41,20 @@ class FashionGame:
         candidates = draw_candidates(types_key, len(types), rounds, self.candidates)
         if self.per_round:
             types, candidates = own_rows(types, candidates)
-        shown, table = _pictures(images_key, data, types, candidates[:, 0])
+        shown, table, _ = _pictures(images_key, data, types, candidates[:, 0])
         return Rounds(self.inputs(shown), self.inputs(table), candidates)
 
     def surveys(self, types: int) -> int:
         return math.ceil(self.eval_rounds / types)
 
-    def survey(self, key: Array, data: Data, types: Array) -> tuple[Array, Array]:
-        """The speaker's and the listener's stimuli for each of `types`, for evaluation."""
+    def survey(self, key: Array, data: Data, types: Array) -> Survey:
         return _pictures(key, data, types, jnp.arange(len(types)))
 
 
-def _pictures(key: Array, data: Data, types: Array, targets: Array) -> tuple[Array, Array]:
+def _pictures(key: Array, data: Data, types: Array, targets: Array) -> Survey:
     """The listener gets an image of each of `types`, and the speaker another for each target."""
     listener_key, speaker_key = jax.random.split(key)
     count = len(data.features)
     images = jax.random.randint(listener_key, types.shape, 0, count)
     others = (images[targets] + jax.random.randint(speaker_key, targets.shape, 1, count)) % count
-    return data.features[others, types[targets]], data.features[images, types]
+    return Survey(data.features[others, types[targets]], data.features[images, types], others)

@@ -29,6 +29,14 @@ class Rounds(NamedTuple):
     candidates: Array  # [rounds, candidates]: the rows that the listener sees, the target first
 
 
+class Survey(NamedTuple):
+    """Each object of a set once, as the stimuli of each agent, for evaluation."""
+
+    speaker: Array
+    listener: Array
+    image: Array  # [objects]: which of its object's images the speaker has
+
+
 def own_rows(objects: Array, candidates: Array) -> tuple[Array, Array]:
     """The same rounds, from a table with a row for each candidate of each round."""
     return objects[candidates.ravel()], jnp.arange(candidates.size).reshape(candidates.shape)
@@ -53,8 +61,8 @@ def draw_candidates(key: Array, objects: int, rounds: int, candidates: int) -> A
     return (draws + ((slots > 0)[:, None] & (draws >= draws[0]))).T
 
 
-def expected_accuracy(scores: Array, candidates: int) -> Array:
-    """The exact accuracy over every target and every set of distractors.
+def chance_of_success(scores: Array, candidates: int) -> Array:
+    """For each target, [n], the exact accuracy over every set of distractors.
 
     `scores[i, j]` is the match of the message for object i with object j. A target that beats r
     of the others wins when all the distractors come from those r. A tie is broken at random.
@@ -68,4 +76,4 @@ def expected_accuracy(scores: Array, candidates: int) -> Array:
 
     target = jnp.diagonal(scores)[:, None]
     below, up_to = jnp.sum(scores < target, axis=1), jnp.sum(scores <= target, axis=1)
-    return jnp.mean((cumulative[up_to] - cumulative[below]) / (up_to - below))
+    return (cumulative[up_to] - cumulative[below]) / (up_to - below)

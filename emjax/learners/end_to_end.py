@@ -15,6 +15,8 @@ from emjax.learners.pair import MOST_EVALUATED
 from emjax.learners.protocol import Data, Metrics
 from emjax.learners.student import Student, accuracies, with_statistics
 
+_EXAMPLE_ROUNDS = 6
+
 
 class State(NamedTuple):
     params: dict[str, Any]
@@ -86,3 +88,11 @@ class EndToEnd(Student):
         marks = self.in_blocks(right, jnp.concatenate([state.split.holdout, train.rows]))
         linked, discrete = marks[0], marks[-1]
         return accuracies(train.mean(linked[held:].mean(axis=1)), linked[:held], discrete[:held])
+
+    def trials(self, state: State, data: Data) -> dict[str, Array]:
+        """A few held-out rounds, on discrete symbols."""
+        rows = state.split.holdout[:_EXAMPLE_ROUNDS]
+        shown, truth, _ = self.see(state.params, self.game.examples(data, rows))
+        message = self.say(state.params, shown, channels.greedy).message
+        answer = self.task.answer(self.guess(state.params, message), truth)
+        return {"object": rows, "message": jnp.argmax(message, axis=-1), "answer": answer}

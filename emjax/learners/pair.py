@@ -96,4 +96,8 @@ class Pair(struct.PyTreeNode):
     def language(self, state: Any, data: Data) -> Language:
         meanings = self.game.labels(data)
         holdout = jnp.zeros(len(meanings), bool).at[state.split.holdout].set(True)
-        return Language(meanings, self.name(state.params, data, jnp.arange(len(meanings))), holdout)
+        messages = self.name(state.params, data, jnp.arange(len(meanings)))
+        return Language(meanings, messages, holdout, self.trials(state, data))
+
+    def trials(self, state: Any, data: Data) -> dict[str, Array] | None:
+        return None

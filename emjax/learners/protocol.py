@@ -20,6 +20,7 @@ class Language(NamedTuple):
     meanings: Any  # [n, attributes]
     messages: Any  # [n, length]
     holdout: Any  # [n], true where the meaning was not trained on
+    trials: Any = None  # named arrays that record some rounds of play, for the report
 
 
 class Learner(Protocol):

@@ -1,5 +1,6 @@
 """A speaker and a listener learn a referential game together (Ri et al., 2023, §2.3)."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -8,10 +9,12 @@ import optax
 from jax import Array
 
 from emjax import channels, losses
-from emjax.games.rounds import Rounds, Split, expected_accuracy
+from emjax.games.rounds import Rounds, Split, chance_of_success
 from emjax.learners.baselines import Baseline
 from emjax.learners.pair import MOST_EVALUATED, Pair
 from emjax.learners.protocol import Data, Metrics
+
+_TRIALS = 256  # on each side of the split, where objects look different from round to round
 
 
 class State(NamedTuple):
@@ -71,18 +74,48 @@ class Referential(Pair):
         ema = optax.incremental_update(params["speaker"], state.ema_speaker, 1 - self.ema_decay)
         return State(params, opt_state, ema, average_reward, state.split), metrics
 
+    def _survey(self, keys: Array, params: Any, data: Data, objects: Array) -> dict[str, Array]:
+        """For each key, a greedy round with each of `objects` as its target."""
+
+        def once(key: Array) -> dict[str, Array]:
+            shown, table, image = self.game.survey(key, data, objects)
+            inputs = self.game.inputs(shown)
+            said = channels.speak(self.speaker, params["speaker"], inputs, channels.greedy)
+            messages = jnp.argmax(said.message, axis=-1)
+            scores = self.listen(params, messages, table)
+            return {
+                "object": objects,
+                "image": image,
+                "message": messages,
+                "success": chance_of_success(scores, self.game.candidates),
+                "speaker_attention": said.attention,
+                # On the speaker's input, so that the two can be compared.
+                "listener_attention": self.listener.apply(
+                    params["listener"], said.message, inputs, method="attention"
+                ),
+            }
+
+        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), jax.lax.map(once, keys))
+
+    def _sides(self, split: Split) -> list[Array]:
+        return [objects[: max(MOST_EVALUATED, self.game.candidates)] for objects in split]
+
     def evaluate(self, key: Array, state: State, data: Data) -> Metrics:
         def accuracy(objects: Array) -> Array:
-            objects = objects[: max(MOST_EVALUATED, self.game.candidates)]
+            keys = jax.random.split(key, self.game.surveys(len(objects)))
+            return self._survey(keys, state.params, data, objects)["success"].mean()
 
-            def once(key: Array) -> Array:
-                shown, table = self.game.survey(key, data, objects)
-                scores = self.listen(state.params, self.speak(state.params, shown), table)
-                return expected_accuracy(scores, self.game.candidates)
+        train, holdout = map(accuracy, self._sides(state.split))
+        return {"train_acc": train, "gen_acc": holdout}
 
-            return jax.lax.map(once, jax.random.split(key, self.game.surveys(len(objects)))).mean()
-
-        return {"train_acc": accuracy(state.split.train), "gen_acc": accuracy(state.split.holdout)}
+    def trials(self, state: State, data: Data) -> dict[str, Array]:
+        sides = []
+        for holdout, objects in enumerate(self._sides(state.split)):
+            surveys = min(self.game.surveys(len(objects)), math.ceil(_TRIALS / len(objects)))
+            keys = jax.random.split(jax.random.key(holdout), surveys)
+            side = self._survey(keys, state.params, data, objects)
+            sides.append(side | {"holdout": jnp.full(len(side["object"]), bool(holdout))})
+        return jax.tree.map(lambda *both: jnp.concatenate(both), *sides)
 
     def listen(self, params: Any, messages: Array, stimuli: Array) -> Any:
         """Scores [m, n] of `messages` [m, length] against n `stimuli`."""

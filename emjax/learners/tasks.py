@@ -12,6 +12,9 @@ from emjax import channels, losses
 
 
 class Task(Protocol):
+    def answer(self, guess: Array, truth: Array) -> Array:
+        """The best answer in each slot, [rounds, slots]."""
+
     def right(self, guess: Array, truth: Array) -> Array:
         """How right the best answer is in each slot, [rounds, slots]."""
 
@@ -27,8 +30,11 @@ class Task(Protocol):
 class Naming(struct.PyTreeNode):
     """Name every attribute. The guess is logits [rounds, attributes, values] for the meanings."""
 
+    def answer(self, guess: Array, truth: Array) -> Array:
+        return jnp.argmax(guess, axis=-1)
+
     def right(self, guess: Array, truth: Array) -> Array:
-        return jnp.argmax(guess, axis=-1) == truth
+        return self.answer(guess, truth) == truth
 
     def lesson_loss(self, guess: Array, truth: Array) -> Array:
         return losses.cross_entropy(guess, jax.nn.one_hot(truth, guess.shape[-1])).mean()
@@ -53,6 +59,9 @@ class Choosing(struct.PyTreeNode):
 
     reinforce: bool = struct.field(pytree_node=False)
     entropy_weight: float
+
+    def answer(self, guess: Array, truth: Array) -> Array:
+        return jnp.argmax(match(guess, truth[:, 1:]), axis=-1, keepdims=True)
 
     def right(self, guess: Array, truth: Array) -> Array:
         return losses.success(match(guess, truth[:, 1:]))[:, None]

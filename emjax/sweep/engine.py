@@ -197,10 +197,14 @@ class Trainer:
             self.job.publish()
 
     def _result(self, run: Run, phase: Phase, evaluation: Evaluation, language: Any) -> Row:
-        self.job.workdir.write_language(
-            run, phase.generation, None if evaluation.diverged else language
-        )
-        measures = self.job.sweep.points[run.setting].measure(language)
+        point = self.job.sweep.points[run.setting]
+        outcome = self.job.workdir.outcome(run, phase.generation)
+        if evaluation.diverged:
+            outcome.erase()
+        else:
+            trials = language.trials and point.annotate(language.trials, language.meanings)
+            outcome.write(language._replace(trials=trials))
+        measures = point.measure(language)
         status = "diverged" if evaluation.diverged else "ok"
         return {"status": status} | _numbers(evaluation.scores | measures, evaluation.diverged)
 

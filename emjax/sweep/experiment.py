@@ -11,6 +11,7 @@ from emjax.settings import Settings, setting
 
 if TYPE_CHECKING:
     from emjax.learners.protocol import Data, Language, Phase, State
+    from emjax.readers.objects import Legend
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +54,23 @@ class Experiment(Settings):
     @classmethod
     def check_data(cls, points: Sequence[Any]) -> None:
         """Raises `Error` if files that `points` need are missing."""
+
+    def attachments(self) -> dict[str, Any]:
+        """For each setting that stands for a user's file, the content to keep, as JSON."""
+        return {}
+
+    @classmethod
+    def reattach(cls, name: str, content: Any) -> Any:
+        """The value of the setting `name`, back from its attachment."""
+        raise NotImplementedError
+
+    def annotate(self, trials: dict[str, Any], meanings: Any) -> dict[str, Any]:
+        """A run's trials, with whatever else the report needs to show them without the data."""
+        return trials | {"meaning": meanings[trials["object"]]}
+
+    def legend(self) -> Legend:
+        """The names of the attributes and values in a meaning."""
+        raise NotImplementedError
 
     def measure(self, language: Language) -> dict[str, float]:
         """The result columns that come from a run's final language."""

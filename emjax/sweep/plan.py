@@ -87,7 +87,7 @@ def plan(sweep: Sweep, machine: Machine, stored: list[list[Run]]) -> list[Group]
 
 
 def _family_key(point: Experiment) -> Hashable:
-    named = [value for value in dataclasses.astuple(point) if not isinstance(value, float)]
+    named = [value for value in vars(point).values() if not isinstance(value, float)]
     return *named, *((jax.tree.structure(p.learner), p.enter, p.steps) for p in point.phases())
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from emjax.sweep.placement import Machine
     from emjax.sweep.plan import Group
 
-_TOP = 10
+TOP = 10
 _MOST_GENERATIONS = 10  # in the summary; a longer chain is thinned out
 
 
@@ -51,16 +51,26 @@ def render(headers: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     for row in rows:
         table.add_row(*("-" if cell is None else str(cell) for cell in row))
     text = io.StringIO()
-    Console(file=text, width=10_000, markup=False, color_system=None, force_jupyter=False).print(
-        table
-    )
+    Console(
+        file=text, width=10_000, markup=False, emoji=False, color_system=None, force_jupyter=False
+    ).print(table)
     return "\n".join(line for line in text.getvalue().splitlines() if line.strip())
 
 
+def top(rows: Sequence[Row], column: str) -> list[Row]:
+    return sorted(rows, key=lambda row: -row[column])[:TOP]
+
+
 def summary(sweep: Sweep, rows: Sequence[Row]) -> str:
-    headline, select_by = sweep.experiment.headline, sweep.experiment.select_by
-    keys, settings = sweep.varied, defaultdict(list)
-    if "generation" in sweep.experiment.results:
+    parts = summaries(sweep.experiment, sweep.varied, rows)
+    return "\n\n".join(f"{caption}\n\n{render(*table)}" for caption, *table in parts)
+
+
+def summaries(experiment: Any, keys: list[str], rows: Sequence[Row]) -> list[tuple[Any, ...]]:
+    """(caption, headers, rows) for all seeds, and then perhaps for the paper's selection."""
+    headline, select_by = experiment.headline, experiment.select_by
+    settings = defaultdict(list)
+    if "generation" in experiment.results:
         keys = [*keys, "generation"]
         last = max(row["generation"] for row in rows)
         spacing = math.ceil(last / _MOST_GENERATIONS)
@@ -75,20 +85,17 @@ def summary(sweep: Sweep, rows: Sequence[Row]) -> str:
     for setting, runs in settings.items():
         ok = [run for run in runs if run["status"] == "ok"]
         everyone.append([*setting, len(runs), len(runs) - len(ok), *scores(ok)])
-        if select_by and len(ok) > _TOP:
-            ranked = sorted(ok, key=lambda run: -run[select_by])
-            best.append([*setting, *scores(ranked[:_TOP])])
+        if select_by and len(ok) > TOP:
+            best.append([*setting, *scores(top(ok, select_by))])
 
-    parts = [
-        "All seeds: the mean and its 95% interval, over the runs that did not diverge",
-        render([*keys, "runs", "diverged", *headline.values()], everyone),
-    ]
-    if select_by and best:
-        parts += [
-            f"The best {_TOP} by {headline[select_by]} (as in the paper: selected on the test set)",
-            render([*keys, *headline.values()], best),
-        ]
-    return "\n\n".join(parts)
+    caption = "All seeds: the mean and its 95% interval, over the runs that did not diverge"
+    parts = [(caption, [*keys, "runs", "diverged", *headline.values()], everyone)]
+    if best:
+        caption = (
+            f"The best {TOP} by {headline[select_by]} (as in the paper: selected on the test set)"
+        )
+        parts.append((caption, [*keys, *headline.values()], best))
+    return parts
 
 
 def count(number: int, noun: str) -> str:

@@ -1,7 +1,6 @@
 """The work directory: its manifest, its lock and its tables. docs/formats.md has the layout."""
 
 import contextlib
-import gzip
 import json
 import platform
 from collections.abc import Callable, Iterator
@@ -13,11 +12,11 @@ from emjax.errors import Error
 from emjax.sweep import files
 from emjax.sweep.experiment import Experiment
 from emjax.sweep.grid import Run, Sweep
+from emjax.sweep.outcome import Outcome
 from emjax.sweep.records import Records, Row
 
 FORMAT, VERSION = "emjax-workdir", 1
 _MANIFEST = "sweep.json"
-_MOST_UNZIPPED = 10_000  # meanings in a language file
 _LIBRARIES = ("emjax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
@@ -27,9 +26,11 @@ class Manifest(NamedTuple):
     seeds: range
     groups: list[list[Run]]
     versions: list[dict[str, str]]  # each set of libraries that has trained here
+    attachments: dict[str, Any]
 
     def sweep(self, experiment: type[Experiment]) -> Sweep:
-        return Sweep.product(experiment, self.settings, self.seeds)
+        attached = {name: [experiment.reattach(name, x)] for name, x in self.attachments.items()}
+        return Sweep.product(experiment, self.settings | attached, self.seeds)
 
 
 def _versions() -> dict[str, str]:
@@ -73,7 +74,8 @@ class Workdir:
         groups = [[Run(*run) for run in group] for group in stored["groups"]]
         seeds = range(stored["first_seed"], stored["first_seed"] + stored["seeds"])
         settings = dict(stored["settings"])
-        return Manifest(stored["experiment"], settings, seeds, groups, stored["library_versions"])
+        versions, attachments = stored["library_versions"], dict(stored.get("attachments", {}))
+        return Manifest(stored["experiment"], settings, seeds, groups, versions, attachments)
 
     def _refuse_strangers(self) -> None:
         harmless = {files.LOCK, _MANIFEST + files.PARTIAL, ".DS_Store", "lost+found"}
@@ -109,41 +111,29 @@ class Workdir:
             if versions:
                 warn("Library versions have changed since this sweep began: rounding may differ.")
             versions.append(current)
-        if old != Manifest(sweep.experiment.name, sweep.axes, sweep.seeds, groups, versions):
+        name, attachments = sweep.experiment.name, sweep.points[0].attachments()
+        if old != Manifest(name, sweep.axes, sweep.seeds, groups, versions, attachments):
             stored = {
                 "format": FORMAT,
                 "version": VERSION,
-                "experiment": sweep.experiment.name,
+                "experiment": name,
                 "settings": sweep.axes,
                 "first_seed": sweep.seeds.start,
                 "seeds": len(sweep.seeds),
                 "library_versions": versions,
                 "groups": groups,
+                "attachments": attachments,
             }
             files.write_json(self.path / _MANIFEST, stored)
 
     def records(self, group: int) -> Records:
         return Records(self.path / "groups" / str(group))
 
-    def write_language(self, run: Run, generation: int | None, language: Any) -> None:
-        """`language` is None for a run that diverged, perhaps after its steps were raised."""
-        name = f"{run.name}_generation{generation}" if generation else run.name
-        plain, zipped = (self.path / "languages" / f"{name}.jsonl{end}" for end in ("", ".gz"))
-        if language is None:
-            for path in (plain, zipped):
-                path.unlink(missing_ok=True)
-            return
-        # A list of integers prints as JSON, many times faster than json.dumps makes it.
-        content = "".join(
-            f'{{"meaning": {meaning}, "message": {message}, "holdout": {str(holdout).lower()}}}\n'
-            for meaning, message, holdout in zip(*(x.tolist() for x in language), strict=True)
-        ).encode()
-        large = len(language.messages) > _MOST_UNZIPPED
-        with files.replacing(zipped if large else plain) as file:
-            file.buffer.write(gzip.compress(content, 3, mtime=0) if large else content)
+    def outcome(self, run: Run, generation: int | None) -> Outcome:
+        return Outcome(self.path, f"{run.name}_generation{generation}" if generation else run.name)
 
-    def write_results(self, sweep: Sweep, groups: list[Records]) -> list[Row]:
-        """Gathers the groups' results into results.csv, and returns its rows."""
+    def results(self, sweep: Sweep, groups: list[Records]) -> list[Row]:
+        """Gathers the groups' results into the rows of results.csv."""
         settings = [point.columns() for point in sweep.points]
         columns = ("seed", "status", *sweep.experiment.results)
         rows = []
@@ -153,7 +143,10 @@ class Workdir:
             budget = {n: row[n] for n in sweep.budget if settings[run.setting][n] is not None}
             results = {name: row.get(name) for name in columns}
             rows.append({"run": run.name} | settings[run.setting] | budget | results)
-        if rows:
+        return rows
+
+    def write_results(self, sweep: Sweep, groups: list[Records]) -> list[Row]:
+        if rows := self.results(sweep, groups):
             files.write_csv(self.path / "results.csv", rows[0], rows)
         return rows
 

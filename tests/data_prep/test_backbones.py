@@ -36,7 +36,7 @@ def test_convnext_matches_transformers_from_timms_layout_and_from_torchvisions(t
     common = {"data_dir": tmp_path, "images_per_type": 2}
     export.build(**common, weights=str(pth), source_dir=write_idx(tmp_path / "idx"))
     dataset = FashionData(**common, weights_id=hashlib.sha256(pth.read_bytes()).hexdigest()[:8])
-    example = dataset.source("train")[89]
+    (example,) = dataset.select("train", [89])
     expected = networks.features_of(model, draw(example["items"], example["boxes"])[None])[0]
     assert expected.shape == (7, 7, 768)
     np.testing.assert_allclose(example["features"], expected, rtol=1e-3, atol=1e-4)

@@ -89,7 +89,7 @@ def test_real_items_and_pretrained_weights_give_the_features_that_pytorch_gives(
     assert sources["weights_sha256"] == hashlib.sha256(weights.read_bytes()).hexdigest()
     assert (dataset.path / "contact_sheet.png").exists()
 
-    example, data = dataset.source("train")[45 + 17], dataset.read()
+    (example,), data = dataset.select("train", [45 + 17]), dataset.read()
     assert example["features"].dtype == np.float16
     np.testing.assert_array_equal(data.features[1, 17], example["features"].reshape(49, 512))
     assert np.flatnonzero(data.meanings[17]).tolist() == example["classes"].tolist()

@@ -38,8 +38,11 @@ def test_a_round_has_the_papers_distribution_under_either_sampling(per_round):
 
 def test_a_survey_shows_each_type_once_in_different_images():
     game, types = FashionGame(2, 2, False, eval_rounds=100), jnp.array([4, 0, 2])
-    shown, table = jax.vmap(lambda key: game.survey(key, DATA, types))(jax.random.split(KEY, 50))
+    shown, table, image = jax.vmap(lambda key: game.survey(key, DATA, types))(
+        jax.random.split(KEY, 50)
+    )
     assert (shown[..., 0, 1] == types).all()
     assert (table[..., 0, 1] == types).all()
     assert (shown[..., 0] != table[..., 0]).all()
+    assert (shown[..., 0, 0] == image).all()
     assert game.surveys(3) == 34

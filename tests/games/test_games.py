@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from emjax.games.attributes import AttributeGame
-from emjax.games.rounds import draw_candidates, expected_accuracy
+from emjax.games.rounds import chance_of_success, draw_candidates
 
 KEY = jax.random.key(0)
 
@@ -30,22 +30,22 @@ def test_expected_accuracy_matches_enumeration_with_ties(candidates):
         for distractors in itertools.combinations(np.delete(row, target), candidates - 1):
             ties = 1 + distractors.count(row[target])
             wins.append((row[target] >= max(distractors)) / ties)
-    assert expected_accuracy(scores, candidates) == pytest.approx(np.mean(wins), abs=1e-6)
+    assert chance_of_success(scores, candidates).mean() == pytest.approx(np.mean(wins), abs=1e-6)
 
 
 def test_a_constant_listener_scores_chance():
-    assert expected_accuracy(jnp.zeros((48, 48)), 16) == pytest.approx(1 / 16)
+    assert chance_of_success(jnp.zeros((48, 48)), 16).mean() == pytest.approx(1 / 16)
 
 
 def test_inputs_are_one_hot_with_a_dimension_for_each_value_of_each_attribute():
-    inputs = AttributeGame(2, 3, 2, 2).inputs(jnp.array([[2, 0]]))
-    np.testing.assert_array_equal(inputs, [[[0, 0, 1, 0, 0, 0], [0, 0, 0, 1, 0, 0]]])
+    inputs = AttributeGame((3, 2), 2, 2).inputs(jnp.array([[2, 0]]))
+    np.testing.assert_array_equal(inputs, [[[0, 0, 1, 0, 0], [0, 0, 0, 1, 0]]])
 
 
 @pytest.mark.parametrize("rounds", [200, 3], ids=["table of the split", "table of the batch"])
 def test_training_rounds_show_no_held_out_object(rounds):
-    game = AttributeGame(attributes=3, values=4, holdout=16, candidates=5)
-    meanings = jnp.asarray(game.meanings())
+    game = AttributeGame((4, 4, 4), holdout=16, candidates=5)
+    meanings = jnp.asarray(list(np.ndindex(4, 4, 4)))
     split = game.split(KEY, meanings)
     assert len(split.holdout) == 16
     assert sorted([*split.train.tolist(), *split.holdout.tolist()]) == list(range(64))

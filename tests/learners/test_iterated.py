@@ -255,7 +255,7 @@ def test_a_space_too_small_for_its_held_out_set_is_refused(settings, message):
 def test_a_large_language_is_kept_whole_and_zipped(tmp_path):
     meanings = ILMSymbolic(values=101).data()
     language = meanings, meanings[:, ::-1], meanings[:, 0] == 100
-    Workdir(tmp_path).write_language(Run(0, 1), 2, Language(*language))
+    Workdir(tmp_path).outcome(Run(0, 1), 2).write(Language(*language))
     with gzip.open(tmp_path / "languages/setting0_seed1_generation2.jsonl.gz") as file:
         lines = [json.loads(line) for line in file]
     assert len(lines) == 101**2

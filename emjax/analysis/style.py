@@ -1,0 +1,57 @@
+"""The look that all figures share. Nothing here uses pyplot or changes a user's settings."""
+
+import contextlib
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import matplotlib
+import matplotlib.style
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette for colour-blind readers. Lines and markers differ in form as well.
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+DASHES = ("-", "--", "-.", ":") * 2
+MARKERS = "os^DvPX*"
+
+_SETTINGS = {
+    "text.parse_math": False,  # an attribute may be named $a_b$
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "lines.linewidth": 1.2,
+    "savefig.dpi": 200,
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+}
+
+
+@contextlib.contextmanager
+def applied() -> Iterator[None]:
+    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def panels(
+    count: int, columns: int, size: tuple[float, float], extra: tuple[float, float] = (0.5, 0.5)
+) -> tuple[Figure, list[Any]]:
+    """A figure with `count` axes of `size` inches each, and `extra` for what they share."""
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    inches = columns * size[0] + extra[0], rows * size[1] + extra[1]
+    figure = Figure(inches, layout="constrained")
+    grid = figure.add_gridspec(rows, columns)
+    return figure, [figure.add_subplot(grid[index]) for index in range(count)]
+
+
+def wrapped(text: str, width: int = 36) -> str:
+    return textwrap.fill(text, width, max_lines=3, placeholder="…")
+
+
+def short(text: str, width: int = 28) -> str:
+    """Cut in the middle, since names that are alike often differ at their ends."""
+    return text if len(text) <= width else f"{text[: width // 2]}…{text[-(width // 2 - 1) :]}"

@@ -1,0 +1,1 @@
+"""Readers of users' own files: languages to measure, and objects to play with."""

@@ -1,0 +1,11 @@
+"""Write report.html, with the papers' figures, into the first work directory.
+
+Sweeps of the same experiment are compared with one another, and need not have finished. Each
+figure and table is also saved for a paper, in the folder report/.
+"""
+
+from emjax.analysis.report import ReportOptions, report
+from emjax.command import run
+
+if __name__ == "__main__":
+    run(__doc__, ReportOptions.specs(), report, "WORKDIR...")

@@ -1,0 +1,132 @@
+import itertools
+import json
+
+import jax
+import numpy as np
+import pytest
+
+import emjax
+from emjax import ILMSymbolic, OneHot
+from emjax.readers.objects import read_objects
+
+COLORS, SIZES = ["blue", "café", "red"], ["2", "10"]
+ROWS = [f"{color},{size}" for color, size in itertools.product(COLORS, SIZES)]
+CSV = "\n".join(["color,size", *ROWS, ""])
+
+
+def write(tmp_path, content, name="objects.csv"):
+    (path := tmp_path / name).write_bytes(
+        content if isinstance(content, bytes) else content.encode()
+    )
+    return path
+
+
+SAVED = {
+    "clean": CSV,
+    "repeated and reordered": "\n".join(["color,size", *ROWS[::-1], "red,2.0", *ROWS]),
+    "excel": ("My objects;\r\n;\r\n" + CSV.replace(",", ";").replace("\n", "\r\n")).encode(
+        "cp1252"
+    ),
+    "unicode text": CSV.replace(",", "\t").encode("utf-16"),
+    "title and spaces": "My objects\n\n" + CSV.replace(",", " , "),
+    "index": "\n".join([",color,size", *(f"{i},{row}" for i, row in enumerate(ROWS))]),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_however_it_was_saved_it_is_the_same_table(tmp_path, name):
+    table = read_objects(write(tmp_path, SAVED[name]))
+    assert table.legend == (["color", "size"], [COLORS, SIZES])
+    np.testing.assert_array_equal(table.rows, list(np.ndindex(3, 2)))
+    assert table == read_objects(write(tmp_path, CSV))
+    assert table != read_objects(write(tmp_path, CSV.replace("red,10\n", "")))
+
+
+def test_eggs_integers(tmp_path):
+    table = read_objects(write(tmp_path, "2 1 0\n0 1 5\n2 1 0\n"))
+    assert table.legend.values == [["0", "2"], ["1"], ["0", "5"]]
+    assert table.rows.tolist() == [[0, 0, 1], [1, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1 0 . 2 1 . 1\n", "line 1: this is a round of EGG's discrimination game"),
+        ("1 0\n1 0 2\n", "line 2: there are 3 values, and 2 in line 1"),
+        ("1 0\n1 0.5\n", "line 2: '0.5' is not a whole number"),
+        ("1,0\n1,2\n", "line 1: these are numbers. Add a header"),
+        ("\n".join(ROWS), "line 1: this looks like an object"),
+        ("Made on May 1, 2026\n" + CSV, "line 2: this looks like a header, and so does line 1"),
+        (CSV.replace(",", " "), "line 2: columns under a header need commas"),
+        (CSV + "green,\n", "line 8: 'size' has no value"),
+    ],
+)
+def test_what_is_ambiguous_is_named_with_its_file_and_line(tmp_path, content, message):
+    with pytest.raises(emjax.Error, match=rf"objects\.csv, {message}"):
+        read_objects(write(tmp_path, content))
+
+
+def grid(tmp_path, sizes, step=1):
+    lines = (" ".join(map(str, row)) for row in list(np.ndindex(sizes))[::step])
+    return write(tmp_path, "\n".join(lines))
+
+
+def fitted(experiment, **given):
+    settings = experiment.complete(given)
+    return experiment(**settings | {"objects": settings["objects"][0]})
+
+
+@pytest.mark.parametrize(
+    ("sizes", "step", "candidates", "held"),
+    [((2, 2), 1, 2, 1), ((5, 4), 1, 5, 2), ((3,) * 5, 3, 16, 10), ((40, 30), 1, 16, 128)],
+)
+def test_defaults_are_what_the_table_allows(tmp_path, sizes, step, candidates, held):
+    path = grid(tmp_path, sizes, step)
+    assert fitted(OneHot, objects=path).candidates == candidates
+    point = fitted(ILMSymbolic, objects=path)
+    assert point.holdout_size == held
+    assert (point.most_shared > 2) == (len(sizes) == 5)
+    split = jax.vmap(point.learner().game.split, (0, None))
+    keys = jax.random.split(jax.random.key(0), 20)
+    assert jax.jit(split)(keys, point.data()).train.size.min() >= point.object_count / 8
+
+
+def test_settings_that_a_table_does_not_allow_are_refused(tmp_path):
+    with pytest.raises(emjax.Error, match=r"--candidates=9 is more than the 5 .* from --objects"):
+        fitted(OneHot, objects=grid(tmp_path, (5, 4)), candidates=9)
+    with pytest.raises(emjax.Error, match="--most_shared=2 would leave about 0"):
+        fitted(ILMSymbolic, objects=grid(tmp_path, (3,) * 5), holdout_size=100, most_shared=2)
+    with pytest.raises(emjax.Error, match="has 3 distinct objects"):
+        fitted(OneHot, objects=grid(tmp_path, (3,)))
+
+
+@pytest.mark.parametrize(
+    ("experiment", "settings"),
+    [
+        (OneHot, {"arch": "lstm", "learning_rate": 3e-3, "baseline": "batch_mean"}),
+        (ILMSymbolic, {"generations": 1, "message_length": 3, "batch_size": 16}),
+    ],
+    ids=["onehot", "ilm_symbolic"],
+)
+def test_agents_learn_a_table_whose_file_may_then_move_but_not_change(
+    tmp_path, experiment, settings
+):
+    rows = [f"{a},{b}" for a in "abcdef" for b in "xyz"]
+    path = write(tmp_path, "\n".join(["first,second", *rows, *rows]))
+    settings = settings | {"width": 32, "steps": 800, "seeds": 2, "workdir": tmp_path / "run"}
+    results = emjax.train(experiment, objects=path, **settings).rows
+    assert all(row["train_acc"] > 0.7 and row["values"] is None for row in results)
+    lines = sorted(tmp_path.glob("run/languages/*"))[0].read_text().splitlines()
+    assert [tuple(json.loads(line)["meaning"]) for line in lines] == list(np.ndindex(6, 3))
+
+    moved = path.rename(tmp_path / "moved, renamed.csv")
+    speaker, listener = emjax.load(tmp_path / "run", seed=0)
+    with pytest.raises(emjax.Error, match=r"from 0 to \[5, 2\]"):
+        speaker([[0, 3]])
+    if experiment is ILMSymbolic:
+        assert listener(list(np.ndindex(4, 4, 4)))[:, 1].max() == 2
+    again = emjax.train(experiment, objects=moved, **settings).rows
+    assert [row["train_acc"] for row in again] == [row["train_acc"] for row in results]
+    moved.write_text(moved.read_text().replace("a,", "g,"))
+    with pytest.raises(emjax.Error, match="it was made with --objects=table_"):
+        emjax.train(experiment, objects=moved, **settings)
