@@ -178,7 +178,7 @@ def of_run(point: Any, trials: Trials) -> Iterator[Table | Picture]:
 def _symbols(trials: Trials, counts: np.ndarray, names: list[str], agent: str) -> Table:
     classes, rows = attention.classify_symbols(counts), []
     alike = {symbol: group for group in attention.synonyms(counts).values() for symbol in group}
-    for symbol in np.flatnonzero(counts.any(axis=1)):
+    for symbol in np.flatnonzero(counts.any(axis=1)).tolist():
         uses = counts[symbol].sum()
         common = Counter(dict(zip([*names, "none"], counts[symbol], strict=True))).most_common(3)
         success = trials["success"][trials["holdout"] & (trials["message"] == symbol).any(axis=1)]

@@ -57,7 +57,7 @@ def box_plots(study: Study) -> Iterator[Picture]:
 
 
 def _boxes(study: Study, conditions: list[Condition], select_by: str | None) -> Any:
-    labels = [style.short(condition.label, 48) for condition in conditions]
+    labels = [style.short(condition.label, 64) for condition in conditions]
     extra = 0.5 + 0.06 * max(map(len, labels)), 0.9
     figure, axes = style.panels(3, 3, (2.0, max(0.7, 0.22 * len(conditions))), extra)
     series = (
@@ -81,12 +81,12 @@ def _boxes(study: Study, conditions: list[Condition], select_by: str | None) -> 
         low = min(0, ax.dataLim.x0)
         ax.set(xlabel=_AXES[column], xlim=(low - 0.03, 1.03), ylim=(len(labels) - 0.4, -0.6))
         ax.grid(axis="x", color="0.92")
-    axes[0].set_ylabel(style.wrapped(", ".join(study.varied), max(18, 3 * len(labels))))
+    axes[0].set_ylabel(style.wrapped(", ".join(study.varied), max(16, 3 * len(labels))))
     return figure
 
 
 def _pairs(study: Study) -> Iterator[tuple[Condition, Condition]]:
-    """The conditions that differ in one setting; or all pairs, if none do."""
+    """The conditions that differ in one setting; or all pairs, if none do. A control is first."""
 
     def one_apart(a: Condition, b: Condition) -> bool:
         values = ((a.settings[name], b.settings[name]) for name in study.varied)
@@ -94,7 +94,10 @@ def _pairs(study: Study) -> Iterator[tuple[Condition, Condition]]:
 
     conditions = [condition for condition in study.conditions if condition.ok()]
     near = any(itertools.starmap(one_apart, itertools.combinations(conditions, 2)))
-    return (pair for pair in itertools.combinations(conditions, 2) if one_apart(*pair) or not near)
+    for a, b in itertools.combinations(conditions, 2):
+        if one_apart(a, b) or not near:
+            control_last = b.settings.get("method") == "equal_steps" != a.settings.get("method")
+            yield (b, a) if control_last else (a, b)
 
 
 def comparisons(study: Study) -> Iterator[Table | str]:
@@ -192,7 +195,11 @@ def _lines(
             1, int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, texts), default=1)))
         )
         figure.legend(
-            found.values(), texts, title=", ".join(names), loc="outside upper center", ncols=fitting
+            found.values(),
+            texts,
+            title=style.wrapped(", ".join(names), 50),
+            loc="outside upper center",
+            ncols=fitting,
         )
     return figure
 
@@ -206,7 +213,7 @@ def _band(ax: Any, series: Series, kind: int, name: str, marked: bool = False) -
     # matplotlib leaves a label that starts with _ out of the legend.
     ax.plot(xs, mean, color=color, ls=style.DASHES[kind], marker=marker, ms=3.5, label=f" {name}")
     ax.fill_between(xs, mean - spread, mean + spread, color=color, alpha=0.15, linewidth=0)
-    ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
 
 
 def curves(study: Study) -> Iterator[Picture]:

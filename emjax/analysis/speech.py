@@ -36,7 +36,7 @@ def language(point: Any, trained: Trained) -> Table:
 
     attributes, values = point.legend()
     if point.name == "fashion":
-        places = {tuple(np.flatnonzero(meaning)): meaning for meaning in names}
+        places = {tuple(np.flatnonzero(meaning).tolist()): meaning for meaning in names}
         corner, values = "", [attributes, attributes]
     elif len(values) == 2 and max(map(len, values)) <= _WIDEST_GRID:
         places, corner = {meaning: meaning for meaning in names}, " \\ ".join(attributes)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from emjax.catalog.load import open_sweep
-from emjax.sweep.grid import Run
+from emjax.sweep.grid import Run, ordered
 from emjax.sweep.outcome import Outcome
 from emjax.sweep.records import Row
 from emjax.sweep.workdir import Workdir
@@ -105,6 +105,7 @@ def _study(experiment: Any, sweeps: dict[Path, list[Condition]]) -> Study:
     alike: dict[tuple[Any, ...], list[Condition]] = defaultdict(list)
     for own in sweeps.values():
         for condition in own:
+            del condition.settings["eval_every"]  # it changes no result
             alike[tuple(condition.settings.values())].append(condition)
     seeds = [[seed for part in parts for seed in part.seeds] for parts in alike.values()]
     if all(len(set(own)) == len(own) for own in seeds):
@@ -115,20 +116,27 @@ def _study(experiment: Any, sweeps: dict[Path, list[Condition]]) -> Study:
             for condition in own:
                 condition.settings["sweep"] = names[path]
 
-    def distinct(name: str) -> int:
-        return len({condition.settings[name] for condition in conditions} - {None})
-
-    varied = [name for name in conditions[0].settings if distinct(name) > 1]
-    if len({tuple(c.settings[name] for name in varied) for c in conditions}) < len(conditions):
-        # Some differ only in what applies to them, as a grid of objects does from a table.
-        varied = [n for n in conditions[0].settings if len({c.settings[n] for c in conditions}) > 1]
+    varied = _varied(experiment, conditions)
     for condition in conditions:
         condition.label = label(condition, varied) or "all runs"
     return Study(experiment, list(names.values()), conditions, varied)
 
 
+def _varied(experiment: Any, conditions: list[Condition]) -> list[str]:
+    def differs(name: str) -> bool:
+        values = {condition.settings[name] for condition in conditions}
+        # None means that another setting rules this one out, but for objects it means a grid.
+        return len(values if name == "objects" else values - {None}) > 1
+
+    names = ordered(experiment.stored_specs(), experiment.specs())
+    names += ["sweep"] * ("sweep" in conditions[0].settings)
+    return list(filter(differs, names))
+
+
 def label(condition: Condition, names: Sequence[str]) -> str:
-    return ", ".join("-" if (x := condition.settings[name]) is None else str(x) for name in names)
+    """A choice speaks for itself, and a number needs its name."""
+    values = ((name, condition.settings[name]) for name in names)
+    return ", ".join(x if isinstance(x, str) else f"{n}={x}" for n, x in values if x is not None)
 
 
 def _merged(parts: list[Condition]) -> Condition:

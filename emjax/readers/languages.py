@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from emjax.sweep.progress import say
 
 Words = tuple[str, ...]
 
+_RECORD = re.compile(r"[^\s,\[\]]")
 _EGG_COLUMNS = ["input", "message", "output", "gold"]
 _EGG_ROW = re.compile(r"([-+.\de\s]+);([\d\s]*);[^;]*;[^;]*")
 
@@ -57,7 +59,7 @@ def _table(text: Text, header: table.Header) -> Corpus:
     if len(names) == 1:
         return Corpus("bare messages", None, messages)
     meanings = [_words(cells) for _, cells in rows]
-    table.warn_of_case(text, names[:at] + names[at + 1 :], meanings)
+    text.warn_of_values(names[:at] + names[at + 1 :], meanings)
     return Corpus("a table", meanings, messages)
 
 
@@ -73,16 +75,25 @@ def _egg(text: Text) -> Corpus:
     return Corpus("EGG's dump", _alike(text, meanings), messages)
 
 
-def _json_lines(text: Text) -> Corpus:
-    meanings, messages, first = [], [], None
-    for line, content in text.filled():
+def _records(text: Text) -> Iterator[tuple[int, Any]]:
+    """Each JSON value with its line. They may also be indented, or be the items of one array."""
+    content = "\n".join("" if x.lstrip().startswith(("#", "//")) else x for x in text.lines)
+    decoder, line, counted, end = json.JSONDecoder(), 1, 0, 0
+    while found := _RECORD.search(content, end):
+        line, counted = line + content.count("\n", counted, found.start()), found.start()
         try:
-            record = json.loads(content)
+            record, end = decoder.raw_decode(content, found.start())
         except (ValueError, RecursionError) as error:
             cause = getattr(error, "msg", "it is nested too deeply")
-            raise text.error(line, f"this is not one JSON object on a line ({cause}).") from error
+            raise text.error(line, f"this is not one JSON object ({cause}).") from error
+        yield line, record
+
+
+def _json_lines(text: Text) -> Corpus:
+    meanings, messages, first = [], [], None
+    for line, record in _records(text):
         if not isinstance(record, dict):
-            raise text.error(line, "each line should hold one JSON object, not a list or a value.")
+            raise text.error(line, 'this should be a JSON object with a "message".')
         fields = {key.strip().casefold(): value for key, value in record.items()}
         first = first or fields
         if "message" not in fields:
@@ -95,7 +106,11 @@ def _json_lines(text: Text) -> Corpus:
             messages.append(_scalars(text, line, "message", message))
         if "meaning" in fields:
             meanings.append((line, _scalars(text, line, "meaning", fields["meaning"])))
-    return Corpus("JSON Lines", _alike(text, meanings) if meanings else None, messages)
+    if not meanings:
+        return Corpus("JSON Lines", None, messages)
+    alike = _alike(text, meanings)
+    text.warn_of_values([f"meaning[{i}]" for i in range(len(alike[0]))], alike)
+    return Corpus("JSON Lines", alike, messages)
 
 
 def _scalars(text: Text, line: int, name: str, values: Any) -> Words:

@@ -57,7 +57,7 @@ def read_objects(path: str | Path) -> Objects:
     meanings = list({tuple(map(plain, row)) for row in cells})
     if repeats := len(cells) - len(meanings):
         say(f"{path}: {repeats:,} of {len(cells):,} rows repeat an object, which counts once.")
-    table.warn_of_case(text, names, meanings)
+    text.warn_of_values(names, meanings)
     values, codes = [], []
     for column in zip(*meanings, strict=True):
         values.append(sorted(set(column), key=_natural))

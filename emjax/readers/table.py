@@ -114,13 +114,3 @@ def _check_index(text: Text, unnamed: list[tuple[int, int, str]], rows: int) -> 
         line, column, cell = max(unnamed, key=lambda found: found[1])
         raise text.error(line, f"{cell!r} is in column {column + 1}, which has no name.")
     say(f"{text.path}: the first column numbers the rows, and is left out.")
-
-
-def warn_of_case(text: Text, names: list[str], meanings: list[tuple[str, ...]]) -> None:
-    """Red and red may be one value or two. They are kept apart, but not in silence."""
-    for column, name in enumerate(names):
-        seen: dict[str, str] = {}
-        for value in sorted({meaning[column] for meaning in meanings}):
-            if (other := seen.setdefault(value.casefold(), value)) != value:
-                say(f"{text.path}: {name!r} has both {other!r} and {value!r}, as two values.")
-                break

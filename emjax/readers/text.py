@@ -5,13 +5,15 @@ import json
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from emjax.errors import Error
 from emjax.sweep.files import readable, reason
+from emjax.sweep.progress import say
 
 MOST_BYTES, MOST_LINES = 2**29, 5_000_000
+_MISSING = {"na", "n/a", "#n/a", "nan", "null", "inf"}
 _ZERO_WIDTH = "\ufeff\u200b"  # joined files have a byte-order mark in the middle
 
 
@@ -26,7 +28,8 @@ class Text:
         if "\0" in text:
             raise Error(f"{path} is not text. Save a spreadsheet as CSV first.")
         text = unicodedata.normalize("NFC", re.sub(f"[{_ZERO_WIDTH}]", "", text))
-        self.lines = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a").split("\n")
+        lines = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a").split("\n")
+        self.lines = ["" if line.startswith("```") else line for line in lines]  # from Markdown
         if not any(self.filled()):
             raise Error(f"{path} is empty.")
 
@@ -54,6 +57,18 @@ class Text:
 
     def error(self, line: int, cause: str) -> Error:
         return Error(f"{self.path}, line {line}: {cause}")
+
+    def warn_of_values(self, names: Sequence[str], meanings: Sequence[Sequence[str]]) -> None:
+        """Red and red may be one value or two, and n/a a value or none. Say how they are taken."""
+        for column, name in enumerate(names):
+            seen: dict[str, str] = {}
+            for value in sorted({meaning[column] for meaning in meanings}):
+                key = unicodedata.normalize("NFKC", value).casefold().rstrip(".")
+                if (other := seen.setdefault(key, value)) != value:
+                    say(f"{self.path}: {name!r} has both {other!r} and {value!r}, as two values.")
+                    break
+            for key in sorted(_MISSING & seen.keys()):
+                say(f"{self.path}: {name!r} has {seen[key]!r}, which is taken as a value.")
 
     def refuse_rounds(self) -> None:
         """EGG's input for discrimination would pass for symbols or for values."""

@@ -5,13 +5,13 @@ import hashlib
 import itertools
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from emjax.errors import Error
-from emjax.settings import as_flag, refuse_unknown
+from emjax.settings import Spec, as_flag, refuse_unknown
 from emjax.sweep.experiment import Experiment
 
 # The list of runs and their results are held in memory, and rewritten as groups finish.
@@ -41,7 +41,7 @@ class Sweep:
         """`given` has a value, a list or a comma list for each setting that is not the default."""
         specs = experiment.specs()
         refuse_unknown(given, specs)
-        axes = {name: s.parse_list(name, given[name]) for name, s in specs.items() if name in given}
+        axes = {name: specs[name].parse_list(name, given[name]) for name in ordered(given, specs)}
         if (runs := math.prod(map(len, axes.values())) * len(seeds)) > _MOST_RUNS:
             lists = "".join(f" and --{name}" for name, values in axes.items() if len(values) > 1)
             raise Error(
@@ -71,7 +71,8 @@ class Sweep:
 
     @property
     def varied(self) -> list[str]:
-        return [name for name, values in self.axes.items() if len(values) > 1]
+        names = (name for name, values in self.axes.items() if len(values) > 1)
+        return ordered(names, self.experiment.specs())
 
     @property
     def budget(self) -> dict[str, Any]:
@@ -134,6 +135,14 @@ class Sweep:
         if seed is None or seed not in self.seeds:
             raise Error(f"Give a seed from {self.seeds[0]} to {self.seeds[-1]}.")
         return Run(found[0], int(seed))
+
+
+def ordered(names: Iterable[str], specs: Mapping[str, Spec]) -> list[str]:
+    """Choices, then numbers, each by name.
+
+    Work directories number their settings in this order, so it must not follow the source's.
+    """
+    return sorted(names, key=lambda name: (not specs[name].choices, name))
 
 
 def _extends(new: Experiment, old: Experiment) -> bool:

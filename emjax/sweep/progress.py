@@ -9,6 +9,7 @@ import rich.progress
 from rich.console import Console
 
 _LOG_SECONDS = 30
+_HALF_LIFE = 30  # seconds, of the rate: one group of runs may be far slower than the last
 
 
 def say(text: str) -> None:
@@ -20,11 +21,11 @@ def duration(seconds: float) -> str:
 
 
 class Progress:
-    """Counts run-steps. The time left comes from the rate of training, without compilation."""
+    """Counts run-steps. The time left comes from the recent rate, without compilation."""
 
     def __init__(self, total: int, done: int, unit: str = "run-steps") -> None:
         self._total, self._done, self._unit = total, done, unit
-        self._timed_steps, self._timed_seconds = 0, 0.0
+        self._timed_steps, self._timed_seconds = 0.0, 0.0
         self._logged = time.monotonic()
         self._lines = 0
         console = Console(stderr=True)
@@ -54,8 +55,9 @@ class Progress:
         """`seconds` is None where the time would mislead, as when it includes compiling."""
         self._done += run_steps
         if seconds is not None:
-            self._timed_steps += run_steps
-            self._timed_seconds += seconds
+            kept = 0.5 ** (seconds / _HALF_LIFE)
+            self._timed_steps = kept * self._timed_steps + run_steps
+            self._timed_seconds = kept * self._timed_seconds + seconds
 
     def over(self, items: Iterable[Any], activity: str) -> Iterator[Any]:
         """Yields `items`, and counts each as one."""

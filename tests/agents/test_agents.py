@@ -70,6 +70,21 @@ def test_scoring_a_table_once_equals_scoring_each_round_alone(table):
     chex.assert_trees_all_close(found, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("scaled", [True, False])
+def test_the_attention_that_a_listener_reports_is_the_one_that_it_scores_with(scaled):
+    rng = np.random.default_rng(0)
+    listener, objects = TransformerListener(8, scaled=scaled), rng.normal(size=(4, 3, 5))
+    message = jax.nn.one_hot(rng.integers(4, size=(4, 2)), 4)
+
+    @jax.jit
+    def scores():
+        bound = listener.bind(listener.init(KEY, message, objects))
+        attended = bound.attention(message, objects) @ bound.encode(objects)
+        return (bound.read(message) * attended).sum(-1).mean(-1), bound(message, objects).diagonal()
+
+    np.testing.assert_allclose(*scores(), atol=1e-5)
+
+
 def test_initial_values_have_pytorchs_distributions():
     _, state, _ = make(arch="transformer", width=64)
     speaker = state.params["speaker"]["params"]

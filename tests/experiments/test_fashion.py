@@ -65,6 +65,14 @@ def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkey
     held = np.flatnonzero([line["holdout"] for line in language])
     assert len(held) == 15
 
+    trials = np.load(tmp_path / "trials" / f"{rows[-1]['run']}.npz")
+    assert trials["classes"].tolist() == [list(PAIRS[i]) for i in trials["object"]]
+    assert trials["success"][trials["holdout"]].mean() == pytest.approx(
+        rows[-1]["gen_acc"], abs=0.1
+    )
+    emjax.report(tmp_path)
+    assert (tmp_path / "report/setting1_seed0_attention_maps.png").exists()
+
     speaker, listener = emjax.load(tmp_path, seed=1, attention="both")
     assert reads == [dataset]
     images = read(dataset).features.reshape(4, 45, 7, 7, 512)

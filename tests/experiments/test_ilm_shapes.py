@@ -99,6 +99,11 @@ def test_agents_learn_and_load_back(dataset, tmp_path, settings, bar):
     chosen = listener(messages, held[:, 1:])
     assert np.mean(chosen == 0) == pytest.approx(last["holdout_acc_discrete"])
     assert listener(messages[:1], held[0, 1:]) == chosen[0]
+    trials = np.load(tmp_path / "trials" / name.replace("jsonl", "npz"))
+    np.testing.assert_array_equal(trials["images"], held[:6])
+    np.testing.assert_array_equal(trials["answer"][:, 0], chosen[:6])
+    emjax.report(tmp_path)
+    assert (tmp_path / "report/setting0_seed0_rounds.png").exists()
     with pytest.raises(emjax.Error, match="whole numbers from 0 to 255"):
         speaker(held[:, 0] / 255)
 

@@ -50,6 +50,8 @@ def test_the_command_shows_progress_then_a_table_and_writes_its_results(unbroken
     assert " left" in done.stderr
     assert all(title in done.stdout for title in ("TrainAcc", "GenAcc", "TopSim", "95%"))
     assert "| 1e+30         | 3    | 3 " in done.stdout
+    assert done.stdout.endswith(f"Report: {workdir / 'report.html'}\n")
+    assert (workdir / "report/setting0_seed0_symbol_maps.pdf").exists()
     rows = read_csv(workdir / "results.csv")
     results = {"seed", "status", "train_acc", "gen_acc", "topsim", "posdis", "bosdis"}
     assert set(rows[0]) == {"run", *emjax.OneHot.specs(), *results}

@@ -52,6 +52,8 @@ SAVED = {
     "printed lists": CSV.replace("0 8 8", '"[0, 8, 8]"').replace("2 7", "[2 7]"),
     "joined files": CSV.replace("café,1", "\ufeffcolor,size,message\ncafé,1"),
     "json lines": JSONL,
+    "json array": json.dumps(list(map(json.loads, JSONL.splitlines())), indent=2),
+    "json lines, pasted": f"```json\n// run 3\n{JSONL}```",
     "json lines, zipped": gzip.compress(JSONL.encode()),
     "json lines, loosely": JSONL.replace("[0, 7]", '"0 7"').replace('"message', '"Message', 2),
 }
@@ -60,6 +62,15 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_however_it_was_saved_it_is_the_same_language(tmp_path, name):
     assert read(tmp_path, SAVED[name])[1:] == (MEANINGS, MESSAGES)
+
+
+@pytest.mark.parametrize(
+    ("value", "warning"), [("RED", "both 'RED' and 'red'"), ("n/a", "'n/a', which is taken as")]
+)
+def test_a_doubtful_value_is_kept_with_a_warning(tmp_path, capsys, value, warning):
+    for content in (CSV, JSONL):
+        assert read(tmp_path, content.replace("red", value, 1)).meanings[0] == (value, "1")
+        assert warning in capsys.readouterr().err
 
 
 def test_eggs_dump_after_its_log(tmp_path):
