@@ -8,6 +8,7 @@ import importlib.util
 import multiprocessing
 import statistics
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any
@@ -80,21 +81,24 @@ class TorchSide:
 class EmjaxSide:
     """The engine's own groups, placement and compiled step."""
 
-    def __init__(self, point: Experiment, seeds: int) -> None:
+    def __init__(
+        self, point: Experiment, seeds: int, load: Callable[[], Any], warm_up: int = 10
+    ) -> None:
         from emjax.sweep.engine import Cohort
         from emjax.sweep.placement import Machine
         from emjax.sweep.plan import plan
 
         began = time.perf_counter()
-        sweep, data = Sweep((point,), range(seeds)), point.data()
+        sweep = Sweep((point,), range(seeds))
         groups = plan(sweep, Machine.find(memory_gb=0, vectorize=0), stored=[])
+        data = load()  # after the plan, which counts it against the free memory
         self._cohorts = [Cohort(sweep, group, data) for group in groups]
         self._seeds, self._step = seeds, 0
         for cohort in self._cohorts:
             cohort.begin(phase=0)
         self._timed(1)
         self.compile_seconds = time.perf_counter() - began
-        self._rate = self._timed(10)
+        self._rate = self._timed(warm_up)
 
     def _timed(self, steps: int) -> float:
         self._step += steps
@@ -106,13 +110,13 @@ class EmjaxSide:
     def rate(self, seconds: float) -> float:
         self._rate = self._timed(max(1, round(seconds * self._rate / self._seeds)))
         # A run that has diverged stops computing, which would flatter the rate.
-        if any(e.steps != self._step for cohort in self._cohorts for e in cohort.evaluate()):
+        if any((cohort.state().steps != self._step).any() for cohort in self._cohorts):
             raise emjax.Error("A run stopped early, so the timing is void.")
         return self._rate
 
 
 def _compare(point: Experiment, options: Benchmark, cores: int) -> list[str]:
-    ours, theirs = EmjaxSide(point, options.seeds), TorchSide(point, cores)
+    ours, theirs = EmjaxSide(point, options.seeds, point.data), TorchSide(point, cores)
     try:
         theirs.rate(min(options.seconds, 1.0))  # warm-up
         turns = [

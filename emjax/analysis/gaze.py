@@ -9,7 +9,6 @@ import numpy as np
 
 from emjax.analysis import attention, style
 from emjax.analysis.page import Picture, Table
-from emjax.analysis.scores import drawn
 from emjax.analysis.study import Condition, Study
 from emjax.sweep import tables
 
@@ -83,7 +82,7 @@ def _digest(point: Any, trials: Trials) -> _Digest:
 
 def over_seeds(study: Study) -> Iterator[Table | Picture]:
     digests: dict[Condition, list[_Digest]] = {}
-    for condition in drawn(study, lambda c: c.settings.get("attention", "none") != "none"):
+    for condition in study.drawn(lambda c: c.settings.get("attention", "none") != "none"):
         for trained in condition.ok():
             if _attending(trials := trained.outcome.trials()):
                 digests.setdefault(condition, []).append(_digest(condition.point, trials))
@@ -148,9 +147,7 @@ def _histograms(panels: dict[str, list[dict[str, np.ndarray]]], x_label: str, y_
             look = {"color": style.COLORS[second], "linestyle": style.DASHES[second]}
             ax.stairs(total / (total.sum() or 1), _BINS, linewidth=1.2, label=name, **look)
         ax.set(title=style.wrapped(title) * (len(panels) > 1), xlabel=x_label, ylabel=y_label)
-    found = {
-        name: x for ax in axes for x, name in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
+    found = style.legend_entries(axes)
     figure.legend(found.values(), found, loc="outside upper center", ncols=2)
     return figure
 

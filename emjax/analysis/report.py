@@ -8,7 +8,7 @@ from typing import Any
 
 from emjax.analysis import page
 from emjax.analysis.page import Picture, Section, Table
-from emjax.analysis.study import Condition, Study, Trained, read_studies
+from emjax.analysis.study import MOST_DRAWN, Condition, Study, Trained, read_studies
 from emjax.errors import Error
 from emjax.settings import Settings, setting
 from emjax.sweep import tables
@@ -64,7 +64,7 @@ def _prefixed(prefix: str, blocks: Iterable[Any]) -> Iterator[Any]:
 
 
 def _blocks(study: Study, options: ReportOptions) -> Iterator[Section | str]:
-    from emjax.analysis import gaze, scores
+    from emjax.analysis import comparisons, curves, gaze, scores
 
     conditions = study.conditions
     runs, waiting = sum(len(c.seeds) for c in conditions), sum(c.unfinished for c in conditions)
@@ -74,8 +74,8 @@ def _blocks(study: Study, options: ReportOptions) -> Iterator[Section | str]:
     )
     if waiting:
         yield f"Unfinished: {waiting:,} of these runs. What follows is what has been saved so far."
-    if len(conditions) > scores.MOST_DRAWN:
-        yield f"Figures show the first {scores.MOST_DRAWN} settings."
+    if len(conditions) > MOST_DRAWN:
+        yield f"Figures show the first {MOST_DRAWN} settings."
     fixed = {
         f"--{name}={value}": None
         for condition in conditions
@@ -92,9 +92,9 @@ def _blocks(study: Study, options: ReportOptions) -> Iterator[Section | str]:
                 yield block
 
     yield Section("Results", results())
-    yield Section("Comparisons", scores.comparisons(study))
-    yield Section("Learning", scores.curves(study))
-    yield Section("Generations", scores.generations(study))
+    yield Section("Comparisons", comparisons.comparisons(study))
+    yield Section("Learning", curves.learning(study))
+    yield Section("Generations", curves.generations(study))
     yield Section("Attention", gaze.over_seeds(study))
     yield Section("Languages", _languages(study, options))
 

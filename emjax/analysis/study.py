@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,8 @@ from emjax.sweep.grid import Run, ordered
 from emjax.sweep.outcome import Outcome
 from emjax.sweep.records import Row
 from emjax.sweep.workdir import Workdir
+
+MOST_DRAWN = 96  # settings in a figure
 
 
 class Trained(NamedTuple):
@@ -66,6 +68,20 @@ class Study(NamedTuple):
     @property
     def generational(self) -> bool:
         return "generation" in self.experiment.results
+
+    @property
+    def held_out(self) -> str:
+        """The column of accuracy on what was not trained on."""
+        return "holdout_acc" if self.generational else "gen_acc"
+
+    @property
+    def series(self) -> str | None:
+        """The setting that colour stands for: the one that a paper is about, if it varies."""
+        preferred = [name for name in ("attention", "method") if name in self.varied]
+        return next(iter(preferred + self.varied[::-1]), None)
+
+    def drawn(self, having: Callable[[Condition], Any] = Condition.ok) -> list[Condition]:
+        return [condition for condition in self.conditions if having(condition)][:MOST_DRAWN]
 
     @property
     def rows(self) -> list[Row]:
@@ -128,9 +144,8 @@ def _varied(experiment: Any, conditions: list[Condition]) -> list[str]:
         # None means that another setting rules this one out, but for objects it means a grid.
         return len(values if name == "objects" else values - {None}) > 1
 
-    names = ordered(experiment.stored_specs(), experiment.specs())
-    names += ["sweep"] * ("sweep" in conditions[0].settings)
-    return list(filter(differs, names))
+    names = [*ordered(experiment.specs(), experiment.specs()), "sweep"]
+    return [name for name in names if name in conditions[0].settings and differs(name)]
 
 
 def label(condition: Condition, names: Sequence[str]) -> str:

@@ -16,6 +16,14 @@ COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#00
 DASHES = ("-", "--", "-.", ":") * 2
 MARKERS = "os^DvPX*"
 
+MEASURES = {
+    "train_acc": "Training accuracy",
+    "gen_acc": "Accuracy on unseen objects",
+    "holdout_acc": "Held-out accuracy",
+    "topsim": "Topographic similarity",
+    "uniqueness": "Uniqueness",
+}
+
 _SETTINGS = {
     "text.parse_math": False,  # an attribute may be named $a_b$
     "font.size": 8,
@@ -55,3 +63,8 @@ def wrapped(text: str, width: int = 36) -> str:
 def short(text: str, width: int = 28) -> str:
     """Cut in the middle, since names that are alike often differ at their ends."""
     return text if len(text) <= width else f"{text[: width // 2]}…{text[-(width // 2 - 1) :]}"
+
+
+def legend_entries(axes: list[Any]) -> dict[str, Any]:
+    """A handle for each label, over all of `axes`."""
+    return {name: x for ax in axes for x, name in zip(*ax.get_legend_handles_labels(), strict=True)}

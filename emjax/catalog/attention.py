@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
+from emjax import metrics
 from emjax.catalog.training import Training
 from emjax.errors import Error
 from emjax.settings import choice, setting
@@ -139,10 +142,6 @@ class AttentionGame(Training):
         return [Phase(self.learner(), self.steps)]
 
     def measure(self, language: Language) -> dict[str, float]:
-        import numpy as np
-
-        from emjax import metrics
-
         meanings, messages, *_ = language
         sample = np.random.RandomState(0).permutation(len(meanings))[:_MOST_IN_TOPSIM]
         return {

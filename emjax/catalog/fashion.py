@@ -26,7 +26,7 @@ _SMALL = SMALL | {
     "seeds": 4,
     "width": 64,
     "batch_size": 48,
-    "steps": 8000,
+    "steps": 12_000,
     "eval_rounds": 3000,
     # These let learning start within so few steps.
     "arch": "lstm",

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from emjax import metrics
 from emjax.catalog.training import Training
 from emjax.settings import choice, like, setting
 
@@ -140,8 +141,6 @@ class Generations(Training):
         return iterated.iterated(self.imitation(), self.supervised_steps, *play, self.generations)
 
     def measure(self, language: Language) -> dict[str, float]:
-        from emjax import metrics
-
         meanings, messages, holdout, _ = language
         return {
             "topsim": metrics.topsim(meanings[holdout], messages[holdout], "hamming", "hamming"),

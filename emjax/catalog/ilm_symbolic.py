@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # What the filter leaves depends on the seed. With this many expected, every seed has some.
 _FEWEST_EXPECTED = 32
+_ENOUGH_OF_A_TABLE = 1 / 4  # to pass the filter. The paper's leaves a third of 10⁵
 
 _SPACES = {"33x2": {"values": 33, "attributes": 2}, "10x5": {"values": 10, "attributes": 5}}
 _ROWS: dict[str, dict[str, Any]] = {
@@ -79,11 +80,11 @@ class ILMSymbolic(Symbolic, Generations):
 
     @classmethod
     def _fit(cls, table: Objects, given: dict[str, list[Any]]) -> dict[str, Any]:
-        """An eighth is held out, as in 33². The filter may leave as little as on 10⁵, or so."""
+        """An eighth is held out, as in 33². The filter is as strict as the table can bear."""
         count, specs = len(table.rows), cls.specs()
         sizes = given.get("holdout_size", [min(specs["holdout_size"].default, max(1, count // 8))])
         held, most_shared = min(max(sizes), count - 1), specs["most_shared"].default
-        while _share_kept(table, held, most_shared) < 1 / 4:
+        while _share_kept(table, held, most_shared) < _ENOUGH_OF_A_TABLE:
             most_shared += 1
         return {"holdout_size": held, "most_shared": most_shared}
 
@@ -94,10 +95,11 @@ class ILMSymbolic(Symbolic, Generations):
                 f"--holdout_size={held} leaves nothing to train on, of the {size} meanings from "
                 f"{self._origin}."
             )
-        share = _share_kept(self.table, held, self.most_shared) if self.table else self._grid_kept()
-        if (left := share * (size - held)) < _FEWEST_EXPECTED and share < (
-            1 / 4 if self.table else 1
-        ):
+        if self.table:
+            share, enough = _share_kept(self.table, held, self.most_shared), _ENOUGH_OF_A_TABLE
+        else:
+            share, enough = self._grid_kept(), 1
+        if (left := share * (size - held)) < _FEWEST_EXPECTED and share < enough:
             raise Error(
                 f"--holdout_size={held} and --most_shared={self.most_shared} would leave about "
                 f"{left:.0f} of the {size} meanings from {self._origin}, too few to train on. "

@@ -109,18 +109,19 @@ def _train_groups(
     def train_together(indices: list[int]) -> None:
         """Groups with the same data: it is loaded once, and freed before the next is."""
         data = sweep.points[groups[indices[0]].runs[0].setting].data()
-        for index in indices:
-            Trainer(job, index, groups[index], data).train()
+        with job.progress:  # only now: loading may show a bar of its own
+            for index in indices:
+                Trainer(job, index, groups[index], data).train()
 
-    with Interrupts() as interrupts, Progress(total, done) as progress:
-        job = Job(sweep, workdir, records, checkpoint_every, progress, interrupts)
+    with Interrupts() as interrupts:
+        job = Job(sweep, workdir, records, checkpoint_every, Progress(total, done), interrupts)
         try:
             for indices in unfinished.values():
                 train_together(indices)
         except (KeyboardInterrupt, SystemExit):
             job.publish()
             workdir.write_curves(records)
-            progress.say(f"Stopped, and saved in {workdir.path}. The same command resumes.")
+            say(f"Stopped, and saved in {workdir.path}. The same command resumes.")
             raise
         workdir.write_curves(records)
         rows = job.publish()
