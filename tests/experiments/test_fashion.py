@@ -28,7 +28,10 @@ def export(folder, **settings):
             features = np.zeros((49, 512), np.float16)
             for patch, label in zip(rng.choice(49, 2, replace=False), classes, strict=True):
                 features[patch, 50 * label : 50 * label + 50] = 20
-            blank = {"boxes": np.zeros((2, 4), np.int32), "items": np.zeros((2, 28, 28), np.uint8)}
+            blank = {
+                "boxes": np.int32([[0, 0, 48, 48]] * 2),
+                "items": np.zeros((2, 28, 28), np.uint8),
+            }
             yield blank | {"features": features.reshape(7, 7, 512), "classes": classes}
 
     dataset = FashionData(data_dir=folder, backbone="resnet18", **settings)

@@ -50,7 +50,7 @@ def test_agents_learn_and_load_back(agents, tmp_path):
 def test_a_seed_has_the_same_split_in_every_setting():
     def split(key, **settings):
         point = emjax.OneHot(**settings)
-        return jax.jit(lambda: point.learner().init(key, point.data()).split)()
+        return jax.jit(lambda data: point.learner().init(key, data).split)(point.data())
 
     chex.assert_trees_all_equal(split(KEY), split(KEY, arch="lstm", attention="none", width=8))
     assert set(split(KEY).holdout.tolist()) != set(split(jax.random.key(1)).holdout.tolist())
