@@ -31,8 +31,6 @@ class _Depthwise(nn.Module):
         _, height, width, channels = x.shape
         kernel = self.param("kernel", nn.initializers.zeros, (7, 7, 1, channels))
         padded = jnp.pad(x, ((0, 0), (3, 3), (3, 3), (0, 0)))
-        # Without the barrier, each of the 49 terms would do the padding again.
-        padded = jax.lax.optimization_barrier(padded)
         y = self.param("bias", nn.initializers.zeros, (channels,))
         for i, j in np.ndindex(7, 7):
             y = y + padded[:, i : i + height, j : j + width] * kernel[i, j]

@@ -47,7 +47,7 @@ def dataset(tmp_path_factory):
 def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkeypatch):
     reads, read = [], FashionData.read
     monkeypatch.setattr(FashionData, "read", lambda self: reads.append(self) or read(self))
-    learning = {"learning_rate": 3e-3, "baseline": "standardized", "steps": 500}
+    learning = {"learning_rate": 3e-3, "baseline": "standardized", "steps": 1200}
     rows = emjax.train(
         Fashion,
         **TINY | learning,
