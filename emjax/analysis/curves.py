@@ -15,6 +15,7 @@ from emjax.analysis.study import Condition, Study, label
 from emjax.sweep import tables
 
 _MOST_LINES = 6  # in a panel
+_BANDS = "the mean over seeds. A band is its 95% interval, or with two seeds their range."
 
 Series = dict[float, list[float]]  # the runs' values at each x
 
@@ -74,10 +75,16 @@ def _lines(
     return figure
 
 
+def _mean_and_spread(values: list[float]) -> tuple[float, float]:
+    """The interval of two values would fill the panel."""
+    mean, spread = tables.mean_interval(values)
+    return mean, abs(values[0] - mean) if len(values) == 2 else spread
+
+
 def _band(ax: Any, series: Series, kind: int, name: str, marked: bool = False) -> None:
     if not (xs := sorted(x for x, values in series.items() if values)):
         return
-    mean, spread = np.array([tables.mean_interval(series[x]) for x in xs]).T
+    mean, spread = np.array([_mean_and_spread(series[x]) for x in xs]).T
     marker = style.MARKERS[kind] if len(xs) == 1 or (marked and len(xs) <= 20) else None
     color = style.COLORS[kind]
     # matplotlib leaves a label that starts with _ out of the legend.
@@ -104,7 +111,7 @@ def learning(study: Study) -> Iterator[Picture]:
         x_label = "Steps, over all generations" if study.generational else "Steps"
         figure = _lines(study, conditions, ("train_acc", study.held_out), x_label, draw)
         lessons = " Supervised steps are left out, unless a method has no others."
-        caption = "Learning curves: the mean over seeds, with its 95% interval."
+        caption = f"Learning curves: {_BANDS}"
         yield Picture("curves", caption + lessons * study.generational, figure)
 
 
@@ -129,7 +136,7 @@ def generations(study: Study) -> Iterator[Picture]:
     columns = "holdout_acc", "topsim", "uniqueness"
     yield Picture(
         "generations",
-        "Across generations: the mean over seeds, with its 95% interval.",
+        f"Across generations: {_BANDS}",
         _lines(study, conditions, columns, "Generation", draw),
     )
     yield Picture(

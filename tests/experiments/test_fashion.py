@@ -27,7 +27,7 @@ def export(folder, **settings):
             rng, classes = np.random.default_rng(index), np.int32(PAIRS[index % 45])
             features = np.zeros((49, 512), np.float16)
             for patch, label in zip(rng.choice(49, 2, replace=False), classes, strict=True):
-                features[patch, 50 * label : 50 * label + 50] = 20
+                features[patch, 50 * label : 50 * label + 50] = 3
             blank = {
                 "boxes": np.int32([[0, 0, 48, 48]] * 2),
                 "items": np.zeros((2, 28, 28), np.uint8),
@@ -47,7 +47,8 @@ def dataset(tmp_path_factory):
 def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkeypatch):
     reads, read = [], FashionData.read
     monkeypatch.setattr(FashionData, "read", lambda self: reads.append(self) or read(self))
-    learning = {"learning_rate": 3e-3, "baseline": "standardized", "steps": 1200}
+    learning = {"learning_rate": 1.5e-3, "baseline": "standardized", "steps": 700}
+    learning |= {"init": "flax", "entropy_weight": 0.01}
     rows = emjax.train(
         Fashion,
         **TINY | learning,
