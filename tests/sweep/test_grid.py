@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -109,3 +110,18 @@ def test_finding_a_run():
     ]:
         with pytest.raises(emjax.Error, match=message):
             found.find(seed, wanted)
+
+
+def test_settings_are_numbered_by_choices_and_then_numbers_each_by_name():
+    """Work directories depend on this order."""
+    given = {
+        "width": "8,4",
+        "entropy_weight": "1,0",
+        "init": "flax,pytorch",
+        "arch": "transformer,lstm",
+    }
+    points = Sweep.product(emjax.OneHot, given, range(1)).points
+    found = [(p.arch, p.init, p.entropy_weight, p.width) for p in points]
+    assert found == list(
+        itertools.product(["lstm", "transformer"], ["pytorch", "flax"], [0, 1], [4, 8])
+    )
