@@ -33,8 +33,7 @@ def soft(logits: Array, position: int) -> Array:
 def sampled(key: Array, shape: tuple[int, int, int]) -> Channel:
     """Symbols drawn from the policy, for messages of `shape`, (rounds, length, vocab)."""
     rounds, length, vocab = shape
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(length))
-    noise = jax.vmap(lambda key: jax.random.gumbel(key, (rounds, vocab)))(keys)
+    noise = jax.random.gumbel(key, (length, rounds, vocab))
     return lambda logits, position: greedy(logits + noise[position], position)
 
 
@@ -44,14 +43,14 @@ def forced(message: Array) -> Channel:
 
 
 def speak(
-    speaker: Any, params: Any, objects: Array, channel: Channel, dropout: Array | float = 1.0
+    speaker: Any, params: Any, objects: Array, channel: Channel, dropout: Array | None = None
 ) -> Utterance:
     """Decodes a message for each of `objects` [rounds, parts, features].
 
     `dropout` is a mask that multiplies the encoded objects.
     """
-    encoded = speaker.apply(params, objects, method="encode") * dropout
-    carry = speaker.apply(params, encoded, method="start")
+    encoded = speaker.apply(params, objects, method="encode")
+    carry = speaker.apply(params, encoded if dropout is None else encoded * dropout, method="start")
     # All rounds start alike, so one row does the first step's work until it meets the objects.
     symbol = jnp.zeros((1, speaker.vocab_size))
     steps = []

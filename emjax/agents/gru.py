@@ -1,17 +1,16 @@
 """The GRU agents of Perkins (2021), §5.1."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from emjax.agents.factored import Factored
+from emjax.agents.layers import sigmoid
 from emjax.agents.listeners import Listener
-from emjax.agents.speakers import Speaker
-
-
-def _sigmoid(x: Array) -> Array:
-    """The same function as `nn.sigmoid`, and cheaper on a CPU."""
-    return 0.5 + 0.5 * jnp.tanh(0.5 * x)
+from emjax.agents.speakers import EncodingSpeaker
 
 
 class GRUCell(nn.Module):
@@ -25,31 +24,35 @@ class GRUCell(nn.Module):
         reset, keep, new = zip(
             jnp.split(from_input, 3, axis=-1), jnp.split(from_hidden, 3, axis=-1), strict=True
         )
-        proposal = jnp.tanh(new[0] + _sigmoid(reset[0] + reset[1]) * new[1])
-        return proposal + _sigmoid(keep[0] + keep[1]) * (hidden - proposal)
+        proposal = jnp.tanh(new[0] + sigmoid(reset[0] + reset[1]) * new[1])
+        return proposal + sigmoid(keep[0] + keep[1]) * (hidden - proposal)
 
 
-class GRUSpeaker(Speaker):
-    """The meaning sets the first state and the inputs are zero, so it never hears itself."""
+class GRUSpeaker(EncodingSpeaker):
+    """The meaning sets the first state and the inputs are zero, so it never hears itself.
+
+    Given several vectors, each state also attends over them. Perkins's speaker is given one.
+    """
 
     def setup(self) -> None:
-        self.project = nn.Dense(self.width)
+        super().setup()
         self.input = nn.Dense(3 * self.width)
         self.gru = GRUCell(self.width)
-        self.output = nn.Dense(self.vocab_size)
 
-    def encode(self, objects: Array) -> Array:
-        return self.project(objects.sum(axis=1, keepdims=True))
-
-    def start(self, encoded: Array) -> Array:
-        """All the logits, [length, rounds, vocab]. The steps only hand them out."""
-        states, from_input = [encoded[:, 0]], self.input(jnp.zeros(self.width))
+    def start(self, encoded: Factored) -> tuple[Array, Array]:
+        """All the logits and weights, each [length, rounds, ...]. The steps only hand them out."""
+        states, from_input = [encoded.mean().whole()[:, 0]], self.input(jnp.zeros(self.width))
         for _ in range(self.message_length):
             states.append(self.gru(states[-1], from_input))
-        return self.output(jnp.stack(states[1:]))
+        x = jnp.stack(states[1:])
+        if encoded.shape[1] == 1:
+            return self.output(x), jnp.ones((*x.shape[:2], 1))
+        weights = nn.softmax(jnp.sum(encoded.probe(x)[:, :, None] * encoded.parts, axis=-1))
+        return self.output(x + encoded.weigh(weights).whole()), weights
 
-    def step(self, carry: Array, symbol: Array) -> tuple[Array, Array, Array]:
-        return carry[1:], carry[0], jnp.ones((carry.shape[1], 1))
+    def step(self, carry: tuple[Array, Array], symbol: Array) -> tuple[Any, Array, Array]:
+        logits, weights = carry
+        return (logits[1:], weights[1:]), logits[0], weights[0]
 
 
 class GRUListener(Listener):
@@ -65,7 +68,7 @@ class GRUListener(Listener):
     def read(self, message: Array) -> Array:
         rounds, length, vocab = message.shape
         # A symbol sums to 1, soft or not, so the vocabulary can go through both layers first.
-        gates = self.input(self.embed(jnp.eye(vocab)))
+        gates = self.input(self.embed(jnp.eye(vocab)[None]).whole()[0])
         state, prefix, states = jnp.zeros((1, self.width)), jnp.zeros(rounds, int), []
         for t in range(length):
             if self.discrete and vocab ** (t + 1) < rounds:

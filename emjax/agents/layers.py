@@ -11,7 +11,15 @@ import numpy as np
 from flax import traverse_util
 from jax import Array
 
+from emjax.agents.factored import Factored
+
 LayerNorm = partial(nn.LayerNorm, epsilon=1e-5)
+_gelu = partial(nn.gelu, approximate=False)
+
+
+def sigmoid(x: Array) -> Array:
+    """The same function as `nn.sigmoid`, and cheaper on a CPU."""
+    return 0.5 + 0.5 * jnp.tanh(0.5 * x)
 
 
 def pytorch_init(key: Array, params: Any) -> Any:
@@ -25,7 +33,7 @@ def pytorch_init(key: Array, params: Any) -> Any:
         kernel = flat.get((*path[:-1], "kernel"))
         if path[-1] == "embedding":
             flat[path] = math.sqrt(2) * jax.scipy.special.erfinv(uniform)
-        elif kernel is not None:
+        elif kernel is not None and path[-1] in ("kernel", "bias"):
             flat[path] = uniform / math.sqrt(math.prod(kernel.shape[:-1]))
     return traverse_util.unflatten_dict(flat)
 
@@ -37,18 +45,45 @@ def sinusoids(length: int, width: int) -> np.ndarray:
     return np.where(column % 2, np.cos(angle), np.sin(angle)).astype(np.float32)
 
 
+class Linear(nn.Module):
+    """`nn.Dense` for factored vectors, with weights that a caller can fold into others."""
+
+    inputs: int
+    outputs: int
+    use_bias: bool = True
+
+    def setup(self) -> None:
+        shape = self.inputs, self.outputs
+        self.kernel = self.param("kernel", nn.linear.default_kernel_init, shape)
+        self.bias = jnp.zeros(self.outputs)
+        if self.use_bias:
+            self.bias = self.param("bias", nn.initializers.zeros, (self.outputs,))
+
+    def __call__(self, x: Factored) -> Array:
+        return x.parts @ x.times(self.kernel) + self.bias
+
+
 class Embed(nn.Module):
-    """Embeds symbols [..., vocab]. With `start`, the all-zero symbol has an embedding too."""
+    """Embeds messages [rounds, length, vocab].
+
+    With `start`, the all-zero symbol has an embedding too. `positions` adds sinusoids.
+    """
 
     width: int
     start: bool = False
+    positions: bool = False
 
     @nn.compact
-    def __call__(self, symbols: Array) -> Array:
+    def __call__(self, symbols: Array) -> Factored:
         if self.start:
             symbols = jnp.concatenate([symbols, 1 - symbols.sum(-1, keepdims=True)], axis=-1)
-        shape = (symbols.shape[-1], self.width)
-        return symbols @ self.param("embedding", nn.linear.default_embed_init, shape)
+        rounds, length, rows = symbols.shape
+        table = self.param("embedding", nn.linear.default_embed_init, (rows, self.width))
+        if self.positions:
+            places = jnp.broadcast_to(jnp.eye(length), (rounds, length, length))
+            symbols = jnp.concatenate([symbols, places], axis=-1)
+            table = jnp.concatenate([table, sinusoids(length, self.width)])
+        return Factored.of(symbols, table)
 
 
 class ObjectEncoder(nn.Module):
@@ -56,21 +91,31 @@ class ObjectEncoder(nn.Module):
 
     `pooling` is "none" for a vector a part. An agent without attention gets a single vector: the
     "average" or the "concat" of the parts' vectors, or with "average_first" that of their average.
+    "linear" is Perkins's: one layer on the sum of the parts, with no GELU.
+    `one_hot` promises that every part is one-hot, so that each value can be encoded once.
     """
 
     width: int
     pooling: str
+    one_hot: bool = False
 
     @nn.compact
-    def __call__(self, objects: Array) -> Array:
-        n, parts, _ = objects.shape
-        if self.pooling == "average_first":
-            objects = objects.mean(axis=1, keepdims=True)
+    def __call__(self, objects: Array) -> Factored:
+        n, parts, features = objects.shape
         width = self.width // parts if self.pooling == "concat" else self.width
-        vectors = nn.gelu(nn.Dense(width, name="project")(objects), approximate=False)
+        project = nn.Dense(width, name="project")
+        if self.pooling == "linear":
+            return Factored(project(objects.sum(axis=1, keepdims=True)))
+        if self.pooling == "average_first":
+            vectors = Factored(_gelu(project(objects.mean(axis=1, keepdims=True))))
+        elif self.one_hot and features <= width:
+            vectors = Factored(objects, _gelu(project(jnp.eye(features))))
+        else:
+            vectors = Factored(_gelu(project(objects)))
         if self.pooling == "concat":
-            return jnp.pad(vectors.reshape(n, 1, -1), ((0, 0), (0, 0), (0, self.width % parts)))
-        return vectors.mean(axis=1, keepdims=True) if self.pooling == "average" else vectors
+            joined = vectors.whole().reshape(n, 1, -1)
+            return Factored(jnp.pad(joined, ((0, 0), (0, 0), (0, self.width % parts))))
+        return vectors.mean() if self.pooling == "average" else vectors
 
 
 class LSTMCell(nn.Module):
@@ -79,51 +124,55 @@ class LSTMCell(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(self, state: tuple[Array, Array], inputs: Array) -> tuple[Array, Array]:
+    def __call__(self, state: tuple[Array, Array], inputs: Factored) -> tuple[Array, Array]:
         cell, hidden = state
-        gates = nn.Dense(4 * self.width, name="input")(inputs)
+        gates = Linear(inputs.shape[-1], 4 * self.width, name="input")(inputs)
         gates = gates + nn.Dense(4 * self.width, name="hidden")(hidden)
         enter, forget, update, leave = jnp.split(gates, 4, axis=-1)
-        cell = nn.sigmoid(forget) * cell + nn.sigmoid(enter) * jnp.tanh(update)
-        return cell, nn.sigmoid(leave) * jnp.tanh(cell)
+        cell = sigmoid(forget) * cell + sigmoid(enter) * jnp.tanh(update)
+        return cell, sigmoid(leave) * jnp.tanh(cell)
 
 
 class Attention(nn.Module):
     """Scaled dot-product attention with its residual connection and layer norm.
 
-    Keys and values are projected apart from the query, so that a decoder can keep them.
+    No key or value is built: their projections fold into the query's and the output's.
     """
 
     width: int
     heads: int = 1
 
     def setup(self) -> None:
-        self.query = nn.Dense(self.width)
-        self.key = nn.Dense(self.width)
-        self.value = nn.Dense(self.width)
-        self.out = nn.Dense(self.width)
+        self.query = Linear(self.width, self.width)
+        self.key = Linear(self.width, self.width)  # its bias cancels in the softmax
+        self.value = Linear(self.width, self.width)
+        self.out = Linear(self.width, self.width)
         self.norm = LayerNorm()
 
-    def project(self, vectors: Array) -> tuple[Array, Array]:
-        """The keys and the values of `vectors` [..., width]."""
-        return self.key(vectors), self.value(vectors)
-
-    def __call__(self, x: Array, keys: Array, values: Array) -> tuple[Array, Array]:
-        """Updates `x` [..., width] from keys and values [..., n, width].
+    def __call__(self, x: Array, memory: Factored) -> tuple[Array, Array]:
+        """Updates `x` [..., width] from `memory` [..., n, width].
 
         Also returns the weights [..., n], averaged over the heads.
         """
 
-        def by_head(vectors: Array) -> Array:
-            return vectors.reshape(*vectors.shape[:-1], self.heads, -1)
+        def by_head(array: Array) -> Array:
+            return array.reshape(*array.shape[:-1], self.heads, -1)
 
-        query = by_head(self.query(x))[..., None, :, :]
-        # With so few keys, a fused multiply and sum beats a batch of tiny matrix products.
-        scores = jnp.sum(query * by_head(keys), axis=-1) / math.sqrt(query.shape[-1])
-        weights = nn.softmax(scores, axis=-2)
-        read = jnp.sum(weights[..., None] * by_head(values), axis=-3)
-        read = read.reshape(*read.shape[:-2], self.width)
-        return self.norm(x + self.out(read)), weights.mean(axis=-1)
+        keys = by_head(memory.times(self.key.kernel)) / math.sqrt(self.width // self.heads)
+        values, parts = by_head(memory.times(self.value.kernel)), memory.parts[..., None, :]
+        query = by_head(self.query.kernel)
+        if memory.shape[-2] == 1:  # nothing to choose from
+            weights = jnp.ones(parts.shape[:-1])
+        else:
+            # einsum takes the cheapest order for these sizes.
+            probe = jnp.einsum("...w,whd,khd->...hk", x, query, keys)
+            probe += jnp.sum(by_head(self.query.bias) * keys, axis=-1).T
+            # With so few vectors, a fused multiply and sum beats a batch of tiny matrix products.
+            weights = nn.softmax(jnp.sum(probe[..., None, :, :] * parts, axis=-1), axis=-2)
+        mixed = jnp.sum(weights[..., None] * parts, axis=-3)
+        out = self.out.kernel.reshape(self.heads, -1, self.width)
+        read = jnp.einsum("...hk,khd,hdw->...w", mixed, values, out)
+        return self.norm(x + read + self.out(Factored(self.value.bias))), weights.mean(axis=-1)
 
 
 class FeedForward(nn.Module):

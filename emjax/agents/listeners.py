@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax.agents import layers
+from emjax.agents.factored import Factored
 
 
 class Listener(nn.Module):
@@ -15,12 +16,14 @@ class Listener(nn.Module):
     width: int
     pooling: str = "none"
     scaled: bool = True
+    one_hot: bool = False  # whether objects are
+    positions: bool = False
 
     def setup(self) -> None:
-        self.encoder = layers.ObjectEncoder(self.width, self.pooling)
-        self.embed = layers.Embed(self.width)
+        self.encoder = layers.ObjectEncoder(self.width, self.pooling, self.one_hot)
+        self.embed = layers.Embed(self.width, positions=self.positions)
 
-    def encode(self, objects: Array) -> Array:
+    def encode(self, objects: Array) -> Factored:
         """[n, parts, features] -> [n, vectors, width]."""
         return self.encoder(objects)
 
@@ -28,14 +31,14 @@ class Listener(nn.Module):
         """[rounds, length, vocab] -> [rounds, length, width]."""
         raise NotImplementedError
 
-    def score(self, symbols: Array, encoded: Array) -> Array:
+    def score(self, symbols: Array, encoded: Factored) -> Array:
         """How well each message that was read matches each object, [rounds, n].
 
         `encoded` is [n, vectors, width], or [rounds, n, vectors, width] where each round has
         objects of its own. A symbol's product with its attention vector is the weighted sum of
         its products with the object's vectors, so the attention vector is never built.
         """
-        products = jnp.einsum("...tw,...nvw->...tvn", symbols, encoded)
+        products = jnp.einsum("...tw,...nvw->...tvn", encoded.probe(symbols), encoded.parts)
         return jnp.sum(self._weights(products) * products, axis=2).mean(axis=1)
 
     def _weights(self, products: Array) -> Array:
@@ -43,7 +46,8 @@ class Listener(nn.Module):
 
     def attention(self, message: Array, objects: Array) -> Array:
         """Each symbol's weights over its own round's object, [rounds, length, vectors]."""
-        return self._weights(jnp.einsum("rtw,rvw->rtv", self.read(message), self.encode(objects)))
+        vectors = self.encode(objects).whole()
+        return self._weights(jnp.einsum("rtw,rvw->rtv", self.read(message), vectors))
 
     def __call__(self, message: Array, objects: Array, candidates: Array | None = None) -> Array:
         """Scores all `objects`, or those that `candidates` [rounds, candidates] indexes."""
@@ -65,16 +69,17 @@ class LSTMListener(Listener):
         self.backward = layers.LSTMCell(self.width // 2)
 
     def read(self, message: Array) -> Array:
-        def run(lstm: layers.LSTMCell, inputs: Array) -> Array:
-            zeros = jnp.zeros((len(inputs), lstm.width))
-            state, outputs = (zeros, zeros), []
-            for t in range(inputs.shape[1]):
-                state = lstm(state, inputs[:, t])
-                outputs.append(state[1])
-            return jnp.stack(outputs, axis=1)
+        x, times = self.embed(message), range(message.shape[1])
 
-        x = self.embed(message)
-        return jnp.concatenate([run(self.forward, x), run(self.backward, x[:, ::-1])[:, ::-1]], -1)
+        def run(lstm: layers.LSTMCell, order: range) -> Array:
+            zeros = jnp.zeros((1, lstm.width))
+            state, outputs = (zeros, zeros), {}
+            for t in order:
+                state = lstm(state, x[:, t])
+                outputs[t] = state[1]
+            return jnp.stack([outputs[t] for t in times], axis=1)
+
+        return jnp.concatenate([run(self.forward, times), run(self.backward, times[::-1])], -1)
 
 
 class TransformerListener(Listener):
@@ -89,7 +94,4 @@ class TransformerListener(Listener):
 
     def read(self, message: Array) -> Array:
         x = self.embed(message)
-        if self.positions:
-            x += layers.sinusoids(x.shape[1], self.width)
-        x, _ = self.self_attention(x, *self.self_attention.project(x[:, None]))
-        return self.feed_forward(x)
+        return self.feed_forward(self.self_attention(x.whole(), x[:, None])[0])

@@ -1,13 +1,15 @@
 """The convolutional network that an image agent's speaker and listener share (Perkins, 2021)."""
 
-from functools import partial
-
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
+from emjax.agents.convolution import convolve
+
 _POOLED = (0, 3, 5, 7)
-_BatchNorm = partial(nn.BatchNorm, momentum=0.9, use_fast_variance=False)  # as in PyTorch
+_MOMENTUM, _EPSILON = 0.1, 1e-5  # of PyTorch's batch norm
 
 
 def _max_pool(x: Array) -> Array:
@@ -15,6 +17,46 @@ def _max_pool(x: Array) -> Array:
     n, height, width, channels = x.shape
     even = x[:, : height // 2 * 2, : width // 2 * 2]
     return even.reshape(n, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))
+
+
+class _Block(nn.Module):
+    """A convolution, a ReLU, perhaps a max pool, and batch norm."""
+
+    channels: int
+    pooled: bool
+
+    @nn.compact
+    def __call__(self, x: Array, training: bool) -> Array:
+        size = (self.channels,)
+        kernel = self.param("kernel", nn.linear.default_kernel_init, (3, 3, x.shape[-1], *size))
+        bias, shift = (self.param(name, nn.initializers.zeros, size) for name in ("bias", "shift"))
+        scale = self.param("scale", nn.initializers.ones, size)
+        running = self.variable(
+            "batch_stats", "moments", lambda: jnp.stack([jnp.zeros(size), jnp.ones(size)])
+        )
+        x = convolve(x, kernel)
+        if self.pooled:  # before the bias and the ReLU: the same result, from a quarter of the work
+            x = _max_pool(x)
+        shape, pixels = x.shape, x.shape[1] * x.shape[2]
+
+        # Sums over a few channels are slow on a CPU, so each image is one long row, and sums run
+        # down the rows first. The barriers stop XLA from joining the two stages again.
+        def spread(by_channel: Array) -> Array:
+            return jax.lax.optimization_barrier(jnp.tile(by_channel, pixels))
+
+        def average(rows: Array) -> Array:
+            return jax.lax.optimization_barrier(rows.mean(axis=0)).reshape(pixels, -1).mean(axis=0)
+
+        x = nn.relu(x.reshape(len(x), -1) + spread(bias))
+        mean = average(x) if training else running.value[0]
+        x -= spread(mean)
+        variance = average(x * x) if training else running.value[1]
+        if training:
+            moments = jnp.stack([mean, variance])
+            running.value = optax.incremental_update(moments, running.value, _MOMENTUM)
+        return (x * spread(scale * jax.lax.rsqrt(variance + _EPSILON)) + spread(shift)).reshape(
+            shape
+        )
 
 
 class Perception(nn.Module):
@@ -30,10 +72,8 @@ class Perception(nn.Module):
     def __call__(self, images: Array, training: bool = False) -> Array:
         x = images.reshape(-1, *images.shape[-3:])
         for layer in range(8):
-            x = nn.Conv(self.channels << layer // 2, (3, 3), name=f"conv{layer}")(x)
-            if layer in _POOLED:  # before the ReLU: the same result, from a quarter of the work
-                x = _max_pool(x)
-            x = _BatchNorm(not training, name=f"norm{layer}")(nn.relu(x))
+            block = _Block(self.channels << layer // 2, layer in _POOLED, name=f"block{layer}")
+            x = block(x, training)
         # Not x.max(). Its gradient looks for the values that equal the maximum, and XLA computes
         # batch norm again for that, rounded differently, so that many gradients are lost.
         x = x.reshape(len(x), -1, self.width)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax.agents import layers
+from emjax.agents.factored import Factored
 
 
 class Speaker(nn.Module):
@@ -15,19 +16,12 @@ class Speaker(nn.Module):
     vocab_size: int
     message_length: int
     width: int
-    pooling: str = "none"
-    learned_start: bool = True
 
-    def setup(self) -> None:
-        self.encoder = layers.ObjectEncoder(self.width, self.pooling)
-        self.embed = layers.Embed(self.width, start=self.learned_start)
-        self.output = nn.Dense(self.vocab_size)
-
-    def encode(self, objects: Array) -> Array:
+    def encode(self, objects: Array) -> Any:
         """[rounds, parts, features] -> [rounds, vectors, width]."""
-        return self.encoder(objects)
+        raise NotImplementedError
 
-    def start(self, encoded: Array) -> Any:
+    def start(self, encoded: Any) -> Any:
         """The carry before the first symbol."""
         raise NotImplementedError
 
@@ -44,64 +38,83 @@ class Speaker(nn.Module):
         return self.step(self.start(self.encode(objects)), silence)[1]
 
 
+class EncodingSpeaker(Speaker):
+    """What the built-in speakers share: an `ObjectEncoder`, and a last layer."""
+
+    pooling: str = "none"
+    one_hot: bool = False  # whether objects are
+
+    def setup(self) -> None:
+        self.encoder = layers.ObjectEncoder(self.width, self.pooling, self.one_hot)
+        self.output = nn.Dense(self.vocab_size)
+
+    def encode(self, objects: Array) -> Factored:
+        return self.encoder(objects)
+
+
 class _LSTMCarry(NamedTuple):
-    objects: Array
+    objects: Factored
     cell: Array
     hidden: Array
 
 
-class LSTMSpeaker(Speaker):
+class LSTMSpeaker(EncodingSpeaker):
     """An LSTM decoder with the bilinear attention of Luong et al. (2015)."""
+
+    learned_start: bool = True
 
     def setup(self) -> None:
         super().setup()
-        self.first_cell = nn.Dense(self.width)
+        self.embed = layers.Embed(self.width, self.learned_start)
+        self.first_cell = layers.Linear(self.width, self.width)
         self.lstm = layers.LSTMCell(self.width)
         self.norm = layers.LayerNorm()
-        self.bilinear = nn.Dense(self.width, use_bias=False)
-        self.combine = nn.Dense(self.width, use_bias=False)
+        self.bilinear = layers.Linear(self.width, self.width, use_bias=False)
+        self.combine = layers.Linear(2 * self.width, self.width, use_bias=False)
 
-    def start(self, encoded: Array) -> _LSTMCarry:
-        cell = self.first_cell(encoded.mean(axis=1))
+    def start(self, encoded: Factored) -> _LSTMCarry:
+        cell = self.first_cell(encoded.mean())[:, 0]
         return _LSTMCarry(encoded, cell, jnp.zeros((1, self.width)))
 
     def step(self, carry: _LSTMCarry, symbol: Array) -> tuple[_LSTMCarry, Array, Array]:
-        cell, hidden = self.lstm((carry.cell, carry.hidden), self.embed(symbol))
+        objects, last = carry.objects, self.embed(symbol[:, None])[:, 0]
+        cell, hidden = self.lstm((carry.cell, carry.hidden), last)
         hidden = self.norm(hidden)
-        weights = nn.softmax(jnp.sum(self.bilinear(hidden)[:, None] * carry.objects, axis=-1))
-        read = jnp.sum(weights[..., None] * carry.objects, axis=1)
-        logits = self.output(jnp.tanh(self.combine(jnp.concatenate([read, hidden], axis=-1))))
+        probe = hidden @ objects.probe(self.bilinear.kernel)
+        weights = nn.softmax(jnp.sum(probe[:, None] * objects.parts, axis=-1))
+        of_read, of_hidden = jnp.split(self.combine.kernel, 2)
+        read = objects.weigh(weights).parts @ objects.times(of_read)
+        logits = self.output(jnp.tanh(read + hidden @ of_hidden))
         return carry._replace(cell=cell, hidden=hidden), logits, weights
 
 
 class _TransformerCarry(NamedTuple):
-    objects: tuple[Array, Array]  # keys and values, [rounds, vectors, width]
-    said: tuple[tuple[Array, Array], ...]  # a key and a value, [rounds, width], for each symbol
+    objects: Factored
+    said: tuple[Array, ...]  # the inputs so far, each [rounds, vocab]
 
 
-class TransformerSpeaker(Speaker):
+class TransformerSpeaker(EncodingSpeaker):
     """One Transformer decoder layer. `heads` splits the attention over the object alone."""
 
+    learned_start: bool = True
     heads: int = 1
     positions: bool = True
 
     def setup(self) -> None:
         super().setup()
+        self.embed = layers.Embed(self.width, self.learned_start, self.positions)
         self.self_attention = layers.Attention(self.width)
         self.object_attention = layers.Attention(self.width, self.heads)
         self.feed_forward = layers.FeedForward()
 
-    def start(self, encoded: Array) -> _TransformerCarry:
-        return _TransformerCarry(self.object_attention.project(encoded), ())
+    def start(self, encoded: Factored) -> _TransformerCarry:
+        return _TransformerCarry(encoded, ())
 
     def step(
         self, carry: _TransformerCarry, symbol: Array
     ) -> tuple[_TransformerCarry, Array, Array]:
-        x = self.embed(symbol)
-        if self.positions:
-            x += layers.sinusoids(self.message_length, self.width)[len(carry.said)]
-        said = (*carry.said, self.self_attention.project(x))
-        keys, values = (jnp.stack(jnp.broadcast_arrays(*xs), 1) for xs in zip(*said, strict=True))
-        x, _ = self.self_attention(x, keys, values)
-        x, weights = self.object_attention(x, *carry.objects)
+        said = (*carry.said, symbol)
+        prefix = self.embed(jnp.stack(jnp.broadcast_arrays(*said), axis=1))
+        x, _ = self.self_attention(prefix[:, -1].whole(), prefix)
+        x, weights = self.object_attention(x, carry.objects)
         return carry._replace(said=said), self.output(self.feed_forward(x)), weights

@@ -34,6 +34,7 @@ class AttentionGame(Training):
     headline: ClassVar = {"train_acc": "TrainAcc", "gen_acc": "GenAcc", "topsim": "TopSim"}
     select_by = "gen_acc"
     averaging: ClassVar[str] = "average"  # the pooling that --encoder=average stands for
+    one_hot: ClassVar[bool] = False  # whether every part of an object is a one-hot vector
 
     arch: str = choice("lstm transformer", "The agents' architecture.", default="transformer")
     attention: str = choice(
@@ -115,7 +116,7 @@ class AttentionGame(Training):
             pooled = self.averaging if self.encoder == "average" else self.encoder
             pooling = "none" if self.attends(agent) else pooled
             positions = {} if self.arch == "lstm" else {"positions": self.positions != "none"}
-            return {"width": self.width, "pooling": pooling, **positions}
+            return {"width": self.width, "pooling": pooling, "one_hot": self.one_hot, **positions}
 
         lstm = self.arch == "lstm"
         speaker: Any = speakers.LSTMSpeaker if lstm else speakers.TransformerSpeaker

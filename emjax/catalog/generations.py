@@ -110,7 +110,7 @@ class Generations(Training):
         from emjax.agents import gru
 
         return {
-            "speaker": gru.GRUSpeaker(self.vocab_size, self.message_length, self.width),
+            "speaker": gru.GRUSpeaker(self.vocab_size, self.message_length, self.width, "linear"),
             "dropout": self.dropout or None,
             "threshold": threshold or math.inf,
             **self._parts(gru.GRUListener(self.width, discrete=self.link == "rl")),

@@ -24,6 +24,7 @@ class OneHot(Symbolic, AttentionGame):
     """Train speakers and listeners, with and without attention, on the one-hot referential game."""
 
     name = "onehot"
+    one_hot = True
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "paper": FIGURE_2,
         "appendix_b_4x4": _APPENDIX_B | {"values": 4, "attributes": 4, "message_length": 4},

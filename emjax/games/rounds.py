@@ -45,20 +45,19 @@ def own_rows(objects: Array, candidates: Array) -> tuple[Array, Array]:
 def draw_candidates(key: Array, objects: int, rounds: int, candidates: int) -> Array:
     """Indices below `objects`, [rounds, candidates]: a target, then distinct distractors.
 
-    Floyd's algorithm draws the distractors, so the cost does not grow with `objects`.
+    Each slot draws its place among the objects that the earlier slots leave (a Lehmer code), so
+    the cost does not grow with `objects`.
     """
-    slots = jnp.arange(candidates)
-    tops = jnp.where(slots == 0, objects - 1, objects - candidates + slots - 1)
-    draws = jax.random.randint(key, (candidates, rounds), 0, tops[:, None] + 1)
+    slots = jnp.arange(candidates)[:, None]
+    bits = jax.random.bits(key, (candidates, rounds))
+    # The high half of a product is uniform to within objects / 2**32, and needs no division.
+    left = jnp.broadcast_to(jnp.uint32(objects - slots), bits.shape)
+    places = jax.lax.mulhi(bits, left).astype(int)
 
-    def fill(slot: Array, draws: Array) -> Array:
-        earlier = (slots > 0) & (slots < slot)
-        taken = jnp.any(earlier[:, None] & (draws == draws[slot]), axis=0)
-        return draws.at[slot].set(jnp.where(taken, tops[slot], draws[slot]))
+    def make_room(places: Array, slot: Array) -> tuple[Array, None]:
+        return places + ((slots > slot) & (places >= places[slot])), None
 
-    draws = jax.lax.fori_loop(1, candidates, fill, draws)
-    # The distractors were drawn from one object fewer: skip over the target.
-    return (draws + ((slots > 0)[:, None] & (draws >= draws[0]))).T
+    return jax.lax.scan(make_room, places, jnp.arange(candidates - 1), reverse=True)[0].T
 
 
 def chance_of_success(scores: Array, candidates: int) -> Array:

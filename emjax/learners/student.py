@@ -64,7 +64,7 @@ class Student(Pair):
         self, params: Any, shown: Array, channel: channels.Channel, key: Array | None = None
     ) -> channels.Utterance:
         """With a `key`, as in training: dropout falls on the embedded meaning."""
-        mask: Array | float = 1.0
+        mask = None
         if key is not None and self.dropout is not None:
             shape = len(shown), 1, self.speaker.width
             mask = jax.random.bernoulli(key, 1 - self.dropout, shape) / (1 - self.dropout)

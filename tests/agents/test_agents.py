@@ -79,7 +79,7 @@ def test_the_attention_that_a_listener_reports_is_the_one_that_it_scores_with(sc
     @jax.jit
     def scores():
         bound = listener.bind(listener.init(KEY, message, objects))
-        attended = bound.attention(message, objects) @ bound.encode(objects)
+        attended = bound.attention(message, objects) @ bound.encode(objects).whole()
         return (bound.read(message) * attended).sum(-1).mean(-1), bound(message, objects).diagonal()
 
     np.testing.assert_allclose(*scores(), atol=1e-5)

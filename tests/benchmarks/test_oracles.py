@@ -57,9 +57,10 @@ def in_torch_layout(params):
     weights = linear("encoder.project", p["encoder"]["project"]) if "encoder" in p else {}
     if "embed" in p:
         weights["embed.weight"] = p["embed"]["embedding"]
-    for name in {"output", "first_cell", "bilinear", "combine", "project"} & set(p):
+    for name in {"output", "first_cell", "bilinear", "combine"} & set(p):
         weights |= linear(name, p[name])
     if "gru" in p:
+        weights = {name.removeprefix("encoder."): x for name, x in weights.items()}
         return weights | recurrent("gru", p["gru"] | {"input": p["input"]}, "_l0")
     if "lstm" in p:
         return weights | recurrent("lstm", p["lstm"]) | norm("norm", p["norm"])
@@ -75,6 +76,20 @@ def load(game, networks):
     for name, params in networks.items():
         weights = {key: torch.tensor(np.array(x)) for key, x in in_torch_layout(params).items()}
         getattr(game, name).load_state_dict(weights)
+
+
+def blocks_of(perception):
+    weighted = [layer for layer in perception if hasattr(layer, "weight")]
+    return zip(weighted[::2], weighted[1::2], strict=True)
+
+
+def load_perception(perception, variables):
+    import torch
+
+    for i, (convolution, _) in enumerate(blocks_of(perception)):
+        weights = variables["params"][f"block{i}"]
+        convolution.weight.data = torch.tensor(np.array(weights["kernel"]).transpose(3, 2, 0, 1))
+        convolution.bias.data = torch.tensor(np.array(weights["bias"]))
 
 
 def assert_same_gradients(game, grads):
@@ -179,27 +194,18 @@ def test_optimisers_agree(ours, theirs):
 
 def test_perception_agrees_in_training_and_frozen():
     import torch
-    from torch import nn
+
+    from benchmarks.torch_shapes import perception
 
     images = np.random.default_rng(0).random((6, 36, 36, 3), np.float32)
-    ours = Perception(channels=8)
+    ours, theirs = Perception(channels=8), perception(8)
     variables = jax.jit(lambda key: pytorch_init(key, ours.init(key, images)))(jax.random.key(0))
-    layers, widths = [], [3, 8, 8, 16, 16, 32, 32, 64, 64]
-    for i in range(8):
-        conv, weights = (
-            nn.Conv2d(widths[i], widths[i + 1], 3, padding=1),
-            variables["params"][f"conv{i}"],
-        )
-        assert np.abs(weights["kernel"]).max() == pytest.approx(
-            conv.weight.abs().max().item(), 0.05
-        )
-        conv.weight.data = torch.tensor(np.array(weights["kernel"]).transpose(3, 2, 0, 1))
-        conv.bias.data = torch.tensor(np.array(weights["bias"]))
-        pool = [nn.MaxPool2d(2)] * (i + 1 in (1, 4, 6, 8))
-        layers += [conv, nn.ReLU(), *pool, nn.BatchNorm2d(widths[i + 1])]
-    theirs, inputs = nn.Sequential(*layers), torch.tensor(images).permute(0, 3, 1, 2)
+    fresh = theirs[0].weight.abs().max().item()
+    assert np.abs(variables["params"]["block0"]["kernel"]).max() == pytest.approx(fresh, 0.05)
+    load_perception(theirs, variables)
+    inputs = torch.tensor(images).permute(0, 3, 1, 2)
 
-    frozen = theirs.eval()(inputs).amax((2, 3))
+    frozen = theirs.eval()(inputs)
     np.testing.assert_allclose(jax.jit(ours.apply)(variables, images), frozen.detach(), atol=1e-5)
 
     def loss(variables):
@@ -207,9 +213,15 @@ def test_perception_agrees_in_training_and_frozen():
         return jnp.sin(vectors).mean(), changed["batch_stats"]
 
     (found, statistics), grads = jax.jit(jax.value_and_grad(loss, has_aux=True))(variables)
-    (expected := theirs.train()(inputs).amax((2, 3)).sin().mean()).backward()
+    (expected := theirs.train()(inputs).sin().mean()).backward()
     assert found == pytest.approx(expected.item(), abs=1e-4)
-    first = grads["params"]["conv0"]["kernel"].transpose(3, 2, 0, 1)
-    np.testing.assert_allclose(first, layers[0].weight.grad, 1e-2, 1e-4)
-    np.testing.assert_allclose(statistics["norm7"]["mean"], layers[-1].running_mean, atol=1e-5)
-    np.testing.assert_allclose(statistics["norm0"]["var"], layers[3].running_var, atol=1e-5)
+    for i, (convolution, norm_) in enumerate(blocks_of(theirs)):
+        found, (mean, variance) = grads["params"][f"block{i}"], statistics[f"block{i}"]["moments"]
+        kernel = found["kernel"].transpose(3, 2, 0, 1)
+        np.testing.assert_allclose(kernel, convolution.weight.grad, 1e-2, 1e-4)
+        np.testing.assert_allclose(found["bias"], convolution.bias.grad, 1e-2, 1e-4)
+        np.testing.assert_allclose(found["scale"], norm_.weight.grad, 1e-2, 1e-4)
+        np.testing.assert_allclose(found["shift"], norm_.bias.grad, 1e-2, 1e-4)
+        np.testing.assert_allclose(mean, norm_.running_mean, atol=1e-5)
+        # PyTorch keeps the unbiased variance, which shows only in the small late layers.
+        np.testing.assert_allclose(variance, norm_.running_var, atol=1e-3 if i else 1e-5)

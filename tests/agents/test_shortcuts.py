@@ -1,0 +1,72 @@
+"""Each faster order of evaluation gives the values and gradients of the plain one."""
+
+import chex
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from emjax.agents import layers
+from emjax.agents.convolution import convolve
+from emjax.agents.factored import Factored
+
+KEY = jax.random.key(0)
+
+
+def normal(*shape):
+    return np.float32(np.random.default_rng(shape).normal(size=shape))
+
+
+def assert_same(shortcut, plain, *arguments, atol=1e-5):
+    def both(function):
+        result, pull_back = jax.vjp(function, *arguments)
+        return result, pull_back(jnp.cos(jnp.arange(result.size)).reshape(result.shape))
+
+    chex.assert_trees_all_close(*jax.jit(lambda: (both(shortcut), both(plain)))(), atol=atol)
+
+
+@pytest.mark.parametrize(("heads", "vectors"), [(1, 3), (4, 3), (2, 1)])
+@pytest.mark.parametrize("factored", [True, False])
+def test_folded_attention_equals_flaxs_on_projected_keys_and_values(heads, vectors, factored):
+    x, parts, table = normal(5, 8), normal(5, vectors, 4), normal(4, 8)
+    module = layers.Attention(8, heads)
+    params = jax.jit(
+        lambda: layers.pytorch_init(KEY, module.init(KEY, x, Factored(parts, table)))
+    )()
+
+    def folded(params, x, parts, table):
+        memory = Factored(parts, table) if factored else Factored(parts @ table)
+        return module.apply(params, x, memory)[0]
+
+    def plain(params, x, parts, table):
+        def dense(name, inputs):
+            return nn.Dense(8).apply({"params": params["params"][name]}, inputs)
+
+        inputs = {"query": x[:, None], "key": parts @ table, "value": parts @ table}
+        read = nn.dot_product_attention(
+            *(dense(name, y).reshape(5, -1, heads, 8 // heads) for name, y in inputs.items())
+        )
+        norm = {"params": params["params"]["norm"]}
+        return layers.LayerNorm().apply(norm, x + dense("out", read.reshape(5, 8)))
+
+    assert_same(folded, plain, params, x, parts, table)
+
+
+@pytest.mark.parametrize("pooling", ["none", "average", "concat"])
+def test_encoding_each_value_once_equals_encoding_each_object(pooling):
+    objects = np.eye(4, dtype=np.float32)[np.random.default_rng(0).integers(4, size=(5, 2))]
+    once, each = (layers.ObjectEncoder(8, pooling, one_hot) for one_hot in (True, False))
+    params = {"params": {"project": {"kernel": normal(4, 4 if pooling == "concat" else 8)}}}
+    params["params"]["project"]["bias"] = params["params"]["project"]["kernel"][0]
+    assert_same(*(lambda p, m=m: m.apply(p, objects).whole() for m in (once, each)), params)
+
+
+@pytest.mark.parametrize(("width", "inputs", "outputs"), [(8, 3, 8), (6, 8, 4), (5, 4, 40)])
+def test_the_cpus_convolution_equals_the_plain_one(width, inputs, outputs):
+    def plain(x, kernel):
+        return nn.Conv(outputs, (3, 3), use_bias=False).apply({"params": {"kernel": kernel}}, x)
+
+    assert_same(
+        convolve, plain, normal(2, 7, width, inputs), normal(3, 3, inputs, outputs), atol=1e-4
+    )
