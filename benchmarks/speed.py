@@ -1,156 +1,173 @@
-"""Time emjax's training steps beside the same models in eager PyTorch, both on every core.
+"""Time emjax's training steps beside the same models in PyTorch, and then some whole sweeps.
 
-The two take turns, so that a machine whose speed drifts treats them alike. Compilation starts
-from an empty cache and is reported apart.
+The sides take turns, so that a machine whose speed drifts treats them alike. On a CPU both use
+every core. On a GPU they share the first card, and emjax is timed for 1 to 4,096 runs.
 """
 
+import contextlib
 import importlib.util
-import multiprocessing
+import json
+import os
 import statistics
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from multiprocessing.connection import Connection
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import emjax
+from benchmarks import whole
+from benchmarks.sides import EmjaxSide, TorchSide
 from emjax import command
-from emjax.settings import Settings, setting
+from emjax.settings import Settings, Spec, choice, setting
 from emjax.sweep import tables
-from emjax.sweep.experiment import Experiment
-from emjax.sweep.grid import Sweep
 from emjax.sweep.progress import say
 
-WORKLOADS: dict[str, Experiment] = {
-    "onehot, LSTM": emjax.OneHot(arch="lstm"),
-    "onehot, Transformer": emjax.OneHot(arch="transformer"),
-    "ilm_symbolic, SOFTMAX": emjax.ILMSymbolic(link="softmax", generations=1),
-    "ilm_symbolic, RL": emjax.ILMSymbolic(link="rl", generations=1),
+# Fewer images than the datasets have change no step, and still overflow every cache.
+WORKLOADS: dict[str, Any] = {
+    "onehot_lstm": emjax.OneHot(arch="lstm"),
+    "onehot_transformer": emjax.OneHot(arch="transformer"),
+    "ilm_softmax": emjax.ILMSymbolic(link="softmax", generations=1),
+    "ilm_rl": emjax.ILMSymbolic(link="rl", generations=1),
+    "fashion": emjax.Fashion(images_per_type=100),
+    "shapes": emjax.ILMShapes(generations=1, train_examples=512),
 }
+_STYLES = ("eager", "compile", "vmap", "vmap, compile")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Benchmark(Settings):
-    seeds: int = setting(32, "Runs that emjax trains together.", least=1)
+    workloads: str = setting(
+        ",".join([*WORKLOADS, "sweeps"]), "What to time. sweeps is start-up, overhead and scaling."
+    )
+    rivals: str = choice("all eager", "all adds torch.compile and torch.func.vmap to onehot.")
+    seeds: str = setting(
+        "0",
+        "Runs that train together, as a comma list. 0 means 32 on a CPU, and 1 to 4,096 "
+        "elsewhere. The image games have a run on each device.",
+    )
+    vectorize: str = setting("0", "Values of the experiments' --vectorize to try, as a comma list.")
     turns: int = setting(5, "Timings of each side.", least=1)
-    seconds: float = setting(4.0, "About how long one timing lasts.", least=0.01)
+    seconds: float = setting(2.0, "About how long one timing lasts.", least=0.01)
+    sweep_steps: int = setting(emjax.OneHot.steps, "The steps of the default sweep.", least=2)
+    json: bool = setting(False, "Print the figures as JSON.")
+
+    def listed(self, name: str) -> list[Any]:
+        named = Spec("", "", (*WORKLOADS, "sweeps"))
+        return (named if name == "workloads" else Spec(0, "")).parse_list(name, getattr(self, name))
 
 
-def _torch_worker(point: Any, pipe: Connection) -> None:
-    """One run on one thread. For each duration that it is sent, answers with steps a second."""
+def _rivals(point: Any, options: Benchmark) -> dict[str, tuple[Any, str]]:
+    if isinstance(point, emjax.Fashion):
+        papers = replace(point, sampling="per_round")
+        return {"eager, per_round": (papers, "eager"), "eager, per_type": (point, "eager")}
+    best = isinstance(point, emjax.OneHot) and options.rivals == "all"
+    return {style: (point, style) for style in _STYLES[: None if best else 1]}
+
+
+def _compare(name: str, options: Benchmark, matrix_rate: float) -> Iterator[dict[str, Any]]:
+    import jax
     import torch
 
-    from benchmarks import torch_onehot, torch_symbolic
+    from benchmarks.floor import flops_of_a_step
+    from emjax.sweep.placement import cpu_cores
 
-    torch.set_num_threads(1)
-    model: Any = torch_onehot if isinstance(point, emjax.OneHot) else torch_symbolic
-    game = model.Game(point)
-    while True:
-        seconds, steps, began = pipe.recv(), 0, time.perf_counter()
-        while (elapsed := time.perf_counter() - began) < seconds:
-            game.step()
-            steps += 1
-        pipe.send(steps / elapsed)
+    point, platform = WORKLOADS[name], jax.default_backend()
+    device = "cuda" if platform == "gpu" and torch.cuda.is_available() else "cpu"
+    processes, flops = 1 if device == "cuda" else cpu_cores(), flops_of_a_step(point)
+    counts = [n for n in options.listed("seeds") if n]
+    counts = counts or ([32] if platform == "cpu" else [1, 8, 64, 512, 4096])
+    if hasattr(point, "schema"):
+        counts = [jax.local_device_count()]
+
+    with contextlib.ExitStack() as stack:
+        theirs = {}
+        for label, rival in _rivals(point, options).items():
+            say(f"Starting PyTorch on {name}: {label}")
+            side = TorchSide(*rival, min(max(counts), 512), processes, device)
+            theirs[label] = stack.enter_context(contextlib.closing(side))
+        for seeds in counts:
+            for vectorize in options.listed("vectorize"):
+                say(f"Timing {name} with {tables.count(seeds, 'run')}")
+                ours = EmjaxSide(point, seeds, vectorize)
+                sides: list[Any] = [ours, *theirs.values()]
+                turns = [[s.rate(options.seconds) for s in sides] for _ in range(options.turns)]
+                own, *others = zip(*turns, strict=True)
+                for label, rates in zip(theirs, others, strict=True):
+                    ratios = [a / b for a, b in zip(own, rates, strict=True)]
+                    yield {
+                        "workload": name,
+                        "runs": seeds,
+                        "vectorize": ours.width,
+                        "emjax": statistics.median(own),
+                        "flops": flops,
+                        "floor": matrix_rate / flops,
+                        "rival": label
+                        if device == "cuda" or platform == "cpu"
+                        else f"{label}, CPU",
+                        "pytorch": statistics.median(rates),
+                        "ratio": statistics.median(ratios),
+                        "ratio_range": [min(ratios), max(ratios)],
+                    }
 
 
-class TorchSide:
-    """A process a core: how PyTorch's users run many seeds."""
+def _as_text(found: dict[str, Any]) -> str:
+    def rate(x: float) -> str:
+        return f"{x:,.0f}" if x >= 100 else f"{x:.2f}"
 
-    def __init__(self, point: Experiment, cores: int) -> None:
-        context = multiprocessing.get_context("spawn")
-        self._pipes = [context.Pipe() for _ in range(cores)]
-        self._workers = [
-            context.Process(target=_torch_worker, args=(point, theirs), daemon=True)
-            for _, theirs in self._pipes
+    rows = [
+        [
+            *(row[name] for name in ("workload", "runs", "vectorize")),
+            rate(row["emjax"]),
+            f"{row['flops'] / 1e6:,.0f}",
+            f"{rate(row['floor'])} ({row['floor'] / row['emjax']:.1f} times)",
+            row["rival"],
+            rate(row["pytorch"]),
+            "{:.1f} ({:.1f} to {:.1f})".format(row["ratio"], *row["ratio_range"]),
         ]
-        for worker, (_, theirs) in zip(self._workers, self._pipes, strict=True):
-            worker.start()
-            theirs.close()  # so that a worker's death ends the wait for its answer
-
-    def rate(self, seconds: float) -> float:
-        for ours, _ in self._pipes:
-            ours.send(seconds)
-        return sum(ours.recv() for ours, _ in self._pipes)
-
-    def close(self) -> None:
-        for worker in self._workers:
-            worker.terminate()
-            worker.join()
-
-
-class EmjaxSide:
-    """The engine's own groups, placement and compiled step."""
-
-    def __init__(
-        self, point: Experiment, seeds: int, load: Callable[[], Any], warm_up: int = 10
-    ) -> None:
-        from emjax.sweep.engine import Cohort
-        from emjax.sweep.placement import Machine
-        from emjax.sweep.plan import plan
-
-        began = time.perf_counter()
-        sweep = Sweep((point,), range(seeds))
-        groups = plan(sweep, Machine.find(memory_gb=0, vectorize=0), stored=[])
-        data = load()  # after the plan, which counts it against the free memory
-        self._cohorts = [Cohort(sweep, group, data) for group in groups]
-        self._seeds, self._step = seeds, 0
-        for cohort in self._cohorts:
-            cohort.begin(phase=0)
-        self._timed(1)
-        self.compile_seconds = time.perf_counter() - began
-        self._rate = self._timed(warm_up)
-
-    def _timed(self, steps: int) -> float:
-        self._step += steps
-        began = time.perf_counter()
-        for cohort in self._cohorts:
-            cohort.advance(self._step)
-        return steps * self._seeds / (time.perf_counter() - began)
-
-    def rate(self, seconds: float) -> float:
-        self._rate = self._timed(max(1, round(seconds * self._rate / self._seeds)))
-        # A run that has diverged stops computing, which would flatter the rate.
-        if any((cohort.state().steps != self._step).any() for cohort in self._cohorts):
-            raise emjax.Error("A run stopped early, so the timing is void.")
-        return self._rate
-
-
-def _compare(point: Experiment, options: Benchmark, cores: int) -> list[str]:
-    ours, theirs = EmjaxSide(point, options.seeds, point.data), TorchSide(point, cores)
-    try:
-        theirs.rate(min(options.seconds, 1.0))  # warm-up
-        turns = [
-            (ours.rate(options.seconds), theirs.rate(options.seconds)) for _ in range(options.turns)
-        ]
-    finally:
-        theirs.close()
-    ratios = [a / b for a, b in turns]
-    return [
-        *(f"{statistics.median(rates):,.0f}" for rates in zip(*turns, strict=True)),
-        f"{statistics.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})",
-        f"{ours.compile_seconds:.0f} s",
+        for row in found["steps"]
     ]
+    headers = [
+        "workload",
+        "runs",
+        "vmap",
+        "emjax",
+        "MFLOP",
+        "floor",
+        "PyTorch",
+        "its rate",
+        "ratio",
+    ]
+    parts = [f"On {found['devices']}, which multiply matrices at {found['gflops']:,.0f} GFLOP/s."]
+    if rows:
+        parts += ["Run-steps a second, as the median of the turns:", tables.render(headers, rows)]
+    if sweeps := [[name, f"{x:.2f}"] for name, x in found["sweeps"].items()]:
+        parts.append(tables.render(["whole sweeps", "figure"], sweeps))
+    return "\n\n".join(parts)
 
 
 def benchmark(**given: Any) -> str:
     options = Benchmark(**given)
+    chosen, *_ = map(options.listed, ("workloads", "seeds", "vectorize"))
     if importlib.util.find_spec("torch") is None:
         raise emjax.Error("The benchmark needs PyTorch: pip install -e '.[benchmark]'.")
+    # These come first, because only one process at a time can have a TPU.
+    sweeps = whole.measure(options.sweep_steps) if "sweeps" in chosen else {}
+
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs room too
+    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
     import jax
 
-    from emjax.sweep.placement import cpu_cores, start_jax
+    from benchmarks.floor import matrix_rate
+    from emjax.sweep.placement import start_jax
 
-    jax.config.update("jax_enable_compilation_cache", False)
     start_jax()
-    rows = []
-    for name, point in WORKLOADS.items():
-        say(f"Timing {name}")
-        rows.append([name, *_compare(point, options, cpu_cores())])
-    return (
-        f"Run-steps a second, the median of {tables.count(options.turns, 'turn')}. emjax: "
-        f"{options.seeds} runs on {jax.local_device_count()} {jax.default_backend()} devices. "
-        f"PyTorch: {cpu_cores()} processes on the CPU.\n\n"
-    ) + tables.render(["workload", "emjax", "PyTorch", "ratio (range)", "emjax compiles in"], rows)
+    rate = matrix_rate()
+    found = {
+        "devices": tables.count(jax.local_device_count(), f"{jax.devices()[0].device_kind} device"),
+        "gflops": rate / 1e9,
+        "steps": [row for n in chosen if n in WORKLOADS for row in _compare(n, options, rate)],
+        "sweeps": sweeps,
+    }
+    return json.dumps(found, indent=1) if options.json else _as_text(found)
 
 
 if __name__ == "__main__":

@@ -6,13 +6,12 @@ arithmetic with emjax. It takes only the settings from there.
 
 import copy
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.distributions import Categorical, kl_divergence
+from torch.distributions import Categorical
 from torch.nn import functional as F
-
-from emjax import OneHot
 
 
 def sinusoids(length: int, width: int) -> Tensor:
@@ -22,11 +21,11 @@ def sinusoids(length: int, width: int) -> Tensor:
 
 
 class ObjectEncoder(nn.Module):
-    def __init__(self, s: OneHot, attends: bool) -> None:
+    def __init__(self, s: Any, features: int, attends: bool) -> None:
         super().__init__()
         self.pooling = None if attends else s.encoder
         width = s.width // s.attributes if self.pooling == "concat" else s.width
-        self.project = nn.Linear(s.attributes * s.values, width)
+        self.project = nn.Linear(features, width)
 
     def forward(self, objects: Tensor) -> Tensor:
         vectors = F.gelu(self.project(objects))
@@ -36,17 +35,17 @@ class ObjectEncoder(nn.Module):
 
 
 class Speaker(nn.Module):
-    def __init__(self, s: OneHot) -> None:
+    def __init__(self, s: Any, features: int) -> None:
         super().__init__()
         self.length, self.start = s.message_length, s.vocab_size
-        self.encoder = ObjectEncoder(s, s.attention in ("speaker", "both"))
+        self.encoder = ObjectEncoder(s, features, s.attention in ("speaker", "both"))
         self.embed = nn.Embedding(s.vocab_size + 1, s.width)
         self.output = nn.Linear(s.width, s.vocab_size)
 
 
 class LSTMSpeaker(Speaker):
-    def __init__(self, s: OneHot) -> None:
-        super().__init__(s)
+    def __init__(self, s: Any, features: int) -> None:
+        super().__init__(s, features)
         self.first_cell = nn.Linear(s.width, s.width)
         self.lstm = nn.LSTMCell(s.width, s.width)
         self.norm = nn.LayerNorm(s.width)
@@ -70,8 +69,8 @@ class LSTMSpeaker(Speaker):
 
 
 class TransformerSpeaker(Speaker):
-    def __init__(self, s: OneHot) -> None:
-        super().__init__(s)
+    def __init__(self, s: Any, features: int) -> None:
+        super().__init__(s, features)
         self.layer = nn.TransformerDecoderLayer(s.width, 1, 2 * s.width, 0.0, batch_first=True)
         self.layer.multihead_attn = nn.MultiheadAttention(s.width, s.heads, batch_first=True)
         self.positions = sinusoids(s.message_length, s.width)
@@ -101,23 +100,23 @@ def sample(logits: Tensor) -> Tensor:
 
 
 class Listener(nn.Module):
-    def __init__(self, s: OneHot) -> None:
+    def __init__(self, s: Any, features: int) -> None:
         super().__init__()
         self.attends = s.attention in ("listener", "both")
         self.scale = s.width**-0.5 if s.listener_attention == "scaled" else 1.0
-        self.encoder = ObjectEncoder(s, self.attends)
+        self.encoder = ObjectEncoder(s, features, self.attends)
         self.embed = nn.Embedding(s.vocab_size, s.width)
         self.positions = sinusoids(s.message_length, s.width)
-        self.reader = (
+        self.recurrent = s.arch == "lstm"
+        self.reader: nn.Module = (
             nn.LSTM(s.width, s.width // 2, batch_first=True, bidirectional=True)
-            if s.arch == "lstm"
+            if self.recurrent
             else nn.TransformerEncoderLayer(s.width, 1, 2 * s.width, 0.0, batch_first=True)
         )
 
     def forward(self, message: Tensor, candidates: Tensor) -> Tensor:
         x = self.embed(message)
-        lstm = isinstance(self.reader, nn.LSTM)
-        symbols = self.reader(x)[0] if lstm else self.reader(x + self.positions)
+        symbols = self.reader(x)[0] if self.recurrent else self.reader(x + self.positions)
         vectors = self.encoder(candidates)
         if not self.attends:
             return torch.einsum("bw,bcw->bc", symbols.mean(1), vectors.squeeze(2))
@@ -126,49 +125,66 @@ class Listener(nn.Module):
         return torch.einsum("bctw,btw->bct", read, symbols).mean(-1)
 
 
-class Game:
-    """One run."""
-
-    def __init__(self, s: OneHot) -> None:
+class Agents(nn.Module):
+    def __init__(self, s: Any, features: int) -> None:
+        super().__init__()
         self.settings = s
-        self.speaker = LSTMSpeaker(s) if s.arch == "lstm" else TransformerSpeaker(s)
-        self.listener = Listener(s)
+        self.speaker = (LSTMSpeaker if s.arch == "lstm" else TransformerSpeaker)(s, features)
+        self.listener = Listener(s, features)
         self.ema = copy.deepcopy(self.speaker).requires_grad_(False)
-        parameters = [*self.speaker.parameters(), *self.listener.parameters()]
-        self.optimizer = torch.optim.Adam(parameters, s.learning_rate, fused=True)
-        meanings = torch.cartesian_prod(*[torch.arange(s.values)] * s.attributes)
-        objects = F.one_hot(meanings + s.values * torch.arange(s.attributes)).float()
-        self.objects = objects[torch.randperm(len(objects))[s.holdout_objects :]]
 
-    def losses(self, candidates: Tensor, message: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The speaker's and the listener's, on [rounds, candidates, ...] with the target first."""
-        s, target = self.settings, torch.zeros(len(candidates), dtype=torch.long)
-        message, logits = self.speaker(candidates[:, 0], message)
+    def forward(
+        self,
+        shown: Tensor,
+        candidates: Tensor,
+        order: Tensor | None = None,
+        message: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """The speaker's and the listener's losses.
+
+        `candidates` is [rounds, candidates, ...] with the target first, or [1, objects, ...] from
+        which `order` picks each round's.
+        """
+        s, target = self.settings, torch.zeros(len(shown), dtype=torch.long)
+        message, logits = self.speaker(shown, message)
         with torch.no_grad():
-            _, ema_logits = self.ema(candidates[:, 0], message)
+            _, ema_logits = self.ema(shown, message)
         scores = self.listener(message, candidates)
+        scores = scores if order is None else scores.gather(1, order)
 
         reward = (scores.argmax(-1) == target).float()
         advantage = reward - reward.mean() if s.baseline == "batch_mean" else reward
         policy = Categorical(logits=logits, validate_args=False)
-        anchor = Categorical(logits=ema_logits, validate_args=False)
         per_symbol = (
             -advantage[:, None] * policy.log_prob(message)
             - s.entropy_weight * policy.entropy()
-            + s.kl_weight * kl_divergence(policy, anchor)
+            + s.kl_weight * (policy.probs * (policy.logits - ema_logits.log_softmax(-1))).sum(-1)
         )
         return per_symbol.sum(1).mean(), F.cross_entropy(scores, target)
 
-    def update(self, candidates: Tensor, message: Tensor | None = None) -> None:
-        speaker_loss, listener_loss = self.losses(candidates, message)
+
+class Game(Agents):
+    """One run."""
+
+    def __init__(self, s: Any, features: int | None = None) -> None:
+        super().__init__(s, features or s.attributes * s.values)
+        parameters = [*self.speaker.parameters(), *self.listener.parameters()]
+        self.optimizer = torch.optim.Adam(parameters, s.learning_rate, fused=True)
+        if not features:
+            meanings = torch.cartesian_prod(*[torch.arange(s.values)] * s.attributes)
+            objects = F.one_hot(meanings + s.values * torch.arange(s.attributes)).float()
+            self.objects = objects[torch.randperm(len(objects))[s.holdout_objects :]]
+
+    def deal(self) -> tuple[Tensor, ...]:
+        s = self.settings
+        order = torch.rand(s.batch_size, len(self.objects)).topk(s.candidates).indices
+        return (candidates := self.objects[order])[:, 0], candidates
+
+    def step(self) -> None:
+        speaker_loss, listener_loss = self(*self.deal())
         self.optimizer.zero_grad()
         (speaker_loss + listener_loss).backward()
         self.optimizer.step()
         with torch.no_grad():
             for old, new in zip(self.ema.parameters(), self.speaker.parameters(), strict=True):
                 old.lerp_(new, 1 - self.settings.ema_decay)
-
-    def step(self) -> None:
-        s = self.settings
-        order = torch.rand(s.batch_size, len(self.objects)).topk(s.candidates).indices
-        self.update(self.objects[order])

@@ -49,7 +49,7 @@ def run_sweep(experiment: type[Experiment]) -> None:
 
     def train(**given: Any) -> str:
         results = emjax.train(experiment, **given)
-        if not results.rows:  # a dry run
+        if not results._wrote:  # a dry run, or one of several processes and not their leader
             return str(results)
         print(results, flush=True)
         return f"\nReport: {emjax.report(results.workdir)}"

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import struct as binary
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from typing import ClassVar
@@ -13,11 +14,14 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+import emjax
+from emjax import command
 from emjax.learners.protocol import Language, Phase, carry_on
 from emjax.settings import choice, setting
-from emjax.sweep.experiment import Experiment
+from emjax.sweep.experiment import Experiment, Options
 
 TINY = {"arch": "lstm", "values": 4, "candidates": 4, "vocab_size": 8, "width": 16}
+TOY_COMMAND = [sys.executable, "-m", "tests.support"]
 
 
 def read_csv(path):
@@ -138,3 +142,7 @@ class Toy(Experiment):
 
     def measure(self, language):
         return {"first": float(language.messages[0, 0])}
+
+
+if __name__ == "__main__":
+    command.run("", Options.specs() | Toy.specs(), lambda **given: emjax.train(Toy, **given))

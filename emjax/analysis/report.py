@@ -11,7 +11,7 @@ from emjax.analysis.page import Picture, Section, Table
 from emjax.analysis.study import MOST_DRAWN, Condition, Study, Trained, read_studies
 from emjax.errors import Error
 from emjax.settings import Settings, setting
-from emjax.sweep import tables
+from emjax.sweep import files, tables
 from emjax.sweep.progress import say
 
 
@@ -41,7 +41,7 @@ def report(*workdirs: str | os.PathLike[str], **options: Any) -> Path:
     say("Drawing the report")
     from emjax.analysis import style  # matplotlib loads only now
 
-    path = Path(workdirs[0]).expanduser() / "report.html"
+    path = files.locate(workdirs[0]) / "report.html"
     sections = (
         Section(
             study.experiment.name,

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from pathlib import Path
 from typing import Any
 
 from emjax.catalog.fashion import Fashion
@@ -17,7 +16,7 @@ _EXPERIMENTS = {kind.name: kind for kind in (OneHot, Fashion, ILMSymbolic, ILMSh
 
 
 def open_sweep(workdir: str | os.PathLike[str]) -> tuple[Workdir, Manifest, Sweep]:
-    folder = Workdir(Path(workdir))
+    folder = Workdir(workdir)
     if (manifest := folder.manifest()) is None:
         raise Error(f"There is no sweep in {workdir}.")
     if manifest.experiment not in _EXPERIMENTS:

@@ -50,9 +50,7 @@ def draw_candidates(key: Array, objects: int, rounds: int, candidates: int) -> A
     """
     slots = jnp.arange(candidates)[:, None]
     bits = jax.random.bits(key, (candidates, rounds))
-    # The high half of a product is uniform to within objects / 2**32, and needs no division.
-    left = jnp.broadcast_to(jnp.uint32(objects - slots), bits.shape)
-    places = jax.lax.mulhi(bits, left).astype(int)
+    places = (bits % jnp.uint32(objects - slots)).astype(int)  # uniform to within objects / 2**32
 
     def make_room(places: Array, slot: Array) -> tuple[Array, None]:
         return places + ((slots > slot) & (places >= places[slot])), None

@@ -6,7 +6,7 @@ import shutil
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from emjax.sweep import files
 
 _NAME = re.compile(r"phase(\d+)_step(\d+)")
 _KEPT = 2
+_COMMITTED = "commit_success.txt"  # a bucket cannot rename a folder, so Orbax writes this last
 
 
 class Position(NamedTuple):
@@ -32,14 +33,19 @@ class Checkpoints:
     """JAX and Orbax load on first use: a command that refuses or has nothing to do skips them."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder.absolute()
+        self._in_bucket = files.in_bucket(folder)
+        self._folder = folder if self._in_bucket else folder.absolute()
 
     def _path(self, position: Position) -> Path:
         return self._folder / f"phase{position.phase}_step{position.step}"
 
+    def _entries(self) -> list[Path]:
+        return list(self._folder.iterdir()) if self._folder.is_dir() else []
+
     def positions(self) -> list[Position]:
         """Oldest first. Orbax gives a checkpoint its name only once it is whole."""
-        names = (_NAME.fullmatch(path.name) for path in self._folder.glob("*"))
+        whole = (p for p in self._entries() if not self._in_bucket or (p / _COMMITTED).exists())
+        names = (_NAME.fullmatch(path.name) for path in whole)
         return sorted(Position(int(name[1]), int(name[2])) for name in names if name)
 
     def save(self, checkpoint: Checkpoint) -> None:
@@ -56,12 +62,22 @@ class Checkpoints:
                 self._prune()
 
     def _prune(self) -> None:
-        # An old checkpoint loses its name first, so that a kill cannot leave half of one behind.
         for old in self.positions()[:-_KEPT]:
-            self._path(old).rename(self._path(old).with_suffix(files.PARTIAL))
-        for pattern in ("*.orbax-checkpoint-tmp*", f"*{files.PARTIAL}"):
-            for path in self._folder.glob(pattern):
+            self._retire(old, files.PARTIAL)
+        kept = set(map(self._path, self.positions()))
+        for path in self._entries():
+            if self._in_bucket and path not in kept:
+                cast(Any, path).rmtree()
+            elif path.suffix == files.PARTIAL or ".orbax-checkpoint-tmp" in path.name:
                 shutil.rmtree(path, ignore_errors=True)
+
+    def _retire(self, position: Position, suffix: str) -> None:
+        """One step makes it no checkpoint, so that a kill cannot leave half of one behind."""
+        if self._in_bucket:
+            (self._path(position) / _COMMITTED).unlink()
+        else:
+            shutil.rmtree(aside := self._path(position).with_suffix(suffix), ignore_errors=True)
+            self._path(position).rename(aside)
 
     def restore(
         self, shape_of: Callable[[int], Any], warn: Callable[[str], None]
@@ -92,9 +108,9 @@ class Checkpoints:
     def resume_from(self, position: Position) -> None:
         """Clears what a kill left, and renames the damaged checkpoints that `restore` skipped."""
         with files.writing(self._folder):
-            for path in (self._path(later) for later in self.positions() if later > position):
-                shutil.rmtree(aside := path.with_suffix(".damaged"), ignore_errors=True)
-                path.rename(aside)
+            for later in self.positions():
+                if later > position:
+                    self._retire(later, ".damaged")
             self._prune()
 
     def _read(self, position: Position, shape: Any) -> Checkpoint:
@@ -117,11 +133,15 @@ def _not_about_ocdbt(record: logging.LogRecord) -> bool:
 
 
 def _checkpointer() -> Any:
+    import jax
     import orbax.checkpoint as ocp
 
     logging.getLogger("absl").addFilter(_not_about_ocdbt)
+    me = jax.process_index()  # Orbax is not to wait for the other processes
+    alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
     # With OCDBT, a "[" anywhere in the path silently gives a checkpoint that cannot be read.
-    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_ocdbt=False))
+    handler = ocp.PyTreeCheckpointHandler(use_ocdbt=False, multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
 def _by_name(tree: Any) -> dict[str, Any]:

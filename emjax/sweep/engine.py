@@ -1,21 +1,25 @@
 """The training loop: takes a group of runs from its last checkpoint to the end of its phases."""
 
-import functools
+import dataclasses
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from emjax.errors import Error
 from emjax.learners.protocol import Data, Phase
+from emjax.sweep import memory
 from emjax.sweep.checkpoints import Checkpoint, Position
+from emjax.sweep.cohort import Cohort
 from emjax.sweep.grid import Run, Sweep
+from emjax.sweep.hosts import Hosts
 from emjax.sweep.interrupts import Interrupts
-from emjax.sweep.placement import Placement, take
 from emjax.sweep.plan import Group
-from emjax.sweep.program import Context, Evaluation, Program
+from emjax.sweep.program import Evaluation
 from emjax.sweep.progress import Progress
 from emjax.sweep.records import Records, Row
 from emjax.sweep.workdir import Workdir
@@ -23,130 +27,108 @@ from emjax.sweep.workdir import Workdir
 _CHUNK_SECONDS = 2.0  # about the longest that a signal or the progress bar has to wait
 
 
-class Compiled(NamedTuple):
-    """A program's functions, lifted to waves."""
-
-    enter: Callable[..., Any]
-    advance: Callable[..., Any]
-    evaluate: Callable[..., Any]
-    language: Callable[..., Any]
-
-
-@functools.lru_cache(maxsize=8)
-def _compiled(program: Program, placement: Placement) -> Compiled:
-    return Compiled(
-        placement.compile(program.enter),
-        placement.compile(program.advance, donate=True),
-        placement.compile(program.evaluate),
-        placement.compile(program.language),
-    )
-
-
-class Cohort:
-    """A group's runs on their devices, in one phase at a time."""
-
-    def __init__(self, sweep: Sweep, group: Group, data: Data) -> None:
-        self._group, self._placement, self._size = group, group.placement, len(group.runs)
-        self._points = [sweep.points[run.setting] for run in group.runs]
-        self._data = group.placement.share(data)
-        self._waves = group.placement.split(None, self._size)
-
-    def begin(self, phase: int, saved: Any = None) -> None:
-        """Enters `phase`, or takes it up from a `saved` state."""
-        phases = {point: point.phases() for point in set(self._points)}
-        contexts = [
-            Context(phases[point][phase].learner, np.uint32(run.seed), phase, point.eval_every)
-            for run, point in zip(self._group.runs, self._points, strict=True)
-        ]
-        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *contexts)
-        self._contexts = self._placement.split(stacked, self._size)
-        self._program = self._group.family.programs[phase]
-        self._compiled = _compiled(self._program, self._placement)
-        if saved is None:
-            self._waves = self._each(self._compiled.enter)
-        else:
-            self._waves = self._placement.split(saved, self._size)
-
-    def _each(self, function: Callable[..., Any], *shared: Any) -> list[Any]:
-        waves = zip(self._contexts, self._waves, strict=True)
-        return [function(context, wave, self._data, *shared) for context, wave in waves]
-
-    def advance(self, until: int) -> None:
-        for _ in range(self._steps_to(until) if self._program.stepwise else 1):
-            self._waves = self._each(self._compiled.advance, np.int32(until))
-        jax.block_until_ready([wave.steps for wave in self._waves])
-
-    def _steps_to(self, until: int) -> int:
-        """The most that any run still has to take."""
-        counters = [(wave.steps, wave.done, wave.diverged) for wave in self._waves]
-        steps, done, diverged = self._placement.join(counters, self._size)
-        return until - int(steps[~(done | diverged)].min(initial=until))
-
-    def state(self) -> Any:
-        return self._placement.join(self._waves, self._size)
-
-    def evaluate(self) -> list[Evaluation]:
-        joined = self._placement.join(self._each(self._compiled.evaluate), self._size)
-        return [take(joined, index) for index in range(self._size)]
-
-    def languages(self) -> Any:
-        """Yields each run's language, a wave at a time: all together might not fit in memory."""
-        for context, wave in zip(self._contexts, self._waves, strict=True):
-            joined = jax.device_get(self._compiled.language(context, wave, self._data))
-            yield from (take(joined, index) for index in range(len(joined.messages)))
-
-
 class Job(NamedTuple):
     """What the groups of a sweep share while it trains."""
 
     sweep: Sweep
     workdir: Workdir
-    records: list[Records]  # for each group
+    records: list[Records]  # for each group, on the leader alone
     checkpoint_every: int
     progress: Progress
     interrupts: Interrupts
+    hosts: Hosts
 
     def publish(self) -> list[Row]:
         """Brings results.csv up to date."""
         return self.workdir.write_results(self.sweep, self.records)
 
+    def train(self, index: int, group: Group, data: Data) -> None:
+        """Trains a group. If memory runs out, it goes on from its checkpoint in smaller waves."""
+        while True:
+            try:
+                return Trainer(self, index, group, data).train()
+            except (MemoryError, RuntimeError, ValueError) as error:
+                if not memory.ran_out(error):
+                    raise
+            # Past the handler, so that its traceback no longer holds the arrays.
+            if (smaller := group.placement.smaller()) is None:
+                raise Error(
+                    f"Ran out of memory while training {group.placement.size} at once. What was "
+                    "saved is intact. Free some memory, or lower --memory_gb or --vectorize."
+                )
+            self.progress.say(f"Ran out of memory. Training {smaller.size} at once instead.")
+            group = dataclasses.replace(group, placement=smaller)
+
 
 class Trainer:
-    """Trains one group. Whatever it writes after a checkpoint, it would write again on resuming."""
+    """Trains one group. Whatever it writes after a checkpoint, it would write again on resuming.
+
+    Every process takes the same decisions, and reads and writes only through `Hosts.lead`.
+    """
 
     def __init__(self, job: Job, index: int, group: Group, data: Data) -> None:
-        self.job, self.group, self.records = job, group, job.records[index]
-        self.label = f"group {index + 1}/{len(job.records)}"
+        self.job, self.group, self._index = job, group, index
+        self._lead: Callable[..., Any] = job.hosts.lead
         self._point = job.sweep.points[group.runs[0].setting]
         self._phases = self._point.phases()
         self._cohort = Cohort(job.sweep, group, data)
+        self._signal = 0
+
+    @property
+    def records(self) -> Records:
+        return self.job.records[self._index]
 
     def train(self) -> None:
-        checkpoints, programs = self.records.checkpoints, self.group.family.programs
-        saved = checkpoints.restore(lambda phase: programs[phase].shape, self.job.progress.say)
-        start, state, curve_bytes = saved or (Position(0, 0), None, 0)
-        checkpoints.resume_from(start)
-        self.records.rewind_curves(curve_bytes)
+        programs = self.group.family.programs
+        start, state = self._restore()
         for index in range(start.phase, len(self._phases)):
-            self.job.interrupts.deliver()
+            self._agree(0)
+            self.job.interrupts.deliver(self._signal)
             if programs[index] not in programs[start.phase : index]:
-                self.job.progress.show(f"{self.label}  compiling")
+                self.job.progress.show(f"group {self._index + 1}  compiling")
             resumed = index == start.phase
             self._cohort.begin(index, state if resumed else None)
             self._run_phase(index, start.step if resumed else 0)
             self._report(index)
 
+    def _restore(self) -> tuple[Position, Any]:
+        programs, state = self.group.family.programs, None
+
+        def read() -> Position:
+            nonlocal state
+            checkpoints = self.records.checkpoints
+            saved = checkpoints.restore(lambda phase: programs[phase].shape, self.job.progress.say)
+            start, state, curve_bytes = saved or (Position(0, 0), None, 0)
+            checkpoints.resume_from(start)
+            self.records.rewind_curves(curve_bytes)
+            return start
+
+        if not (start := Position(*self._lead(read))).step:
+            return start, None
+        if state is None:
+            runs, shape = len(self.group.runs), programs[start.phase].shape
+            state = jax.tree.map(lambda x: np.zeros((runs, *x.shape), x.dtype), shape)
+        return start, self.job.hosts.broadcast(state)
+
+    def _agree(self, seconds: float) -> float:
+        """The slowest process's `seconds`. A signal to any process becomes that of all."""
+        seconds, signal = self.job.hosts.most(seconds, self.job.interrupts.pending)
+        self._signal = int(signal)
+        return seconds
+
     def _run_phase(self, index: int, start: int) -> None:
         phase = self._phases[index]
         step, end, chunk, every = start, phase.steps, 1, self._point.eval_every
-        label = "  ".join([self.label, *(f"{k} {v}" for k, v in _labels(phase).items())])
+        label = "  ".join(
+            [f"group {self._index + 1}", *(f"{k} {v}" for k, v in _labels(phase).items())]
+        )
         while step < end:
             began = time.monotonic()
             periods = every, self.job.checkpoint_every
             stops = (step - step % period + period for period in periods)
             until = min(step + chunk, end, *stops)
             self._cohort.advance(until)
-            seconds = time.monotonic() - began
+            seconds = self._agree(time.monotonic() - began)
             chunk = max(1, min(int(_CHUNK_SECONDS * (until - step) / seconds), 16 * chunk, end))
             # The first call of a phase may have compiled.
             self._count(until - step, None if step == start else seconds)
@@ -154,16 +136,18 @@ class Trainer:
             self.job.progress.show(f"{label}  step {step:,}/{end:,}")
 
             if step % every == 0:
-                self._log_curves(phase, step, evaluations := self._cohort.evaluate())
+                evaluations = self._cohort.evaluate()
+                self._lead(partial(self._log_curves, phase, step, evaluations))
                 if all(evaluation.halted for evaluation in evaluations):
                     self._count(end - step, None)
                     step = end
-            stopping = self.job.interrupts.pending
-            if step % self.job.checkpoint_every == 0 or step == end or stopping:
-                state, curve_bytes = self._cohort.state(), self.records.sync_curves()
-                self.records.checkpoints.save(Checkpoint(Position(index, step), state, curve_bytes))
-            if stopping:
-                self.job.interrupts.deliver()
+            if step % self.job.checkpoint_every == 0 or step == end or self._signal:
+                self._lead(partial(self._save, Position(index, step), self._cohort.state()))
+            self.job.interrupts.deliver(self._signal)
+
+    def _save(self, position: Position, state: Any) -> None:
+        self.job.workdir.check_held()
+        self.records.checkpoints.save(Checkpoint(position, state, self.records.sync_curves()))
 
     def _count(self, steps: int, seconds: float | None) -> None:
         self.job.progress.advance(steps * len(self.group.runs), seconds)
@@ -181,7 +165,7 @@ class Trainer:
         phase, evaluations = self._phases[index], self._cohort.evaluate()
         if phase.steps % self._point.eval_every:
             # This point follows the checkpoint, so raising the steps takes it out again.
-            self._log_curves(phase, phase.steps, evaluations)
+            self._lead(partial(self._log_curves, phase, phase.steps, evaluations))
         last = index + 1 == len(self._phases)
         final = last or self._phases[index + 1].generation != phase.generation
         languages, rows = self._cohort.languages(), []
@@ -190,11 +174,15 @@ class Trainer:
             if phase.name:
                 row[f"{phase.name}_steps"] = int(evaluation.steps)
             if final:
-                row |= self._result(run, phase, evaluation, next(languages))
+                row |= self._lead(partial(self._result, run, phase, evaluation, next(languages)))
             rows.append(row)
-        self.records.report(Position(index, phase.steps), self.job.sweep.budget, rows)
-        if final:
-            self.job.publish()
+
+        def store() -> None:
+            self.records.report(Position(index, phase.steps), self.job.sweep.budget, rows)
+            if final:
+                self.job.publish()
+
+        self._lead(store)
 
     def _result(self, run: Run, phase: Phase, evaluation: Evaluation, language: Any) -> Row:
         point = self.job.sweep.points[run.setting]

@@ -2,12 +2,13 @@
 
 import contextlib
 import csv
+import io
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
 import filelock
 
@@ -15,6 +16,31 @@ from emjax.errors import Error
 
 PARTIAL, LOCK = ".partial", ".emjax-lock"
 GIB = 2**30
+
+
+def locate(place: str | os.PathLike[str]) -> Path:
+    """A folder, or for gs:// an etils path that works like one."""
+    if not (text := os.fspath(place)).startswith("gs://"):
+        if "://" in text:
+            raise Error(f"--workdir={text} must be a folder, or gs://BUCKET/PATH.")
+        return Path(text).expanduser()
+    if not re.match(r"gs://[^/]+/[^/]", text) or re.search(r"[*?\[\]#]", text):
+        raise Error(f"--workdir={text} must be gs://BUCKET/PATH, with none of * ? [ ] #.")
+    import fsspec
+    from etils import epath
+
+    # Orbax and other machines also write there, so a remembered listing would be wrong.
+    fsspec.config.conf.setdefault("gcs", {}).setdefault("cache_timeout", 0)
+    return cast(Path, epath.Path(text))
+
+
+def in_bucket(path: Path) -> bool:
+    return os.fspath(path).startswith("gs://")
+
+
+def failures(path: Path) -> type[Exception]:
+    """What using `path` can raise. A bucket's client libraries each have errors of their own."""
+    return Exception if in_bucket(path) else OSError
 
 
 def readable(size: float) -> str:
@@ -26,7 +52,9 @@ def writing(path: Path, also: type[Exception] = OSError) -> Iterator[None]:
     """Turns a failure to write `path` into a message."""
     try:
         yield
-    except (OSError, also) as error:
+    except Error:
+        raise
+    except (failures(path), also) as error:
         raise Error(
             f"Could not write {path}: {reason(error)}. What was saved before is intact. Check that "
             "the disk has space and can be written to, then run the same command again."
@@ -42,6 +70,12 @@ def reason(error: Exception) -> str:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
     """A text file that takes the place of `path` once it is whole and on disk."""
+    if in_bucket(path):  # an object appears whole, or not at all
+        yield (text := io.TextIOWrapper(content := io.BytesIO(), "utf-8", newline=""))
+        text.flush()
+        with writing(path):
+            path.write_bytes(content.getvalue())
+        return
     partial = path.with_name(path.name + PARTIAL)
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)

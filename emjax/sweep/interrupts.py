@@ -9,7 +9,7 @@ class Interrupts:
     """A context in which the first signal only sets `pending`. A second Ctrl-C acts at once."""
 
     def __init__(self) -> None:
-        self.pending: int | None = None
+        self.pending = 0
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> "Interrupts":
@@ -27,9 +27,9 @@ class Interrupts:
             raise KeyboardInterrupt
         self.pending = number
 
-    def deliver(self) -> None:
-        """Raises what a pending signal stands for."""
-        if self.pending == signal.SIGINT:
+    def deliver(self, number: int) -> None:
+        """Raises what the signal `number` stands for, unless that is 0."""
+        if number == signal.SIGINT:
             raise KeyboardInterrupt
-        if self.pending:
-            raise SystemExit(128 + self.pending)
+        if number:
+            raise SystemExit(128 + number)

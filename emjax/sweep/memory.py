@@ -59,6 +59,11 @@ def _peak(jaxpr: core.Jaxpr) -> int:
     return peak
 
 
+def ran_out(error: Exception) -> bool:
+    words = ("resource_exhausted", "out of memory")
+    return isinstance(error, MemoryError) or any(word in str(error).lower() for word in words)
+
+
 def free(devices: Sequence[Any]) -> int:
     """The bytes that a sweep may take over all `devices`, leaving a fifth for the compiler."""
     if limit := (devices[0].memory_stats() or {}).get("bytes_limit"):

@@ -1,6 +1,7 @@
 """What a run leaves at the end of a generation: its language, and a record of some rounds."""
 
 import gzip
+import io
 import json
 import zipfile
 import zlib
@@ -46,8 +47,9 @@ class Outcome:
         """Each meaning, its message, and whether it was held out."""
         path = self._zipped if self._zipped.exists() else self._plain
         try:
-            with gzip.open(path) if path == self._zipped else path.open("rb") as file:
-                for line in map(json.loads, file):
+            with path.open("rb") as file:
+                lines = gzip.GzipFile(fileobj=file) if path == self._zipped else file
+                for line in map(json.loads, lines):
                     yield line["meaning"], line["message"], line["holdout"]
         except _DAMAGE as error:
             raise Error(f"{path} cannot be read: {files.reason(error)}.") from error
@@ -55,7 +57,7 @@ class Outcome:
     def trials(self) -> dict[str, np.ndarray]:
         """Empty if the run keeps none."""
         try:
-            with np.load(self._trials, allow_pickle=False) as arrays:
+            with np.load(io.BytesIO(self._trials.read_bytes()), allow_pickle=False) as arrays:
                 return dict(arrays)
         except FileNotFoundError:
             return {}

@@ -19,6 +19,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from emjax.sweep import files, memory
+from emjax.sweep.hosts import Hosts
 from emjax.sweep.memory import Footprint
 
 _EACH, _SHARED = PartitionSpec("runs"), PartitionSpec()
@@ -57,25 +58,54 @@ def _compiler_options() -> dict[str, Any]:
 
 @dataclasses.dataclass(frozen=True)
 class Placement:
-    devices: int
+    devices: int  # of each process
     width: int
+    processes: int = 1
+
+    @property
+    def size(self) -> int:
+        """The runs in a wave."""
+        return self.processes * self.devices * self.width
+
+    def smaller(self) -> "Placement | None":
+        """One that computes on fewer runs at once. Processes cannot agree on that in mid-step."""
+        if self.processes > 1:
+            return None
+        if self.width > 1:
+            return Placement(self.devices, math.ceil(self.width / 2))
+        # Only a CPU's devices share their memory.
+        fewer = self.devices > 1 and jax.default_backend() == "cpu"
+        return Placement(math.ceil(self.devices / 2), 1) if fewer else None
 
     @property
     def _mesh(self) -> Mesh:
-        return Mesh(np.array(jax.local_devices()[: self.devices]), ("runs",))
+        processes = range(self.processes) if self.processes > 1 else [jax.process_index()]
+        return Mesh(np.ravel([jax.local_devices(p)[: self.devices] for p in processes]), ("runs",))
+
+    def _put(self, tree: Any, spec: PartitionSpec) -> Any:
+        sharding = NamedSharding(self._mesh, spec)
+        if self.processes == 1:
+            return jax.device_put(tree, sharding)
+        # Every process has the whole tree. `device_put` would send it around to make sure.
+        arrays = jax.tree.map(np.asarray, tree)
+        return jax.tree.map(
+            lambda x: jax.make_array_from_callback(x.shape, sharding, x.__getitem__), arrays
+        )
 
     def share(self, tree: Any) -> Any:
         """`tree` on every device. CPU devices all read an aligned NumPy array in place."""
-        return jax.device_put(tree, NamedSharding(self._mesh, _SHARED))
+        return self._put(tree, _SHARED)
 
     def split(self, tree: Any, runs: int) -> list[Any]:
         """Arrays [runs, ...] -> waves. Copies of the last run fill up the last wave."""
-        size, sharding = self.devices * self.width, NamedSharding(self._mesh, _EACH)
-        waves = np.minimum(np.arange(math.ceil(runs / size) * size), runs - 1).reshape(-1, size)
-        return [jax.device_put(take(tree, wave), sharding) for wave in waves]
+        waves = np.minimum(np.arange(math.ceil(runs / self.size) * self.size), runs - 1)
+        return [self._put(take(tree, wave), _EACH) for wave in waves.reshape(-1, self.size)]
 
     def join(self, waves: list[Any], runs: int) -> Any:
-        """Waves -> NumPy arrays [runs, ...]."""
+        """Waves -> NumPy arrays [runs, ...], on every process."""
+        if self.processes > 1:  # one at a time: collectives that overlap can deadlock
+            gather = jax.jit(_unchanged, out_shardings=NamedSharding(self._mesh, _SHARED))
+            waves = [jax.device_get(gather(wave)) for wave in waves]
         return jax.tree.map(lambda *parts: np.concatenate(parts)[:runs], *jax.device_get(waves))
 
     def compile(self, function: Callable[..., Any], donate: bool = False) -> Callable[..., Any]:
@@ -97,6 +127,10 @@ class Placement:
         return lambda context, state, *shared: jitted(context, state, shared)
 
 
+def _unchanged(tree: Any) -> Any:
+    return tree
+
+
 def take(tree: Any, index: Any) -> Any:
     """Indexes the first axis of every array."""
     return jax.tree.map(lambda x: x[index], tree)
@@ -104,22 +138,24 @@ def take(tree: Any, index: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Machine:
-    """The devices at hand, and what fits on them."""
+    """The devices at hand, and what fits on them. Each process has as many, and as much memory."""
 
     platform: str
     devices: int
-    memory: int  # bytes, over all devices
+    memory: int  # bytes, over a process's devices
     vectorize: int  # the width, or 0 to choose
+    processes: int = 1
 
     @classmethod
-    def find(cls, memory_gb: float, vectorize: int) -> "Machine":
+    def find(cls, memory_gb: float, vectorize: int, hosts: Hosts) -> "Machine":
         start_jax()
         devices = jax.local_devices()
-        budget = int(memory_gb * files.GIB) or memory.free(devices)
-        return cls(devices[0].platform, len(devices), budget, vectorize)
+        budget = int(memory_gb * files.GIB) or -int(hosts.most(-memory.free(devices))[0])
+        return cls(devices[0].platform, len(devices), budget, vectorize, hosts.processes)
 
     def place(self, runs: int, footprint: Footprint) -> Placement | None:
         """The fastest placement that fits, or None."""
+        runs = math.ceil(runs / self.processes)
         cpu = self.platform == "cpu"
         widest = self.vectorize or (1 if cpu else _WIDEST)
         # XLA rounds differently when it compiles for one device, so a lone run takes two cores.
@@ -132,7 +168,7 @@ class Machine:
             # A CPU's devices share one memory, so there a large run can have an idle core's part.
             room = (self.memory - footprint.data) // (used if cpu else self.devices)
             if footprint.on_device(waves * width, width) <= room:
-                return Placement(used, width)
+                return Placement(used, width, self.processes)
             if width > 1:
                 width = math.ceil(width / 2)
             elif cpu and devices > 1:
@@ -148,7 +184,7 @@ class Machine:
         width = min(width, room // (footprint.held + footprint.working))
         if width < 1:
             alone = free // footprint.on_device(1, 1) if self.platform == "cpu" else 1
-            return max(alone, 1)
+            return self.processes * max(alone, 1)
         fitting = (room - width * footprint.working) // (width * footprint.held)
         wanted = math.ceil(_CPU_GROUP / (self.devices * width))
-        return self.devices * width * min(fitting, wanted)
+        return self.processes * self.devices * width * min(fitting, wanted)

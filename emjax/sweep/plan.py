@@ -26,7 +26,7 @@ def programs_of(point: Experiment) -> list[Program]:
         shapes, structure = jax.tree.flatten(previous)
         key = (jax.tree.structure(phase.learner), phase.enter, structure, *shapes)
         if key not in made:
-            made[key] = Program(phase, previous, data)
+            made[key] = Program(phase, previous, data, point.precision)
         programs.append(made[key])
     return programs
 
@@ -48,11 +48,16 @@ class Group:
     placement: Placement
 
     @property
+    def waves(self) -> int:
+        return math.ceil(len(self.runs) / self.placement.size)
+
+    @property
     def bytes(self) -> int:
-        devices, width = self.placement.devices, self.placement.width
-        held = math.ceil(len(self.runs) / (devices * width)) * width
-        footprint = self.family.footprint
-        return footprint.data + devices * footprint.on_device(held, width)
+        """In each process."""
+        footprint, width = self.family.footprint, self.placement.width
+        return footprint.data + self.placement.devices * footprint.on_device(
+            self.waves * width, width
+        )
 
 
 def plan(sweep: Sweep, machine: Machine, stored: list[list[Run]]) -> list[Group]:

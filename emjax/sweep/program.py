@@ -1,6 +1,8 @@
 """A phase as pure functions of one run: what gets compiled, vectorised and sharded."""
 
 import enum
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +11,9 @@ from jax import Array
 
 from emjax.learners.protocol import Data, Language, Learner, Metrics, Phase, State
 from emjax.sweep import memory
+
+# Left alone, a TPU multiplies float32 as bfloat16, and a GPU as TensorFloat-32.
+_PRODUCTS = {"float32": "highest", "bfloat16": "BF16_BF16_F32"}
 
 
 class Purpose(enum.IntEnum):
@@ -19,12 +24,10 @@ class Purpose(enum.IntEnum):
     EVALUATE = 2
 
 
-def key_for(seed: Array, purpose: Purpose, phase: Array, step: Array | int = 0) -> Array:
+def key_for(seed: Array, purpose: Purpose, phase: Array) -> Array:
     """Every random stream starts here, and so depends on nothing else in the grid."""
     key = jax.random.key(seed, impl="threefry2x32")
-    for part in (int(purpose), phase, step):
-        key = jax.random.fold_in(key, part)
-    return key
+    return jax.random.fold_in(jax.random.fold_in(key, int(purpose)), phase)
 
 
 class Context(NamedTuple):
@@ -61,14 +64,23 @@ def has_diverged(run: RunState) -> Array:
     return run.diverged | ~_finite(run.learner)
 
 
+def _precise(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def in_precision(self: "Program", *arguments: Any) -> Any:
+        with jax.default_matmul_precision(_PRODUCTS[self.precision]):
+            return method(self, *arguments)
+
+    return in_precision
+
+
 class Program:
     """The functions of a phase, with their shapes and memory. Making one compiles nothing.
 
     Each function takes the run's context and state, then arguments that all runs share.
     """
 
-    def __init__(self, phase: Phase, previous: RunState | None, data: Data) -> None:
-        self._enter = phase.enter
+    def __init__(self, phase: Phase, previous: RunState | None, data: Data, precision: str) -> None:
+        self._enter, self.precision = phase.enter, precision
         # On a CPU, XLA gives a convolution's gradient a far slower kernel inside any loop.
         convolves = getattr(phase.learner, "convolves", False)
         self.stepwise = convolves and jax.default_backend() == "cpu"
@@ -94,22 +106,25 @@ class Program:
         totals = {name: jnp.float32(0) for name in self._metric_names}
         return RunState(state, jnp.int32(0), jnp.bool_(False), jnp.bool_(False), totals)
 
+    @_precise
     def enter(self, context: Context, previous: RunState | None, data: Data) -> RunState:
-        key = key_for(context.seed, Purpose.ENTER, context.phase)
+        key = jax.random.fold_in(key_for(context.seed, Purpose.ENTER, context.phase), 0)
         run = self._fresh(self._enter(context.learner, key, previous and previous.learner, data))
         return run if previous is None else run._replace(diverged=has_diverged(previous))
 
+    @_precise
     def advance(self, context: Context, run: RunState, data: Data, until: Array) -> RunState:
         """Trains up to step `until`, or if `stepwise` takes one step towards it.
 
         Where the host cuts the steps into chunks changes nothing.
         """
+        stream = key_for(context.seed, Purpose.STEP, context.phase)
 
         def going(run: RunState) -> Array:
             return (run.steps < until) & ~run.done & ~run.diverged
 
         def step(run: RunState) -> RunState:
-            key = key_for(context.seed, Purpose.STEP, context.phase, run.steps)
+            key = jax.random.fold_in(stream, run.steps)
             state, metrics = context.learner.step(key, run.learner, data)
             restart = run.steps % context.eval_every == 0
             totals = jax.tree.map(lambda t, m: jnp.where(restart, 0, t) + m, run.totals, metrics)
@@ -121,13 +136,15 @@ class Program:
         # Under vmap, JAX keeps the state of a run whose condition is false while others go on.
         return jax.lax.while_loop(going, step, run)
 
+    @_precise
     def evaluate(self, context: Context, run: RunState, data: Data) -> Evaluation:
-        key = key_for(context.seed, Purpose.EVALUATE, context.phase, run.steps)
+        key = jax.random.fold_in(key_for(context.seed, Purpose.EVALUATE, context.phase), run.steps)
         scores = context.learner.evaluate(key, run.learner, data)
         counted = (run.steps - 1) % context.eval_every + 1
         training = {name: total / counted for name, total in run.totals.items()}
         diverged = has_diverged(run) | ~_finite(scores)
         return Evaluation(run.steps, run.done | run.diverged, diverged, training, scores)
 
+    @_precise
     def language(self, context: Context, run: RunState, data: Data) -> Language:
         return context.learner.language(run.learner, data)

@@ -23,12 +23,12 @@ def duration(seconds: float) -> str:
 class Progress:
     """Counts run-steps. The time left comes from the recent rate, without compilation."""
 
-    def __init__(self, total: int, done: int, unit: str = "run-steps") -> None:
+    def __init__(self, total: int, done: int, unit: str = "run-steps", shown: bool = True) -> None:
         self._total, self._done, self._unit = total, done, unit
         self._timed_steps, self._timed_seconds = 0.0, 0.0
         self._logged = time.monotonic()
         self._lines = 0
-        console = Console(stderr=True)
+        console = Console(stderr=True, quiet=not shown)
         self._bar = rich.progress.Progress(
             rich.progress.BarColumn(bar_width=20),
             rich.progress.TextColumn("{task.description}", markup=False),
@@ -53,7 +53,7 @@ class Progress:
 
     def advance(self, run_steps: int, seconds: float | None) -> None:
         """`seconds` is None where the time would mislead, as when it includes compiling."""
-        self._done += run_steps
+        self._done = min(self._done + run_steps, self._total)  # a retry repeats some steps
         if seconds is not None:
             kept = 0.5 ** (seconds / _HALF_LIFE)
             self._timed_steps = kept * self._timed_steps + run_steps

@@ -1,6 +1,7 @@
 """What one group of runs keeps in the work directory: checkpoints, a curve log and results."""
 
 import contextlib
+import io
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,6 +18,7 @@ class Records:
     def __init__(self, folder: Path) -> None:
         self.checkpoints = Checkpoints(folder / "checkpoints")
         self._curves = folder / "curves.jsonl"
+        self._unsent: io.BytesIO | None = None
         self._results = folder / "results.json"
         self._reported: dict[str, Any] = {"position": None, "budget": {}, "phases": {}}
         # If this file is missing or damaged, the last checkpoint gives its content again.
@@ -31,17 +33,28 @@ class Records:
     def sync_curves(self) -> int:
         """Puts the log on disk, and returns its length for a checkpoint to remember."""
         with self._appending() as file:
-            os.fsync(file.fileno())
-            return file.tell()
+            length = file.tell()
+            if self._unsent:
+                self._curves.write_bytes(self._unsent.getvalue())
+            else:
+                os.fsync(file.fileno())
+        self._unsent = None
+        return length
 
     def rewind_curves(self, length: int) -> None:
         """Drops the points that came after a checkpoint: training will give them again."""
         with self._appending() as file:
-            file.truncate(min(length, file.tell()))
+            file.seek(file.truncate(min(length, file.tell())))
 
     @contextlib.contextmanager
     def _appending(self) -> Iterator[Any]:
         with files.writing(self._curves):
+            if files.in_bucket(self._curves):  # an object cannot grow, so the log waits in memory
+                if self._unsent is None:
+                    self._unsent = io.BytesIO()
+                    self._unsent.write(self._curves.read_bytes() if self._curves.exists() else b"")
+                yield self._unsent
+                return
             self._curves.parent.mkdir(parents=True, exist_ok=True)
             with self._curves.open("ab") as file:
                 yield file
@@ -54,6 +67,7 @@ class Records:
 
     def report(self, position: Position, budget: Mapping[str, Any], rows: list[Row]) -> None:
         """Stores the results of the phase that ended at `position`."""
+        self.sync_curves()
         phases = self._reported["phases"] | {str(position.phase): rows}
         reported = {"position": list(position), "budget": dict(budget), "phases": phases}
         files.write_json(self._results, reported)

@@ -15,11 +15,13 @@ from rich.table import Table
 
 from emjax.sweep.files import readable
 from emjax.sweep.grid import Sweep
+from emjax.sweep.progress import duration
 from emjax.sweep.records import Row
 
 if TYPE_CHECKING:
     from emjax.sweep.placement import Machine
     from emjax.sweep.plan import Group
+    from emjax.sweep.timing import Forecast
 
 TOP = 10
 _MOST_GENERATIONS = 10  # in the summary; a longer chain is thinned out
@@ -109,10 +111,11 @@ def overview(sweep: Sweep, machine: Machine, groups: Sequence[Group]) -> str:
         f"{count(len(sweep.points), 'setting')} x {count(len(sweep.seeds), 'seed')}, "
         f"in {count(len(groups), 'group')} with {count(len(families), 'compilation')}, "
         f"on {count(machine.devices, f'{machine.platform} device')}"
-    )
+    ) + f" in each of {machine.processes} processes" * (machine.processes > 1)
 
 
-def dry_run(sweep: Sweep, machine: Machine, groups: Sequence[Group]) -> str:
+def dry_run(sweep: Sweep, machine: Machine, groups: Sequence[Group], time: Forecast) -> str:
+    scaled = f", scaled from {time.timed} of the compilations" * (time.timed < time.families)
     needs = {run.setting: group.family.footprint for group in groups for run in group.runs}
     seeds = f"{sweep.seeds[0]} to {sweep.seeds[-1]}"
     rows = []
@@ -130,5 +133,7 @@ def dry_run(sweep: Sweep, machine: Machine, groups: Sequence[Group]) -> str:
         f"{render(['setting', *sweep.varied, 'seeds', 'memory for a run'], rows)}\n\n"
         f"All with {fixed}\n\n"
         f"The largest group needs about {readable(max(group.bytes for group in groups))} of "
-        f"memory, and there is {readable(machine.memory)}."
+        f"memory, and there is {readable(machine.memory)}.\n"
+        f"Training from the start takes about {duration(time.seconds)}, as timed just now{scaled}. "
+        "Compiling, evaluating and saving add to that, and runs that stop early take from it."
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import time
 from collections.abc import Hashable
@@ -13,7 +14,8 @@ from emjax.settings import refuse_unknown
 from emjax.sweep import tables
 from emjax.sweep.checkpoints import Position
 from emjax.sweep.experiment import Experiment, Options
-from emjax.sweep.grid import Sweep
+from emjax.sweep.grid import Run, Sweep
+from emjax.sweep.hosts import Hosts
 from emjax.sweep.interrupts import Interrupts
 from emjax.sweep.progress import Progress, duration, say
 from emjax.sweep.records import Records, Row
@@ -30,6 +32,7 @@ class Results:
     workdir: Path
     rows: list[Row]  # those of results.csv
     _text: str
+    _wrote: bool = False  # whether this process wrote them
 
     def __repr__(self) -> str:
         return self._text
@@ -48,26 +51,40 @@ def train(experiment: type[Experiment], *, preset: str | None = None, **settings
         KeyboardInterrupt, SystemExit: on Ctrl-C and SIGTERM, after saving.
     """
     sweep, options = _interpret(experiment, preset, settings)
-    workdir = Workdir(Path(options.workdir) if options.workdir else sweep.default_workdir())
-    manifest = workdir.resumable(sweep)
+    workdir = Workdir(options.workdir or sweep.default_workdir())
+    hosts = Hosts.join(options)
+    with hosts.in_contact():
+        return _train(sweep, options, workdir, hosts)
+
+
+def _train(sweep: Sweep, options: Options, workdir: Workdir, hosts: Hosts) -> Results:
+    def stored_groups() -> list[list[Run]]:
+        groups = hosts.lead(lambda: (found := workdir.resumable(sweep)) and found.groups)
+        return [[Run(*run) for run in group] for group in groups or []]
+
+    hosts.check_same([sweep.experiment.name, sweep.axes, vars(options) | {"process_index": 0}])
+    stored = stored_groups()
 
     # JAX loads only now, so that the refusals above are immediate.
     from emjax.sweep.placement import Machine
     from emjax.sweep.plan import plan
+    from emjax.sweep.timing import forecast
 
-    machine = Machine.find(options.memory_gb, options.vectorize)
-    groups = plan(sweep, machine, manifest.groups if manifest else [])
+    machine = Machine.find(options.memory_gb, options.vectorize, hosts)
+    groups = plan(sweep, machine, stored)
     say(f"Work directory: {workdir.path}")
     if options.dry_run:
-        return Results(workdir.path, [], tables.dry_run(sweep, machine, groups))
+        text = tables.dry_run(sweep, machine, groups, forecast(sweep, groups, hosts))
+        return Results(workdir.path, [], text)
 
-    with workdir.locked():
-        if (latest := workdir.resumable(sweep)) != manifest:  # another process came and went
-            groups = plan(sweep, machine, latest.groups if latest else [])
-        workdir.write_manifest(sweep, [group.runs for group in groups], say)
+    with contextlib.ExitStack() as stack:
+        hosts.lead(lambda: stack.enter_context(workdir.locked()))
+        if (latest := stored_groups()) != stored:  # another process came and went
+            groups = plan(sweep, machine, latest)
+        hosts.lead(lambda: workdir.write_manifest(sweep, [group.runs for group in groups], say))
         say(tables.overview(sweep, machine, groups))
-        rows = _train_groups(sweep, groups, workdir, options.checkpoint_every)
-    return Results(workdir.path, rows, tables.summary(sweep, rows))
+        rows = _train_groups(sweep, groups, workdir, options.checkpoint_every, hosts)
+    return Results(workdir.path, rows, tables.summary(sweep, rows), hosts.leads)
 
 
 def _interpret(
@@ -91,13 +108,13 @@ def _interpret(
 
 
 def _train_groups(
-    sweep: Sweep, groups: list[Group], workdir: Workdir, checkpoint_every: int
+    sweep: Sweep, groups: list[Group], workdir: Workdir, checkpoint_every: int, hosts: Hosts
 ) -> list[Row]:
-    from emjax.sweep.engine import Job, Trainer
+    from emjax.sweep.engine import Job
 
     began = time.monotonic()
-    records = [workdir.records(index) for index in range(len(groups))]
-    work = [_work(sweep, *pair) for pair in zip(groups, records, strict=True)]
+    records = [workdir.records(index) for index in range(len(groups)) if hosts.leads]
+    work = hosts.lead(lambda: [_work(sweep, *pair) for pair in zip(groups, records, strict=True)])
     total, done = sum(w[0] for w in work), sum(w[1] for w in work)
     if done:
         say(f"Resuming: {done:,} of {total:,} run-steps are done.")
@@ -111,22 +128,26 @@ def _train_groups(
         data = sweep.points[groups[indices[0]].runs[0].setting].data()
         with job.progress:  # only now: loading may show a bar of its own
             for index in indices:
-                Trainer(job, index, groups[index], data).train()
+                job.train(index, groups[index], data)
+
+    def gather() -> list[Row]:
+        workdir.write_curves(records)
+        return job.publish()
 
     with Interrupts() as interrupts:
-        job = Job(sweep, workdir, records, checkpoint_every, Progress(total, done), interrupts)
+        progress = Progress(total, done, shown=hosts.leads)
+        job = Job(sweep, workdir, records, checkpoint_every, progress, interrupts, hosts)
         try:
             for indices in unfinished.values():
                 train_together(indices)
         except (KeyboardInterrupt, SystemExit):
-            job.publish()
-            workdir.write_curves(records)
+            if hosts.leads:
+                gather()
             say(f"Stopped, and saved in {workdir.path}. The same command resumes.")
             raise
-        workdir.write_curves(records)
-        rows = job.publish()
+        rows = hosts.lead(gather)
     say(f"Finished in {duration(time.monotonic() - began)}: {workdir.path / 'results.csv'}")
-    interrupts.deliver()
+    interrupts.deliver(interrupts.pending)
     return rows
 
 

@@ -2,10 +2,11 @@
 
 import contextlib
 import json
+import os
 import platform
+import uuid
 from collections.abc import Callable, Iterator
 from importlib import metadata
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from emjax.errors import Error
@@ -42,8 +43,9 @@ def _versions() -> dict[str, str]:
 
 
 class Workdir:
-    def __init__(self, path: Path) -> None:
-        self.path = path.expanduser()
+    def __init__(self, place: str | os.PathLike[str]) -> None:
+        self.path = files.locate(place)
+        self._claim = uuid.uuid4().hex
 
     def manifest(self) -> Manifest | None:
         """None if the directory is new or empty."""
@@ -52,9 +54,13 @@ class Workdir:
             if not path.exists():
                 self._refuse_strangers()
                 return None
-            return self._parse(json.loads(path.read_bytes()))
-        except OSError as error:
-            raise Error(f"--workdir={self.path} cannot be used: {error.strerror}.") from error
+            content = path.read_bytes()
+        except Error:
+            raise
+        except files.failures(path) as error:
+            raise Error(f"--workdir={self.path} cannot be used: {files.reason(error)}.") from error
+        try:
+            return self._parse(json.loads(content))
         except Error:
             raise
         except (ValueError, KeyError, TypeError) as error:
@@ -100,7 +106,18 @@ class Workdir:
         return manifest
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
-        return files.locked(self.path, "--workdir")
+        if not files.in_bucket(self.path):
+            return files.locked(self.path, "--workdir")
+        # Nothing frees a lock in a bucket when its owner dies. So the newest command takes over.
+        with files.replacing(self.path / files.LOCK) as file:
+            file.write(self._claim)
+        return contextlib.nullcontext()
+
+    def check_held(self) -> None:
+        """Before a checkpoint in a bucket: stops if a later command has taken over."""
+        with files.writing(lock := self.path / files.LOCK):
+            if files.in_bucket(lock) and lock.read_text() != self._claim:
+                raise Error(f"Another command has taken over {self.path}, so this one stops.")
 
     def write_manifest(
         self, sweep: Sweep, groups: list[list[Run]], warn: Callable[[str], None]

@@ -137,7 +137,7 @@ def test_onehot_losses_and_gradients_agree(settings):
     game = Game(point)
     load(game, state.params | {"ema": state.ema_speaker})
     candidates = torch.tensor(np.asarray(rounds.table[rounds.candidates]))
-    speaker_loss, listener_loss = game.losses(candidates, torch.tensor(symbols))
+    speaker_loss, listener_loss = game(candidates[:, 0], candidates, message=torch.tensor(symbols))
     (speaker_loss + listener_loss).backward()
 
     assert metrics["reward"] > 0, "the policy gradient would go untested"
@@ -223,5 +223,8 @@ def test_perception_agrees_in_training_and_frozen():
         np.testing.assert_allclose(found["scale"], norm_.weight.grad, 1e-2, 1e-4)
         np.testing.assert_allclose(found["shift"], norm_.bias.grad, 1e-2, 1e-4)
         np.testing.assert_allclose(mean, norm_.running_mean, atol=1e-5)
-        # PyTorch keeps the unbiased variance, which shows only in the small late layers.
-        np.testing.assert_allclose(variance, norm_.running_var, atol=1e-3 if i else 1e-5)
+        # Both start at 1 and keep 0.9 of it. PyTorch's share of the batch is the unbiased variance.
+        n = 6 * [18, 18, 18, 9, 9, 4, 4, 2][i] ** 2
+        np.testing.assert_allclose(
+            (variance - 0.9) * n / (n - 1), norm_.running_var - 0.9, atol=1e-5
+        )

@@ -1,13 +1,17 @@
 import math
+import re
 import signal
 import tracemalloc
+from unittest.mock import Mock
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import emjax
-from emjax.sweep.engine import Cohort
+from emjax.sweep import timing
+from emjax.sweep.cohort import Cohort
 from emjax.sweep.placement import Placement
 from emjax.sweep.plan import programs_of
 from emjax.sweep.program import Context
@@ -208,3 +212,43 @@ def test_a_run_that_stopped_at_its_threshold_stays_as_it_was(tmp_path, vectorize
 def test_a_phase_ends_once_all_its_runs_have_stopped(tmp_path, run_steps):
     train(tmp_path, rate=0.1, goal=5, steps=10**9)
     assert len(run_steps) < 30
+
+
+def test_running_out_of_memory_goes_on_in_smaller_waves(tmp_path, monkeypatch, capsys):
+    expected, advance = train(tmp_path / "roomy", seeds=8), Cohort.advance
+
+    def cramped(self, until):
+        if until > 10 and self._placement.width > 1:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while allocating")
+        advance(self, until)
+
+    monkeypatch.setattr(Cohort, "advance", cramped)
+    rows = train(tmp_path / "cramped", seeds=8, vectorize=4, checkpoint_every=8)
+    assert re.findall(r"Training (\d) at once", capsys.readouterr().err) == ["4", "2"]
+    for found, same in zip(rows, expected, strict=True):
+        assert found == pytest.approx(same)
+
+
+def test_a_run_that_the_allocator_refuses_gets_a_message(tmp_path, monkeypatch):
+    def init(self, key, data):  # a pebibyte, which no address space has room for
+        return {"x": jnp.zeros(4), "updates": jnp.float32(0), "all": jnp.zeros((2**16,) * 3)}
+
+    monkeypatch.setattr(Descent, "init", init)
+    monkeypatch.setattr(
+        Descent, "step", lambda self, key, state, data: (state, {"loss": jnp.float32(0)})
+    )
+    with pytest.raises(emjax.Error, match=r"Ran out of memory.*--memory_gb"):
+        train(tmp_path, memory_gb=1e9)
+
+
+def test_a_dry_run_multiplies_the_time_of_a_step_by_the_steps_and_the_waves(tmp_path, monkeypatch):
+    now, advance = [0.0], Cohort.advance
+
+    def a_hundredth_a_step(self, until):
+        now[0] += (until - self.state().steps.max()) / 100
+        advance(self, until)
+
+    monkeypatch.setattr(Cohort, "advance", a_hundredth_a_step)
+    monkeypatch.setattr(timing, "time", Mock(perf_counter=lambda: now[0], monotonic=lambda: 0))
+    plan = emjax.train(Toy, seeds=5, steps=1000, stages=3, size=[2, 3], dry_run=True)
+    assert "about 0:03:00, as timed just now." in str(plan)  # 2 x 3 waves x 3,000 steps

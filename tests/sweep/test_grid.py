@@ -86,7 +86,7 @@ def test_the_default_folder_ignores_order_spelling_and_what_may_be_raised():
         ({"attention": "none", "encoder": "concat", "attributes": 3}, "--encoder=concat"),
         ({"attributes": 20}, "--attributes=20 give too many meanings"),
         ({"batch_size": 10**8, "memory_gb": 64}, "Lower --batch_size=100000000"),
-        ({"workdir": "gs://bucket/x"}, "--workdir=gs://"),
+        ({"workdir": "s3://bucket/x"}, "--workdir=s3://"),
     ],
 )
 def test_impossible_settings_are_refused_by_name_and_leave_nothing(

@@ -1,0 +1,125 @@
+"""The contestants. Each has `rate(seconds)`, in run-steps a second."""
+
+import math
+import multiprocessing
+import time
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+import emjax
+from emjax.datasets.dataset import allocate
+from emjax.sweep.grid import Sweep
+from emjax.sweep.hosts import Hosts
+
+
+def data_for(point: Any) -> Any:
+    """A symbolic game's own data, or noise in the shape of a dataset."""
+    if isinstance(shapes := point.shapes_of_data(), np.ndarray):
+        return shapes
+    meanings, stimuli = map(allocate, shapes)
+    rng = np.random.default_rng(0)
+    meanings[:] = 0
+    noise = rng.uniform(0, 256 if stimuli.dtype == np.uint8 else 2, (2, *stimuli.shape[1:]))
+    stimuli[::2], stimuli[1::2] = noise.astype(stimuli.dtype)
+    return type(shapes)(meanings, stimuli)
+
+
+def _torch_game(point: Any, style: str, runs: int) -> Any:
+    import torch
+
+    from benchmarks import torch_best, torch_fashion, torch_onehot, torch_shapes, torch_symbolic
+
+    if style != "eager":
+        return torch_best.Runs(point, runs, compiled="compile" in style)
+    if isinstance(point, emjax.Fashion):
+        return torch_fashion.Game(point, torch.tensor(data_for(point).features))
+    if isinstance(point, emjax.ILMShapes):
+        return torch_shapes.Game(point, torch.tensor(data_for(point).images))
+    return (torch_onehot.Game if isinstance(point, emjax.OneHot) else torch_symbolic.Game)(point)
+
+
+def _torch_worker(point: Any, style: str, runs: int, device: str, pipe: Connection) -> None:
+    """On one thread. For each duration that it is sent, answers with run-steps a second."""
+    import torch
+
+    torch.set_num_threads(1)
+    if device != "cpu":  # the default device slows every call a little
+        torch.set_default_device(device)
+    game = _torch_game(point, style, runs)
+    while True:
+        seconds, steps, began = pipe.recv(), 0, time.perf_counter()
+        while not steps or time.perf_counter() - began < seconds:
+            game.step()
+            steps += 1
+        if device == "cuda":
+            torch.cuda.synchronize()
+        pipe.send(runs * steps / (time.perf_counter() - began))
+
+
+class TorchSide:
+    """A process a core, as PyTorch's users run many seeds. On a GPU, one process."""
+
+    def __init__(self, point: Any, style: str, seeds: int, processes: int, device: str) -> None:
+        context = multiprocessing.get_context("spawn")
+        runs = math.ceil(seeds / processes) if "vmap" in style else 1
+        self._pipes = [context.Pipe() for _ in range(processes)]
+        self._workers = [
+            context.Process(
+                target=_torch_worker, args=(point, style, runs, device, theirs), daemon=True
+            )
+            for _, theirs in self._pipes
+        ]
+        for worker, (_, theirs) in zip(self._workers, self._pipes, strict=True):
+            worker.start()
+            theirs.close()  # so that a worker's death ends the wait for its answer
+        self.rate(0)  # the first step compiles, or allocates
+
+    def rate(self, seconds: float) -> float:
+        try:
+            for ours, _ in self._pipes:
+                ours.send(seconds)
+            return sum(ours.recv() for ours, _ in self._pipes)
+        except (EOFError, OSError):
+            raise emjax.Error(
+                "A PyTorch process died. --rivals=eager leaves out the rest."
+            ) from None
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.terminate()
+            worker.join()
+
+
+class EmjaxSide:
+    """The engine's own groups, placement and compiled step."""
+
+    def __init__(self, point: Any, seeds: int, vectorize: int = 0) -> None:
+        from emjax.sweep.cohort import Cohort
+        from emjax.sweep.placement import Machine
+        from emjax.sweep.plan import plan
+
+        sweep = Sweep((point,), range(seeds))
+        groups = plan(sweep, Machine.find(0, vectorize, Hosts()), stored=[])
+        self.width, data = groups[0].placement.width, data_for(point)
+        self._cohorts = [Cohort(sweep, group, data) for group in groups]
+        self._seeds, self._step = seeds, 0
+        for cohort in self._cohorts:
+            cohort.begin(phase=0)
+        self._timed(1)  # this compiles
+        self._rate = self._timed(1)
+
+    def _timed(self, steps: int) -> float:
+        self._step += steps
+        began = time.perf_counter()
+        for cohort in self._cohorts:
+            cohort.advance(self._step)
+        return steps * self._seeds / (time.perf_counter() - began)
+
+    def rate(self, seconds: float) -> float:
+        self._rate = self._timed(max(1, round(seconds * self._rate / self._seeds)))
+        # A run that has diverged stops computing, which would flatter the rate.
+        if any((cohort.state().steps != self._step).any() for cohort in self._cohorts):
+            raise emjax.Error("A run stopped early, so the timing is void.")
+        return self._rate

@@ -1,0 +1,94 @@
+"""Work directories on gs://, through the real Orbax, TensorStore and gcsfs, against a fake."""
+
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+import emjax
+from tests.fake_bucket import fake_bucket
+from tests.support import TOY_COMMAND, Toy, outputs
+
+SWEEP = {"seeds": 2, "eval_every": 8, "checkpoint_every": 10}
+
+
+@pytest.fixture
+def bucket(tmp_path):
+    with fake_bucket(tmp_path) as (objects, variables):
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("GOOGLE_")}
+        started = []
+
+        def start(command):
+            options = {"stderr": subprocess.PIPE, "text": True, "env": inherited | variables}
+            started.append(subprocess.Popen(command, **options))
+            return started[-1]
+
+        yield objects, start
+        for process in started:
+            process.kill()
+            process.communicate()
+
+
+def toy(**settings):
+    given = SWEEP | {"workdir": "gs://bucket/toy"} | settings
+    return [*TOY_COMMAND, *(f"--{name}={value}" for name, value in given.items())]
+
+
+def succeeds(process):
+    said = process.communicate(timeout=300)[1]
+    assert process.returncode == 0, said
+    return said
+
+
+def test_a_sweep_resumes_past_half_a_checkpoint_to_the_same_results(bucket, tmp_path):
+    objects, start = bucket
+    succeeds(start(toy(steps=20)))
+    for name in ("checkpoints/phase0_step20/commit_success.txt", "results.json"):
+        del objects[f"toy/groups/0/{name}"]  # as if killed in mid-save
+    assert "Resuming: 20 of 90" in succeeds(start(toy(steps=45)))
+
+    for name, (content, _) in objects.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    local = emjax.train(Toy, **SWEEP, steps=45, workdir=tmp_path / "local").workdir
+    assert outputs(tmp_path / "toy") == outputs(local)
+    kept = sorted(path.name for path in tmp_path.glob("toy/groups/0/checkpoints/*"))
+    assert kept == ["phase0_step40", "phase0_step45"]
+
+
+def test_a_command_stops_once_another_has_taken_over(bucket):
+    objects, start = bucket
+    process = start(toy(steps=10**8))
+    while "toy/sweep.json" not in objects:
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.01)
+    objects["toy/.emjax-lock"] = b"another", 0
+    assert "Another command has taken over" in process.communicate(timeout=300)[1]
+    assert process.returncode == 2
+
+
+def test_reports_and_agents_come_from_a_bucket(bucket):
+    objects, start = bucket
+    code = """
+import emjax
+from tests.support import TINY
+emjax.train(emjax.OneHot, **TINY, steps=2, seeds=1, workdir="gs://bucket/a")
+assert str(emjax.report("gs://bucket/a")) == "gs://bucket/a/report.html"
+assert emjax.load("gs://bucket/a").speaker([[0, 1]]).shape == (1, 2)
+"""
+    succeeds(start([sys.executable, "-c", code]))
+    assert b"symbol_maps" in b" ".join(name.encode() for name in objects)
+
+
+def test_a_missing_bucket_gets_a_message(bucket):
+    process = bucket[1](toy(workdir="gs://other/toy"))
+    said = process.communicate(timeout=300)[1]
+    assert (process.returncode, "gs://other/toy" in said, "Traceback" in said) == (2, True, False)
+
+
+@pytest.mark.parametrize("workdir", ["s3://bucket/a", "gs://bucket", "gs://bucket/a[1]"])
+def test_other_addresses_are_refused(workdir):
+    with pytest.raises(emjax.Error, match=r"--workdir=.*gs://BUCKET/PATH"):
+        emjax.train(Toy, workdir=workdir)

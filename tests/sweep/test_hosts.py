@@ -1,0 +1,155 @@
+"""Two real processes on loopback, and other numbers of devices."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import jax
+import pytest
+
+import emjax
+from emjax.sweep.checkpoints import Checkpoints
+from tests.support import TINY, TOY_COMMAND, Toy, read_csv
+
+SWEEP = {"seeds": 5, "rate": "0.01,0.02", "eval_every": 10, "checkpoint_every": 50}
+
+
+@pytest.fixture
+def start():
+    with contextlib.ExitStack() as stack:
+
+        def one(settings, command=TOY_COMMAND, devices=2):
+            flags = [f"--{name}={value}" for name, value in settings.items()]
+            process = subprocess.Popen(
+                [*command, *flags],
+                env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)},
+                stderr=subprocess.PIPE,
+                text=True,
+            )
+            stack.callback(process.communicate)
+            stack.callback(process.kill)
+            return process
+
+        yield one
+
+
+@pytest.fixture
+def two(start):
+    def both(settings, second=None, **options):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            shared = {"coordinator": f"127.0.0.1:{probe.getsockname()[1]}", "processes": 2}
+        own = [{"process_index": 0}, {"process_index": 1} | (second or {})]
+        return [start(settings | shared | flags, **options) for flags in own]
+
+    return both
+
+
+def finish(processes, code=0):
+    said = [process.communicate(timeout=600)[1] for process in processes]
+    assert [process.returncode for process in processes] == [code] * len(said), said
+    assert "Traceback" not in "".join(said)
+    return said
+
+
+def assert_close(found, expected, columns, tolerance=1e-5):
+    for name in ("results.csv", "curves.csv"):
+        tables = [read_csv(workdir / name) for workdir in (found, expected)]
+        assert [row["run"] for row in tables[0]] == [row["run"] for row in tables[1]]
+        for column in set(columns) & set(tables[1][0]):
+            ours, theirs = ([float(row[column]) for row in table] for table in tables)
+            assert ours == pytest.approx(theirs, tolerance)
+
+
+def wait_for_checkpoint(workdir, processes):
+    while not (saved := Checkpoints(workdir / "groups/0/checkpoints").positions()):
+        assert all(process.poll() is None for process in processes), finish(processes)
+        time.sleep(0.01)
+    return saved[-1].step
+
+
+def test_two_processes_train_the_real_game_as_one_does(two, tmp_path):
+    settings = TINY | {"seeds": 3, "steps": 10, "eval_every": 5}
+    command = [sys.executable, "-m", "experiments.onehot"]
+    processes = two(settings | {"workdir": tmp_path / "two"}, command=command, devices=1)
+    emjax.train(emjax.OneHot, **settings, workdir=tmp_path / "one")
+    leader, other = finish(processes)
+    assert "1 cpu device in each of 2 processes" in leader
+    assert ("Drawing the report" in leader, "Drawing the report" in other) == (True, False)
+    columns = ["train_acc", "speaker_loss", "listener_loss", "entropy"]
+    assert_close(tmp_path / "two", tmp_path / "one", columns, 1e-4)
+
+
+def test_a_killed_worker_costs_at_most_one_checkpoint_interval(two, tmp_path):
+    workdir = tmp_path / "two"
+    leader, worker = two(SWEEP | {"steps": 1000, "workdir": workdir})
+    wait_for_checkpoint(workdir, [leader, worker])
+    worker.kill()
+    while "Lost contact" not in (line := leader.stderr.readline()):
+        assert line
+        assert "Traceback" not in line
+    leader.kill()
+    leader.wait()
+
+    saved = wait_for_checkpoint(workdir, [])
+    trained = (workdir / "groups/0/curves.jsonl").read_text().count("setting0_seed0") * 10
+    assert saved <= trained <= saved + 50 < 1000
+    said = finish(two(SWEEP | {"steps": 1000, "workdir": workdir}))
+    assert f"Resuming: {10 * saved:,} of" in said[0]
+    emjax.train(Toy, **SWEEP, steps=1000, workdir=tmp_path / "one")
+    assert_close(workdir, tmp_path / "one", ["position", "updates", "noise", "loss"])
+
+
+def test_a_signal_to_a_worker_saves_and_stops_both(two, tmp_path):
+    processes = two(SWEEP | {"steps": 10**8, "workdir": tmp_path})
+    wait_for_checkpoint(tmp_path, processes)
+    processes[1].send_signal(signal.SIGTERM)
+    assert all("The same command resumes" in said for said in finish(processes, 143))
+
+
+def test_a_refusal_reaches_every_process(two, tmp_path):
+    said = finish(two({"workdir": tmp_path}, second={"seeds": 3}), 2)
+    assert all("different flags" in text for text in said)
+    (tmp_path / "thesis.tex").touch()
+    assert all("thesis.tex" in text for text in finish(two({"workdir": tmp_path}), 2))
+
+
+def test_a_sweep_from_four_devices_resumes_on_one_and_on_two(start, tmp_path):
+    for devices, steps in ((4, 20), (1, 40)):
+        process = start(SWEEP | {"steps": steps, "workdir": tmp_path / "moved"}, devices=devices)
+        assert f"on {devices} cpu device" in finish([process])[0]
+    for name in ("moved", "direct"):
+        emjax.train(Toy, **SWEEP, steps=60, workdir=tmp_path / name)
+    assert_close(tmp_path / "moved", tmp_path / "direct", ["position", "updates", "noise", "loss"])
+
+
+@pytest.mark.parametrize(("cluster", "method"), [("slurm", "slurm"), ("tpu", None)])
+def test_a_cluster_is_left_to_jaxs_own_detection(cluster, method, monkeypatch, tmp_path):
+    asked = []
+    monkeypatch.setattr(jax.distributed, "initialize", lambda **given: asked.append(given))
+    monkeypatch.setenv("SLURM_STEP_NODELIST", "node1")
+    emjax.train(Toy, seeds=1, workdir=tmp_path)
+    assert not asked
+    emjax.train(Toy, seeds=1, workdir=tmp_path, cluster=cluster)
+    assert asked[0].get("cluster_detection_method") == method
+    assert "coordinator_address" not in asked[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"processes": 2}, "need --coordinator"),
+        ({"coordinator": "node", "processes": 2}, "not HOST:PORT"),
+        ({"coordinator": "node:1"}, "needs --processes"),
+        ({"coordinator": "node:1", "processes": 2, "process_index": 2}, "--process_index=2"),
+        ({"coordinator": "node:1", "cluster": "tpu"}, "drop --coordinator"),
+        ({"cluster": "slurm"}, "srun"),
+    ],
+)
+def test_flags_that_name_no_cluster_are_refused(options, message, monkeypatch):
+    monkeypatch.delenv("SLURM_STEP_NODELIST", raising=False)
+    with pytest.raises(emjax.Error, match=message):
+        emjax.train(Toy, **options)
