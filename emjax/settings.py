@@ -26,6 +26,7 @@ class Spec:
     raisable: bool = False  # may grow when a work directory is resumed
     stored: bool = True  # false for a place on this machine, which is no part of a result
     applies: Callable[[Any], bool] = lambda settings: True
+    needs: str = ""  # the flags that make it apply, if it is a mistake to give it without them
 
     def parse(self, name: str, value: Any) -> Any:
         """`value`, perhaps a flag's text, in the setting's type."""
@@ -101,6 +102,8 @@ class Settings:
 
     @classmethod
     def specs(cls) -> dict[str, Spec]:
+        if any(isinstance(value, dataclasses.Field) for value in vars(cls).values()):
+            raise Error(f"{cls.__name__} needs @dataclass(frozen=True, kw_only=True).")
         return {field.name: field.metadata["spec"] for field in dataclasses.fields(cls)}
 
     @classmethod

@@ -4,7 +4,6 @@ from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from emjax.agents.factored import Factored
@@ -80,21 +79,5 @@ class GRUListener(Listener):
                 states.append(self.gru(states[-1] if states else state, message[:, t] @ gates))
         return jnp.stack(states, axis=1)
 
-
-class Reconstructor(nn.Module):
-    """A head on a listener: message -> its guess at the meaning, [rounds, attributes, values].
-
-    For symbolic meanings these are logits. For images, one "attribute" is the perceived vector.
-    """
-
-    listener: Listener
-    sizes: tuple[int, ...]  # the number of values of each attribute
-
-    @nn.compact
-    def __call__(self, message: Array) -> Array:
-        last, values = self.listener.read(message)[:, -1], max(self.sizes)
-        logits = nn.Dense(len(self.sizes) * values, name="output")(last)
-        logits = logits.reshape(-1, len(self.sizes), values)
-        # An attribute with fewer values than the others never chooses from the rest of its row.
-        real = np.arange(values) < np.array(self.sizes)[:, None]
-        return logits if real.all() else jnp.where(real, logits, -1e9)
+    def summarize(self, message: Array) -> Array:
+        return self.read(message)[:, -1]

@@ -4,6 +4,7 @@ import math
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from emjax.agents import layers
@@ -30,6 +31,10 @@ class Listener(nn.Module):
     def read(self, message: Array) -> Array:
         """[rounds, length, vocab] -> [rounds, length, width]."""
         raise NotImplementedError
+
+    def summarize(self, message: Array) -> Array:
+        """The whole message as one vector, [rounds, width]."""
+        return self.read(message).mean(axis=1)
 
     def score(self, symbols: Array, encoded: Factored) -> Array:
         """How well each message that was read matches each object, [rounds, n].
@@ -95,3 +100,22 @@ class TransformerListener(Listener):
     def read(self, message: Array) -> Array:
         x = self.embed(message)
         return self.feed_forward(self.self_attention(x.whole(), x[:, None])[0])
+
+
+class Reconstructor(nn.Module):
+    """A head on a listener: message -> its guess at the meaning, [rounds, attributes, values].
+
+    For symbolic meanings these are logits. For images, one "attribute" is the perceived vector.
+    """
+
+    listener: Listener
+    sizes: tuple[int, ...]  # the number of values of each attribute
+
+    @nn.compact
+    def __call__(self, message: Array) -> Array:
+        summary, values = self.listener.summarize(message), max(self.sizes)
+        logits = nn.Dense(len(self.sizes) * values, name="output")(summary)
+        logits = logits.reshape(-1, len(self.sizes), values)
+        # An attribute with fewer values than the others never chooses from the rest of its row.
+        real = np.arange(values) < np.array(self.sizes)[:, None]
+        return logits if real.all() else jnp.where(real, logits, -1e9)

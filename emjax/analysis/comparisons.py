@@ -46,7 +46,7 @@ def comparisons(study: Study) -> Iterator[Table | str]:
         if paired := len(shared) >= 2 and 2 * len(shared) > min(len(a), len(b)):
             a, b = ({seed: side[seed] for seed in shared} for side in (a, b))
         results.append(compare(list(a.values()), list(b.values()), paired))
-        names = [c.label + (f", generation {g}" if g else "") for c, g in pair]
+        names = [c.label + (f", generation {g}" if study.generational else "") for c, g in pair]
         seeds = f"{len(a)} paired" if paired else f"{len(a)} and {len(b)}"
         rows.append([style.MEASURES[column], *names, seeds])
     if not rows:

@@ -133,7 +133,7 @@ def generations(study: Study) -> Iterator[Picture]:
         color, marker = style.COLORS[kind], style.MARKERS[kind]
         ax.scatter(x, y, sizes, color, marker=marker, alpha=0.7, linewidths=0, label=f" {name}")
 
-    columns = "holdout_acc", "topsim", "uniqueness"
+    columns = [x for x in (study.held_out, "topsim", "uniqueness") if x in study.experiment.results]
     yield Picture(
         "generations",
         f"Across generations: {_BANDS}",
@@ -142,5 +142,5 @@ def generations(study: Study) -> Iterator[Picture]:
     yield Picture(
         "accuracy_and_topsim",
         "A point for each run and generation. Later generations are larger.",
-        _lines(study, conditions, ["holdout_acc"], style.MEASURES["topsim"], scatter),
+        _lines(study, conditions, [study.held_out], style.MEASURES["topsim"], scatter),
     )

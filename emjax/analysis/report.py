@@ -109,7 +109,9 @@ def _languages(study: Study, options: ReportOptions) -> Iterator[Section | str]:
         yield f"{options.languages} of {len(shown)} settings are shown. --languages raises that."
     for index, condition, trained in shown[: options.languages]:
         seed, generation = trained.row["seed"], condition.generation
-        title = f"{condition.label}: seed {seed}" + f", generation {generation}" * bool(generation)
+        title = (
+            f"{condition.label}: seed {seed}" + f", generation {generation}" * study.generational
+        )
         blocks = _prefixed(f"setting{index}_seed{seed}_", _of_run(condition, trained))
         yield Section(title, blocks, folded=len(shown) > 4)
 

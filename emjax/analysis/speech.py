@@ -10,6 +10,7 @@ import numpy as np
 from emjax.analysis import style
 from emjax.analysis.page import Picture, Table
 from emjax.analysis.study import Trained
+from emjax.catalog.fashion import Fashion
 
 _MOST_READ = 200_000  # lines of a language
 _WIDEST_GRID = 40
@@ -17,7 +18,7 @@ _MOST_LISTED = 64  # on each side of the split
 
 
 def _text(message: Iterable[int]) -> str:
-    return " ".join(map(str, message))
+    return " ".join(map(str, message)) or "(empty)"
 
 
 def language(point: Any, trained: Trained) -> Table:
@@ -35,7 +36,7 @@ def language(point: Any, trained: Trained) -> Table:
         caption += " Each is the commonest over that meaning's images."
 
     attributes, values = point.legend()
-    if point.name == "fashion":
+    if isinstance(point, Fashion):
         places = {tuple(np.flatnonzero(meaning).tolist()): meaning for meaning in names}
         corner, values = "", [attributes, attributes]
     elif len(values) == 2 and max(map(len, values)) <= _WIDEST_GRID:

@@ -67,12 +67,11 @@ class Study(NamedTuple):
 
     @property
     def generational(self) -> bool:
-        return "generation" in self.experiment.results
+        return any(condition.point.generations > 1 for condition in self.conditions)
 
     @property
     def held_out(self) -> str:
-        """The column of accuracy on what was not trained on."""
-        return "holdout_acc" if self.generational else "gen_acc"
+        return self.experiment.held_out
 
     @property
     def series(self) -> str | None:

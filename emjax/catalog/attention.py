@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from emjax import metrics
-from emjax.catalog.training import Training
+from emjax.catalog.generations import STEPS_TAKEN, Generations
 from emjax.errors import Error
 from emjax.settings import choice, setting
 
 if TYPE_CHECKING:
-    from emjax.learners.protocol import Language, Phase
+    from emjax.agents.speakers import Speaker
+    from emjax.learners.protocol import Language
     from emjax.learners.referential import Referential
 
 _MOST_IN_TOPSIM = 10_000  # edit distance is needed for every pair
@@ -27,16 +28,19 @@ FIGURE_2 = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class AttentionGame(Training):
-    """A subclass gives the `game`, its `object_count`, and its data."""
+class AttentionGame(Generations):
+    """A subclass gives the `_game`, its `object_count`, and its data."""
 
-    results = ("train_acc", "gen_acc", "topsim", "posdis", "bosdis")
+    results = (
+        *("generation", "train_acc", "gen_acc", "topsim", "posdis", "bosdis"),
+        *Generations.extras,
+        *STEPS_TAKEN,
+    )
     headline: ClassVar = {"train_acc": "TrainAcc", "gen_acc": "GenAcc", "topsim": "TopSim"}
-    select_by = "gen_acc"
+    held_out = discrete = select_by = "gen_acc"
     averaging: ClassVar[str] = "average"  # the pooling that --encoder=average stands for
     one_hot: ClassVar[bool] = False  # whether every part of an object is a one-hot vector
 
-    arch: str = choice("lstm transformer", "The agents' architecture.", default="transformer")
     attention: str = choice(
         "none speaker listener both", "Who attends to an object's parts.", default="both"
     )
@@ -59,19 +63,14 @@ class AttentionGame(Training):
     positions: str = choice(
         "sinusoidal none",
         "The Transformers' positional encodings.",
-        applies=lambda s: s.arch == "transformer",
+        applies=lambda s: "transformer" in (s.arch, s.listener_arch),
     )
-    start_symbol: str = choice("learned zero", "The speaker's first input.")
+    start_symbol: str = choice(
+        "learned zero", "The speaker's first input.", applies=lambda s: s.arch != "gru"
+    )
 
     holdout_fraction: float = setting(0.25, "The share of objects kept from training.", most=1)
     candidates: int = setting(16, "Objects that the listener chooses from.", least=2, most=4096)
-    steps: int = setting(
-        15_000, "Training steps. May be raised later.", least=1, sweepable=False, raisable=True
-    )
-    kl_weight: float = setting(0.1, "The weight of the KL from the speaker to its moving average.")
-    ema_decay: float = setting(
-        0.99, "The decay of that moving average.", most=1, applies=lambda s: s.kl_weight > 0
-    )
 
     @property
     def object_count(self) -> int:
@@ -81,8 +80,11 @@ class AttentionGame(Training):
     def _origin(self) -> str:
         return "the dataset"
 
-    def game(self) -> Any:
+    def _game(self) -> Any:
         raise NotImplementedError
+
+    def _of_any_game(self) -> dict[str, Any]:
+        return {"holdout": self.holdout_objects, "candidates": self.candidates}
 
     def attends(self, agent: str) -> bool:
         return self.attention in (agent, "both")
@@ -92,6 +94,7 @@ class AttentionGame(Training):
         return round(self.holdout_fraction * self.object_count)
 
     def check(self) -> None:
+        super().check()
         sides = {
             "held-out": self.holdout_objects,
             "training": self.object_count - self.holdout_objects,
@@ -105,47 +108,47 @@ class AttentionGame(Training):
                 )
         if self.width % self.heads:
             raise Error(f"--heads={self.heads} does not divide --width={self.width}.")
-        if self.arch == "lstm" and self.width % 2:
-            raise Error(f"--width={self.width} must be even: the LSTM listener reads both ways.")
 
-    def learner(self) -> Referential:
-        from emjax.agents import listeners, speakers
-        from emjax.learners.referential import Referential
+    def _pooling(self, agent: str) -> str:
+        pooled = self.averaging if self.encoder == "average" else self.encoder
+        return "none" if self.attends(agent) else pooled
 
-        def shared(agent: str) -> dict[str, Any]:
-            pooled = self.averaging if self.encoder == "average" else self.encoder
-            pooling = "none" if self.attends(agent) else pooled
-            positions = {} if self.arch == "lstm" else {"positions": self.positions != "none"}
-            return {"width": self.width, "pooling": pooling, "one_hot": self.one_hot, **positions}
-
-        lstm = self.arch == "lstm"
-        speaker: Any = speakers.LSTMSpeaker if lstm else speakers.TransformerSpeaker
-        listener: Any = listeners.LSTMListener if lstm else listeners.TransformerListener
-        return Referential(
-            game=self.game(),
-            speaker=speaker(
-                self.vocab_size,
-                self.message_length,
-                learned_start=self.start_symbol == "learned",
-                **shared("speaker"),
-                **({} if lstm else {"heads": self.heads}),
-            ),
-            listener=listener(scaled=self.listener_attention == "scaled", **shared("listener")),
-            kl_weight=self.kl_weight,
-            ema_decay=self.ema_decay,
-            **self._pair(),
-            **self._reinforcement(),
+    def speaker(self) -> Speaker:
+        """Override this to play with a speaker of your own."""
+        return self._new_speaker(
+            self._pooling("speaker"),
+            self.one_hot,
+            learned_start=self.start_symbol == "learned",
+            heads=self.heads,
+            positions=self.positions != "none",
         )
 
-    def phases(self) -> list[Phase]:
-        from emjax.learners.protocol import Phase
+    def pair(self) -> Referential:
+        from emjax.learners.referential import Referential
+        from emjax.learners.tasks import Choosing
 
-        return [Phase(self.learner(), self.steps)]
+        listener = self._new_listener(
+            positions=self.positions != "none",
+            pooling=self._pooling("listener"),
+            scaled=self.listener_attention == "scaled",
+            one_hot=self.one_hot,
+        )
+        parts = self._game(), self.speaker(), listener, Choosing()
+        return Referential(*parts, dropout=None, **self._of_any_pair())
+
+    def _annotate(self, trials: dict[str, Any], meanings: Any) -> dict[str, Any]:
+        """The report takes an agent's parts for the attributes, so it needs as many of each."""
+        kept = {
+            name: x
+            for name, x in trials.items()
+            if not name.endswith("_attention") or x.shape[-1] in (1, meanings.shape[1])
+        }
+        return super()._annotate(kept, meanings)
 
     def measure(self, language: Language) -> dict[str, float]:
         meanings, messages, *_ = language
         sample = np.random.RandomState(0).permutation(len(meanings))[:_MOST_IN_TOPSIM]
-        return {
+        return super().measure(language) | {
             "topsim": metrics.topsim(meanings[sample], messages[sample], "cosine", "edit"),
             "posdis": metrics.posdis(meanings, messages),
             "bosdis": metrics.bosdis(meanings, messages),

@@ -18,7 +18,6 @@ from emjax.settings import choice, like, setting
 if TYPE_CHECKING:
     from emjax.catalog.trained import Agents
     from emjax.games.fashion import FashionGame
-    from emjax.learners.protocol import State
 
 _PICTURES = 6  # trials whose image is kept: the last, which are held out
 _SMALL = SMALL | {
@@ -54,7 +53,7 @@ class Fashion(OnDataset, AttentionGame):
         "Draw a listener image for each type in a step, or as the paper does for each candidate "
         "of each round. A round's distribution is the same.",
     )
-    eval_rounds: int = setting(15_000, "Rounds of evaluation on each side of the split.", least=1)
+    eval_rounds: int = setting(15_000, "Rounds of evaluation on each side, at least.", least=1)
 
     holdout_fraction: float = like(AttentionGame, "holdout_fraction", default=1 / 3)
     candidates: int = like(AttentionGame, "candidates", default=15)
@@ -73,24 +72,24 @@ class Fashion(OnDataset, AttentionGame):
         if self.encoder == "concat" and self.width < GRID**2:
             raise Error(f"--encoder=concat needs a --width of at least {GRID**2}, one a patch.")
 
-    def game(self) -> FashionGame:
+    def _game(self) -> FashionGame:
         from emjax.games.fashion import FashionGame
 
         per_round = self.sampling == "per_round"
-        return FashionGame(self.holdout_objects, self.candidates, per_round, self.eval_rounds)
+        return FashionGame(per_round=per_round, eval_rounds=self.eval_rounds, **self._of_any_game())
 
     def legend(self) -> Legend:
         return Legend(list(CLASSES), [["absent", "present"]] * len(CLASSES))
 
-    def annotate(self, trials: dict[str, Any], meanings: Any) -> dict[str, Any]:
+    def _annotate(self, trials: dict[str, Any], meanings: Any) -> dict[str, Any]:
         examples = self.dataset().select("train", trials["image"] * len(PAIRS) + trials["object"])
         items = {name: np.stack([e[name] for e in examples]) for name in ("classes", "boxes")}
         pictures = np.stack([draw(e["items"], e["boxes"]) for e in examples[-_PICTURES:]])
-        return super().annotate(trials, meanings) | items | {"images": pictures}
+        return trials | super()._annotate(trials, meanings) | items | {"images": pictures}
 
-    def agents(self, state: State) -> Agents:
+    def _agents(self, params: Any) -> Agents:
         from emjax.catalog import trained
 
         channels = CHANNELS[self.backbone]
         form = trained.Form((GRID, GRID, channels), None, as_stimulus=(GRID**2, channels))
-        return trained.choosing(self.learner(), state, form)
+        return trained.choosing(self.pair(), params, form)

@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from emjax.catalog.generations import Generations, reinforces
 from emjax.catalog.on_dataset import OnDataset
+from emjax.catalog.reconstruction import Reconstructing
+from emjax.catalog.training import reinforces
 from emjax.datasets.shapes import COLORS, ROLES, SHAPES, SMALL, ShapesData
+from emjax.errors import Error
 from emjax.readers.objects import Legend
 from emjax.settings import choice, like, setting
 
 if TYPE_CHECKING:
     from emjax.catalog.trained import Agents
-    from emjax.learners.protocol import State
+    from emjax.learners.reconstruction import Reconstruction
 
 _TABLE_4 = {"method": ["ilm", "equal_steps"], "seeds": 5}
 _SMALL = SMALL | {
@@ -39,7 +41,7 @@ def _listener_samples(s: ILMShapes) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ILMShapes(OnDataset, Generations):
+class ILMShapes(OnDataset, Reconstructing):
     """Pass a language down generations of convolutional agents, on rendered scenes."""
 
     name = "ilm_shapes"
@@ -62,46 +64,54 @@ class ILMShapes(OnDataset, Generations):
     )
     listener_loss: str = choice(
         "reinforce cross_entropy",
-        "How the listener learns end to end under rl. Under softmax it is cross_entropy.",
+        "How the listener learns end to end under rl. Under other links it is cross_entropy.",
         applies=reinforces,
     )
     listener_entropy_weight: float = setting(
         0.001, "The weight of the listener's entropy bonus.", applies=_listener_samples
     )
 
-    link: str = like(Generations, "link", default="rl")
-    generations: int = like(Generations, "generations", default=3)
-    vocab_size: int = like(Generations, "vocab_size", default=100)
-    dropout: float = like(Generations, "dropout", default=0.5)
-    batch_size: int = like(Generations, "batch_size", default=32)
-    steps: int = like(Generations, "steps", default=200_000)
-    supervised_steps: int = like(Generations, "supervised_steps", default=200_000)
-    eval_every: int = like(Generations, "eval_every", default=1000)
+    link: str = like(Reconstructing, "link", default="rl")
+    generations: int = like(Reconstructing, "generations", default=3)
+    vocab_size: int = like(Reconstructing, "vocab_size", default=100)
+    dropout: float = like(Reconstructing, "dropout", default=0.5)
+    batch_size: int = like(Reconstructing, "batch_size", default=32)
+    steps: int = like(Reconstructing, "steps", default=200_000)
+    supervised_steps: int = like(Reconstructing, "supervised_steps", default=200_000)
+    eval_every: int = like(Reconstructing, "eval_every", default=1000)
 
-    def _parts(self, reader: Any) -> dict[str, Any]:
-        from emjax.agents.gru import Reconstructor
+    def check(self) -> None:
+        if self._populous:
+            raise Error(
+                "--speakers and --listeners must be 1 on scenes, where a speaker and its listener "
+                "share one perception."
+            )
+        super().check()
+
+    def pair(self) -> Reconstruction:
         from emjax.agents.perception import Perception
         from emjax.games.shapes import ShapesGame
-        from emjax.learners.tasks import Choosing
+        from emjax.learners.tasks import Matching
 
         perception = Perception(self.channels)
-        return {
-            "game": ShapesGame(self.holdout_examples),
-            "task": Choosing(_listener_samples(self), self.listener_entropy_weight),
-            "perception": perception,
-            "listener": Reconstructor(reader, (perception.width,)),
-        }
+        return self._pair(
+            (perception.width,),
+            game=ShapesGame(self.holdout_examples),
+            task=Matching(_listener_samples(self), self.listener_entropy_weight),
+            perception=perception,
+            at_once=self.batch_size,
+        )
 
     def legend(self) -> Legend:
         return Legend(list(SHAPES[: self.shapes]), [list(COLORS)] * self.shapes)
 
-    def annotate(self, trials: dict[str, Any], meanings: Any) -> dict[str, Any]:
+    def _annotate(self, trials: dict[str, Any], meanings: Any) -> dict[str, Any]:
         examples = self.dataset().select("holdout", trials["object"] - self.train_examples)
         images = np.array([[example[role] for role in ROLES] for example in examples])
-        return super().annotate(trials, meanings) | {"images": images}
+        return super()._annotate(trials, meanings) | {"images": images}
 
-    def agents(self, state: State) -> Agents:
+    def _agents(self, params: Any) -> Agents:
         from emjax.catalog import trained
 
         image = self.size, self.size, 3
-        return trained.choosing(self.learner(), state, trained.Form(image, 256, (1, *image)))
+        return trained.choosing(self.pair(), params, trained.Form(image, 256, (1, *image)))

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from emjax.catalog.generations import Generations, plays
+from emjax.catalog.reconstruction import Reconstructing
 from emjax.catalog.symbolic import Symbolic
 from emjax.errors import Error
 from emjax.settings import choice, like, setting
 
 if TYPE_CHECKING:
     from emjax.catalog.trained import Agents
-    from emjax.learners.protocol import Phase, State
+    from emjax.learners.protocol import Phase
+    from emjax.learners.reconstruction import Reconstruction
     from emjax.readers.objects import Objects
 
 # What the filter leaves depends on the seed. With this many expected, every seed has some.
@@ -46,8 +47,8 @@ def _share_kept(table: Objects, held: int, most_shared: int) -> float:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ILMSymbolic(Symbolic, Generations):
-    """Pass a language down generations of GRU agents, on symbolic meanings."""
+class ILMSymbolic(Symbolic, Reconstructing):
+    """Pass a language down generations of neural agents, on symbolic meanings."""
 
     name = "ilm_symbolic"
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
@@ -61,6 +62,7 @@ class ILMSymbolic(Symbolic, Generations):
         "equal_steps is a control: one agent with the whole chain's end-to-end steps. naive "
         "passes on a speaker alone.",
     )
+    attention: str = choice("none speaker", "Whether the speaker attends to the attributes.")
     values: int = like(Symbolic, "values", default=33)
     holdout_size: int = setting(128, "Meanings kept from training.", least=1)
     most_shared: int = setting(
@@ -69,14 +71,18 @@ class ILMSymbolic(Symbolic, Generations):
     first_language: str = choice(
         "random untrained",
         "What the naive method starts from: random messages, or an untrained speaker's.",
-        applies=lambda s: not plays(s),
+        applies=lambda s: not s.plays,
     )
     naive_threshold: float = setting(
         0.98,
         "The accuracy that ends a naive student's training.",
         most=1,
-        applies=lambda s: not plays(s),
+        applies=lambda s: not s.plays,
     )
+
+    @property
+    def plays(self) -> bool:
+        return self.method != "naive"
 
     @classmethod
     def _fit(cls, table: Objects, given: dict[str, list[Any]]) -> dict[str, Any]:
@@ -89,6 +95,7 @@ class ILMSymbolic(Symbolic, Generations):
         return {"holdout_size": held, "most_shared": most_shared}
 
     def check(self) -> None:
+        super().check()
         size, held = self.object_count, self.holdout_size
         if size <= held:
             raise Error(
@@ -112,22 +119,17 @@ class ILMSymbolic(Symbolic, Generations):
         near = sum(math.comb(a, d) * (self.values - 1) ** d for d in range(1, a - self.most_shared))
         return math.prod(max(0, 1 - near / (others - drawn)) for drawn in range(self.holdout_size))
 
-    def _parts(self, reader: Any) -> dict[str, Any]:
-        from emjax.agents.gru import Reconstructor
+    def pair(self) -> Reconstruction:
         from emjax.games.reconstruction import ReconstructionGame
         from emjax.learners.tasks import Naming
 
-        return {
-            "game": ReconstructionGame(self.sizes, self.holdout_size, self.most_shared),
-            "task": Naming(),
-            "perception": None,
-            "listener": Reconstructor(reader, self.sizes),
-        }
+        game = ReconstructionGame(self.sizes, self.holdout_size, self.most_shared)
+        return self._pair(self.sizes, self.attention == "speaker", game=game, task=Naming())
 
     def phases(self) -> list[Phase]:
         from emjax.learners import iterated
 
-        if plays(self):
+        if self.plays:
             return super().phases()
         imitation = self.imitation().replace(
             threshold=self.naive_threshold or math.inf,
@@ -135,9 +137,9 @@ class ILMSymbolic(Symbolic, Generations):
         )
         return iterated.naive(imitation, self.supervised_steps, self.generations)
 
-    def agents(self, state: State) -> Agents:
+    def _agents(self, params: Any) -> Agents:
         from emjax.catalog import trained
 
         form = trained.Form((len(self.sizes),), below=self.sizes)
-        agents = trained.naming(self.learner(), state, form)
-        return agents if plays(self) else agents._replace(listener=None)
+        agents = trained.naming(self.pair(), params, form)
+        return agents if self.plays else agents._replace(listener=None)

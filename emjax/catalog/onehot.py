@@ -13,7 +13,6 @@ from emjax.errors import Error
 if TYPE_CHECKING:
     from emjax.catalog.trained import Agents
     from emjax.games.attributes import AttributeGame
-    from emjax.learners.protocol import State
     from emjax.readers.objects import Objects
 
 _APPENDIX_B = FIGURE_2 | {"width": 128, "batch_size": 192, "steps": 30_000}
@@ -51,13 +50,13 @@ class OneHot(Symbolic, AttentionGame):
                 f"--encoder=concat needs --attributes={attributes} to divide --width={self.width}."
             )
 
-    def game(self) -> AttributeGame:
+    def _game(self) -> AttributeGame:
         from emjax.games.attributes import AttributeGame
 
-        return AttributeGame(self.sizes, self.holdout_objects, self.candidates)
+        return AttributeGame(self.sizes, **self._of_any_game())
 
-    def agents(self, state: State) -> Agents:
+    def _agents(self, params: Any) -> Agents:
         from emjax.catalog import trained
 
         form = trained.Form((len(self.sizes),), below=self.sizes)
-        return trained.choosing(self.learner(), state, form)
+        return trained.choosing(self.pair(), params, form)

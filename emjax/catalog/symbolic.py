@@ -63,10 +63,7 @@ class Symbolic(Experiment):
         return np.indices(self.sizes, dtype=np.int32).reshape(self.attributes, -1).T
 
     def legend(self) -> Legend:
-        if self.table:
-            return self.table.legend
-        names = [f"attribute {i + 1}" for i in range(self.attributes)]
-        return Legend(names, [list(map(str, range(self.values)))] * self.attributes)
+        return self.table.legend if self.table else Legend.numbered(self.sizes)
 
     @classmethod
     def complete(cls, given: dict[str, Any]) -> dict[str, Any]:

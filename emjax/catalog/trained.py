@@ -9,7 +9,6 @@ import numpy as np
 
 from emjax.errors import Error
 from emjax.learners.pair import Pair
-from emjax.learners.student import Student
 
 
 class Agents(NamedTuple):
@@ -46,8 +45,8 @@ class Form(NamedTuple):
         return array.reshape(*array.shape[:axes], *(self.as_stimulus or self.shape))
 
 
-def _speaker(learner: Pair, state: Any, form: Form) -> Callable[..., np.ndarray]:
-    speak = jax.jit(partial(learner.in_blocks, partial(learner.speak, state.params)))
+def _speaker(pair: Pair, params: Any, form: Form) -> Callable[..., np.ndarray]:
+    speak = jax.jit(partial(pair.in_blocks, partial(pair.speak, params)))
 
     def speaker(objects: Any) -> np.ndarray:
         """The message [n, length] for each of n `objects`."""
@@ -56,42 +55,42 @@ def _speaker(learner: Pair, state: Any, form: Form) -> Callable[..., np.ndarray]
     return speaker
 
 
-def _messages(learner: Pair, given: Any) -> np.ndarray:
-    speaker = learner.speaker
+def _messages(pair: Pair, given: Any) -> np.ndarray:
+    speaker = pair.speaker
     return Form((speaker.message_length,), speaker.vocab_size).check("messages", given)
 
 
-def choosing(learner: Any, state: Any, form: Form) -> Agents:
-    """Agents whose learner can `listen`, to score messages against objects."""
-    listen = jax.jit(partial(learner.listen, state.params))
+def choosing(pair: Any, params: Any, form: Form, heard: Form | None = None) -> Agents:
+    """Of a pair that can `listen`. `heard` is the form of a candidate, where that differs."""
+    heard = heard or form
+    listen = jax.jit(partial(pair.listen, params))
 
     def listener(messages: Any, candidates: Any) -> np.ndarray:
         """For each of `messages` [n, length], the index of the candidate that it matches best.
 
         `candidates` is k objects, or [n, k] of them to give each message its own.
         """
-        messages = _messages(learner, messages)
-        stimuli = form.check("candidates", candidates, leading=(1, 2))
-        if np.ndim(candidates) == 1 + len(form.shape):
+        messages = _messages(pair, messages)
+        stimuli = heard.check("candidates", candidates, leading=(1, 2))
+        if np.ndim(candidates) == 1 + len(heard.shape):
             return np.asarray(listen(messages, stimuli)).argmax(axis=-1)
         if len(stimuli) != len(messages):
             raise Error(f"There are {len(messages)} messages but {len(stimuli)} candidate sets.")
         scores = jax.lax.map(
-            lambda row: listen(*row), (messages[:, None], stimuli), batch_size=learner.block_size
+            lambda row: listen(*row), (messages[:, None], stimuli), batch_size=pair.block_size
         )
         return np.asarray(scores)[:, 0].argmax(axis=-1)
 
-    return Agents(_speaker(learner, state, form), listener)
+    return Agents(_speaker(pair, params, form), listener)
 
 
-def naming(learner: Student, state: Any, form: Form) -> Agents:
+def naming(pair: Pair, params: Any, form: Form) -> Agents:
     @jax.jit
-    def guess(messages: np.ndarray) -> jax.Array:
-        symbols = jax.nn.one_hot(messages, learner.speaker.vocab_size)
-        return learner.guess(state.params, symbols).argmax(axis=-1)
+    def guess(messages: Any) -> jax.Array:
+        return pair.guess(params, pair.symbols(messages)).argmax(axis=-1)
 
     def listener(messages: Any) -> np.ndarray:
         """The meaning [n, attributes] that it takes each of `messages` [n, length] to have."""
-        return np.array(guess(_messages(learner, messages)))
+        return np.array(guess(_messages(pair, messages)))
 
-    return Agents(_speaker(learner, state, form), listener)
+    return Agents(_speaker(pair, params, form), listener)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from emjax.games.rounds import Rounds, Split, Survey, draw_candidates, own_rows
+from emjax.games.referential import ReferentialGame, Views
 
 
 @dataclass(frozen=True)
@@ -27,24 +27,6 @@ class AttributeSpace:
 
 
 @dataclass(frozen=True)
-class AttributeGame(AttributeSpace):
-    holdout: int
-    candidates: int
-
-    def split(self, key: Array, meanings: Array) -> Split:
-        return Split.draw(key, len(meanings), self.holdout)
-
-    def sample(self, key: Array, meanings: Array, objects: Array, rounds: int) -> Rounds:
-        """Deals rounds from `objects`, one side of a split."""
-        candidates = draw_candidates(key, len(objects), rounds, self.candidates)
-        if len(objects) > candidates.size:
-            objects, candidates = own_rows(objects, candidates)
-        table = self.inputs(meanings[objects])
-        return Rounds(table[candidates[:, 0]], table, candidates)
-
-    def surveys(self, objects: int) -> int:
-        """An object always looks the same, so one survey is exact."""
-        return 1
-
-    def survey(self, key: Array, meanings: Array, objects: Array) -> Survey:
-        return Survey(meanings[objects], meanings[objects], jnp.zeros_like(objects))
+class AttributeGame(AttributeSpace, ReferentialGame):
+    def views(self, key: Array, meanings: Array, objects: Array, targets: Array) -> Views:
+        return Views(meanings[objects[targets]], meanings[objects], jnp.zeros_like(targets))

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax.datasets.shapes import Data
-from emjax.games.reconstruction import Pool, Split
+from emjax.games.splits import Pool, Split
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class ShapesGame:
     def split(self, key: Array, data: Data) -> Split:
         """The dataset's own, which is the same for every run."""
         rows, size = jnp.arange(len(data.meanings)), len(data.meanings) - self.holdout
-        return Split(Pool(rows[:size], jnp.int32(size)), holdout=rows[size:])
+        return Split(Pool.whole(rows[:size]), holdout=rows[size:])
 
     def labels(self, data: Data) -> Array:
         return data.meanings

@@ -1,5 +1,6 @@
 """Iterated learning as lists of phases (Perkins, 2021, §3)."""
 
+import math
 from typing import Any
 
 from jax import Array
@@ -7,6 +8,7 @@ from jax import Array
 from emjax.learners.end_to_end import EndToEnd
 from emjax.learners.imitation import Imitation
 from emjax.learners.protocol import Data, Phase, afresh, carry_on
+from emjax.learners.teaching import Teaching
 
 
 def new_student(learner: Imitation, key: Array, teacher: Any, data: Data) -> Any:
@@ -14,7 +16,7 @@ def new_student(learner: Imitation, key: Array, teacher: Any, data: Data) -> Any
 
 
 def change_role(learner: Imitation, key: Array, student: Any, data: Data) -> Any:
-    return student._replace(opt_state=learner.tx.init(learner.own(student.params)))
+    return student._replace(opt_state=learner.optimizer.init(learner.own(student.params)))
 
 
 def graduate(learner: EndToEnd, key: Array, student: Any, data: Data) -> Any:
@@ -49,3 +51,13 @@ def naive(imitation: Imitation, supervised_steps: int, generations: int) -> list
         Phase(imitation.replace(role="speaker"), supervised_steps, new_student, g, "speaker")
         for g in range(1, generations + 1)
     ]
+
+
+def teaching(imitation: Imitation, steps: int, last: Phase) -> Phase:
+    """After the `last` phase, a fresh listener hears its speaker name every training meaning."""
+    lessons = imitation.replace(
+        role="listener", lesson_fraction=1.0, remove_duplicates=False, threshold=math.inf
+    )
+    return Phase(
+        Teaching(last.learner, lessons), steps, Teaching.after, last.generation, "teaching"
+    )

@@ -1,7 +1,7 @@
-"""What a student's listener is asked to do: how its guess is marked against the truth."""
+"""What a listener is asked to do: how its guess is marked against the truth."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -45,34 +45,28 @@ class Naming(struct.PyTreeNode):
         return self.right(guess, truth), self.lesson_loss(guess, truth)
 
 
-def match(guess: Array, candidates: Array) -> Array:
-    """Scores [rounds, n] of guessed vectors [rounds, 1, width] against [..., n, width]."""
-    return jnp.sum(guess * candidates, axis=-1)
-
-
 class Choosing(struct.PyTreeNode):
-    """Choose the target image (Perkins, 2021, §3.4).
+    """Choose the target. The guess is scores [rounds, candidates], with the target's first."""
 
-    The guess is a perceived vector, [rounds, 1, width]. The truth is the vectors of the speaker's
-    image, the target and the distractors, [rounds, 2 + distractors, width].
-    """
+    reinforce: bool = struct.field(pytree_node=False, default=False)
+    entropy_weight: float = 0.0
 
-    reinforce: bool = struct.field(pytree_node=False)
-    entropy_weight: float
+    def scores(self, guess: Array, truth: Any) -> Array:
+        return guess
 
-    def answer(self, guess: Array, truth: Array) -> Array:
-        return jnp.argmax(match(guess, truth[:, 1:]), axis=-1, keepdims=True)
+    def answer(self, guess: Array, truth: Any) -> Array:
+        return jnp.argmax(self.scores(guess, truth), axis=-1, keepdims=True)
 
-    def right(self, guess: Array, truth: Array) -> Array:
-        return losses.success(match(guess, truth[:, 1:]))[:, None]
+    def right(self, guess: Array, truth: Any) -> Array:
+        return losses.success(self.scores(guess, truth))[:, None]
 
-    def lesson_loss(self, guess: Array, truth: Array) -> Array:
-        return jnp.mean(jnp.square(guess - truth[:, :1]))
+    def lesson_loss(self, guess: Array, truth: Any) -> Array:
+        return losses.choice_loss(self.scores(guess, truth)).mean()
 
     def play(
-        self, key: Array, guess: Array, truth: Array, advantage: Callable[[Array], Array]
+        self, key: Array, guess: Array, truth: Any, advantage: Callable[[Array], Array]
     ) -> tuple[Array, Array]:
-        scores = match(guess, truth[:, 1:])
+        scores = self.scores(guess, truth)
         if not self.reinforce:
             return self.right(guess, truth), losses.choice_loss(scores).mean()
         # The choice is a message of one symbol, from a vocabulary of candidates.
@@ -81,3 +75,22 @@ class Choosing(struct.PyTreeNode):
         right = choice[..., 0]
         loss = losses.reinforce(policy, choice, advantage(right[:, 0]))
         return right, jnp.mean(loss - self.entropy_weight * losses.entropy(policy))
+
+
+def match(guess: Array, candidates: Array) -> Array:
+    """Scores [rounds, n] of guessed vectors [rounds, 1, width] against [..., n, width]."""
+    return jnp.sum(guess * candidates, axis=-1)
+
+
+class Matching(Choosing):
+    """Choose the target image by its perceived vector (Perkins, 2021, §3.4).
+
+    The guess is such a vector, [rounds, 1, width]. The truth is the vectors of the speaker's
+    image, the target and the distractors, [rounds, 2 + distractors, width].
+    """
+
+    def scores(self, guess: Array, truth: Array) -> Array:
+        return match(guess, truth[:, 1:])
+
+    def lesson_loss(self, guess: Array, truth: Array) -> Array:
+        return jnp.mean(jnp.square(guess - truth[:, :1]))

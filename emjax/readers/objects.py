@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,11 @@ class Legend(NamedTuple):
 
     attributes: list[str]
     values: list[list[str]]  # of each attribute
+
+    @classmethod
+    def numbered(cls, sizes: Sequence[int]) -> "Legend":
+        names = [f"attribute {i + 1}" for i in range(len(sizes))]
+        return cls(names, [list(map(str, range(size))) for size in sizes])
 
 
 class Objects(str):

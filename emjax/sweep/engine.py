@@ -187,11 +187,11 @@ class Trainer:
     def _result(self, run: Run, phase: Phase, evaluation: Evaluation, language: Any) -> Row:
         point = self.job.sweep.points[run.setting]
         outcome = self.job.workdir.outcome(run, phase.generation)
+        language = point.finish(language)
         if evaluation.diverged:
             outcome.erase()
         else:
-            trials = language.trials and point.annotate(language.trials, language.meanings)
-            outcome.write(language._replace(trials=trials))
+            outcome.write(language)
         measures = point.measure(language)
         status = "diverged" if evaluation.diverged else "ok"
         return {"status": status} | _numbers(evaluation.scores | measures, evaluation.diverged)

@@ -22,10 +22,13 @@ class Experiment(Settings):
     Subclasses import JAX inside their methods, so that `--help` and refusals are immediate.
     """
 
-    name: ClassVar[str]
+    name: ClassVar[str]  # by default the class's, in lower case
+    known: ClassVar[dict[str, type[Experiment]]] = {}  # by name, to open work directories with
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     results: ClassVar[tuple[str, ...]]  # the columns of results.csv after seed and status
     headline: ClassVar[Mapping[str, str]]  # the summary's result columns, with their titles
+    extras: ClassVar[Mapping[str, str]] = {}  # those that it shows if any run has them
+    held_out: ClassVar[str]  # the column of accuracy on what was not trained on
     select_by: ClassVar[str | None] = None  # the column by which the paper picks its top 10
 
     eval_every: int = setting(
@@ -36,6 +39,16 @@ class Experiment(Settings):
         "What matrix products round their inputs to. Weights and sums stay float32. bfloat16 is "
         "for accelerators.",
     )
+
+    def __init_subclass__(cls) -> None:
+        named, ours = "name" in vars(cls), cls.__module__.startswith("emjax.")
+        if ours and not named:  # a base class
+            return
+        cls.name = cls.name if named else cls.__name__.lower()
+        taken = Experiment.known.get(cls.name, cls).__module__.startswith("emjax.") and not ours
+        if taken or not re.fullmatch(r"[\w-]+", cls.name):
+            raise Error(f"{cls.__name__} needs a `name` of its own, of letters, digits, _ and -.")
+        Experiment.known[cls.name] = cls
 
     def phases(self) -> list[Phase]:
         raise NotImplementedError
@@ -70,9 +83,9 @@ class Experiment(Settings):
         """The value of the setting `name`, back from its attachment."""
         raise NotImplementedError
 
-    def annotate(self, trials: dict[str, Any], meanings: Any) -> dict[str, Any]:
-        """A run's trials, with whatever else the report needs to show them without the data."""
-        return trials | {"meaning": meanings[trials["object"]]}
+    def finish(self, language: Language) -> Language:
+        """A run's language and trials, as they are to be measured and stored."""
+        return language
 
     def legend(self) -> Legend:
         """The names of the attributes and values in a meaning."""
@@ -82,7 +95,7 @@ class Experiment(Settings):
         """The result columns that come from a run's final language."""
         raise NotImplementedError
 
-    def agents(self, state: State) -> Any:
+    def agents(self, state: State, speaker: int, listener: int) -> Any:
         """What `emjax.load` returns for a run's state."""
         raise NotImplementedError
 

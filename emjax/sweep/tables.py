@@ -70,18 +70,18 @@ def summary(sweep: Sweep, rows: Sequence[Row]) -> str:
 
 def summaries(experiment: Any, keys: list[str], rows: Sequence[Row]) -> list[tuple[Any, ...]]:
     """(caption, headers, rows) for all seeds, and then perhaps for the paper's selection."""
-    headline, select_by = experiment.headline, experiment.select_by
+    extras = {n: x for n, x in experiment.extras.items() if any(r[n] is not None for r in rows)}
+    headline, select_by = experiment.headline | extras, experiment.select_by
     settings = defaultdict(list)
-    if "generation" in experiment.results:
+    if (last := max(row.get("generation", 1) for row in rows)) > 1:
         keys = [*keys, "generation"]
-        last = max(row["generation"] for row in rows)
         spacing = math.ceil(last / _MOST_GENERATIONS)
         rows = [r for r in rows if r["generation"] in (1, last) or r["generation"] % spacing == 0]
     for row in rows:
         settings[tuple(row[name] for name in keys)].append(row)
 
     def scores(runs: list[Row]) -> list[str]:
-        return [estimate([run[name] for run in runs]) for name in headline]
+        return [estimate([run[name] for run in runs if run[name] is not None]) for name in headline]
 
     everyone, best = [], []
     for setting, runs in settings.items():

@@ -100,8 +100,11 @@ def _interpret(
     options = Options(**{name: given.pop(name) for name in Options.specs() if name in given})
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     sweep = Sweep.product(experiment, experiment.complete(given), seeds)
-    for name in experiment.stored_specs():
-        if name in settings and all(point.columns()[name] is None for point in sweep.points):
+    columns = [point.columns() for point in sweep.points]
+    for name, spec in experiment.stored_specs().items():
+        if name in settings and all(row[name] is None for row in columns):
+            if spec.needs and spec.parse_list(name, settings[name]) != [spec.default]:
+                raise Error(f"--{name} needs {spec.needs}.")
             say(f"--{name} applies to none of these runs, and is ignored.")
     experiment.check_data(sweep.points)
     return sweep, options

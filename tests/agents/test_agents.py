@@ -15,10 +15,10 @@ KEY = jax.random.key(0)
 def make(**settings):
     point = OneHot(**TINY | settings)
     learner, data = point.learner(), point.data()
-    return learner, jax.jit(learner.init)(KEY, data), learner.game.inputs(data)
+    return learner.pair, jax.jit(learner.init)(KEY, data), learner.pair.game.inputs(data)
 
 
-@pytest.mark.parametrize("arch", ["lstm", "transformer"])
+@pytest.mark.parametrize("arch", ["lstm", "transformer", "gru"])
 def test_attention_adds_no_parameters(arch):
     def shapes(attention):
         point = OneHot(arch=arch, attention=attention)
@@ -29,13 +29,13 @@ def test_attention_adds_no_parameters(arch):
 
 @pytest.mark.parametrize("arch", ["lstm", "transformer"])
 def test_logits_depend_on_earlier_symbols_alone(arch):
-    learner, state, objects = make(arch=arch, message_length=3)
+    pair, state, objects = make(arch=arch, message_length=3)
 
     @jax.jit
     def speak(symbols):
         message = jnp.broadcast_to(jax.nn.one_hot(jnp.array(symbols), 8), (16, 3, 8))
         channel = channels.forced(message)
-        return channels.speak(learner.speaker, state.params["speaker"], objects, channel)
+        return channels.speak(pair.speaker, state.params["speaker"], objects, channel)
 
     a, b = speak([1, 2, 3]), speak([1, 5, 4])
     np.testing.assert_array_equal(a.logits[:, :2], b.logits[:, :2])
@@ -100,8 +100,8 @@ def test_initial_values_have_pytorchs_distributions():
 
 def test_without_positions_a_transformer_listener_ignores_order():
     def change(positions):
-        learner, state, _ = make(arch="transformer", positions=positions)
-        scores = jax.jit(learner.listen)(
+        pair, state, _ = make(arch="transformer", positions=positions)
+        scores = jax.jit(pair.listen)(
             state.params, jnp.array([[1, 2], [2, 1]]), jnp.array([[0, 3]])
         )
         return abs(scores[0, 0] - scores[1, 0])

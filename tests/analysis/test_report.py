@@ -45,12 +45,12 @@ def fabricate(path, experiment=OneHot, seeds=range(12), finished=True, **setting
     sweep, workdir = Sweep.product(experiment, settings, seeds), Workdir(path)
     workdir.write_manifest(sweep, [sweep.runs], print)
     records, meanings = workdir.records(0), sweep.points[0].data()
-    generations = [1, 2] if experiment is ILMSymbolic else [None]
+    generations = [1, 2] if experiment is ILMSymbolic else [1]
     for phase, generation in enumerate(generations):
         rows = []
         for run in sweep.runs:
-            scores = dict.fromkeys(experiment.headline, score(*run) * (generation or 1) / 2)
-            labels = {"generation": generation, "phase": "end_to_end"} if generation else {}
+            scores = dict.fromkeys(experiment.headline, score(*run) * generation / 2)
+            labels = {"generation": generation, "phase": "end_to_end"}
             records.log_curves({"run": run.name, "step": s, **labels, **scores} for s in (250, 500))
             rows.append(run._asdict() | scores | {"status": "ok", "generation": generation})
             attends = sweep.points[run.setting].columns().get("attention") == "both"
@@ -204,6 +204,6 @@ def test_bad_arguments_and_damaged_files_are_named(tmp_path):
     fabricate(tmp_path, seeds=range(1), **GAME)
     with pytest.raises(emjax.Error, match="--seed=5 is in no sweep"):
         emjax.report(tmp_path, seed=5)
-    (tmp_path / "trials/setting0_seed0.npz").write_bytes(b"PK\x03\x04")
-    with pytest.raises(emjax.Error, match=r"setting0_seed0\.npz cannot be read"):
+    (tmp_path / "trials/setting0_seed0_generation1.npz").write_bytes(b"PK\x03\x04")
+    with pytest.raises(emjax.Error, match=r"seed0_generation1\.npz cannot be read"):
         emjax.report(tmp_path)

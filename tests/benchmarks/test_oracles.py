@@ -3,13 +3,12 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
 
-from emjax import ILMSymbolic, OneHot, channels
+from emjax import Fashion, ILMShapes, ILMSymbolic, OneHot, channels
 from emjax.agents.layers import pytorch_init
 from emjax.agents.perception import Perception
-from emjax.learners.optimizers import optimizer
+from emjax.learners.optimizers import Optimizer
 
 pytestmark = pytest.mark.oracle
 
@@ -92,11 +91,11 @@ def load_perception(perception, variables):
         convolution.bias.data = torch.tensor(np.array(weights["bias"]))
 
 
-def assert_same_gradients(game, grads):
+def assert_same_gradients(game, grads, atol=2e-6):
     for agent in ("speaker", "listener"):
         ours = in_torch_layout(grads[agent])
         for name, parameter in getattr(game, agent).named_parameters():
-            np.testing.assert_allclose(ours[name], parameter.grad, 1e-3, 2e-6, err_msg=name)
+            np.testing.assert_allclose(ours[name], parameter.grad, 1e-3, atol, err_msg=name)
 
 
 @pytest.mark.parametrize(
@@ -127,11 +126,11 @@ def test_onehot_losses_and_gradients_agree(settings):
         return jax.tree.map(lambda x: np.float32(x + 0.05 * rng.normal(size=x.shape)), tree)
 
     state = state._replace(params=jostled(state.params), ema_speaker=jostled(state.ema_speaker))
-    rounds = learner.game.sample(key, data, state.split.train, point.batch_size)
+    rounds = learner.pair.deal(key, data, state.split.train.rows, state.split.train.draw(key, 256))
     symbols = rng.integers(point.vocab_size, size=(point.batch_size, point.message_length))
     channel = channels.forced(jax.nn.one_hot(symbols, point.vocab_size))
-    grads, (metrics, _) = jax.jit(
-        lambda: jax.grad(learner.loss, has_aux=True)(state.params, state, rounds, channel)
+    grads, (metrics, *_) = jax.jit(
+        lambda: jax.grad(learner.loss, has_aux=True)(state.params, state, rounds, channel, key)
     )()
 
     game = Game(point)
@@ -140,11 +139,54 @@ def test_onehot_losses_and_gradients_agree(settings):
     speaker_loss, listener_loss = game(candidates[:, 0], candidates, message=torch.tensor(symbols))
     (speaker_loss + listener_loss).backward()
 
-    assert metrics["reward"] > 0, "the policy gradient would go untested"
+    assert metrics["batch_acc"] > 0, "the policy gradient would go untested"
     assert metrics["kl"] > 0.01
     assert metrics["speaker_loss"] == pytest.approx(speaker_loss.item(), abs=1e-5)
     assert metrics["listener_loss"] == pytest.approx(listener_loss.item(), abs=1e-5)
     assert_same_gradients(game, grads)
+
+
+@pytest.mark.parametrize("name", ["per_type", "per_round", "shapes"])
+def test_the_image_games_losses_and_gradients_agree(name):
+    import torch
+
+    from benchmarks import torch_fashion, torch_shapes
+    from benchmarks.sides import data_for
+
+    shared, key = {"width": 16, "batch_size": 24, "vocab_size": 8}, jax.random.key(0)
+    if name == "shapes":
+        scenes = {"size": 16, "train_examples": 50, "holdout_examples": 2, "channels": 2}
+        point = ILMShapes(**shared, **scenes, dropout=0, listener_loss="cross_entropy")
+    else:
+        point = Fashion(**shared, images_per_type=2, candidates=3, sampling=name)
+    learner, data = point.learner(), data_for(point)
+    data[1][:] = np.random.default_rng(0).uniform(0, 255 if name == "shapes" else 1, data[1].shape)
+    symbols = np.random.default_rng(0).integers(8, size=(24, point.message_length))
+
+    @jax.jit
+    def ours(data):
+        state, channel = learner.init(key, data), channels.forced(jax.nn.one_hot(symbols, 8))
+        batch = learner.pair.deal(key, data, state.split.train.rows, jnp.arange(24))
+        both = jax.value_and_grad(learner.loss, has_aux=True)
+        return state.params, batch, both(state.params, state, batch, channel, key)
+
+    params, batch, ((loss, _), grads) = ours(data)
+    batch, symbols = jax.tree.map(lambda x: torch.tensor(np.array(x)), (batch, symbols))
+    if name == "shapes":
+        game = torch_shapes.Game(point, torch.tensor(data.images))
+        load_perception(game.perception, params.pop("perception"))
+        load(game, params)
+        expected = game.loss(batch, symbols)
+    else:
+        game = torch_fashion.Game(point, torch.tensor(data.features))
+        load(game, params | {"ema": params["speaker"]})
+        rounds = (batch.table[None], batch.candidates.long())
+        rounds = rounds if name == "per_type" else (batch.table[batch.candidates],)
+        expected = sum(game(batch.shown, *rounds, message=symbols))
+    expected.backward()
+    assert loss == pytest.approx(expected.item(), abs=1e-4)
+    assert_same_gradients(game, grads, atol=1e-4 if name == "shapes" else 2e-6)
+    game.step()  # its own dealing works too
 
 
 @pytest.mark.parametrize("link", ["softmax", "rl"])
@@ -181,15 +223,14 @@ def test_optimisers_agree(ours, theirs):
 
     # The smallest gradients show where epsilon sits.
     grads = np.float32(np.random.default_rng(0).normal(size=(20, 4)) * [1, 1e-3, 1e-6, 1e-8])
-    params, parameter = jnp.zeros(4), torch.zeros(4, requires_grad=True)
-    transformation, rival = optimizer(ours, 0.01), getattr(torch.optim, theirs)([parameter], 0.01)
-    state = transformation.init(params)
+    params, parameter = {"x": jnp.zeros(4)}, torch.zeros(4, requires_grad=True)
+    optimizer, rival = Optimizer(ours, 0.01), getattr(torch.optim, theirs)([parameter], 0.01)
+    state = optimizer.init(params)
     for grad in grads:
-        updates, state = transformation.update(grad, state)
-        params = optax.apply_updates(params, updates)
+        params, state = optimizer.descend(params, state, {"x": grad})
         parameter.grad = torch.tensor(grad)
         rival.step()
-    np.testing.assert_allclose(params, parameter.detach(), 1e-4)
+    np.testing.assert_allclose(params["x"], parameter.detach(), 1e-4)
 
 
 def test_perception_agrees_in_training_and_frozen():

@@ -63,13 +63,15 @@ def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkey
     assert (first["backbone"], first["weights_id"]) == ("resnet18", "hub")
     assert not any("comma" in path.read_text() for path in tmp_path.glob("*.*"))
 
-    lines = (tmp_path / "languages" / f"{rows[-1]['run']}.jsonl").read_text().splitlines()
+    lines = (
+        (tmp_path / "languages" / f"{rows[-1]['run']}_generation1.jsonl").read_text().splitlines()
+    )
     language = [json.loads(line) for line in lines]
     assert [tuple(np.flatnonzero(line["meaning"])) for line in language] == list(PAIRS)
     held = np.flatnonzero([line["holdout"] for line in language])
     assert len(held) == 15
 
-    trials = np.load(tmp_path / "trials" / f"{rows[-1]['run']}.npz")
+    trials = np.load(tmp_path / "trials" / f"{rows[-1]['run']}_generation1.npz")
     assert trials["classes"].tolist() == [list(PAIRS[i]) for i in trials["object"]]
     assert trials["success"][trials["holdout"]].mean() == pytest.approx(
         rows[-1]["gen_acc"], abs=0.1
@@ -113,15 +115,16 @@ def test_the_other_agents_fit_the_full_size(settings):
     learner, data = point.learner(), point.shapes_of_data()
     state = jax.eval_shape(learner.init, key, data)
     assert jax.eval_shape(learner.step, key, state, data)[0] == state
-    assert (len(state.split.train), len(state.split.holdout)) == (30, 15)
+    assert (len(state.split.train.rows), len(state.split.holdout)) == (30, 15)
 
 
 def test_without_attention_the_features_are_averaged_before_the_encoder():
-    speaker = Fashion(attention="none", width=8).learner().speaker
+    speaker = Fashion(attention="none", width=8).speaker()
     patches = np.random.default_rng(0).normal(size=(2, 49, 5))
     params = speaker.init(jax.random.key(0), patches, method="encode")
     found, expected = (
-        speaker.apply(params, x, method="encode") for x in (patches, patches.mean(1, keepdims=True))
+        speaker.apply(params, x, method="encode").whole()
+        for x in (patches, patches.mean(1, keepdims=True))
     )
     np.testing.assert_allclose(found, expected, atol=1e-6)
 

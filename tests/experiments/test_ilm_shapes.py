@@ -12,7 +12,7 @@ import emjax
 from data_prep import shapes
 from emjax import ILMShapes
 from emjax.datasets.shapes import ShapesData
-from emjax.learners.tasks import Choosing
+from emjax.learners.tasks import Matching
 from tests.support import read_csv, states
 
 KEY = jax.random.key(0)
@@ -49,13 +49,13 @@ def test_perception_learns_with_the_speaker_alone_and_never_from_held_out_images
     assert changed(playing) == {"params", "batch_stats", "speaker", "listener"}
     chex.assert_trees_all_equal(listening[1].params, playing[0].params)
     fresh, taught = (s.params["perception"]["batch_stats"] for s in (speaking[0], first[1]))
-    assert not fresh["norm0"]["mean"].any()
-    assert taught["norm0"]["mean"].any()
+    assert not fresh["block0"]["moments"][0].any()
+    assert taught["block0"]["moments"][0].any()
 
 
 def test_the_listeners_mean_reinforce_gradient_is_the_exact_one():
     guess, truth = (np.random.default_rng(n).normal(size=(1, n, 3)) for n in (1, 6))
-    task, rounds = Choosing(reinforce=True, entropy_weight=0.3), 200_000
+    task, rounds = Matching(reinforce=True, entropy_weight=0.3), 200_000
 
     def exact(guess):
         p = jax.nn.softmax(truth[0, 1:] @ guess[0, 0])
@@ -70,7 +70,7 @@ def test_the_listeners_mean_reinforce_gradient_is_the_exact_one():
 
 
 def test_a_lesson_is_the_speakers_image_and_a_tie_does_not_favour_the_target():
-    task, truth = Choosing(False, 0.0), jnp.arange(12.0).reshape(1, 6, 2)
+    task, truth = Matching(False, 0.0), jnp.arange(12.0).reshape(1, 6, 2)
     assert task.lesson_loss(jnp.array([[[3.0, 2]]]), truth) == (9 + 1) / 2
     assert task.right(jnp.zeros((1, 1, 2)), truth) == pytest.approx(0.2)
     assert task.right(-jnp.ones((1, 1, 2)), truth) == 1  # the speaker's image is no candidate

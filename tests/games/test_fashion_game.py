@@ -16,10 +16,12 @@ DATA = Data(jnp.zeros((5, 1)), jnp.float16(np.moveaxis(np.indices((3, 5)), 0, -1
 
 @pytest.mark.parametrize("per_round", [False, True])
 def test_a_round_has_the_papers_distribution_under_either_sampling(per_round):
-    game, types = FashionGame(2, 2, per_round, 1), jnp.array([4, 0, 2])
+    game, types = FashionGame(holdout=2, candidates=2, per_round=per_round), jnp.array([4, 0, 2])
 
     def last_round(key):
-        shown, table, candidates = game.sample(key, DATA, types, rounds=4)
+        key, target_key = jax.random.split(key)
+        targets = jax.random.randint(target_key, (4,), 0, 3)
+        shown, table, candidates = game.sample(key, DATA, types, targets)
         return jnp.concatenate([shown[-1], table[candidates[-1], 0]])
 
     rounds = np.asarray(jax.jit(jax.vmap(last_round))(jax.random.split(KEY, 10_000)), int)
@@ -32,17 +34,16 @@ def test_a_round_has_the_papers_distribution_under_either_sampling(per_round):
     assert len(counts) == 3 * 2 * 3 * 2 * 3  # two types, then three images
     assert stats.chisquare(list(counts.values())).pvalue > 1e-3
 
-    rows = len(game.sample(KEY, DATA, types, rounds=4).table)
+    rows = len(game.sample(KEY, DATA, types, jnp.zeros(4, int)).table)
     assert rows == (8 if per_round else 3)
 
 
 def test_a_survey_shows_each_type_once_in_different_images():
-    game, types = FashionGame(2, 2, False, eval_rounds=100), jnp.array([4, 0, 2])
-    shown, table, image = jax.vmap(lambda key: game.survey(key, DATA, types))(
+    game, types = FashionGame(holdout=2, candidates=2), jnp.array([4, 0, 2])
+    shown, table, image = jax.vmap(lambda key: game.views(key, DATA, types, jnp.arange(3)))(
         jax.random.split(KEY, 50)
     )
     assert (shown[..., 0, 1] == types).all()
     assert (table[..., 0, 1] == types).all()
     assert (shown[..., 0] != table[..., 0]).all()
     assert (shown[..., 0, 0] == image).all()
-    assert game.surveys(3) == 34

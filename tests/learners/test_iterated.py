@@ -76,14 +76,12 @@ def test_a_student_starts_from_fresh_weights_and_each_phase_from_a_fresh_optimis
 
 def test_the_lesson_is_two_fifths_of_the_training_set_in_the_teachers_words(chain):
     point, ((_, teacher), (student, _), *_) = chain
-    rows, messages = counted(student.lesson)
-    meanings = point.data()[rows]
+    places, messages = counted(student.lesson)
+    meanings = point.data()[counted(teacher.split.train)[places]]
     training = set(map(tuple, point.data()[counted(teacher.split.train)]))
     assert len(set(map(tuple, meanings))) == len(meanings) == round(0.4 * len(training))
     assert set(map(tuple, meanings)) <= training
-    np.testing.assert_array_equal(
-        messages, jax.jit(point.learner().speak)(teacher.params, meanings)
-    )
+    np.testing.assert_array_equal(messages, jax.jit(point.pair().speak)(teacher.params, meanings))
 
 
 def test_removing_duplicates_keeps_the_first_meaning_of_each_message():
@@ -120,7 +118,7 @@ def test_the_mean_rl_gradient_is_the_exact_one():
     @jax.jit
     def teach_the_listener(params):  # or else no message would earn more than another
         grads = jax.grad(
-            lambda p: losses.cross_entropy(learner.guess(p, messages), messages).mean()
+            lambda p: losses.cross_entropy(learner.pair.guess(p, messages), messages).mean()
         )
         return jax.lax.fori_loop(
             0, 300, lambda _, p: jax.tree.map(lambda x, g: x - 0.3 * g, p, grads(p)), params
@@ -130,17 +128,17 @@ def test_the_mean_rl_gradient_is_the_exact_one():
 
     def expected_loss(params):
         policy = jax.nn.softmax(
-            learner.say(params, learner.game.inputs(meanings), channels.greedy).logits
+            learner.pair.say(params, learner.pair.game.inputs(meanings), channels.greedy).logits
         )
         chance = (policy[:, None] * messages).sum(-1).prod(-1)  # [meanings, messages]
-        guesses = learner.guess(params, messages)
+        guesses = learner.pair.guess(params, messages)
         reward = (guesses.argmax(-1) == meanings[:, None]).sum(-1)
         surprise = -(jax.nn.one_hot(meanings, 2)[:, None] * jax.nn.log_softmax(guesses)).sum((2, 3))
         return (jax.lax.stop_gradient(chance) * surprise - chance * reward).sum(1).mean()
 
     def sampled_loss(params):
         batch = jnp.tile(meanings, (50_000, 1))
-        return learner.loss(params, state, batch, learner.sampled(KEY), KEY)[0]
+        return learner.loss(params, state, batch, channels.sampled(KEY, (len(batch), 2, 2)), KEY)[0]
 
     exact, sampled = (jax.jit(jax.grad(f))(params) for f in (expected_loss, sampled_loss))
     for agent in ("speaker", "listener"):
@@ -173,10 +171,12 @@ def test_dropout_falls_on_training_alone():
 
     def logits(learner, key):
         return jax.jit(
-            lambda: learner.say(params, learner.game.inputs(data), channels.soft, key).logits
+            lambda: (
+                learner.pair.say(params, learner.pair.game.inputs(data), channels.soft, key).logits
+            )
         )()
 
-    plain = logits(learner.replace(dropout=None), KEY)
+    plain = logits(learner.replace(pair=learner.pair.replace(dropout=None)), KEY)
     np.testing.assert_array_equal(logits(learner, None), plain)
     assert np.abs(logits(learner, KEY) - plain).max() > 0.01
 

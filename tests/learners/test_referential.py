@@ -18,7 +18,13 @@ KEY = jax.random.key(0)
     [
         {"arch": "lstm", "attention": "both", "baseline": "none"},
         {"arch": "lstm", "attention": "none", "baseline": "moving_average", "init": "flax"},
-        {"arch": "transformer", "attention": "listener", "baseline": "batch_mean"},
+        {"arch": "gru", "attention": "both", "baseline": "batch_mean"},
+        {
+            "arch": "transformer",
+            "listener_arch": "gru",
+            "attention": "listener",
+            "baseline": "batch_mean",
+        },
         {"arch": "transformer", "attention": "speaker", "encoder": "concat", "heads": 2},
     ],
     ids=lambda agents: "-".join(map(str, agents.values())),
@@ -29,7 +35,7 @@ def test_agents_learn_and_load_back(agents, tmp_path):
     assert all(row["train_acc"] > 0.75 for row in results.rows)  # chance is 0.25
 
     row = results.rows[1]
-    lines = (tmp_path / "languages" / f"{row['run']}.jsonl").read_text().splitlines()
+    lines = (tmp_path / "languages" / f"{row['run']}_generation1.jsonl").read_text().splitlines()
     meanings, messages, holdout = (
         np.array([json.loads(line)[key] for line in lines])
         for key in ("meaning", "message", "holdout")

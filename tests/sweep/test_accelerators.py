@@ -14,6 +14,8 @@ from tests.support import TINY
 POINTS = {
     "lstm": (emjax.OneHot, TINY),
     "transformer": (emjax.OneHot, {"heads": 2}),
+    "population": (emjax.OneHot, TINY | {"speakers": 2, "link": "gumbel", "reset_every": 5}),
+    "chain": (emjax.OneHot, TINY | {"generations": 2, "lengths": "variable", "noise": 0.1}),
     "fashion": (emjax.Fashion, {}),
     "softmax": (emjax.ILMSymbolic, {"generations": 2}),
     "rl": (emjax.ILMSymbolic, {"link": "rl", "generations": 1}),

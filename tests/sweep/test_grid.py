@@ -64,7 +64,7 @@ def test_the_default_folder_ignores_order_spelling_and_what_may_be_raised():
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"arch": "gru"}, "--arch=gru is unknown"),
+        ({"arch": "cnn"}, "--arch=cnn is unknown"),
         ({"arch": "lstm,"}, "--arch= is unknown"),
         ({"arch": []}, "--arch has no value"),
         ({"preset": "figure"}, "--preset=figure"),
@@ -86,6 +86,13 @@ def test_the_default_folder_ignores_order_spelling_and_what_may_be_raised():
         ({"attention": "none", "encoder": "concat", "attributes": 3}, "--encoder=concat"),
         ({"attributes": 20}, "--attributes=20 give too many meanings"),
         ({"batch_size": 10**8, "memory_gb": 64}, "Lower --batch_size=100000000"),
+        ({"length_cost": 0.1}, "--length_cost needs --lengths=variable"),
+        ({"lengths": "variable", "vocab_size": 1}, "--lengths=variable needs a --vocab_size"),
+        ({"temperature": 2}, "--temperature needs --link=gumbel"),
+        ({"link": "gumbel", "final_temperature": 0.1}, "--final_temperature needs --cooling_steps"),
+        ({"lesson_fraction": 0.5}, "--lesson_fraction needs .*--generations"),
+        ({"speakers": 2, "generations": 2}, "--speakers=2 and --listeners=1 need --generations=1"),
+        ({"arch": "gru", "listener_arch": "lstm", "width": 33}, "--width=33 must be even"),
         ({"workdir": "s3://bucket/x"}, "--workdir=s3://"),
     ],
 )

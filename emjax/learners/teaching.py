@@ -1,0 +1,55 @@
+"""Ease of teaching (Li and Bowling, 2019): how fast a fresh listener learns a finished language."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from emjax.learners import imitation
+from emjax.learners.imitation import Imitation
+from emjax.learners.protocol import Data, Language, Metrics
+
+
+class State(NamedTuple):
+    finished: Any  # the state that training ended in, which stays as it is
+    scores: Metrics  # its evaluation
+    pupil: imitation.State
+    total: Array  # of the pupil's batch accuracies
+    steps: Array
+
+
+class Teaching(struct.PyTreeNode):
+    """A last phase, which adds a measure to the results of `learner` and changes nothing else."""
+
+    learner: Any
+    lessons: Imitation  # of a listener, on every training meaning
+
+    def init(self, key: Array, data: Data) -> State:
+        return self.after(key, self.learner.init(key, data), data)
+
+    def after(self, key: Array, finished: Any, data: Data) -> State:
+        teacher = self.learner.member(finished)
+        pupil = self.lessons.taught_by(teacher, key, data)
+        # The pupil sees with the teacher's perception, if there is one.
+        pupil = pupil._replace(params=teacher.params | self.lessons.own(pupil.params))
+        scores = self.learner.evaluate(key, finished, data)
+        return State(finished, scores, pupil, jnp.float32(0), jnp.int32(0))
+
+    @property
+    def convolves(self) -> bool:
+        return self.lessons.convolves
+
+    def step(self, key: Array, state: State, data: Data) -> tuple[State, Metrics]:
+        pupil, metrics = self.lessons.step(key, state.pupil, data)
+        total = state.total + metrics["batch_acc"]
+        return state._replace(pupil=pupil, total=total, steps=state.steps + 1), metrics
+
+    def done(self, metrics: Metrics) -> bool:
+        return False
+
+    def evaluate(self, key: Array, state: State, data: Data) -> Metrics:
+        return state.scores | {"ease_of_teaching": state.total / jnp.maximum(state.steps, 1)}
+
+    def language(self, state: State, data: Data) -> Language:
+        return self.learner.language(state.finished, data)
