@@ -8,6 +8,7 @@ import pytest
 # this, and share a compilation cache that is not the user's.
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"  # for what tests compile themselves
 os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
 
 

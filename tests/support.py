@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import json
 import struct as binary
 import subprocess
 import sys
@@ -27,6 +28,14 @@ TOY_COMMAND = [sys.executable, "-m", "tests.support"]
 def read_csv(path):
     with open(path, newline="") as file:
         return list(csv.DictReader(file))
+
+
+def read_language(workdir, row):
+    """The meanings, the messages as lists, and which were held out, for a row of results."""
+    path = workdir / "languages" / f"{row['run']}_generation{row['generation']}.jsonl"
+    lines = [json.loads(line) for line in path.read_text().splitlines()]
+    meanings, messages, holdout = ([line[key] for line in lines] for key in lines[0])
+    return np.array(meanings), messages, np.array(holdout)
 
 
 def outputs(workdir):

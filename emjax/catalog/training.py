@@ -106,7 +106,9 @@ class Training(Experiment):
     optimizer: str = choice("adam rmsprop sgd", "The optimiser.")
     learning_rate: float = setting(1e-4, "The optimiser's learning rate.")
     entropy_weight: float = setting(
-        0.1, "The weight of the speaker's entropy bonus.", applies=reinforces
+        0.1,
+        "The weight of the speaker's entropy bonus.",
+        applies=lambda s: s.plays and s.link != "softmax",
     )
     baseline: str = choice(
         "none batch_mean moving_average standardized",

@@ -85,7 +85,9 @@ class EndToEnd(struct.PyTreeNode):
         metrics = {"batch_acc": right.mean(), "listener_loss": loss, "entropy": entropy}
         cost = link.length_cost * channels.length(message) if pair.ends else jnp.float32(0)
         if link.kind != "rl":
-            return loss + cost.mean(), Feedback(metrics, state.average_reward, statistics)
+            # Without the bonus, a speaker can settle on one message before the listener has learnt.
+            bonus = 0 if link.kind == "softmax" else self.entropy_weight * entropy
+            return loss + cost.mean() - bonus, Feedback(metrics, state.average_reward, statistics)
 
         advantage, average_reward = self.baseline(right.sum(axis=1) - cost, state.average_reward)
         own = losses.reinforce(logits, message, advantage).mean() - self.entropy_weight * entropy

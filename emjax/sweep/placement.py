@@ -50,10 +50,13 @@ def start_jax() -> None:
 
 @functools.cache
 def _compiler_options() -> dict[str, Any]:
-    """In jaxlib 0.10, YNNPACK has the fastest products, but its fused reductions are slow."""
-    if jax.default_backend() == "cpu" and jax.__version_info__ < (0, 12):
-        return {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
-    return {}
+    if jax.default_backend() != "cpu":
+        return {}
+    # LLVM's highest level takes a third longer, for code that is no faster.
+    options: dict[str, Any] = {"xla_backend_optimization_level": 2}
+    if jax.__version_info__ < (0, 12):  # YNNPACK has the fastest products, but slow reductions
+        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+    return options
 
 
 @dataclasses.dataclass(frozen=True)

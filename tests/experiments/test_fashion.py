@@ -89,6 +89,17 @@ def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkey
         speaker(np.zeros((1, 7, 7, 768)))
 
 
+def test_a_student_learns_its_teachers_names_for_images(dataset, tmp_path):
+    learning = {"learning_rate": 1.5e-3, "baseline": "standardized", "entropy_weight": 0.01}
+    chain = {"generations": 2, "steps": 400, "supervised_steps": 150, "attention": "none"}
+    settings = TINY | learning | chain | {"init": "flax", "arch": "gru", "batch_size": 16}
+    rows = emjax.train(Fashion, **settings, data_dir=dataset.root, workdir=tmp_path).rows
+    assert [row["generation"] for row in rows] == [1, 2, 1, 2]
+    assert all(row["train_acc"] > 0.2 for row in rows[1::2])  # chance is 1/15
+    lessons = [row for row in read_csv(tmp_path / "curves.csv") if row["phase"] == "speaker"]
+    assert [float(row["train_acc"]) > 0.8 for row in lessons] == [True, True]
+
+
 def test_cpu_devices_share_the_features_and_a_step_does_not_copy_them(dataset):
     features = dataset.read().features
     shards = Placement(devices=2, width=1).share(features).addressable_shards

@@ -210,6 +210,35 @@ def test_generations_learn_and_pass_their_language_on(tmp_path, link, bar):
         assert last["holdout_acc_exact"] == pytest.approx(right.all(1).mean())
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"arch": "lstm", "listener_arch": "transformer", "link": "straight_through"},
+        {
+            "arch": "transformer",
+            "listener_arch": "lstm",
+            "attention": "speaker",
+            "link": "gumbel",
+            "entropy_weight": 0.1,
+        },
+    ],
+    ids=lambda settings: settings["arch"],
+)
+def test_the_attention_papers_agents_learn_to_reconstruct(tmp_path, settings):
+    rows = train(
+        tmp_path,
+        **settings,
+        generations=1,
+        supervised_steps=None,
+        message_length=2,
+        vocab_size=8,
+        optimizer="adam",
+        steps=1500,
+    )
+    assert all(row["train_acc"] > 0.6 for row in rows)  # chance is 1/6
+    assert all(row["holdout_acc"] == row["holdout_acc_discrete"] for row in rows)
+
+
 def test_raising_generations_continues_a_chain_and_raising_steps_is_refused(tmp_path):
     settings = {"steps": 30, "supervised_steps": 20, "method": ["ilm", "equal_steps"]}
     rows = train(tmp_path / "direct", generations=3, **settings)

@@ -1,5 +1,3 @@
-import json
-
 import chex
 import jax
 import jax.numpy as jnp
@@ -8,7 +6,7 @@ import pytest
 
 import emjax
 from emjax.learners.baselines import Baseline
-from tests.support import TINY
+from tests.support import TINY, read_language, states
 
 KEY = jax.random.key(0)
 
@@ -35,11 +33,7 @@ def test_agents_learn_and_load_back(agents, tmp_path):
     assert all(row["train_acc"] > 0.75 for row in results.rows)  # chance is 0.25
 
     row = results.rows[1]
-    lines = (tmp_path / "languages" / f"{row['run']}_generation1.jsonl").read_text().splitlines()
-    meanings, messages, holdout = (
-        np.array([json.loads(line)[key] for line in lines])
-        for key in ("meaning", "message", "holdout")
-    )
+    meanings, messages, holdout = map(np.array, read_language(tmp_path, row))
     speaker, listener = emjax.load(tmp_path, seed=1)
     np.testing.assert_array_equal(speaker(meanings), messages)
     assert row["topsim"] == pytest.approx(emjax.metrics.topsim(meanings, messages))
@@ -96,3 +90,12 @@ def test_the_moving_average_follows_the_updated_speaker():
         lambda old, new: 0.75 * old + 0.25 * new, before.ema_speaker, after.params["speaker"]
     )
     chex.assert_trees_all_close(after.ema_speaker, expected, atol=1e-6)
+
+
+def test_no_held_out_object_reaches_any_phase_of_a_chain():
+    point = emjax.OneHot(**TINY | {"arch": "gru"}, generations=2)
+    seen, data = states(point), point.data()
+    scrambled = data.copy()
+    scrambled[np.asarray(seen[0][0].split.holdout)] = 0
+    chex.assert_trees_all_equal(states(point, scrambled)[-1][1].params, seen[-1][1].params)
+    assert seen[1][0].lesson.size == round(0.4 * 12)
