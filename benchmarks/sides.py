@@ -2,6 +2,7 @@
 
 import math
 import multiprocessing
+import os
 import time
 from multiprocessing.connection import Connection
 from typing import Any
@@ -42,6 +43,7 @@ def _torch_game(point: Any, style: str, runs: int) -> Any:
 
 def _torch_worker(point: Any, style: str, runs: int, device: str, pipe: Connection) -> None:
     """On one thread. For each duration that it is sent, answers with run-steps a second."""
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # a pool of compilers would outlive it
     import torch
 
     torch.set_num_threads(1)

@@ -40,7 +40,7 @@ def run(
 
 
 def run_sweep(experiment: type[Experiment]) -> None:
-    preset = Spec("", "A grid from the paper. Other flags override it.", tuple(experiment.presets))
+    preset = Spec("", "A named set of flags. Others override it.", tuple(experiment.presets))
     about = (
         f"{experiment.__doc__}\n\nModel and training flags take comma lists, and the sweep is "
         "their product. Running the same command again resumes it."

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -8,8 +9,10 @@ import pytest
 # this, and share a compilation cache that is not the user's.
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"  # for what tests compile themselves
 os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+# Most of the tests' time is compilation. CI also runs them with this empty, as users run emjax.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+gc.set_threshold(100_000)  # tracing makes many objects that live long
 
 
 def pytest_configure(config):

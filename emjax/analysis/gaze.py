@@ -48,7 +48,7 @@ def _held_out_success(trials: Trials, classes: list[str]) -> dict[str, float]:
     return attention.success_by_class(trials["message"][held], trials["success"][held], classes)
 
 
-class _Digest(NamedTuple):
+class Digest(NamedTuple):
     """What the figures over all seeds need of one run."""
 
     weights: dict[str, np.ndarray]  # a histogram for each agent that attends
@@ -56,8 +56,8 @@ class _Digest(NamedTuple):
     numbers: dict[str, float]
 
 
-def _digest(point: Any, trials: Trials) -> _Digest:
-    agents, digest = _attending(trials), _Digest({}, {}, {})
+def digest_of(point: Any, trials: Trials) -> Digest:
+    agents, digest = _attending(trials), Digest({}, {}, {})
     for agent in agents:
         weights = trials[f"{agent}_attention"]
         digest.weights[agent] = np.histogram(weights.clip(0, 1), _BINS)[0]
@@ -81,11 +81,11 @@ def _digest(point: Any, trials: Trials) -> _Digest:
 
 
 def over_seeds(study: Study) -> Iterator[Table | Picture]:
-    digests: dict[Condition, list[_Digest]] = {}
+    digests: dict[Condition, list[Digest]] = {}
     for condition in study.drawn(lambda c: c.settings.get("attention", "none") != "none"):
         for trained in condition.ok():
             if _attending(trials := trained.outcome.trials()):
-                digests.setdefault(condition, []).append(_digest(condition.point, trials))
+                digests.setdefault(condition, []).append(digest_of(condition.point, trials))
     if not digests:
         return
 

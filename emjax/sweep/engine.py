@@ -119,9 +119,8 @@ class Trainer:
     def _run_phase(self, index: int, start: int) -> None:
         phase = self._phases[index]
         step, end, chunk, every = start, phase.steps, 1, self._point.eval_every
-        label = "  ".join(
-            [f"group {self._index + 1}", *(f"{k} {v}" for k, v in _labels(phase).items())]
-        )
+        place = {"group": self._index + 1} | (_labels(phase) if len(self._phases) > 1 else {})
+        label = "  ".join(f"{name} {value}" for name, value in place.items())
         while step < end:
             began = time.monotonic()
             periods = every, self.job.checkpoint_every

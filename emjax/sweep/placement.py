@@ -50,13 +50,15 @@ def start_jax() -> None:
 
 @functools.cache
 def _compiler_options() -> dict[str, Any]:
+    """But for those that the user has chosen."""
     if jax.default_backend() != "cpu":
         return {}
     # LLVM's highest level takes a third longer, for code that is no faster.
     options: dict[str, Any] = {"xla_backend_optimization_level": 2}
     if jax.__version_info__ < (0, 12):  # YNNPACK has the fastest products, but slow reductions
         options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
-    return options
+    chosen = os.environ.get("XLA_FLAGS", "")
+    return {name: value for name, value in options.items() if f"--{name}=" not in chosen}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -48,7 +48,7 @@ def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkey
     reads, read = [], FashionData.read
     monkeypatch.setattr(FashionData, "read", lambda self: reads.append(self) or read(self))
     learning = {"learning_rate": 1.5e-3, "baseline": "standardized", "steps": 700}
-    learning |= {"init": "flax", "entropy_weight": 0.01}
+    learning |= {"init": "flax", "entropy_weight": 0.01, "kl_weight": 0}
     rows = emjax.train(
         Fashion,
         **TINY | learning,

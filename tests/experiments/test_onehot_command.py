@@ -113,8 +113,11 @@ def test_a_checkpoint_that_does_not_fit_keeps_the_last_good_one(unbroken, tmp_pa
     full = run(*flags(tmp_path), command=[sys.executable, "-c", code, "onehot"])
     assert full.returncode == 2
     assert "Could not write" in full.stderr
-    assert [path.name for path in tmp_path.glob("groups/0/checkpoints/*")] == ["phase0_step550"]
+    # Writes that were under way may leave a temporary folder, until the next command.
+    saved = tmp_path / "groups/0/checkpoints"
+    assert [path.name for path in saved.glob("*[0-9]")] == ["phase0_step550"]
     assert run(*flags(tmp_path)).returncode == 0
+    assert sorted(path.name for path in saved.iterdir()) == ["phase0_step550", "phase0_step600"]
     assert outputs(tmp_path) == outputs(unbroken[0])
 
 

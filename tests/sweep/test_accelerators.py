@@ -47,7 +47,7 @@ def test_every_step_lowers_for_tpu_and_cuda_in_its_precision(name, precision):
         products = re.findall(r"stablehlo.(?:dot_general|convolution).*", lowered.mlir_module())
         assert products
         # A convolution takes no algorithm. Its default is bfloat16 on a TPU, and TF32 on a GPU.
-        wanted = "HIGHEST" if precision == "float32" else "bf16|^stablehlo.convolution.*DEFAULT"
+        wanted = "HIGHEST" if precision == "float32" else "bf16|^stablehlo.convolution(?!.*HIGH)"
         assert all(re.search(wanted, product) for product in products)
 
 
