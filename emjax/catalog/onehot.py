@@ -16,6 +16,21 @@ if TYPE_CHECKING:
     from emjax.readers.objects import Objects
 
 _APPENDIX_B = FIGURE_2 | {"width": 128, "batch_size": 192, "steps": 30_000}
+# Tuned on seeds 0 to 13. Shorter lessons lose the language, and longer ones pass on its flaws.
+_COMPOSITIONAL = {
+    "generations": 30,
+    "steps": 700,
+    "supervised_steps": 110,
+    "lesson_fraction": 1,
+    "noise": 0.05,
+    "width": 32,
+    "batch_size": 96,
+    "learning_rate": 1e-3,
+    "baseline": "batch_mean",
+    "entropy_weight": 0.06,
+    "kl_weight": 0,
+    "eval_every": 350,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +46,7 @@ class OneHot(Symbolic, AttentionGame):
         "appendix_d": FIGURE_2 | {"attention": ["none", "both"], "encoder": ["average", "concat"]},
         "appendix_e": FIGURE_2
         | {"arch": "transformer", "attention": "speaker", "heads": [1, 2, 4, 8]},
+        "compositional": _COMPOSITIONAL,
     }
 
     @classmethod

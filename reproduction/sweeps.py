@@ -1,0 +1,82 @@
+"""Runs a sweep of docs/reproduction.md, or resumes it, and keeps its table in results/.
+
+    python -m reproduction.sweeps NAME...
+"""
+
+import csv
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from emjax import Error, command
+from emjax.analysis import gaze
+from emjax.analysis.study import Condition, Study, Trained, read_studies
+from emjax.sweep import files
+from emjax.sweep.records import Row
+
+RESULTS = Path(__file__).parent / "results"
+
+_RECIPE = "onehot --preset=compositional --first_seed=100"
+SWEEPS = {
+    "figure_2": "onehot --preset=paper",
+    "appendix_d": "onehot --preset=appendix_d --attention=none --encoder=concat",
+    "appendix_e": "onehot --preset=appendix_e --heads=2,4,8",
+    "recipe": f"{_RECIPE} --seeds=32",
+    # Half of the recipe's chain is 15 x 700 + 14 x 2 x 110 steps.
+    "no_chain": f"{_RECIPE} --seeds=8 --generations=1 --steps=13580 --attention=none,both",
+    "no_attention": f"{_RECIPE} --seeds=8 --generations=15 --attention=none",
+    "no_noise": f"{_RECIPE} --seeds=8 --generations=15 --noise=0",
+    "long_lessons": f"{_RECIPE} --seeds=8 --generations=15 --supervised_steps=330",
+}
+_EVERY = 5  # generations that are kept, besides the first
+
+
+def command_of(name: str) -> str:
+    return f"python -m experiments.{SWEEPS[name]}"
+
+
+def read(name: str) -> tuple[str, list[dict[str, str]]]:
+    """The command that made a table, which is its first line, and its rows."""
+    first, *lines = (RESULTS / f"{name}.csv").read_text("utf-8").splitlines()
+    return first.removeprefix("# "), list(csv.DictReader(lines))
+
+
+def _row(study: Study, condition: Condition, trained: Trained) -> Row:
+    results = ["seed", "status", "generation", *study.experiment.headline]
+    row = {name: trained.row[name] for name in [*study.varied, *results]}
+    if condition.settings["attention"] == "both" and condition.point.generations == 1:
+        numbers = gaze.digest_of(condition.point, trained.outcome.trials()).numbers
+        row |= {f"gaze_{name.replace(' ', '_')}": x for name, x in numbers.items()}
+    return {name: f"{x:.6g}" if isinstance(x, float) else x for name, x in row.items()}
+
+
+def keep(name: str, workdir: Path) -> None:
+    (study,) = read_studies([workdir])
+    rows = [
+        _row(study, condition, trained)
+        for condition in study.conditions
+        for trained in condition.trained
+        if trained.row["generation"] == 1 or trained.row["generation"] % _EVERY == 0
+    ]
+    with files.replacing(RESULTS / f"{name}.csv") as file:
+        file.write(f"# {command_of(name)}\n")
+        writer = csv.DictWriter(file, list(max(rows, key=len)), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def run(*names: str) -> str:
+    if unknown := [name for name in names if name not in SWEEPS]:
+        raise Error(f"{unknown[0]} is not a sweep: choose from {', '.join(SWEEPS)}.")
+    for name in names:
+        workdir = Path("runs", "reproduction", name)
+        arguments = [*shlex.split(command_of(name))[1:], f"--workdir={workdir}"]
+        if code := subprocess.run([sys.executable, *arguments]).returncode:
+            sys.exit(code)
+        keep(name, workdir)
+    return "Kept. python -m reproduction.page brings the page up to date."
+
+
+if __name__ == "__main__":
+    command.run(f"{__doc__}\nThe sweeps are {', '.join(SWEEPS)}.", {}, run, "NAME...")
