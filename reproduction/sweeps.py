@@ -1,6 +1,6 @@
 """Runs a sweep of docs/reproduction.md, or resumes it, and keeps its table in results/.
 
-    python -m reproduction.sweeps NAME...
+python -m reproduction.sweeps NAME...
 """
 
 import csv

@@ -10,7 +10,7 @@ import pytest
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
-# Most of the tests' time is compilation. CI also runs them with this empty, as users run emjax.
+# Most of the tests' time is compilation. With this empty, they compile as users do.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 gc.set_threshold(100_000)  # tracing makes many objects that live long
 

@@ -1,0 +1,105 @@
+"""Writes docs/reproduction.md from page.md and the tables in results/.
+
+python -m reproduction.page
+"""
+
+import math
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from emjax import command
+from emjax.analysis.statistics import Comparison, compare
+from emjax.sweep import tables
+from reproduction import sweeps
+
+PAGE = Path(__file__).parent.parent / "docs/reproduction.md"
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Rows of results. `runs(arch="lstm")` selects some, and `runs.topsim` is an estimate."""
+
+    rows: list[dict[str, str]]
+    unit: tuple[str, ...] = ("seed",)  # runs that agree on these are averaged, and count as one
+
+    def __call__(self, **wanted: Any) -> "Runs":
+        rows = [row for row in self.rows if all(row[n] == str(x) for n, x in wanted.items())]
+        if not rows:
+            raise LookupError(f"no run has {wanted}")
+        return Runs(rows, self.unit)
+
+    def __getitem__(self, column: str) -> str:
+        return tables.estimate(list(self.values(column).values()))
+
+    def values(self, column: str) -> dict[tuple[str, ...], float]:
+        units = defaultdict(list)
+        for row in self.rows:
+            if not math.isnan(value := float(row[column])):
+                units[tuple(row[name] for name in self.unit)].append(value)
+        return {unit: statistics.fmean(values) for unit, values in units.items()}
+
+    def above(self, column: str, bar: float) -> bool:
+        """Whether the whole interval is."""
+        mean, spread = tables.mean_interval(list(self.values(column).values()))
+        return mean - spread > bar
+
+    def count(self, column: str, least: float) -> int:
+        return sum(float(row[column]) >= least for row in self.rows)
+
+    def first(self, seeds: int) -> "Runs":
+        kept = sorted({int(row["seed"]) for row in self.rows})[:seeds]
+        return Runs([row for row in self.rows if int(row["seed"]) in kept], self.unit)
+
+    def top(self) -> "Runs":
+        """The paper's selection. These runs pair with no others."""
+        ranked = [row | {"gen_acc": float(row["gen_acc"])} for row in self.rows]
+        best: Any = tables.top(ranked, "gen_acc")
+        return Runs([row | {"rank": str(rank)} for rank, row in enumerate(best)], ("rank",))
+
+    def less(self, other: "Runs", column: str) -> Comparison:
+        ours, theirs = self.values(column), other.values(column)
+        paired = self.unit == ("seed",)
+        units = [unit for unit in ours if unit in theirs]
+        return compare([theirs[u] for u in units], [ours[u] for u in units], paired)
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, Comparison):
+        return f"{value.difference:+.3f} ± {value.high - value.difference:.3f}"
+    return value
+
+
+def verdict(*conditions: bool | Comparison) -> str:
+    """A difference counts if its whole interval is above 0."""
+    met = (c.low > 0 if isinstance(c, Comparison) else c for c in conditions)
+    return "Holds" if all(met) else "**Does not hold**"
+
+
+def render() -> str:
+    environment = jinja2.Environment(
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        finalize=_shown,
+    )
+    stored = {name: sweeps.read(name) for name in sweeps.SWEEPS}
+    template = environment.from_string(Path(__file__).with_name("page.md").read_text("utf-8"))
+    return template.render(
+        {name: Runs(rows) for name, (_, rows) in stored.items()},
+        commands={name: made_by for name, (made_by, _) in stored.items()},
+        verdict=verdict,
+    )
+
+
+def write() -> str:
+    PAGE.write_text(render(), "utf-8")
+    return f"Wrote {PAGE}"
+
+
+if __name__ == "__main__":
+    command.run(__doc__, {}, write)

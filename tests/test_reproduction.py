@@ -1,0 +1,66 @@
+import re
+import shlex
+
+import pytest
+from scipy import stats
+
+import emjax
+from emjax.sweep.experiment import Experiment
+from emjax.sweep.train import _interpret
+from reproduction import page, sweeps
+from tests.support import TINY
+
+
+def test_the_page_is_what_the_tables_give():
+    assert page.PAGE.read_text("utf-8") == page.render(), "run python -m reproduction.page"
+
+
+def test_the_readme_repeats_only_figures_from_the_page():
+    readme = (page.PAGE.parent.parent / "README.md").read_text("utf-8")
+    figures = re.findall(r"\d\.\d+ ± \d\.\d+", readme)
+    assert figures
+    assert [figure for figure in figures if figure not in page.render()] == []
+
+
+@pytest.mark.parametrize("name", sweeps.SWEEPS)
+def test_a_table_has_every_run_of_its_command(name):
+    made_by, rows = sweeps.read(name)
+    assert made_by == sweeps.command_of(name)
+    experiment, *flags = shlex.split(sweeps.SWEEPS[name])
+    given = dict(flag.removeprefix("--").split("=") for flag in flags)
+    sweep, _ = _interpret(Experiment.known[experiment], given.pop("preset", None), given)
+    last = [row for row in rows if int(row["generation"]) == sweep.budget["generations"]]
+    expected = [
+        [*(str(sweep.points[run.setting].columns()[n]) for n in sweep.varied), str(run.seed)]
+        for run in sweep.runs
+    ]
+    assert [[row[n] for n in (*sweep.varied, "seed")] for row in last] == expected
+
+
+def test_a_seed_counts_once_and_differences_are_paired():
+    scores = {("a", 0): (1, 3), ("a", 1): (4, 4), ("a", 2): (8, 10)}
+    scores |= {("b", 0): (0, 0), ("b", 1): (1, 1), ("b", 2): (2, 6)}
+    runs = page.Runs(
+        [
+            {"arch": arch, "seed": str(seed), "gen_acc": str(x)}
+            for (arch, seed), values in scores.items()
+            for x in values
+        ]
+    )
+    found = runs(arch="a").less(runs(arch="b"), "gen_acc")
+    expected = stats.ttest_rel([2, 4, 9], [0, 1, 4]).confidence_interval()
+    assert (found.low, found.high) == pytest.approx(expected)
+    assert found.low < 0 < found.difference
+    assert page.verdict(found, True) == "**Does not hold**"
+    assert page.verdict(found._replace(low=0.1), True) == "Holds"
+    assert sorted(runs.top().values("gen_acc").values()) == [1, 1, 1, 2, 3, 4, 4, 6, 8, 10]
+
+
+def test_a_sweeps_table_is_kept_with_its_command(tmp_path, monkeypatch):
+    monkeypatch.setattr(sweeps, "RESULTS", tmp_path)
+    rows = emjax.train(emjax.OneHot, **TINY, seeds=2, steps=2, workdir=tmp_path / "run").rows
+    sweeps.keep("figure_2", tmp_path / "run")
+    made_by, kept = sweeps.read("figure_2")
+    assert made_by == "python -m experiments.onehot --preset=paper"
+    assert [float(row["gen_acc"]) for row in kept] == [row["gen_acc"] for row in rows]
+    assert all(0.5 <= float(row["gaze_speaker_peak"]) <= 1 for row in kept)
