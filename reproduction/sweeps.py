@@ -61,7 +61,8 @@ def keep(name: str, workdir: Path) -> None:
     ]
     with files.replacing(RESULTS / f"{name}.csv") as file:
         file.write(f"# {command_of(name)}\n")
-        writer = csv.DictWriter(file, list(max(rows, key=len)), lineterminator="\n")
+        columns = dict.fromkeys(column for row in rows for column in row)
+        writer = csv.DictWriter(file, list(columns), lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
 
