@@ -2,13 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint oracle manual benchmark
+.PHONY: run test slow lint oracle manual benchmark
 
 run: $(VENV)/.installed
 	$(BIN)/python -m experiments.onehot --attention=none,both --seeds=4 --steps=10000
 
 test: $(VENV)/.installed
-	$(BIN)/python -m pytest -m "not oracle and not manual" -n auto --maxprocesses=4
+	$(BIN)/python -m pytest -m "not (slow or manual or oracle)" -n auto --maxprocesses=4
 
 lint: $(VENV)/.dev $(VENV)/.benchmark
 	$(BIN)/ruff check .
@@ -18,8 +18,8 @@ lint: $(VENV)/.dev $(VENV)/.benchmark
 oracle: $(VENV)/.benchmark
 	$(BIN)/python -m pytest -m oracle -n auto --maxprocesses=4
 
-manual: $(VENV)/.installed
-	$(BIN)/python -m pytest -m manual -n auto --maxprocesses=4
+slow manual: $(VENV)/.installed
+	$(BIN)/python -m pytest -m $@ -n auto --maxprocesses=4
 
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks.speed

@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 import tempfile
+from importlib import metadata
 
 import pytest
 
@@ -10,8 +11,11 @@ import pytest
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
-# Most of the tests' time is compilation. With this empty, they compile as users do.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# Much of the tests' time is compilation, and these save a third of it. XLA_FLAGS= leaves them out.
+_QUICK = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+if metadata.version("jaxlib").startswith("0.10."):
+    _QUICK += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", _QUICK)
 gc.set_threshold(100_000)  # tracing makes many objects that live long
 
 

@@ -35,6 +35,7 @@ def test_an_example_is_short_and_imports_nothing_private(name):
     assert ours <= {"import emjax", "from emjax import extend"}
 
 
+@pytest.mark.slow
 def test_a_new_game_sweeps_resumes_learns_and_reports(tmp_path):
     settings = LEARNING | {"eval_rounds": 200, "workdir": tmp_path, "wobble": 0.01}
     flags = [f"--{name}={value}" for name, value in settings.items()]
@@ -53,6 +54,7 @@ def test_a_new_game_sweeps_resumes_learns_and_reports(tmp_path):
     assert np.mean(chosen == np.arange(8)) > 0.5
 
 
+@pytest.mark.slow
 def test_a_new_speaker_learns_across_its_own_setting_and_generations(tmp_path):
     chain = {"generations": 2, "steps": 1000, "supervised_steps": 200}
     rows = emjax.train(Slots, **TINY | LEARNING | chain, sharpness=4, workdir=tmp_path).rows

@@ -44,6 +44,7 @@ def dataset(tmp_path_factory):
     return export(tmp_path_factory.mktemp("data") / "with, a comma", images_per_type=4)
 
 
+@pytest.mark.slow
 def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkeypatch):
     reads, read = [], FashionData.read
     monkeypatch.setattr(FashionData, "read", lambda self: reads.append(self) or read(self))
@@ -89,6 +90,7 @@ def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkey
         speaker(np.zeros((1, 7, 7, 768)))
 
 
+@pytest.mark.slow
 def test_a_student_learns_its_teachers_names_for_images(dataset, tmp_path):
     learning = {"learning_rate": 1.5e-3, "baseline": "standardized", "entropy_weight": 0.01}
     chain = {"generations": 2, "steps": 400, "supervised_steps": 150, "attention": "none"}

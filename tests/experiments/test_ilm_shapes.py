@@ -27,6 +27,7 @@ def dataset(tmp_path_factory, opengl):
     return ShapesData(**settings)
 
 
+@pytest.mark.slow
 def test_perception_learns_with_the_speaker_alone_and_never_from_held_out_images(dataset):
     point, data = ILMShapes(**SCENES, **AGENT, generations=2), dataset.read()
     # A loss that touched one of these would not be finite.
@@ -76,6 +77,7 @@ def test_a_lesson_is_the_speakers_image_and_a_tie_does_not_favour_the_target():
     assert task.right(-jnp.ones((1, 1, 2)), truth) == 1  # the speaker's image is no candidate
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "bar"),
     [({"link": "rl", "generations": 2}, 0.3), ({"link": "softmax", "generations": 1}, 0.6)],

@@ -84,6 +84,7 @@ def test_listeners_start_afresh_in_turn_with_their_optimisers():
     assert states.opt_state["speaker"][0].count[-1].tolist() == [7]
 
 
+@pytest.mark.slow
 def test_a_population_learns_and_its_measures_are_those_of_its_agents(tmp_path):
     settings = {"speakers": 3, "listeners": 2, "width": 32, "learning_rate": 2e-3, "seeds": 2}
     results = emjax.train(OneHot, **SMALL | settings, steps=1200, workdir=tmp_path)
@@ -111,6 +112,7 @@ def test_scenes_refuse_a_population():
         emjax.ILMShapes(listeners=2, generations=1)
 
 
+@pytest.mark.slow
 def test_teaching_a_saved_language_adds_its_ease_and_changes_nothing_else(tmp_path):
     settings = SMALL | {"width": 32, "learning_rate": 2e-3, "seeds": 2, "steps": 800}
     # At such a cost, a speaker says nothing.

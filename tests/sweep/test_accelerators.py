@@ -51,6 +51,7 @@ def test_every_step_lowers_for_tpu_and_cuda_in_its_precision(name, precision):
         assert all(re.search(wanted, product) for product in products)
 
 
+@pytest.mark.slow
 def test_agents_learn_in_bfloat16(tmp_path):
     settings = TINY | {"width": 32, "learning_rate": 1e-3, "steps": 2000, "seeds": 2}
     rows = emjax.train(emjax.OneHot, **settings, precision="bfloat16", workdir=tmp_path).rows

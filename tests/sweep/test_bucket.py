@@ -69,6 +69,7 @@ def test_a_command_stops_once_another_has_taken_over(bucket):
     assert process.returncode == 2
 
 
+@pytest.mark.slow
 def test_reports_and_agents_come_from_a_bucket(bucket):
     objects, start = bucket
     code = """

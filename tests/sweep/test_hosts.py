@@ -71,6 +71,7 @@ def wait_for_checkpoint(workdir, processes):
     return saved[-1].step
 
 
+@pytest.mark.slow
 def test_two_processes_train_the_real_game_as_one_does(two, tmp_path):
     settings = TINY | {"seeds": 3, "steps": 10, "eval_every": 5}
     command = [sys.executable, "-m", "experiments.onehot"]
@@ -83,6 +84,7 @@ def test_two_processes_train_the_real_game_as_one_does(two, tmp_path):
     assert_close(tmp_path / "two", tmp_path / "one", columns, 1e-4)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_costs_at_most_one_checkpoint_interval(two, tmp_path):
     workdir = tmp_path / "two"
     leader, worker = two(SWEEP | {"steps": 1000, "workdir": workdir})
