@@ -109,7 +109,7 @@ def test_bare_messages_have_no_meanings(tmp_path, header):
         ("1 0 . 2 1 . 1\n", "line 1: this is a round of EGG's discrimination game"),
         (" \n", "is empty"),
         (b"PK\x03\x04\x14\x00\x00\x00", "is not text"),
-        (gzip.compress(JSONL.encode())[:-9], "cannot be read"),
+        (gzip.compress(JSONL.encode(), mtime=0)[:-9], "cannot be read"),
     ],
 )
 def test_what_is_broken_is_named_with_its_file_and_line(tmp_path, content, message):

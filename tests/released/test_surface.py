@@ -1,5 +1,6 @@
 """surface.json is what programs may rely on. An addition goes into it, and nothing leaves."""
 
+import importlib.util
 import inspect
 import json
 import runpy
@@ -46,7 +47,7 @@ def flags(monkeypatch):
             found[name] = {f: " ".join([repr(s.default), *s.choices]) for f, s in specs.items()}
 
         monkeypatch.setattr(command, "run", note)
-        runpy.run_module(module, run_name="__main__")
+        runpy.run_path(importlib.util.find_spec(module).origin, run_name="__main__")
     return found
 
 
