@@ -134,7 +134,7 @@ def test_agents_learn_over_each_link_and_are_scored_on_discrete_symbols(settings
 @pytest.mark.parametrize(("link", "cost"), [("rl", 0.2), ("gumbel", 0.02)])
 def test_agents_learn_with_variable_lengths_and_a_cost_shortens_them(link, cost, tmp_path):
     settings = {"lengths": "variable", "message_length": 3, "baseline": "batch_mean"}
-    settings["entropy_weight"] = 0.1 if link == "rl" else 0.02
+    settings["entropy_weight"] = 0.1 if link == "rl" else 0
     rows = train(tmp_path, link=link, length_cost=[0, cost, 5], **settings)
     free, costly, silent = rows[:2], rows[2:4], rows[4:]
     assert all(row["train_acc"] > 0.7 for row in free + costly)
