@@ -34,13 +34,19 @@ def test_the_flops_of_a_step_are_near_those_of_its_largest_products():
 def test_the_vmapped_rival_learns_in_every_run(arch):
     import torch
 
-    from benchmarks.torch_best import Runs
+    from benchmarks.torch_best import Runs, traceable
 
     torch.manual_seed(0)
-    point = emjax.OneHot(arch=arch, values=4, candidates=4, width=16, learning_rate=0.01)
+    learning = {"learning_rate": 5e-3, "baseline": "batch_mean", "entropy_weight": 0.02}
+    point = emjax.OneHot(arch=arch, values=4, candidates=4, width=16, **learning)
     runs = Runs(point, 2, compiled=False)
-    rounds = runs.objects[torch.rand(2, 500, 12).topk(4).indices]
-    before = runs.loss(runs.weights, rounds)
-    for _ in range(150):
+    rounds = runs.objects[torch.rand(500, 12).topk(4).indices]
+
+    def listener_loss(run):
+        weights = {name: x[run] for name, x in runs.weights.items()}
+        return torch.func.functional_call(traceable(point), weights, (rounds[:, 0], rounds))[1]
+
+    assert min(listener_loss(0), listener_loss(1)) > 1.3  # chance is log 4
+    for _ in range(300):
         runs.step()
-    assert (runs.loss(runs.weights, rounds) < before - 0.2).all()
+    assert max(listener_loss(0), listener_loss(1)) < 1.1
