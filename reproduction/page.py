@@ -14,6 +14,7 @@ import jinja2
 
 from emjax import command
 from emjax.analysis.statistics import Comparison, compare
+from emjax.catalog.ilm_grammar import ILMGrammar
 from emjax.sweep import tables
 from reproduction import sweeps
 
@@ -51,6 +52,10 @@ class Runs:
     def count(self, column: str, least: float) -> int:
         return sum(float(row[column]) >= least for row in self.rows)
 
+    def span(self, column: str) -> str:
+        values = self.values(column).values()
+        return " to ".join(f"{x:g}" for x in sorted({min(values), max(values)}))
+
     def first(self, seeds: int) -> "Runs":
         kept = sorted({int(row["seed"]) for row in self.rows})[:seeds]
         return Runs([row for row in self.rows if int(row["seed"]) in kept], self.unit)
@@ -80,6 +85,18 @@ def verdict(*conditions: bool | Comparison) -> str:
     return "Holds" if all(met) else "**Does not hold**"
 
 
+def _grammars() -> Runs:
+    """The default chains of `ilm_grammar`. They take seconds, so no table is kept."""
+    chains, rows = ILMGrammar(), []
+    columns = ("seed", "generation", "rules", "expressed", "topsim", "uniqueness")
+    for seed in range(chains.seeds):
+        snapshots = list(chains.run(seed))
+        for generation in (0, chains.generations):
+            values = (seed, generation, *snapshots[generation].scores(len(chains.meanings)))
+            rows.append(dict(zip(columns, map(str, values), strict=True)))
+    return Runs(rows)
+
+
 def render() -> str:
     environment = jinja2.Environment(
         undefined=jinja2.StrictUndefined,
@@ -92,6 +109,7 @@ def render() -> str:
     return template.render(
         {name: Runs(rows) for name, (_, rows) in stored.items()},
         commands={name: made_by for name, (made_by, _) in stored.items()},
+        grammar=_grammars(),
         verdict=verdict,
     )
 

@@ -18,8 +18,9 @@ def test_the_page_is_what_the_tables_give():
 def test_the_readme_repeats_only_figures_from_the_page():
     readme = (page.PAGE.parent.parent / "README.md").read_text("utf-8")
     figures = re.findall(r"\d\.\d+ ± \d\.\d+", readme)
+    text = page.PAGE.read_text("utf-8")
     assert figures
-    assert [figure for figure in figures if figure not in page.render()] == []
+    assert [figure for figure in figures if figure not in text] == []
 
 
 @pytest.mark.parametrize("name", sweeps.SWEEPS)
