@@ -18,10 +18,15 @@ from emjax.sweep.records import Row
 RESULTS = Path(__file__).parent / "results"
 
 _RECIPE = "onehot --preset=compositional --first_seed=100"
+_TABLE_3 = "--method=ilm,equal_steps --eval_every=1000"
 SWEEPS = {
     "figure_2": "onehot --preset=paper",
     "appendix_d": "onehot --preset=appendix_d --attention=none --encoder=concat",
     "appendix_e": "onehot --preset=appendix_e --heads=2,4,8",
+    "33x2_softmax": f"ilm_symbolic --preset=33x2_softmax {_TABLE_3} --steps=20000",
+    "10x5_softmax": f"ilm_symbolic --preset=10x5_softmax {_TABLE_3} --steps=20000",
+    "33x2_rl": f"ilm_symbolic --preset=33x2_rl {_TABLE_3} --steps=10000",
+    "10x5_rl": f"ilm_symbolic --preset=10x5_rl {_TABLE_3} --steps=25000",
     "recipe": f"{_RECIPE} --seeds=32",
     # Half of the recipe's chain is 15 x 700 + 14 x 2 x 110 steps.
     "no_chain": f"{_RECIPE} --seeds=8 --generations=1 --steps=13580 --attention=none,both",
@@ -29,7 +34,7 @@ SWEEPS = {
     "no_noise": f"{_RECIPE} --seeds=8 --generations=15 --noise=0",
     "long_lessons": f"{_RECIPE} --seeds=8 --generations=15 --supervised_steps=330",
 }
-_EVERY = 5  # generations that are kept, besides the first
+_EVERY = 5  # generations that are kept, besides the first and the last
 
 
 def command_of(name: str) -> str:
@@ -45,7 +50,7 @@ def read(name: str) -> tuple[str, list[dict[str, str]]]:
 def _row(study: Study, condition: Condition, trained: Trained) -> Row:
     results = ["seed", "status", "generation", *study.experiment.headline]
     row = {name: trained.row[name] for name in [*study.varied, *results]}
-    if condition.settings["attention"] == "both" and condition.point.generations == 1:
+    if condition.settings.get("attention") == "both" and condition.point.generations == 1:
         numbers = gaze.digest_of(condition.point, trained.outcome.trials()).numbers
         row |= {f"gaze_{name.replace(' ', '_')}": x for name, x in numbers.items()}
     return {name: f"{x:.6g}" if isinstance(x, float) else x for name, x in row.items()}
@@ -57,7 +62,8 @@ def keep(name: str, workdir: Path) -> None:
         _row(study, condition, trained)
         for condition in study.conditions
         for trained in condition.trained
-        if trained.row["generation"] == 1 or trained.row["generation"] % _EVERY == 0
+        if (generation := trained.row["generation"]) in (1, condition.generation)
+        or generation % _EVERY == 0
     ]
     with files.replacing(RESULTS / f"{name}.csv") as file:
         file.write(f"# {command_of(name)}\n")
