@@ -18,12 +18,18 @@ from emjax.sweep.records import Row
 RESULTS = Path(__file__).parent / "results"
 
 _RECIPE = "onehot --preset=compositional --first_seed=100"
+_LSTM = "onehot --preset=paper --arch=lstm"
+_APPENDIX_B = "--attention=none,both --entropy_weight=0.1 --seeds=4 --eval_every=1000"
 _ILM = "ilm_symbolic --preset"
 _TABLE_3 = "--method=ilm,equal_steps --eval_every=1000"
 _STUDENT = "--generations=2 --steps=10000 --eval_every=1000"
 _UNTRAINED = "--first_language=untrained --generations=5"
 SWEEPS = {
     "figure_2": "onehot --preset=paper",
+    "flax_init": f"{_LSTM} --attention=none,both --init=flax",
+    "unscaled": f"{_LSTM} --attention=both --listener_attention=unscaled",
+    "appendix_b_16x2": f"onehot --preset=appendix_b_16x2 {_APPENDIX_B}",
+    "appendix_b_4x4": f"onehot --preset=appendix_b_4x4 {_APPENDIX_B} --steps=15000",
     "appendix_d": "onehot --preset=appendix_d --attention=none --encoder=concat",
     "appendix_e": "onehot --preset=appendix_e --heads=2,4,8",
     "fashion": "fashion --preset=small",
