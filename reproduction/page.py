@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from scipy import stats
 
 from emjax import command
 from emjax.analysis.statistics import Comparison, compare
@@ -49,8 +50,21 @@ class Runs:
         mean, spread = tables.mean_interval(list(self.values(column).values()))
         return mean - spread > bar
 
+    def below(self, column: str, bar: float) -> bool:
+        mean, spread = tables.mean_interval(list(self.values(column).values()))
+        return mean + spread < bar
+
     def count(self, column: str, least: float) -> int:
         return sum(float(row[column]) >= least for row in self.rows)
+
+    def correlation(self, a: str, b: str) -> str:
+        """Spearman's, over single runs."""
+        columns = ([float(row[name]) for row in self.rows] for name in (a, b))
+        return f"{stats.spearmanr(*columns).statistic:.2f}"
+
+    def each(self, column: str) -> str:
+        """For seeds that are too few for an interval."""
+        return ", ".join(f"{x:.2f}" for x in self.values(column).values())
 
     def span(self, column: str) -> str:
         values = self.values(column).values()
@@ -85,6 +99,13 @@ def verdict(*conditions: bool | Comparison) -> str:
     return "Holds" if all(met) else "**Does not hold**"
 
 
+def at_our_size(*differences: Comparison) -> str:
+    if all(d.low > 0 for d in differences):
+        return "Not run at this size. Holds at ours"
+    found = "The reverse" if all(d.high < 0 for d in differences) else "Not shown"
+    return f"Not run at this size. {found} at ours"
+
+
 def _grammars() -> Runs:
     """The default chains of `ilm_grammar`. They take seconds, so no table is kept."""
     chains, rows = ILMGrammar(), []
@@ -111,6 +132,7 @@ def render() -> str:
         commands={name: made_by for name, (made_by, _) in stored.items()},
         grammar=_grammars(),
         verdict=verdict,
+        at_our_size=at_our_size,
     )
 
 
