@@ -50,10 +50,6 @@ class Runs:
         mean, spread = tables.mean_interval(list(self.values(column).values()))
         return mean - spread > bar
 
-    def below(self, column: str, bar: float) -> bool:
-        mean, spread = tables.mean_interval(list(self.values(column).values()))
-        return mean + spread < bar
-
     def count(self, column: str, least: float) -> int:
         return sum(float(row[column]) >= least for row in self.rows)
 
@@ -61,10 +57,6 @@ class Runs:
         """Spearman's, over single runs."""
         columns = ([float(row[name]) for row in self.rows] for name in (a, b))
         return f"{stats.spearmanr(*columns).statistic:.2f}"
-
-    def each(self, column: str) -> str:
-        """For seeds that are too few for an interval."""
-        return ", ".join(f"{x:.2f}" for x in self.values(column).values())
 
     def span(self, column: str) -> str:
         values = self.values(column).values()

@@ -24,13 +24,11 @@ def test_the_readme_repeats_only_figures_from_the_page():
 
 
 @pytest.mark.parametrize("name", sweeps.SWEEPS)
-def test_a_table_has_every_run_of_its_command(name, tmp_path, monkeypatch):
+def test_a_table_has_every_run_of_its_command(name):
     made_by, rows = sweeps.read(name)
     assert made_by == sweeps.command_of(name)
     experiment, *flags = shlex.split(sweeps.SWEEPS[name])
     given = dict(flag.removeprefix("--").split("=") for flag in flags)
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
-    monkeypatch.setattr(Experiment.known[experiment], "check_data", lambda points: None)
     sweep, _ = _interpret(Experiment.known[experiment], given.pop("preset", None), given)
     last = [row for row in rows if int(row["generation"]) == sweep.budget["generations"]]
     expected = [
