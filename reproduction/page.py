@@ -91,11 +91,10 @@ def verdict(*conditions: bool | Comparison) -> str:
     return "Holds" if all(met) else "**Does not hold**"
 
 
-def at_our_size(*differences: Comparison) -> str:
-    if all(d.low > 0 for d in differences):
-        return "Not run at this size. Holds at ours"
-    found = "The reverse" if all(d.high < 0 for d in differences) else "Not shown"
-    return f"Not run at this size. {found} at ours"
+def finding(difference: Comparison) -> str:
+    if difference.low > 0:
+        return "Holds"
+    return "The reverse" if difference.high < 0 else "Not shown"
 
 
 def _grammars() -> Runs:
@@ -124,7 +123,7 @@ def render() -> str:
         commands={name: made_by for name, (made_by, _) in stored.items()},
         grammar=_grammars(),
         verdict=verdict,
-        at_our_size=at_our_size,
+        finding=finding,
     )
 
 
