@@ -18,13 +18,29 @@ from emjax.sweep.records import Row
 RESULTS = Path(__file__).parent / "results"
 
 _RECIPE = "onehot --preset=compositional --first_seed=100"
+_APPENDIX_B = "--attention=none,both --entropy_weight=0.1 --seeds=4 --eval_every=1000"
+_ILM = "ilm_symbolic --preset"
 _TABLE_3 = "--method=ilm,equal_steps --eval_every=1000"
+_STUDENT = "--generations=2 --steps=10000 --eval_every=1000"
+_UNTRAINED = "--first_language=untrained --generations=5"
 SWEEPS = {
     "figure_2": "onehot --preset=paper",
+    "appendix_b_16x2": f"onehot --preset=appendix_b_16x2 {_APPENDIX_B} --steps=20000",
+    "appendix_b_4x4": f"onehot --preset=appendix_b_4x4 {_APPENDIX_B} --steps=10000",
     "appendix_d": "onehot --preset=appendix_d --attention=none --encoder=concat",
     "appendix_e": "onehot --preset=appendix_e --heads=2,4,8",
-    "softmax_10x5": f"ilm_symbolic --preset=10x5_softmax {_TABLE_3} --steps=20000",
-    "rl_10x5": f"ilm_symbolic --preset=10x5_rl {_TABLE_3} --steps=25000",
+    "fashion": "fashion --preset=small",
+    "softmax_33x2": f"{_ILM}=33x2_softmax {_TABLE_3} --steps=20000",
+    "softmax_10x5": f"{_ILM}=10x5_softmax {_TABLE_3} --steps=20000",
+    "rl_33x2": f"{_ILM}=33x2_rl {_TABLE_3} --steps=10000",
+    "rl_10x5": f"{_ILM}=10x5_rl {_TABLE_3} --steps=25000",
+    "lessons_33x2": f"{_ILM}=33x2_softmax {_STUDENT} --supervised_steps=20,100",
+    "lessons_10x5": f"{_ILM}=10x5_softmax {_STUDENT} --supervised_steps=30000",
+    "naive_33x2": f"{_ILM}=33x2_naive",
+    "naive_10x5": f"{_ILM}=10x5_naive",
+    "untrained_33x2": f"{_ILM}=33x2_naive {_UNTRAINED}",
+    "untrained_10x5": f"{_ILM}=10x5_naive {_UNTRAINED}",
+    **{f"scenes_{n}": f"ilm_shapes --preset=small --shapes={n}" for n in (1, 2, 3)},
     "recipe": f"{_RECIPE} --seeds=32",
     # Half of the recipe's chain is 15 x 700 + 14 x 2 x 110 steps.
     "no_chain": f"{_RECIPE} --seeds=8 --generations=1 --steps=13580 --attention=none,both",
