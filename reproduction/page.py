@@ -50,6 +50,10 @@ class Runs:
         mean, spread = tables.mean_interval(list(self.values(column).values()))
         return mean - spread > bar
 
+    def below(self, column: str, bar: float) -> bool:
+        mean, spread = tables.mean_interval(list(self.values(column).values()))
+        return mean + spread < bar
+
     def count(self, column: str, least: float) -> int:
         return sum(float(row[column]) >= least for row in self.rows)
 
@@ -72,8 +76,8 @@ class Runs:
         best: Any = tables.top(ranked, "gen_acc")
         return Runs([row | {"rank": str(rank)} for rank, row in enumerate(best)], ("rank",))
 
-    def less(self, other: "Runs", column: str) -> Comparison:
-        ours, theirs = self.values(column), other.values(column)
+    def less(self, other: "Runs", column: str, their_column: str | None = None) -> Comparison:
+        ours, theirs = self.values(column), other.values(their_column or column)
         paired = self.unit == ("seed",)
         units = [unit for unit in ours if unit in theirs]
         return compare([theirs[u] for u in units], [ours[u] for u in units], paired)
@@ -91,10 +95,10 @@ def verdict(*conditions: bool | Comparison) -> str:
     return "Holds" if all(met) else "**Does not hold**"
 
 
-def finding(difference: Comparison) -> str:
-    if difference.low > 0:
+def finding(*differences: Comparison) -> str:
+    if all(d.low > 0 for d in differences):
         return "Holds"
-    return "The reverse" if difference.high < 0 else "Not shown"
+    return "The reverse" if all(d.high < 0 for d in differences) else "Not shown"
 
 
 def _grammars() -> Runs:

@@ -24,11 +24,13 @@ def test_the_readme_repeats_only_figures_from_the_page():
 
 
 @pytest.mark.parametrize("name", sweeps.SWEEPS)
-def test_a_table_has_every_run_of_its_command(name):
+def test_a_table_has_every_run_of_its_command(name, tmp_path, monkeypatch):
     made_by, rows = sweeps.read(name)
     assert made_by == sweeps.command_of(name)
     experiment, *flags = shlex.split(sweeps.SWEEPS[name])
     given = dict(flag.removeprefix("--").split("=") for flag in flags)
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    monkeypatch.setattr(Experiment.known[experiment], "check_data", lambda points: None)
     sweep, _ = _interpret(Experiment.known[experiment], given.pop("preset", None), given)
     last = [row for row in rows if int(row["generation"]) == sweep.budget["generations"]]
     expected = [
@@ -52,6 +54,8 @@ def test_a_seed_counts_once_and_differences_are_paired():
     expected = stats.ttest_rel([2, 4, 9], [0, 1, 4]).confidence_interval()
     assert (found.low, found.high) == pytest.approx(expected)
     assert found.low < 0 < found.difference
+    assert runs(arch="b").less(runs(arch="b"), "gen_acc", "seed").difference == pytest.approx(2 / 3)
+    assert (runs(arch="b").below("gen_acc", 7), runs(arch="b").below("gen_acc", 6)) == (True, False)
     assert page.verdict(found, True) == "**Does not hold**"
     assert page.verdict(found._replace(low=0.1), True) == "Holds"
     assert sorted(runs.top().values("gen_acc").values()) == [1, 1, 1, 2, 3, 4, 4, 6, 8, 10]
