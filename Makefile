@@ -24,11 +24,13 @@ slow manual: $(VENV)/.installed
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks.speed
 
+# pip would compile the bytecode on one core, and compileall uses them all.
 $(VENV)/.installed: setup.cfg pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"emjax needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[test]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[test]'
+	-$(BIN)/python -m compileall -qq -j0 $(VENV)/lib
 	touch $@
 
 $(VENV)/.dev $(VENV)/.benchmark: $(VENV)/.%: $(VENV)/.installed

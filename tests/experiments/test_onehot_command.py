@@ -68,6 +68,7 @@ def test_one_run_alone_is_the_same_to_the_last_digit(unbroken, tmp_path):
     assert read_csv(tmp_path / "curves.csv") == among_others
 
 
+@pytest.mark.slow
 def test_kill_9_changes_nothing(unbroken, tmp_path, start):
     for moment in (
         "sweep.json",
@@ -106,6 +107,7 @@ def test_a_second_process_is_refused(tmp_path, start):
     assert first.poll() is None
 
 
+@pytest.mark.slow
 def test_a_checkpoint_that_does_not_fit_keeps_the_last_good_one(unbroken, tmp_path):
     assert run(*flags(tmp_path, steps=550, checkpoint_every=1000)).returncode == 0
     limit = (resource.RLIMIT_FSIZE, (16_000, 16_000))
