@@ -65,10 +65,11 @@ def convnext():
 
 def resnet(tensors):
     sizes = {"hidden_sizes": [64, 128, 256, 512], "depths": [2] * 4, "layer_type": "basic"}
-    model = transformers.ResNetModel(transformers.ResNetConfig(**sizes))
-    model.load_state_dict(
-        {k: torch.tensor(tensors[renamed(k, RESNET)]) for k in model.state_dict()}
-    )
+    return loaded(transformers.ResNetModel(transformers.ResNetConfig(**sizes)), tensors, RESNET)
+
+
+def loaded(model, tensors, rules):
+    model.load_state_dict({k: torch.tensor(tensors[renamed(k, rules)]) for k in model.state_dict()})
     return model.eval()
 
 

@@ -3,6 +3,7 @@ import hashlib
 import numpy as np
 import pytest
 
+import emjax
 from data_prep import _backbones, _weights
 from data_prep import fashion as export
 from emjax.datasets.fashion import FashionData, draw
@@ -40,6 +41,26 @@ def test_convnext_matches_transformers_from_timms_layout_and_from_torchvisions(t
     expected = networks.features_of(model, draw(example["items"], example["boxes"])[None])[0]
     assert expected.shape == (7, 7, 768)
     np.testing.assert_allclose(example["features"], expected, rtol=1e-3, atol=1e-4)
+
+
+def test_pretrained_convnext_matches_transformers():
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+
+    from tests.data_prep import networks
+
+    try:
+        tensors = _weights.read(_weights.download("convnext_tiny"))
+    except emjax.Error as error:
+        if not isinstance(error.__cause__, HfHubHTTPError | LocalEntryNotFoundError):
+            raise
+        pytest.skip("this hub, or mirror of it, does not serve ConvNeXt")
+    model = networks.loaded(networks.convnext(), tensors, networks.TIMM_CONVNEXT)
+    items = np.random.default_rng(0).integers(256, size=(2, 28, 28), dtype=np.uint8)
+    grey = draw(items, np.array([[10, 20, 58, 68], [150, 90, 198, 138]]))[None]
+    encode = _backbones.encoder(
+        "convnext_tiny", _backbones.variables_from("convnext_tiny", tensors)
+    )
+    np.testing.assert_allclose(encode(grey), networks.features_of(model, grey), atol=1e-3)
 
 
 def test_a_state_dict_reads_as_pytorch_saved_it(tmp_path):
