@@ -62,10 +62,6 @@ class Runs:
         columns = ([float(row[name]) for row in self.rows] for name in (a, b))
         return f"{stats.spearmanr(*columns).statistic:.2f}"
 
-    def each(self, column: str) -> str:
-        """For seeds that are too few for an interval."""
-        return ", ".join(f"{x:.2f}" for x in self.values(column).values())
-
     def span(self, column: str) -> str:
         values = self.values(column).values()
         return " to ".join(f"{x:g}" for x in sorted({min(values), max(values)}))

@@ -40,7 +40,7 @@ SWEEPS = {
     "naive_10x5": f"{_ILM}=10x5_naive",
     "untrained_33x2": f"{_ILM}=33x2_naive {_UNTRAINED}",
     "untrained_10x5": f"{_ILM}=10x5_naive {_UNTRAINED}",
-    **{f"scenes_{n}": f"ilm_shapes --preset=small --shapes={n}" for n in (1, 2, 3)},
+    **{f"scenes_{n}": f"ilm_shapes --preset=small --shapes={n} --seeds=8" for n in (1, 2, 3)},
     "recipe": f"{_RECIPE} --seeds=32",
     # Half of the recipe's chain is 15 x 700 + 14 x 2 x 110 steps.
     "no_chain": f"{_RECIPE} --seeds=8 --generations=1 --steps=13580 --attention=none,both",
