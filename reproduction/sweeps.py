@@ -30,6 +30,7 @@ SWEEPS = {
     "appendix_d": "onehot --preset=appendix_d --attention=none --encoder=concat",
     "appendix_e": "onehot --preset=appendix_e --heads=2,4,8",
     "fashion": "fashion --preset=small",
+    "fashion_convnext": "fashion --preset=small --backbone=convnext_tiny",
     "softmax_33x2": f"{_ILM}=33x2_softmax {_TABLE_3} --steps=20000",
     "softmax_10x5": f"{_ILM}=10x5_softmax {_TABLE_3} --steps=20000",
     "rl_33x2": f"{_ILM}=33x2_rl {_TABLE_3} --steps=10000",
