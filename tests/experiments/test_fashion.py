@@ -48,8 +48,10 @@ def dataset(tmp_path_factory):
 def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkeypatch):
     reads, read = [], FashionData.read
     monkeypatch.setattr(FashionData, "read", lambda self: reads.append(self) or read(self))
-    learning = {"learning_rate": 1.5e-3, "baseline": "standardized", "steps": 700}
-    learning |= {"init": "flax", "entropy_weight": 0.01, "kl_weight": 0}
+    # With less entropy, speakers settle early on too few names. At a higher rate, those that attend
+    # can suddenly lose theirs.
+    learning = {"learning_rate": 7e-4, "baseline": "standardized", "steps": 2000}
+    learning |= {"init": "flax", "entropy_weight": 0.1, "kl_weight": 0}
     rows = emjax.train(
         Fashion,
         **TINY | learning,
@@ -59,7 +61,7 @@ def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkey
     ).rows
     assert reads == [dataset]
     assert len(rows) == 4
-    assert all(row["train_acc"] > 0.3 and row["gen_acc"] > 0.2 for row in rows)  # chance is 1/15
+    assert all(row["train_acc"] > 0.6 and row["gen_acc"] > 0.2 for row in rows)  # chance is 1/15
     (first, *_) = read_csv(tmp_path / "results.csv")
     assert (first["backbone"], first["weights_id"]) == ("resnet18", "hub")
     assert not any("comma" in path.read_text() for path in tmp_path.glob("*.*"))
