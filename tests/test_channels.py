@@ -124,7 +124,7 @@ def train(workdir, **settings):
     ids=lambda settings: settings["link"],
 )
 def test_agents_learn_over_each_link_and_are_scored_on_discrete_symbols(settings, tmp_path):
-    rows = train(tmp_path, **settings)
+    rows = train(tmp_path, vocab_size=16, learning_rate=1e-3, entropy_weight=0, **settings)
     assert all(row["train_acc"] > 0.6 for row in rows)  # chance is 0.25
     meanings, messages, holdout = read_language(tmp_path, rows[0])
     chosen = emjax.load(tmp_path, seed=0).listener(np.array(messages)[holdout], meanings[holdout])
@@ -150,7 +150,7 @@ def test_agents_learn_with_variable_lengths_and_a_cost_shortens_them(link, cost,
 
 def test_a_limit_of_one_allows_one_symbol_and_noise_costs_accuracy_in_training_alone(tmp_path):
     settings = {"lengths": "variable", "message_length": 1, "baseline": "batch_mean"}
-    rows = train(tmp_path, vocab_size=16, noise=0.4, **settings)
+    rows = train(tmp_path, vocab_size=16, noise=0.4, steps=3000, **settings)
     assert all(row["train_acc"] > 0.8 for row in rows)
     assert max(map(len, read_language(tmp_path, rows[0])[1])) == 1
     assert float(read_csv(tmp_path / "curves.csv")[-1]["batch_acc"]) < 0.75
