@@ -1,0 +1,86 @@
+"""options.zip and numbers.json come from commit 9a5a15f, and are never made again.
+
+cases.py has their sweeps. The tolerances allow for another processor's rounding, which may turn a
+near tie the other way, and are far below what another random stream or another loss would change.
+"""
+
+import json
+import zipfile
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import emjax
+from emjax.datasets.fashion import FashionData
+from emjax.datasets.shapes import ShapesData
+from tests.released.cases import FEATURES, FRESH, SCENES, STORED
+from tests.support import read_csv, read_language
+
+NUMBERS = json.loads(Path(__file__).with_name("numbers.json").read_text())
+QUICK = {"population", "stopped", "namesakes", "onehot_transformer_rl", "symbolic_gru_rl"}
+
+
+def cases(names):
+    return [pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in names]
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    with zipfile.ZipFile(Path(__file__).with_name("options.zip")) as archive:
+        archive.extractall(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def assert_same_curves(workdir, expected):
+    place = "run", "generation", "phase", "step"
+    found = {" ".join(row[x] for x in place): row for row in read_csv(workdir / "curves.csv")}
+    for where, numbers in expected.items():
+        for name, number in numbers.items():
+            is_loss = name.endswith("_loss") or name in ("entropy", "kl")
+            close = pytest.approx(number, rel=2e-3, abs=2e-3 if is_loss else 0.1)
+            assert float(found[where][name]) == close, (where, name)
+
+
+def speakers_inputs(name, row, meanings):
+    """What the speaker saw of each meaning when its language was written."""
+    if name == "fashion":
+        return FashionData(**FEATURES, data_dir="data").read().features[0].reshape(45, 7, 7, -1)
+    if name == "scenes":
+        return ShapesData(**SCENES, data_dir="data").read().images[:, 0]
+    if name not in ("clocks", "branching", "repeating"):
+        return meanings
+    own = {x: float(row[x]) for x in ("wobble", "blur") if x in row}
+    view = STORED[name][0](**own, candidates=4).game().speaker_view
+    keys = (jax.random.fold_in(jax.random.key(0), i) for i in range(len(meanings)))
+    return np.concatenate([view(key, m[None]) for key, m in zip(keys, meanings, strict=True)])
+
+
+@pytest.mark.parametrize("name", cases(STORED))
+def test_a_released_sweep_opens_reports_and_resumes_with_the_same_numbers(name, stored):
+    (experiment, settings, raised), workdir = STORED[name], stored / name
+    before = read_csv(workdir / "results.csv")
+    if name != "stopped":
+        last = before[-1]
+        meanings, messages, _ = read_language(workdir, last)
+        assert len(set(map(tuple, messages))) > 4
+        varied = {x: last[x] for x, values in settings.items() if isinstance(values, list)}
+        said = emjax.load(workdir, **varied).speaker(speakers_inputs(name, last, meanings))
+        assert [row[: len(m)].tolist() for row, m in zip(said, messages, strict=True)] == messages
+    page = emjax.report(workdir).read_text("utf-8")
+    assert "The message for each meaning" in page
+    assert ("Unfinished" in page) == (name == "stopped")
+
+    rows = emjax.train(experiment, **settings | raised, workdir=workdir).rows
+    assert {row["status"] for row in rows} == {"ok"}
+    assert set(before[0]) <= set(rows[0])
+    assert_same_curves(workdir, NUMBERS["stored"][name])
+
+
+@pytest.mark.parametrize("name", cases(FRESH))
+def test_the_first_losses_are_those_of_the_release(name, stored):
+    experiment, settings = FRESH[name]
+    emjax.train(experiment, **settings, workdir="fresh")
+    assert_same_curves(stored / "fresh", NUMBERS["fresh"][name])
