@@ -98,14 +98,14 @@ class EmjaxSide:
     """The engine's own groups, placement and compiled step."""
 
     def __init__(self, point: Any, seeds: int, vectorize: int = 0) -> None:
-        from emjax.sweep.cohort import Cohort
+        from emjax.sweep.devices import RunsOnDevices
         from emjax.sweep.placement import Machine
         from emjax.sweep.plan import plan
 
         sweep = Sweep((point,), range(seeds))
         groups = plan(sweep, Machine.find(0, vectorize, Hosts()), stored=[])
         self.width, data = groups[0].placement.width, data_for(point)
-        self._cohorts = [Cohort(sweep, group, data) for group in groups]
+        self._cohorts = [RunsOnDevices(sweep, group, data) for group in groups]
         self._seeds, self._step = seeds, 0
         for cohort in self._cohorts:
             cohort.begin(phase=0)

@@ -19,7 +19,7 @@ from benchmarks.sides import EmjaxSide, TorchSide
 from emjax import command
 from emjax.settings import Settings, Spec, choice, setting
 from emjax.sweep import tables
-from emjax.sweep.progress import say
+from emjax.terminal import say
 
 # Fewer images than the datasets have change no step, and still overflow every cache.
 WORKLOADS: dict[str, Any] = {

@@ -11,22 +11,22 @@ from typing import Any
 
 import psutil
 
-from emjax.sweep.progress import say
+from emjax.terminal import say
 
 
 def _observe(settings: dict[str, Any]) -> dict[str, float]:
     """Runs a `onehot` sweep in this process, with a stopwatch on the engine's steps."""
     import emjax
-    from emjax.sweep.cohort import Cohort
+    from emjax.sweep.devices import RunsOnDevices
 
-    process, advance, calls = psutil.Process(), Cohort.advance, []
+    process, advance, calls = psutil.Process(), RunsOnDevices.advance, []
 
-    def timed(self: Cohort, until: int) -> None:
+    def timed(self: RunsOnDevices, until: int) -> None:
         began = time.time()
         advance(self, until)
         calls.append((began, time.time(), process.memory_info().rss))
 
-    Cohort.advance = timed  # type: ignore[method-assign]
+    RunsOnDevices.advance = timed  # type: ignore[method-assign]
     emjax.train(emjax.OneHot, **settings)
     return {
         "first_step": calls[0][1],

@@ -13,12 +13,11 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from emjax import command
+from emjax import command, files
 from emjax.datasets.dataset import METADATA, VERSION, Dataset, Example
 from emjax.errors import Error
 from emjax.settings import Spec
-from emjax.sweep import files
-from emjax.sweep.progress import Progress, say
+from emjax.terminal import Progress, say
 
 CONTACT_SHEET = "contact_sheet.png"
 _SHARDS = "*.array_record-*-of-?????"

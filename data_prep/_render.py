@@ -9,7 +9,7 @@ from PIL import Image
 from data_prep import _scenes
 from emjax.datasets.shapes import COLORS
 from emjax.errors import Error
-from emjax.sweep.files import reason
+from emjax.files import reason
 
 _RGB = {
     "red": (1, 0, 0),

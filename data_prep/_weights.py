@@ -9,8 +9,8 @@ import numpy as np
 
 from data_prep import _pth
 from emjax.errors import Error
-from emjax.sweep.files import reason
-from emjax.sweep.progress import say
+from emjax.files import reason
+from emjax.terminal import say
 
 HUB = {"convnext_tiny": "timm/convnext_tiny.fb_in1k", "resnet18": "timm/resnet18.a1_in1k"}
 _TORCHVISION = {"convnext_tiny": "convnext_tiny-983f1562.pth", "resnet18": "resnet18-f37072fd.pth"}

@@ -1,27 +1,88 @@
-"""Emergent communication in JAX: a grid of settings and seeds, trained in one call.
+"""Emergent communication in JAX: a library of pure functions, and an engine for sweeps of them.
 
-Importing this package reads no flags and does not load JAX.
+Each name loads on first use, so that `emjax.metrics` starts without JAX, and `emjax.losses`
+without the engine.
 """
 
-from emjax import analysis, metrics
-from emjax.analysis.report import report
-from emjax.catalog.fashion import Fashion
-from emjax.catalog.ilm_shapes import ILMShapes
-from emjax.catalog.ilm_symbolic import ILMSymbolic
-from emjax.catalog.load import load
-from emjax.catalog.onehot import OneHot
-from emjax.errors import Error
-from emjax.sweep.train import train
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from emjax import agents, analysis, channels, games, learners, losses, metrics, terms
+    from emjax.building import build, build_phases
+    from emjax.catalog.fashion import Fashion
+    from emjax.catalog.ilm_shapes import ILMShapes
+    from emjax.catalog.ilm_symbolic import ILMSymbolic
+    from emjax.catalog.onehot import OneHot
+    from emjax.errors import Error
+    from emjax.games.data import Data
+    from emjax.interaction import Batch, Interaction, Turn
+    from emjax.learners.learner import Learner
+    from emjax.learners.protocol import Language, Phase
+    from emjax.reporting.report import report
+    from emjax.running import run
+    from emjax.store.loading import load
+    from emjax.training import train
 
 __all__ = [
+    "Batch",
+    "Data",
     "Error",
     "Fashion",
     "ILMShapes",
     "ILMSymbolic",
+    "Interaction",
+    "Language",
+    "Learner",
     "OneHot",
+    "Phase",
+    "Turn",
+    "agents",
     "analysis",
+    "build",
+    "build_phases",
+    "channels",
+    "games",
+    "learners",
     "load",
+    "losses",
     "metrics",
     "report",
+    "run",
+    "terms",
     "train",
 ]
+
+# The module that defines each public name. The other names are modules themselves.
+_HOMES = {
+    "Batch": "interaction",
+    "Data": "games.data",
+    "Error": "errors",
+    "Fashion": "catalog.fashion",
+    "ILMShapes": "catalog.ilm_shapes",
+    "ILMSymbolic": "catalog.ilm_symbolic",
+    "Interaction": "interaction",
+    "Language": "learners.protocol",
+    "Learner": "learners.learner",
+    "OneHot": "catalog.onehot",
+    "Phase": "learners.protocol",
+    "Turn": "interaction",
+    "build": "building",
+    "build_phases": "building",
+    "load": "store.loading",
+    "report": "reporting.report",
+    "run": "running",
+    "train": "training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"emjax.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"emjax.{name}")
+    raise AttributeError(f"module 'emjax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

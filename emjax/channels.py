@@ -1,105 +1,178 @@
-"""Channels turn a speaker's logits into symbols. All go through one decoding loop, `speak`.
+"""Channels turn a speaker's logits into the symbols that the listener receives.
 
-A symbol is a vector over the vocabulary, one-hot when it is discrete. Where messages vary in
-length, symbol 0 ends one, and fills all its later places.
+A symbol is a vector over the vocabulary, which is one-hot when it is discrete. Where messages vary
+in length, symbol 0 ends a message and fills all its later places.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-Channel = Callable[[Array, int], Array]
-"""(logits [rounds, vocab], position in the message) -> symbols [rounds, vocab]."""
+from emjax.checks import check_shape, is_zero
+from emjax.interaction import Turn
+from emjax.losses import cross_entropy
+
+__all__ = ["Channel", "Gumbel", "Sampled", "Softmax", "greedy"]
+
+Sender = Callable[[Array, int], Array]
+"""Takes logits [rounds, vocab] and their place in the message, and gives the symbols to send."""
 
 
-class Utterance(NamedTuple):
-    message: Array  # [rounds, length, vocab]
-    logits: Array  # [rounds, length, vocab]
-    attention: Array  # [rounds, length, parts]
-
-
-def greedy(logits: Array, position: int) -> Array:
-    """The likeliest symbol."""
+def greedy(logits: Array) -> Array:
+    """The likeliest symbol of logits [..., vocab], as a one-hot vector."""
     return jax.nn.one_hot(jnp.argmax(logits, axis=-1), logits.shape[-1])
 
 
-def soft(logits: Array, position: int) -> Array:
-    """The whole distribution, which lets the listener's gradient reach the speaker."""
-    return jax.nn.softmax(logits)
+@dataclass(frozen=True, kw_only=True)
+class Channel:
+    """What is sent in training and in testing. A subclass defines `send`.
 
+    The listener's gradient reaches the speaker through `send`. If a subclass defines `log_prob`,
+    the speaker learns by REINFORCE instead.
 
-def _perturbed(key: Array, shape: tuple[int, int, int], channel: Channel) -> Channel:
-    rounds, length, vocab = shape
-    noise = jax.random.gumbel(key, (length, rounds, vocab))
-    return lambda logits, position: channel(logits + noise[position], position)
-
-
-def sampled(key: Array, shape: tuple[int, int, int]) -> Channel:
-    """Symbols drawn from the policy, for messages of `shape`, (rounds, length, vocab)."""
-    return _perturbed(key, shape, greedy)
-
-
-def gumbel(key: Array, shape: tuple[int, int, int], temperature: Any, straight: bool) -> Channel:
-    """Gumbel-softmax (Jang et al., 2017; Maddison et al., 2017).
-
-    With `straight`, the symbol is the sample itself, and only its gradient is the relaxed one's.
+    Attributes:
+        ends: whether symbol 0 ends a message.
+        noise: the chance that a symbol is heard as a random one, in training.
+        continuous: whether `test` sends real vectors, where other channels send one-hot symbols.
     """
 
-    def relax(logits: Array, position: int) -> Array:
-        relaxed = soft(logits / temperature, position)
-        if not straight:
+    ends: bool = False
+    noise: Any = 0.0
+    continuous: ClassVar[bool] = False
+
+    def send(self, key: Array, logits: Array, step: Array) -> Array:
+        """The symbols [rounds, vocab] for logits [rounds, vocab], after `step` training steps."""
+        raise NotImplementedError
+
+    def test(self, logits: Array) -> Array:
+        """The symbols that are sent in evaluation. By default they are the likeliest."""
+        return greedy(logits)
+
+    def log_prob(self, logits: Array, message: Array) -> Array | None:
+        """The log-probability [rounds] of a whole message [rounds, length, vocab]."""
+        return None
+
+    @property
+    def reinforced(self) -> bool:
+        """Whether the channel has a `log_prob`."""
+        return type(self).log_prob is not Channel.log_prob
+
+    def sender(self, key: Array, shape: tuple[int, int, int], step: Array) -> Sender:
+        """`send` for each place of messages whose `shape` is (rounds, length, vocab)."""
+        return lambda logits, place: self.send(jax.random.fold_in(key, place), logits, step)
+
+    def garble(self, key: Array, message: Array) -> Array:
+        """The message as it is heard in training. Noise never changes its length."""
+        if is_zero(self.noise):
+            return message
+        where_key, which_key = jax.random.split(key)
+        *places, vocab = message.shape
+        other = jax.nn.one_hot(jax.random.randint(which_key, places, int(self.ends), vocab), vocab)
+        if self.ends:
+            other = (other * (1 - message[..., :1])).at[..., 0].set(message[..., 0])
+        return jnp.where(jax.random.bernoulli(where_key, self.noise, (*places, 1)), other, message)
+
+
+@dataclass(frozen=True)
+class Softmax(Channel):
+    """Sends the speaker's whole distribution over the symbols (Perkins, 2021)."""
+
+    def send(self, key: Array, logits: Array, step: Array) -> Array:
+        return jax.nn.softmax(logits)
+
+
+class _GumbelNoise(Channel):
+    """A channel that adds Gumbel noise to the logits, and then calls `_symbols` on them."""
+
+    def _symbols(self, perturbed: Array, step: Array) -> Array:
+        raise NotImplementedError
+
+    def send(self, key: Array, logits: Array, step: Array) -> Array:
+        return self._symbols(logits + jax.random.gumbel(key, logits.shape), step)
+
+    def sender(self, key: Array, shape: tuple[int, int, int], step: Array) -> Sender:
+        if type(self).send is not _GumbelNoise.send:
+            return super().sender(key, shape, step)
+        # One draw for the whole message is faster than a draw for each place.
+        rounds, length, vocab = shape
+        noise = jax.random.gumbel(key, (length, rounds, vocab))
+        return lambda logits, place: self._symbols(logits + noise[place], step)
+
+
+@dataclass(frozen=True)
+class Sampled(_GumbelNoise):
+    """Sends symbols drawn from the speaker's policy, which then learns by REINFORCE."""
+
+    def _symbols(self, perturbed: Array, step: Array) -> Array:
+        return greedy(perturbed)
+
+    def log_prob(self, logits: Array, message: Array) -> Array:
+        return -cross_entropy(logits, message)
+
+
+@dataclass(frozen=True)
+class Gumbel(_GumbelNoise):
+    """Sends Gumbel-softmax samples (Jang et al., 2017; Maddison et al., 2017).
+
+    Attributes:
+        temperature: the temperature at the first step.
+        straight_through: whether to send the discrete sample, with the relaxed one's gradient.
+        cooling_steps: the steps in which the temperature moves geometrically to the final one.
+            With 0 it stays as it starts.
+        final_temperature: the temperature after those steps.
+    """
+
+    temperature: Any = 1.0
+    straight_through: bool = False
+    cooling_steps: int = 0
+    final_temperature: Any = 0.5
+
+    def temperature_at(self, step: Any) -> Array:
+        progress = jnp.minimum(step, self.cooling_steps) / max(self.cooling_steps, 1)
+        return self.temperature * (self.final_temperature / self.temperature) ** progress
+
+    def _symbols(self, perturbed: Array, step: Array) -> Array:
+        relaxed = jax.nn.softmax(perturbed / self.temperature_at(step))
+        if not self.straight_through:
             return relaxed
-        return greedy(logits, position) + (relaxed - jax.lax.stop_gradient(relaxed))
-
-    return _perturbed(key, shape, relax)
+        return greedy(perturbed) + (relaxed - jax.lax.stop_gradient(relaxed))
 
 
-def forced(message: Array) -> Channel:
-    """The symbols of `message` [rounds, length, vocab], to score it under a speaker."""
-    return lambda logits, position: message[:, position]
-
-
-def speak(
-    speaker: Any,
-    params: Any,
-    objects: Array,
+def decode(
+    next_logits: Callable[[Array, int], tuple[Array, Array | None]],
+    shape: tuple[int, int, int],
     channel: Channel,
-    dropout: Array | None = None,
-    ends: bool = False,
-) -> Utterance:
-    """Decodes a message for each of `objects` [rounds, parts, features].
+    send: Sender,
+) -> Turn:
+    """Makes a message of `shape`, (rounds, length, vocab), one symbol at a time.
 
-    `dropout` is a mask that multiplies the encoded objects. With `ends`, the policy after an end
-    symbol is certain to repeat it, so those places add nothing to any loss or gradient.
+    `next_logits` takes the last symbol and the next place, and gives that place's logits and
+    attention. After an end symbol the policy is certain to repeat it, so those places add nothing
+    to any loss or gradient.
     """
-    encoded = speaker.apply(params, objects, method="encode")
-    carry = speaker.apply(params, encoded if dropout is None else encoded * dropout, method="start")
+    rounds, length, vocab = shape
     # All rounds start alike, so one row does the first step's work until it meets the objects.
-    symbol = jnp.zeros((1, speaker.vocab_size))
-    end, steps = jax.nn.one_hot(0, speaker.vocab_size), []
-    for position in range(speaker.message_length):
-        carry, logits, attention = speaker.apply(params, carry, symbol, method="step")
-        ended, symbol = symbol[:, :1], channel(logits, position)
-        if ends:  # a soft message has ended by degrees
+    symbol = jnp.zeros((1, vocab))
+    end, steps = jax.nn.one_hot(0, vocab), []
+    for place in range(length):
+        logits, attention = next_logits(symbol, place)
+        ended, symbol = symbol[:, :1], send(logits, place)
+        what = f"The channel {type(channel).__name__} must give symbols from send() and test() as"
+        check_shape(symbol, what, rounds=rounds, vocab=vocab)
+        if channel.reinforced:
+            symbol = jax.lax.stop_gradient(symbol)
+        if channel.ends:  # A soft message ends by degrees.
             symbol = ended * end + (1 - ended) * symbol
             logits = jnp.where(ended == 1, 1e9 * (end - 1), logits)
-        steps.append(Utterance(symbol, logits, attention))
-    return jax.tree.map(lambda *xs: jnp.stack(xs, axis=1), *steps)
+        steps.append((symbol, logits, attention))
+    message, logits, attention = jax.tree.map(lambda *xs: jnp.stack(xs, axis=1), *steps)
 
-
-def length(message: Array) -> Array:
-    """The symbols before the end, [rounds]. For a soft message, their expected number."""
-    return jnp.sum(1 - message[..., 0], axis=1)
-
-
-def garbled(key: Array, message: Array, noise: Any, ends: bool) -> Array:
-    """With probability `noise`, a symbol becomes a uniformly random one. No length changes."""
-    where_key, which_key = jax.random.split(key)
-    *places, vocab = message.shape
-    other = jax.nn.one_hot(jax.random.randint(which_key, places, int(ends), vocab), vocab)
-    if ends:
-        other = (other * (1 - message[..., :1])).at[..., 0].set(message[..., 0])
-    return jnp.where(jax.random.bernoulli(where_key, noise, (*places, 1)), other, message)
+    log_prob = channel.log_prob(logits, message)
+    if channel.reinforced:
+        check_shape(log_prob, f"{type(channel).__name__}.log_prob() must give", rounds=rounds)
+    said = jnp.sum(1 - message[..., 0], axis=1) if channel.ends else jnp.full(rounds, float(length))
+    return Turn(message, logits, attention, message, said, log_prob)

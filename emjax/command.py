@@ -1,17 +1,17 @@
 """Makes a command of `Settings` classes: their flags, their help, and errors without tracebacks."""
 
+import contextlib
 import logging
 import os
 import sys
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from absl import flags
 
-import emjax
+from emjax.errors import Error
 from emjax.settings import Spec, refuse_unknown
-from emjax.sweep.experiment import Experiment, Options
 
 
 def run(
@@ -22,14 +22,21 @@ def run(
     `operands` names the arguments that are not flags: "FILE" takes one, and "FILE..." several.
     """
     _quieten_orbax()
-    try:
+    with without_tracebacks():
         if {"-h", "--help", "--helpfull", "--helpshort"} & set(sys.argv[1:]):
             print(_help(about, specs, operands), flush=True)
         else:
             arguments, given = _parse(sys.argv[1:], specs)
             _check_operands(arguments, operands)
             print(action(*arguments, **given), flush=True)
-    except emjax.Error as error:
+
+
+@contextlib.contextmanager
+def without_tracebacks() -> Iterator[None]:
+    """Ends the process with a message or an exit status on bad input, Ctrl-C or a closed pipe."""
+    try:
+        yield
+    except Error as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
@@ -39,30 +46,12 @@ def run(
         sys.exit(141)
 
 
-def run_sweep(experiment: type[Experiment]) -> None:
-    preset = Spec("", "A named set of flags. Others override it.", tuple(experiment.presets))
-    about = (
-        f"{experiment.__doc__}\n\nModel and training flags take comma lists, and the sweep is "
-        "their product. Running the same command again resumes it."
-    )
-    specs = {"preset": preset} | Options.specs() | experiment.specs()
-
-    def train(**given: Any) -> str:
-        results = emjax.train(experiment, **given)
-        if not results._wrote:  # a dry run, or one of several processes and not their leader
-            return str(results)
-        print(results, flush=True)
-        return f"\nReport: {emjax.report(results.workdir)}"
-
-    run(about, specs, train)
-
-
 def _check_operands(arguments: list[str], operands: str) -> None:
     if operands and not arguments:
-        raise emjax.Error(f"Give a {operands.rstrip('.')}. --help says more.")
+        raise Error(f"Give a {operands.rstrip('.')}. --help says more.")
     if not operands.endswith("...") and (stray := arguments[bool(operands) :]):
         one = f" Give one {operands}." if operands else ""
-        raise emjax.Error(f"{stray[0]!r} is not a flag.{one} Write --name=value, with no spaces.")
+        raise Error(f"{stray[0]!r} is not a flag.{one} Write --name=value, with no spaces.")
 
 
 def _quieten_orbax() -> None:
@@ -81,8 +70,10 @@ def _parse(arguments: list[str], specs: Mapping[str, Spec]) -> tuple[list[str], 
     values = flags.FlagValues()
     values.set_gnu_getopt()  # flags may follow the operands
     for name, spec in specs.items():
-        define: Any = flags.DEFINE_bool if isinstance(spec.default, bool) else flags.DEFINE_string
-        define(name, None, spec.help, flag_values=values)
+        # Every flag is text, so that a switch takes --name, --noname and --name=true,false.
+        text: tuple[Any, Any] = flags.ArgumentParser(), flags.ArgumentSerializer()
+        switch = isinstance(spec.default, bool)
+        flags.DEFINE_flag(flags.Flag(*text, name, None, spec.help, boolean=switch), values)
     try:
         # Windows editors start a flag file with a byte-order mark, which absl leaves in.
         lines = [line.removeprefix("\ufeff") for line in values.read_flags_from_files(arguments)]
@@ -92,9 +83,9 @@ def _parse(arguments: list[str], specs: Mapping[str, Spec]) -> tuple[list[str], 
         refuse_unknown([error.flagname], specs)
         raise
     except flags.Error as error:
-        raise emjax.Error(str(error).removeprefix("ERROR:: ")) from error
+        raise Error(str(error).removeprefix("ERROR:: ")) from error
     except UnicodeDecodeError as error:
-        raise emjax.Error("--flagfile must be UTF-8 text, with one flag a line.") from error
+        raise Error("--flagfile must be UTF-8 text, with one flag a line.") from error
     return operands, {name: values[name].value for name in specs if values[name].present}
 
 

@@ -1,9 +1,9 @@
-"""What your own game or speaker builds on. docs/extending.md walks through one of each."""
+"""What your own experiment builds on. docs/extending.md is the tutorial."""
 
 from emjax.agents.speakers import Speaker
-from emjax.catalog.custom import Referential
-from emjax.command import run_sweep as main
-from emjax.games.custom import Game
-from emjax.settings import setting
+from emjax.catalog.custom import Reconstruction, Referential
+from emjax.games.views import Game
+from emjax.settings import choice, setting
+from emjax.sweep_command import main
 
-__all__ = ["Game", "Referential", "Speaker", "main", "setting"]
+__all__ = ["Game", "Reconstruction", "Referential", "Speaker", "choice", "main", "setting"]

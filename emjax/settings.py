@@ -2,20 +2,35 @@
 
 import dataclasses
 import difflib
+import inspect
 import math
 import os
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from emjax.errors import Error
 
 # The numbers travel to the device as int32 and float32.
 _LARGEST = {int: 2**31 - 1, float: 3e38}
+_TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
-    """What a setting means and allows. Its type is that of its default."""
+    """What a setting means and allows. Its type is that of its default.
+
+    Attributes:
+        sweepable: whether it takes a list of values.
+        raisable: whether it may grow when a work directory is resumed.
+        stored: false for a place on this machine, which is no part of a result.
+        applies: a function of all the settings, which says whether this one has any effect.
+        needs: the flags that make it apply, if it is a mistake to give it without them.
+        static: true for a float that sets a shape, so that each value is compiled apart.
+        off: a value of a float that leaves work out of the step, and so is compiled apart.
+        before: for a setting that the first release lacked, the value that it behaved as.
+    """
 
     default: Any
     help: str
@@ -23,16 +38,23 @@ class Spec:
     least: float = 0
     most: float = math.inf
     sweepable: bool = True
-    raisable: bool = False  # may grow when a work directory is resumed
-    stored: bool = True  # false for a place on this machine, which is no part of a result
+    raisable: bool = False
+    stored: bool = True
     applies: Callable[[Any], bool] = lambda settings: True
-    needs: str = ""  # the flags that make it apply, if it is a mistake to give it without them
+    needs: str = ""
+    static: bool = False
+    off: float | None = None
+    before: Any = None
 
     def parse(self, name: str, value: Any) -> Any:
         """`value`, perhaps a flag's text, in the setting's type."""
         kind = type(self.default)
         if kind in _LARGEST:
             return self._number(name, value, kind)
+        if kind is bool:
+            if (truth := _TRUTHS.get(str(value).strip().lower())) is None:
+                raise Error(f"--{name}={value} is neither true nor false.")
+            return truth
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
         if self.choices:
@@ -45,7 +67,7 @@ class Spec:
 
     def _number(self, name: str, value: Any, kind: type) -> Any:
         try:
-            number = math.nan if isinstance(value, bool) else float(value)
+            number = math.nan if isinstance(value, bool | np.bool_) else float(value)
         except (TypeError, ValueError, OverflowError):
             number = math.nan
         if not math.isfinite(number) or (kind is int and not number.is_integer()):
@@ -61,7 +83,8 @@ class Spec:
         """The distinct values of a list, a comma list or one value, in a fixed order."""
         if isinstance(given, str):
             given = given.split(",") if self.stored else [given]
-        values = {self.parse(name, v) for v in (given if isinstance(given, Iterable) else [given])}
+        several = isinstance(given, Iterable) and getattr(given, "ndim", 1) > 0
+        values = {self.parse(name, value) for value in (given if several else [given])}
         if not values:
             raise Error(f"--{name} has no value.")
         if len(values) > 1 and not (self.sweepable and self.stored):
@@ -70,14 +93,35 @@ class Spec:
 
 
 def setting(default: Any, help: str, **rules: Any) -> Any:
-    """A field of a `Settings` class. `rules` are the other fields of `Spec`."""
+    """A field of an experiment, which becomes a flag and a column of the results.
+
+    Args:
+        default: a whole number, a float, a bool or a string. It gives the setting its type.
+        help: what the flag's help says.
+        **rules: `least` and `most` bound a number. Any other field of `Spec` is allowed too.
+    """
+    if isinstance(default, np.generic):  # Its text gives a float32 the short form, such as 0.1.
+        default = float(str(default)) if isinstance(default, np.floating) else default.item()
+    if not isinstance(default, int | float | str):
+        raise Error(
+            f"The setting with the default {default!r} needs a whole number, a float, a bool or a "
+            "string instead, so that it can be a flag and be stored. For a tuple, use a setting "
+            "for each part. For None, use extend.choice or a number that stands for none."
+        )
     return dataclasses.field(default=default, metadata={"spec": Spec(default, help, **rules)})
 
 
-def choice(choices: str, help: str, **rules: Any) -> Any:
-    """A setting with named values, separated by spaces. The first is the default, unless given."""
-    names = tuple(choices.split())
-    return setting(rules.pop("default", names[0]), help, choices=names, **rules)
+def choice(choices: str | Iterable[str], help: str, **rules: Any) -> Any:
+    """A setting with named values, given as a list or as one string with spaces between them.
+
+    The first is the default, unless `default=` names another.
+    """
+    names = tuple(choices.split() if isinstance(choices, str) else choices)
+    if not names or not all(isinstance(name, str) and "," not in name for name in names):
+        raise Error(f"The choices {choices!r} must be strings with no commas.")
+    if (default := rules.pop("default", names[0])) not in names:
+        raise Error(f"The default {default!r} is not among the choices {', '.join(names)}.")
+    return setting(default, help, choices=names, **rules)
 
 
 def like(owner: "type[Settings]", name: str, **changes: Any) -> Any:
@@ -85,11 +129,50 @@ def like(owner: "type[Settings]", name: str, **changes: Any) -> Any:
     return setting(**vars(owner.specs()[name]) | changes)
 
 
+class Unrelated:
+    """Wraps a class attribute that only shares its name with an inherited setting.
+
+    The class then lacks that setting, and `__init__` cannot hide the attribute behind it.
+    """
+
+    def __init__(self, attribute: Any) -> None:
+        self.attribute = attribute
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        bind = getattr(type(self.attribute), "__get__", None)
+        return bind(self.attribute, instance, owner) if bind else self.attribute
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        pass
+
+
+def own_fields(kind: type) -> dict[str, dataclasses.Field]:
+    """The dataclass fields that `kind` declares itself."""
+    if "__dataclass_fields__" not in vars(kind):
+        return {}
+    annotated = inspect.get_annotations(kind)
+    return {field.name: field for field in dataclasses.fields(kind) if field.name in annotated}
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    """A setting that does not apply falls back to its default, so that equal runs are equal."""
+    """A dataclass of settings. In a subclass, `width = 32` gives a setting a new default.
+
+    A setting that does not apply falls back to its default, so that equal runs are equal.
+    """
+
+    _specs: ClassVar[dict[str, Spec]]
+
+    def __new__(cls, *args: Any, **given: Any) -> Self:
+        specs, fields = cls.specs(), cls.__dataclass_fields__
+        self = super().__new__(cls)
+        # The dataclass's `__init__` does not know of defaults that have no annotation.
+        unaware = (n for n in specs if n not in given and fields[n].default != specs[n].default)
+        vars(self)["_new_defaults"] = {name: specs[name].default for name in unaware}
+        return self
 
     def __post_init__(self) -> None:
+        vars(self).update(vars(self).pop("_new_defaults", {}))
         for name, spec in self.specs().items():
             object.__setattr__(self, name, spec.parse(name, getattr(self, name)))
         for name, spec in self.specs().items():
@@ -102,9 +185,36 @@ class Settings:
 
     @classmethod
     def specs(cls) -> dict[str, Spec]:
+        if "_specs" not in vars(cls):
+            cls._specs = cls._collect_specs()
+        return dict(cls._specs)
+
+    @classmethod
+    def _collect_specs(cls) -> dict[str, Spec]:
         if any(isinstance(value, dataclasses.Field) for value in vars(cls).values()):
             raise Error(f"{cls.__name__} needs @dataclass(frozen=True, kw_only=True).")
-        return {field.name: field.metadata["spec"] for field in dataclasses.fields(cls)}
+        specs: dict[str, Spec] = {}
+        for kind in reversed(cls.__mro__):
+            fields = own_fields(kind)
+            for name, value in (dict(vars(kind)) | fields).items():
+                old, new = (
+                    specs.get(name),
+                    fields[name].metadata.get("spec") if name in fields else None,
+                )
+                if new:
+                    specs[name] = (
+                        dataclasses.replace(new, static=old.static, off=old.off) if old else new
+                    )
+                elif old and isinstance(value, Unrelated):
+                    del specs[name]
+                elif old and name in vars(kind):
+                    specs[name] = _with_default(old, kind, name)
+                elif name in fields and not old:
+                    raise Error(
+                        f"{kind.__name__}.{name} needs = extend.setting(default, help) to be a "
+                        "setting, or no annotation to be a constant."
+                    )
+        return specs
 
     @classmethod
     def stored_specs(cls) -> dict[str, Spec]:
@@ -117,6 +227,13 @@ class Settings:
 
     def applicable(self) -> dict[str, Any]:
         return {name: value for name, value in self.columns().items() if value is not None}
+
+
+def _with_default(spec: Spec, kind: type, name: str) -> Spec:
+    try:
+        return dataclasses.replace(spec, default=spec.parse(name, vars(kind)[name]))
+    except Error as error:
+        raise Error(f"{kind.__name__}.{name} is the default of a setting, and {error}") from None
 
 
 def refuse_unknown(names: Iterable[str], known: Iterable[str]) -> None:

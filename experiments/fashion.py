@@ -1,7 +1,7 @@
 """Train agents with and without attention on pairs of Fashion-MNIST items."""
 
 import emjax
-from emjax.command import run_sweep
+from emjax import extend
 
 if __name__ == "__main__":
-    run_sweep(emjax.Fashion)
+    extend.main(emjax.Fashion)

@@ -1,7 +1,7 @@
 """Pass a language down generations of neural agents, on rendered scenes."""
 
 import emjax
-from emjax.command import run_sweep
+from emjax import extend
 
 if __name__ == "__main__":
-    run_sweep(emjax.ILMShapes)
+    extend.main(emjax.ILMShapes)

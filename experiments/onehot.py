@@ -1,7 +1,7 @@
 """Train agents with and without attention on the one-hot referential game."""
 
 import emjax
-from emjax.command import run_sweep
+from emjax import extend
 
 if __name__ == "__main__":
-    run_sweep(emjax.OneHot)
+    extend.main(emjax.OneHot)

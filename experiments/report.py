@@ -4,8 +4,8 @@ Sweeps of the same experiment are compared with one another, and need not have f
 figure and table is also saved for a paper, in the folder report/.
 """
 
-from emjax.analysis.report import ReportOptions, report
 from emjax.command import run
+from emjax.reporting.report import ReportOptions, report
 
 if __name__ == "__main__":
     run(__doc__, ReportOptions.specs(), report, "WORKDIR...")

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from emjax import Error, command
 from emjax.analysis import gaze
-from emjax.analysis.study import Condition, Study, Trained, read_studies
-from emjax.sweep import files
-from emjax.sweep.records import Row
+from emjax.reporting.study import Condition, Study, Trained, read_studies
+from emjax import files
+from emjax.store.records import Row
 
 RESULTS = Path(__file__).parent / "results"
 

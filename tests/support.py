@@ -7,7 +7,8 @@ import struct as binary
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar
 
 import jax
@@ -16,10 +17,13 @@ import numpy as np
 from flax import struct
 
 import emjax
-from emjax import command
+from emjax import channels, command
+from emjax.learners.optimizers import trainable
+from emjax.learners.play import Keys
 from emjax.learners.protocol import Language, Phase, carry_on
 from emjax.settings import choice, setting
-from emjax.sweep.experiment import Experiment, Options
+from emjax.experiment import Experiment
+from emjax.options import Options
 
 TINY = {"arch": "lstm", "values": 4, "candidates": 4, "vocab_size": 8, "width": 16}
 TOY_COMMAND = [sys.executable, "-m", "tests.support"]
@@ -54,17 +58,39 @@ def states(point, data=None, first=None, steps=3):
     """Each phase's state on entry and after a few steps. `first` replaces the first entry."""
     data = jax.device_put(point.data() if data is None else data)
     state, seen = None, []
-    for index, (learner, _, enter, *_) in enumerate(point.phases()):
-        key = jax.random.fold_in(jax.random.key(0), index)
-        entered = state = (
-            first if first and not index else jax.jit(enter)(learner, key, state, data)
-        )
-        for step in range(steps):
-            state, _ = jax.jit(type(learner).step)(
-                learner, jax.random.fold_in(key, step), state, data
-            )
+    for index, phase in enumerate(point.phases()):
+        key, step = jax.random.fold_in(jax.random.key(0), index), jax.jit(phase.learner.step)
+        begin = jax.jit(partial(phase.enter, phase.learner))
+        entered = state = first if first and not index else begin(key, state, data)
+        for number in range(steps):
+            state, _ = step(jax.random.fold_in(key, number), state, data)
         seen.append((entered, state))
     return seen
+
+
+def built(point):
+    """The first learner of an experiment with its settings, and its data."""
+    return point.phases()[0].learner, jax.device_put(point.data())
+
+
+@dataclass(frozen=True)
+class Forced(channels.Sampled):
+    """Sends these symbols [rounds, length], as if they had been sampled."""
+
+    symbols: object
+
+    def sender(self, key, shape, step):
+        return lambda logits, place: jax.nn.one_hot(self.symbols[:, place], shape[-1])
+
+
+def loss_and_gradients(learner, state, batch, symbols=None, key=None):
+    """The loss on `batch`, what it records, and its gradients in the layout of the parameters."""
+    if symbols is not None:
+        learner = replace(learner, channel=Forced(symbols, ends=learner.channel.ends))
+    keys = Keys(*jax.random.split(jax.random.key(0) if key is None else key, 4))
+    both = jax.value_and_grad(learner.loss, has_aux=True)
+    (loss, feedback), grads = both(trainable(state.params), state, batch, keys)
+    return loss, feedback, {name: {"params": own} for name, own in grads.items()}
 
 
 @contextlib.contextmanager
@@ -149,8 +175,8 @@ class Toy(Experiment):
     def data(self):
         return np.float32(3)
 
-    def measure(self, language):
-        return {"first": float(language.messages[0, 0])}
+    def language_metrics(self):
+        return {"first": lambda language: language.messages[0, 0]}
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import emjax
-from emjax.sweep.experiment import Experiment
-from emjax.sweep.train import _interpret
+from emjax.experiment import Experiment
+from emjax.training import _interpret
 from reproduction import page, sweeps
 from tests.support import TINY
 

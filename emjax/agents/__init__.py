@@ -1,1 +1,16 @@
 """Speakers and listeners, as Flax modules."""
+
+from emjax.agents.gru import GRUListener, GRUSpeaker
+from emjax.agents.listeners import LSTMListener, Reconstructor, TransformerListener
+from emjax.agents.speakers import LSTMSpeaker, Speaker, TransformerSpeaker
+
+__all__ = [
+    "GRUListener",
+    "GRUSpeaker",
+    "LSTMListener",
+    "LSTMSpeaker",
+    "Reconstructor",
+    "Speaker",
+    "TransformerListener",
+    "TransformerSpeaker",
+]

@@ -1,5 +1,6 @@
 """The GRU agents of Perkins (2021), §5.1."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import flax.linen as nn
@@ -7,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax.agents.factored import Factored
-from emjax.agents.layers import sigmoid
+from emjax.agents.layers import sigmoid, stack
 from emjax.agents.listeners import Listener
 from emjax.agents.speakers import EncodingSpeaker
 
@@ -27,6 +28,14 @@ class GRUCell(nn.Module):
         return proposal + sigmoid(keep[0] + keep[1]) * (hidden - proposal)
 
 
+def _run(gru: GRUCell, state: Array, gates: Iterable[Array]) -> list[Array]:
+    """The state after each of the inputs, which are given as their shares of the `gates`."""
+    states = []
+    for from_input in gates:
+        states.append(state := gru(state, from_input))
+    return states
+
+
 class GRUSpeaker(EncodingSpeaker):
     """The meaning sets the first state and the inputs are zero, so it never hears itself.
 
@@ -35,15 +44,16 @@ class GRUSpeaker(EncodingSpeaker):
 
     def setup(self) -> None:
         super().setup()
-        self.input = nn.Dense(3 * self.width)
-        self.gru = GRUCell(self.width)
+        self.inputs = stack(self, "input", self.layers, lambda: nn.Dense(3 * self.width))
+        self.cells = stack(self, "gru", self.layers, lambda: GRUCell(self.width))
 
     def start(self, encoded: Factored) -> tuple[Array, Array]:
         """All the logits and weights, each [length, rounds, ...]. The steps only hand them out."""
-        states, from_input = [encoded.mean().whole()[:, 0]], self.input(jnp.zeros(self.width))
-        for _ in range(self.message_length):
-            states.append(self.gru(states[-1], from_input))
-        x = jnp.stack(states[1:])
+        first, zeros = encoded.mean().whole()[:, 0], jnp.zeros(self.width)
+        states = _run(self.cells[0], first, [self.inputs[0](zeros)] * self.message_length)
+        for project, gru in zip(self.inputs[1:], self.cells[1:], strict=True):
+            states = _run(gru, first, map(project, states))
+        x = jnp.stack(states)
         if encoded.shape[1] == 1:
             return self.output(x), jnp.ones((*x.shape[:2], 1))
         weights = nn.softmax(jnp.sum(encoded.probe(x)[:, :, None] * encoded.parts, axis=-1))
@@ -61,22 +71,24 @@ class GRUListener(Listener):
 
     def setup(self) -> None:
         super().setup()
-        self.input = nn.Dense(3 * self.width)
-        self.gru = GRUCell(self.width)
+        self.inputs = stack(self, "input", self.layers, lambda: nn.Dense(3 * self.width))
+        self.cells = stack(self, "gru", self.layers, lambda: GRUCell(self.width))
 
     def read(self, message: Array) -> Array:
         rounds, length, vocab = message.shape
         # A symbol sums to 1, soft or not, so the vocabulary can go through both layers first.
-        gates = self.input(self.embed(jnp.eye(vocab)[None]).whole()[0])
+        gates, gru = self.inputs[0](self.embed(jnp.eye(vocab)[None]).whole()[0]), self.cells[0]
         state, prefix, states = jnp.zeros((1, self.width)), jnp.zeros(rounds, int), []
         for t in range(length):
             if self.discrete and vocab ** (t + 1) < rounds:
                 # There are fewer prefixes than rounds: read each once.
-                state = self.gru(state[:, None], gates).reshape(-1, self.width)
+                state = gru(state[:, None], gates).reshape(-1, self.width)
                 prefix = prefix * vocab + jnp.argmax(message[:, t], axis=-1)
                 states.append(state[prefix])
             else:
-                states.append(self.gru(states[-1] if states else state, message[:, t] @ gates))
+                states.append(gru(states[-1] if states else state, message[:, t] @ gates))
+        for project, gru in zip(self.inputs[1:], self.cells[1:], strict=True):
+            states = _run(gru, jnp.zeros((1, self.width)), map(project, states))
         return jnp.stack(states, axis=1)
 
     def summarize(self, message: Array) -> Array:

@@ -1,14 +1,13 @@
 """Layers that speakers and listeners share. Their arithmetic is that of PyTorch's."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import traverse_util
 from jax import Array
 
 from emjax.agents.factored import Factored
@@ -22,20 +21,12 @@ def sigmoid(x: Array) -> Array:
     return 0.5 + 0.5 * jnp.tanh(0.5 * x)
 
 
-def pytorch_init(key: Array, params: Any) -> Any:
-    """Redraws `params`: embeddings from N(0, 1), weights and biases uniform in ±1/√fan-in."""
-    flat = traverse_util.flatten_dict(params)
-    # One draw for all the arrays compiles many times faster than a draw each.
-    sizes = [flat[path].size for path in sorted(flat)]
-    noise = jax.random.uniform(key, (sum(sizes),), minval=np.nextafter(np.float32(-1), 0))
-    for path, uniform in zip(sorted(flat), jnp.split(noise, np.cumsum(sizes)[:-1]), strict=True):
-        uniform = uniform.reshape(flat[path].shape)
-        kernel = flat.get((*path[:-1], "kernel"))
-        if path[-1] == "embedding":
-            flat[path] = math.sqrt(2) * jax.scipy.special.erfinv(uniform)
-        elif kernel is not None and path[-1] in ("kernel", "bias"):
-            flat[path] = uniform / math.sqrt(math.prod(kernel.shape[:-1]))
-    return traverse_util.unflatten_dict(flat)
+def stack(module: nn.Module, name: str, layers: int, make: Callable[[], nn.Module]) -> list[Any]:
+    """In `setup`, gives `module` the submodules `name`, `name_2`, `name_3` and so on."""
+    names = [name, *(f"{name}_{number}" for number in range(2, layers + 1))]
+    for each in names:
+        setattr(module, each, make())
+    return [getattr(module, each) for each in names]
 
 
 def sinusoids(length: int, width: int) -> np.ndarray:

@@ -7,41 +7,73 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from emjax.agents import layers
 from emjax.agents.factored import Factored
+from emjax.agents.layers import Attention, Embed, FeedForward, LSTMCell, ObjectEncoder, stack
 
 
 class Listener(nn.Module):
-    """Matches messages with objects. A subclass says how to `read` a message."""
+    """Scores how well a message matches each candidate. A subclass says how to `read` a message.
+
+    Attributes:
+        width: the size of its embeddings and hidden states.
+        pooling: "none" to attend over a candidate's parts, or how to make one vector of them, as
+            in `ObjectEncoder`.
+        layers: the number of recurrent or Transformer layers.
+        scaled: whether its attention scores are divided by the root of the width.
+        positions: whether to add sinusoidal positional encodings to the symbols.
+        one_hot: a promise that every part is one-hot, which allows a shortcut.
+    """
 
     width: int
     pooling: str = "none"
+    layers: int = 1
     scaled: bool = True
-    one_hot: bool = False  # whether objects are
     positions: bool = False
+    one_hot: bool = False
 
     def setup(self) -> None:
-        self.encoder = layers.ObjectEncoder(self.width, self.pooling, self.one_hot)
-        self.embed = layers.Embed(self.width, positions=self.positions)
-
-    def encode(self, objects: Array) -> Factored:
-        """[n, parts, features] -> [n, vectors, width]."""
-        return self.encoder(objects)
+        self.encoder = ObjectEncoder(self.width, self.pooling, self.one_hot)
+        self.embed = Embed(self.width, positions=self.positions)
 
     def read(self, message: Array) -> Array:
-        """[rounds, length, vocab] -> [rounds, length, width]."""
+        """Turns a message [rounds, length, vocab] into vectors [rounds, length, width]."""
         raise NotImplementedError
 
     def summarize(self, message: Array) -> Array:
         """The whole message as one vector, [rounds, width]."""
         return self.read(message).mean(axis=1)
 
-    def score(self, symbols: Array, encoded: Factored) -> Array:
-        """How well each message that was read matches each object, [rounds, n].
+    def __call__(self, message: Array, candidates: Array) -> Array:
+        """Scores [rounds, candidates], for candidates [rounds, candidates, parts, features]."""
+        rounds, count, *shape = candidates.shape
+        encoded = self.encoder(candidates.reshape(-1, *shape))
+        parts = encoded.parts.reshape(rounds, count, *encoded.parts.shape[1:])
+        return self._score(self.read(message), encoded.replace(parts=parts))
 
-        `encoded` is [n, vectors, width], or [rounds, n, vectors, width] where each round has
-        objects of its own. A symbol's product with its attention vector is the weighted sum of
-        its products with the object's vectors, so the attention vector is never built.
+    def score_table(self, message: Array, table: Array, places: Array | None = None) -> Array:
+        """The same scores for objects [n, parts, features] that the rounds share.
+
+        Each object is encoded once. With `places` [rounds, candidates], each round scores those
+        rows of the table, and otherwise all of them.
+        """
+        symbols, encoded = self.read(message), self.encoder(table)
+        if places is None:
+            return self._score(symbols, encoded)
+        # One large matrix product is the faster way, until most of its scores are thrown away.
+        if len(table) <= 16 * places.shape[1]:
+            return jnp.take_along_axis(self._score(symbols, encoded), places, axis=1)
+        return self._score(symbols, encoded[places])
+
+    def attention(self, message: Array, objects: Array) -> Array:
+        """Each symbol's weights over its own round's object, [rounds, length, vectors]."""
+        vectors = self.encoder(objects).whole()
+        return self._weights(jnp.einsum("rtw,rvw->rtv", self.read(message), vectors))
+
+    def _score(self, symbols: Array, encoded: Factored) -> Array:
+        """Scores [rounds, n] against objects [n, vectors, width] or [rounds, n, vectors, width].
+
+        A symbol's product with its attention vector is the weighted sum of its products with the
+        object's vectors, so the attention vector is never built.
         """
         products = jnp.einsum("...tw,...nvw->...tvn", encoded.probe(symbols), encoded.parts)
         return jnp.sum(self._weights(products) * products, axis=2).mean(axis=1)
@@ -49,34 +81,19 @@ class Listener(nn.Module):
     def _weights(self, products: Array) -> Array:
         return nn.softmax(products / math.sqrt(self.width) if self.scaled else products, axis=2)
 
-    def attention(self, message: Array, objects: Array) -> Array:
-        """Each symbol's weights over its own round's object, [rounds, length, vectors]."""
-        vectors = self.encode(objects).whole()
-        return self._weights(jnp.einsum("rtw,rvw->rtv", self.read(message), vectors))
-
-    def __call__(self, message: Array, objects: Array, candidates: Array | None = None) -> Array:
-        """Scores all `objects`, or those that `candidates` [rounds, candidates] indexes."""
-        symbols, encoded = self.read(message), self.encode(objects)
-        if candidates is None:
-            return self.score(symbols, encoded)
-        # One large matrix product is the faster way, until most of its scores are thrown away.
-        if len(objects) <= 16 * candidates.shape[1]:
-            return jnp.take_along_axis(self.score(symbols, encoded), candidates, axis=1)
-        return self.score(symbols, encoded[candidates])
-
 
 class LSTMListener(Listener):
-    """Reads with a bidirectional LSTM, half the width each way."""
+    """Reads with a bidirectional LSTM, which has half the width each way."""
 
     def setup(self) -> None:
         super().setup()
-        self.forward = layers.LSTMCell(self.width // 2)
-        self.backward = layers.LSTMCell(self.width // 2)
+        self.rightwards = stack(self, "forward", self.layers, lambda: LSTMCell(self.width // 2))
+        self.leftwards = stack(self, "backward", self.layers, lambda: LSTMCell(self.width // 2))
 
     def read(self, message: Array) -> Array:
         x, times = self.embed(message), range(message.shape[1])
 
-        def run(lstm: layers.LSTMCell, order: range) -> Array:
+        def run(lstm: LSTMCell, x: Factored, order: range) -> Array:
             zeros = jnp.zeros((1, lstm.width))
             state, outputs = (zeros, zeros), {}
             for t in order:
@@ -84,32 +101,40 @@ class LSTMListener(Listener):
                 outputs[t] = state[1]
             return jnp.stack([outputs[t] for t in times], axis=1)
 
-        return jnp.concatenate([run(self.forward, times), run(self.backward, times[::-1])], -1)
+        for forward, backward in zip(self.rightwards, self.leftwards, strict=True):
+            x = Factored(
+                jnp.concatenate([run(forward, x, times), run(backward, x, times[::-1])], -1)
+            )
+        return x.whole()
 
 
 class TransformerListener(Listener):
-    """Reads with one Transformer encoder layer."""
+    """Reads with a Transformer encoder."""
 
     positions: bool = True
 
     def setup(self) -> None:
         super().setup()
-        self.self_attention = layers.Attention(self.width)
-        self.feed_forward = layers.FeedForward()
+        self.attentions = stack(self, "self_attention", self.layers, lambda: Attention(self.width))
+        self.forwards = stack(self, "feed_forward", self.layers, FeedForward)
 
     def read(self, message: Array) -> Array:
         x = self.embed(message)
-        return self.feed_forward(self.self_attention(x.whole(), x[:, None])[0])
+        for attention, feed_forward in zip(self.attentions, self.forwards, strict=True):
+            x = Factored(feed_forward(attention(x.whole(), x[:, None])[0]))
+        return x.whole()
 
 
 class Reconstructor(nn.Module):
-    """A head on a listener: message -> its guess at the meaning, [rounds, attributes, values].
+    """Puts a head on a built-in listener, to give logits [rounds, attributes, values].
 
-    For symbolic meanings these are logits. For images, one "attribute" is the perceived vector.
+    Attributes:
+        listener: reads the message.
+        sizes: the number of values of each attribute.
     """
 
     listener: Listener
-    sizes: tuple[int, ...]  # the number of values of each attribute
+    sizes: tuple[int, ...]
 
     @nn.compact
     def __call__(self, message: Array) -> Array:

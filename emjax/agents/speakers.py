@@ -6,29 +6,39 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from emjax.agents import layers
 from emjax.agents.factored import Factored
+from emjax.agents.layers import (
+    Attention,
+    Embed,
+    FeedForward,
+    LayerNorm,
+    Linear,
+    LSTMCell,
+    ObjectEncoder,
+    stack,
+)
 
 
 class Speaker(nn.Module):
-    """What `channels.speak` needs of a speaker: `encode`, `start` and `step`."""
+    """A speaker defines `encode`, `start` and `step`. emjax runs the loop over the symbols."""
 
     vocab_size: int
     message_length: int
     width: int
 
     def encode(self, objects: Array) -> Any:
-        """[rounds, parts, features] -> [rounds, vectors, width]."""
+        """Turns objects [rounds, parts, features] into vectors [rounds, vectors, width]."""
         raise NotImplementedError
 
     def start(self, encoded: Any) -> Any:
         """The carry before the first symbol."""
         raise NotImplementedError
 
-    def step(self, carry: Any, symbol: Array) -> tuple[Any, Array, Array]:
+    def step(self, carry: Any, symbol: Array) -> tuple[Any, Array, Array | None]:
         """Reads the last symbol [rounds, vocab], or at the start one row of zeros.
 
-        Returns the new carry, logits [rounds, vocab] and attention weights [rounds, vectors].
+        Returns the new carry, logits [rounds, vocab], and attention weights [rounds, vectors] or
+        None.
         """
         raise NotImplementedError
 
@@ -39,13 +49,21 @@ class Speaker(nn.Module):
 
 
 class EncodingSpeaker(Speaker):
-    """What the built-in speakers share: an `ObjectEncoder`, and a last layer."""
+    """What the built-in speakers share: an `ObjectEncoder`, and a last layer.
+
+    Attributes:
+        pooling: "none" to attend over the object's parts, or how to make one vector of them, as
+            in `ObjectEncoder`.
+        layers: the number of recurrent or Transformer layers.
+        one_hot: a promise that every part is one-hot, which allows a shortcut.
+    """
 
     pooling: str = "none"
-    one_hot: bool = False  # whether objects are
+    layers: int = 1
+    one_hot: bool = False
 
     def setup(self) -> None:
-        self.encoder = layers.ObjectEncoder(self.width, self.pooling, self.one_hot)
+        self.encoder = ObjectEncoder(self.width, self.pooling, self.one_hot)
         self.output = nn.Dense(self.vocab_size)
 
     def encode(self, objects: Array) -> Factored:
@@ -54,47 +72,59 @@ class EncodingSpeaker(Speaker):
 
 class _LSTMCarry(NamedTuple):
     objects: Factored
-    cell: Array
-    hidden: Array
+    states: tuple[tuple[Array, Array], ...]  # The cell and hidden state of each layer.
 
 
 class LSTMSpeaker(EncodingSpeaker):
-    """An LSTM decoder with the bilinear attention of Luong et al. (2015)."""
+    """An LSTM decoder with the bilinear attention of Luong et al. (2015).
+
+    Attributes:
+        learned_start: whether the first input is a learned embedding, or else zero.
+    """
 
     learned_start: bool = True
 
     def setup(self) -> None:
         super().setup()
-        self.embed = layers.Embed(self.width, self.learned_start)
-        self.first_cell = layers.Linear(self.width, self.width)
-        self.lstm = layers.LSTMCell(self.width)
-        self.norm = layers.LayerNorm()
-        self.bilinear = layers.Linear(self.width, self.width, use_bias=False)
-        self.combine = layers.Linear(2 * self.width, self.width, use_bias=False)
+        self.embed = Embed(self.width, self.learned_start)
+        self.first_cell = Linear(self.width, self.width)
+        self.cells = stack(self, "lstm", self.layers, lambda: LSTMCell(self.width))
+        self.norm = LayerNorm()
+        self.bilinear = Linear(self.width, self.width, use_bias=False)
+        self.combine = Linear(2 * self.width, self.width, use_bias=False)
 
     def start(self, encoded: Factored) -> _LSTMCarry:
-        cell = self.first_cell(encoded.mean())[:, 0]
-        return _LSTMCarry(encoded, cell, jnp.zeros((1, self.width)))
+        state = self.first_cell(encoded.mean())[:, 0], jnp.zeros((1, self.width))
+        return _LSTMCarry(encoded, (state,) * self.layers)
 
     def step(self, carry: _LSTMCarry, symbol: Array) -> tuple[_LSTMCarry, Array, Array]:
-        objects, last = carry.objects, self.embed(symbol[:, None])[:, 0]
-        cell, hidden = self.lstm((carry.cell, carry.hidden), last)
+        objects, inputs, states = carry.objects, self.embed(symbol[:, None])[:, 0], []
+        for lstm, state in zip(self.cells, carry.states, strict=True):
+            states.append(lstm(state, inputs))
+            inputs = Factored(states[-1][1])
+        cell, hidden = states.pop()
         hidden = self.norm(hidden)
         probe = hidden @ objects.probe(self.bilinear.kernel)
         weights = nn.softmax(jnp.sum(probe[:, None] * objects.parts, axis=-1))
         of_read, of_hidden = jnp.split(self.combine.kernel, 2)
         read = objects.weigh(weights).parts @ objects.times(of_read)
         logits = self.output(jnp.tanh(read + hidden @ of_hidden))
-        return carry._replace(cell=cell, hidden=hidden), logits, weights
+        return _LSTMCarry(objects, (*states, (cell, hidden))), logits, weights
 
 
 class _TransformerCarry(NamedTuple):
     objects: Factored
-    said: tuple[Array, ...]  # the inputs so far, each [rounds, vocab]
+    inputs: tuple[tuple[Array, ...], ...]  # Each layer's inputs so far. The first's are symbols.
 
 
 class TransformerSpeaker(EncodingSpeaker):
-    """One Transformer decoder layer. `heads` splits the attention over the object alone."""
+    """A Transformer decoder. The attention that it reports is its last layer's.
+
+    Attributes:
+        learned_start: whether the first input is a learned embedding, or else zero.
+        heads: the heads in its attention over the object. Its self-attention has one.
+        positions: whether to add sinusoidal positional encodings.
+    """
 
     learned_start: bool = True
     heads: int = 1
@@ -102,19 +132,26 @@ class TransformerSpeaker(EncodingSpeaker):
 
     def setup(self) -> None:
         super().setup()
-        self.embed = layers.Embed(self.width, self.learned_start, self.positions)
-        self.self_attention = layers.Attention(self.width)
-        self.object_attention = layers.Attention(self.width, self.heads)
-        self.feed_forward = layers.FeedForward()
+        width, layers = self.width, self.layers
+        self.embed = Embed(width, self.learned_start, self.positions)
+        self.over_message = stack(self, "self_attention", layers, lambda: Attention(width))
+        self.over_object = stack(
+            self, "object_attention", layers, lambda: Attention(width, self.heads)
+        )
+        self.forwards = stack(self, "feed_forward", layers, FeedForward)
 
     def start(self, encoded: Factored) -> _TransformerCarry:
-        return _TransformerCarry(encoded, ())
+        return _TransformerCarry(encoded, ((),) * self.layers)
 
     def step(
         self, carry: _TransformerCarry, symbol: Array
     ) -> tuple[_TransformerCarry, Array, Array]:
-        said = (*carry.said, symbol)
-        prefix = self.embed(jnp.stack(jnp.broadcast_arrays(*said), axis=1))
-        x, _ = self.self_attention(prefix[:, -1].whole(), prefix)
-        x, weights = self.object_attention(x, carry.objects)
-        return carry._replace(said=said), self.output(self.feed_forward(x)), weights
+        x, inputs = symbol, []
+        for layer, earlier in enumerate(carry.inputs):
+            inputs.append((*earlier, x))
+            stacked = jnp.stack(jnp.broadcast_arrays(*inputs[-1]), axis=1)
+            prefix = Factored(stacked) if layer else self.embed(stacked)
+            x, _ = self.over_message[layer](prefix[:, -1].whole(), prefix)
+            x, weights = self.over_object[layer](x, carry.objects)
+            x = self.forwards[layer](x)
+        return _TransformerCarry(carry.objects, tuple(inputs)), self.output(x), weights

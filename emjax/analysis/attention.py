@@ -9,14 +9,13 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import rel_entr
 
 CLASSES = ("monosemous", "polysemous", "gibberish")
 
 
 def attention_discrepancy(speaker: ArrayLike, listener: ArrayLike) -> np.ndarray:
     """The Jensen-Shannon divergence in bits, averaged over each message's symbols, [rounds]."""
-    from scipy.special import rel_entr
-
     p, q = np.asarray(speaker, float), np.asarray(listener, float)
     if p.shape != q.shape or p.ndim != 3:
         raise ValueError(f"both need one shape [rounds, length, parts], not {p.shape}, {q.shape}")

@@ -1,11 +1,32 @@
-"""Whether two settings differ."""
+"""Means with their intervals, and whether two settings differ."""
 
 import math
+import statistics
 import warnings
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import stats
+
+
+def mean_interval(values: Sequence[float]) -> tuple[float, float]:
+    """The mean, and the half-width of its 95% interval by Student's t. Undefined is NaN."""
+    if (n := len(values)) < 2:
+        return (values[0] if values else math.nan), math.nan
+    spread = stats.t.ppf(0.975, n - 1) * statistics.stdev(values) / math.sqrt(n)
+    return statistics.fmean(values), float(spread)
+
+
+def estimate(values: Sequence[float]) -> str:
+    """The mean and interval as text, saying so if some values were undefined and left out."""
+    defined = [value for value in values if math.isfinite(value)]
+    mean, spread = mean_interval(defined)
+    if not defined:
+        return "-"
+    text = f"{mean:.3f}" if math.isnan(spread) else f"{mean:.3f} ± {spread:.3f}"
+    return text if len(defined) == len(values) else f"{text} (n={len(defined)})"
 
 
 class Comparison(NamedTuple):
@@ -20,8 +41,6 @@ class Comparison(NamedTuple):
 
 def compare(first: ArrayLike, second: ArrayLike, paired: bool = False) -> Comparison:
     """Welch's t-test, or with `paired` the t-test of the differences. NaNs are left out."""
-    from scipy import stats
-
     a, b = np.asarray(first, float), np.asarray(second, float)
     if paired and a.shape != b.shape:
         raise ValueError(f"paired samples need one length, not {len(a)} and {len(b)}")

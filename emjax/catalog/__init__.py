@@ -1,1 +1,1 @@
-"""The experiments: each turns its settings into a game, agents and phases for the engine."""
+"""The experiments. Each is its settings, and a short method for each part that they choose."""

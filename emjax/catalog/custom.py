@@ -1,88 +1,92 @@
-"""The experiment behind a user's own referential game."""
+"""The experiments that a user's own game builds on."""
 
-from __future__ import annotations
-
-import zlib
+import dataclasses
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
-import jax
-import numpy as np
-
-from emjax.catalog import trained
-from emjax.catalog.attention import AttentionGame
+from emjax import games
+from emjax.catalog import hooks, measures, parts
+from emjax.catalog.discrimination import Discriminating
+from emjax.catalog.reconstruction import Reconstructing
+from emjax.catalog.signalling import STEPS_TAKEN, Signalling
 from emjax.errors import Error
-from emjax.games.custom import CustomGame, Game
-from emjax.readers.objects import Legend
-from emjax.settings import setting
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+from emjax.settings import choice, like, setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class Referential(AttentionGame):
-    """A subclass gives its `meanings` and its `game`, and has the flags of `onehot` otherwise."""
+class Referential(Discriminating):
+    """The listener picks the speaker's object from among candidates.
+
+    A subclass gives its `meanings`, and its `game` unless the agents see them one-hot.
+    """
+
+    _certain_hooks = ("meanings", "game", "speaker")
 
     eval_rounds: int = setting(1500, "Rounds of evaluation on each side, at least.", least=1)
 
-    def meanings(self) -> ArrayLike:
-        """Every object, as whole numbers from 0, [objects, attributes]."""
-        raise NotImplementedError
+    def _rules(self, views: games.Game) -> games.Discrimination:
+        return dataclasses.replace(super()._rules(views), eval_rounds=self.eval_rounds)
 
-    def game(self) -> Game:
-        raise NotImplementedError
 
-    def data(self) -> np.ndarray:
-        found = np.asarray(self.meanings())
-        if found.ndim != 2 or found.dtype.kind not in "iu" or not found.size or found.min() < 0:
-            raise Error(
-                f"{type(self).__name__}.meanings() must give whole numbers from 0, as [objects, "
-                f"attributes]. It gave {found.dtype} of the shape {found.shape}."
-            )
-        return found.astype(np.int32)
+@dataclass(frozen=True, kw_only=True)
+class Reconstruction(Reconstructing):
+    """The listener names every attribute of the speaker's object.
+
+    A subclass gives its `meanings`, and its `game` unless the agents see them one-hot.
+    """
+
+    headline: ClassVar = {
+        "train_acc": "train",
+        "holdout_acc": "held out",
+        "holdout_acc_exact": "exact",
+        "topsim": "TopSim",
+    }
+    results = (
+        *("generation", "train_acc", "holdout_acc", "holdout_acc_discrete", "holdout_acc_exact"),
+        *measures.OF_ALL_MEANINGS,
+        *Signalling.extras,
+        *STEPS_TAKEN,
+    )
+    _measures = measures.OF_ALL_MEANINGS
+    _certain_hooks = tuple(hooks.HOOKS)
+
+    attention: str = choice("none speaker", "Whether the speaker attends to an object's parts.")
+    holdout_fraction: float = like(Discriminating, "holdout_fraction")
+
+    width: int = like(Signalling, "width")
+    vocab_size: int = like(Signalling, "vocab_size")
+    message_length: int = like(Signalling, "message_length", default=4)
+    link: str = like(Signalling, "link", default="gumbel")
+    batch_size: int = like(Signalling, "batch_size", default=64)
+    optimizer: str = like(Signalling, "optimizer")
+    learning_rate: float = like(Signalling, "learning_rate", default=2e-3)
+    steps: int = like(Signalling, "steps", default=5000)
+    generations: int = like(Signalling, "generations")
+    method: str = like(Signalling, "method")
 
     @property
-    def object_count(self) -> int:
-        return len(self.data())
+    def imitates(self) -> bool:
+        return self.generations > 1 and self.method == "ilm"
 
-    @property
-    def _origin(self) -> str:
-        return f"{type(self).__name__}.meanings()"
+    def speaker(self) -> Any:
+        return parts.speaker(self, "none" if self.attention == "speaker" else "concat")
 
-    def _view_shapes(self) -> list[tuple[int, ...]]:
-        game, shapes = self.game(), []
-        for view in (game.speaker_view, game.listener_view):
-            shape = jax.eval_shape(partial(_viewed, view), self.data()).shape
-            if len(shape) != 3 or shape[0] != self.object_count:
-                raise Error(
-                    f"{view.__qualname__} must give [n, parts, features]. For "
-                    f"{self.object_count} meanings it gave {list(shape)}."
-                )
-            shapes.append(shape[1:])
-        return shapes
+    def _rules(self, views: games.Game) -> games.Reconstruction:
+        return games.Reconstruction(views, self._source.sizes(self), holdout=self.holdout_fraction)
 
     def check(self) -> None:
         super().check()
-        if "__dataclass_fields__" not in vars(kind := type(self.game())):
-            raise Error(f"{kind.__name__} needs @dataclass(frozen=True).")
-        parts = max(shape[0] for shape in self._view_shapes())
-        if self.encoder == "concat" and self.width < parts:
-            raise Error(f"--encoder=concat needs a --width of at least {parts}, one a part.")
-
-    def _game(self) -> CustomGame:
-        digest = zlib.crc32(self.data().tobytes())
-        return CustomGame(self.game(), digest, eval_rounds=self.eval_rounds, **self._of_any_game())
-
-    def legend(self) -> Legend:
-        sizes = self.data().max(axis=0) + 1
-        return Legend.numbered(sizes.tolist())
-
-    def _agents(self, params: Any) -> trained.Agents:
-        forms = (trained.Form(shape, None) for shape in self._view_shapes())
-        return trained.choosing(self.pair(), params, *forms)
-
-
-def _viewed(view: Any, meanings: Any) -> Any:
-    return view(jax.random.key(0), meanings)
+        objects = self._source.count(self)
+        held = round(self.holdout_fraction * objects)
+        if not 0 < held < objects and not hooks.is_overridden(self, "split"):
+            raise Error(
+                f"--holdout_fraction={self.holdout_fraction:g} holds out {held} of the {objects} "
+                f"objects from {self._source.origin(self)}. Each side needs one."
+            )
+        count, _ = self._view_shapes()["speaker"]
+        if (
+            self.attention == "none"
+            and self.width < count
+            and "speaker" not in self.replaced_parts()
+        ):
+            raise Error(f"--attention=none needs a --width of at least {count}, one a part.")

@@ -1,23 +1,20 @@
 """The Fashion-MNIST game of "Emergent Communication with Attention" (Ri et al., 2023, §3.2)."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from emjax.catalog.attention import FIGURE_2, AttentionGame
-from emjax.catalog.on_dataset import OnDataset
-from emjax.datasets.fashion import CHANNELS, CLASSES, GRID, PAIRS, SMALL, FashionData, draw
-from emjax.errors import Error
+from emjax.catalog.discrimination import FIGURE_2, Discriminating
+from emjax.catalog.exported import DatasetFlags, Exported
+from emjax.datasets.fashion import CLASSES, GRID, PAIRS, SMALL, FashionData, draw
+from emjax.games.discrimination import Discrimination
+from emjax.games.fashion import DistinctImages, Patches
+from emjax.games.views import Game
+from emjax.learners.protocol import Language
 from emjax.readers.objects import Legend
 from emjax.settings import choice, like, setting
-
-if TYPE_CHECKING:
-    from emjax.catalog.trained import Agents
-    from emjax.games.fashion import FashionGame
 
 _PICTURES = 6  # trials whose image is kept: the last, which are held out
 _SMALL = SMALL | {
@@ -37,12 +34,13 @@ _SMALL = SMALL | {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fashion(OnDataset, AttentionGame):
+class Fashion(DatasetFlags, Discriminating):
     """Train agents, with and without attention, to name pairs of Fashion-MNIST items."""
 
     name = "fashion"
-    schema = FashionData
-    averaging = "average_first"
+    _source: ClassVar[Exported] = Exported(FashionData)
+    _fixed_parts = ("meanings",)
+    _averaging = "average_first"
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": FIGURE_2, "small": _SMALL}
 
     backbone: str = like(FashionData, "backbone")
@@ -55,41 +53,39 @@ class Fashion(OnDataset, AttentionGame):
     )
     eval_rounds: int = setting(15_000, "Rounds of evaluation on each side, at least.", least=1)
 
-    holdout_fraction: float = like(AttentionGame, "holdout_fraction", default=1 / 3)
-    candidates: int = like(AttentionGame, "candidates", default=15)
-    vocab_size: int = like(AttentionGame, "vocab_size", default=20)
-    width: int = like(AttentionGame, "width", default=256)
-    batch_size: int = like(AttentionGame, "batch_size", default=480)
-    steps: int = like(AttentionGame, "steps", default=50_000)
-    eval_every: int = like(AttentionGame, "eval_every", default=1000)
+    holdout_fraction: float = like(Discriminating, "holdout_fraction", default=1 / 3)
+    candidates: int = like(Discriminating, "candidates", default=15)
+    vocab_size: int = like(Discriminating, "vocab_size", default=20)
+    width: int = like(Discriminating, "width", default=256)
+    batch_size: int = like(Discriminating, "batch_size", default=480)
+    steps: int = like(Discriminating, "steps", default=50_000)
+    eval_every: int = like(Discriminating, "eval_every", default=1000)
 
-    @property
-    def object_count(self) -> int:
-        return len(PAIRS)
+    def game(self) -> Game:
+        return Patches()
 
-    def check(self) -> None:
-        super().check()
-        if self.encoder == "concat" and self.width < GRID**2:
-            raise Error(f"--encoder=concat needs a --width of at least {GRID**2}, one a patch.")
-
-    def _game(self) -> FashionGame:
-        from emjax.games.fashion import FashionGame
-
-        per_round = self.sampling == "per_round"
-        return FashionGame(per_round=per_round, eval_rounds=self.eval_rounds, **self._of_any_game())
+    def _rules(self, views: Game) -> Discrimination:
+        return (DistinctImages if type(views) is Patches else Discrimination)(
+            views,
+            holdout=self._holdout_count,
+            candidates=self.candidates,
+            eval_rounds=self.eval_rounds,
+            per_round=self.sampling == "per_round",
+        )
 
     def legend(self) -> Legend:
-        return Legend(list(CLASSES), [["absent", "present"]] * len(CLASSES))
+        return Legend.of_items(CLASSES)
 
-    def _annotate(self, trials: dict[str, Any], meanings: Any) -> dict[str, Any]:
-        examples = self.dataset().select("train", trials["image"] * len(PAIRS) + trials["object"])
+    def _parts_in_report(self, language: Language) -> int:
+        return GRID**2
+
+    def _annotate(self, trials: dict[str, Any], language: Language) -> dict[str, Any]:
+        if "image" not in trials or "game" in self.replaced_parts():  # The images are not known.
+            return super()._annotate(
+                {n: x for n, x in trials.items() if "attention" not in n}, language
+            )
+        numbers = trials["image"] * len(PAIRS) + trials["object"]
+        examples = self._source.dataset(self).select("train", numbers)
         items = {name: np.stack([e[name] for e in examples]) for name in ("classes", "boxes")}
         pictures = np.stack([draw(e["items"], e["boxes"]) for e in examples[-_PICTURES:]])
-        return trials | super()._annotate(trials, meanings) | items | {"images": pictures}
-
-    def _agents(self, params: Any) -> Agents:
-        from emjax.catalog import trained
-
-        channels = CHANNELS[self.backbone]
-        form = trained.Form((GRID, GRID, channels), None, as_stimulus=(GRID**2, channels))
-        return trained.choosing(self.pair(), params, form)
+        return super()._annotate(trials, language) | items | {"images": pictures}

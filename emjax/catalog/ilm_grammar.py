@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from emjax import metrics
+from emjax.analysis.statistics import estimate
 from emjax.catalog.limits import count_meanings
 from emjax.learners.grammar import Grammar, Meaning, chain
 from emjax.settings import Settings, setting
-from emjax.sweep import tables
-from emjax.sweep.progress import Progress
+from emjax.terminal import Progress, render
 
 _MOST_MEANINGS = 1000  # the learner compares every pair of rules
 
@@ -76,16 +76,16 @@ class ILMGrammar(Settings):
         titles, size = ["rules", "expressed", "TopSim", "uniqueness"], len(self.meanings)
         scores = {seed: [s.scores(size) for s in snapshots] for seed, snapshots in chains.items()}
         course = [
-            [generation, *map(tables.estimate, zip(*stage, strict=True))]
+            [generation, *map(estimate, zip(*stage, strict=True))]
             for generation, stage in zip(shown, zip(*scores.values(), strict=True), strict=True)
         ]
         ends = [[seed, s[-1][0], *(f"{x:.3f}" for x in s[-1][1:])] for seed, s in scores.items()]
         return "\n\n".join(
             [
                 "All seeds: the mean and its 95% interval",
-                tables.render(["generation", *titles], course),
+                render(["generation", *titles], course),
                 f"Generation {self.generations}",
-                tables.render(["seed", *titles], ends),
+                render(["seed", *titles], ends),
                 f"The final language of seed {self.first_seed}",
                 self._table(chains[self.first_seed][-1].language),
             ]
@@ -101,4 +101,4 @@ class ILMGrammar(Settings):
             ]
             for rest in itertools.product(values, repeat=self.attributes - 1)
         ]
-        return tables.render(["", *(f"a{value}" for value in values)], rows)
+        return render(["", *(f"a{value}" for value in values)], rows)

@@ -1,24 +1,25 @@
 """Neural iterated learning on rendered scenes (Perkins, 2021, §3.4 and §5.2)."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from emjax.catalog.on_dataset import OnDataset
+from emjax.agents.listeners import Reconstructor
+from emjax.agents.perception import Perception
+from emjax.catalog import parts
+from emjax.catalog.exported import DatasetFlags, Exported
+from emjax.catalog.flags import reinforces
 from emjax.catalog.reconstruction import Reconstructing
-from emjax.catalog.training import reinforces
 from emjax.datasets.shapes import COLORS, ROLES, SHAPES, SMALL, ShapesData
 from emjax.errors import Error
+from emjax.games.scenes import Scenes
+from emjax.games.views import Game
+from emjax.learners.protocol import Language
 from emjax.readers.objects import Legend
 from emjax.settings import choice, like, setting
-
-if TYPE_CHECKING:
-    from emjax.catalog.trained import Agents
-    from emjax.learners.reconstruction import Reconstruction
+from emjax.terms import ReinforceChoice
 
 _TABLE_4 = {"method": ["ilm", "equal_steps"], "seeds": 5}
 _SMALL = SMALL | {
@@ -36,16 +37,17 @@ _SMALL = SMALL | {
 }
 
 
-def _listener_samples(s: ILMShapes) -> bool:
+def _listener_samples(s: "ILMShapes") -> bool:
     return reinforces(s) and s.listener_loss == "reinforce"
 
 
 @dataclass(frozen=True, kw_only=True)
-class ILMShapes(OnDataset, Reconstructing):
+class ILMShapes(DatasetFlags, Reconstructing):
     """Pass a language down generations of convolutional agents, on rendered scenes."""
 
     name = "ilm_shapes"
-    schema = ShapesData
+    _source: ClassVar[Exported] = Exported(ShapesData)
+    _fixed_parts = ("meanings", "arrays", "game", "split")
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "paper_1": _TABLE_4 | {"shapes": 1, "steps": 100_000},
         "paper_2": _TABLE_4 | {"shapes": 2},
@@ -88,30 +90,35 @@ class ILMShapes(OnDataset, Reconstructing):
             )
         super().check()
 
-    def pair(self) -> Reconstruction:
-        from emjax.agents.perception import Perception
-        from emjax.games.shapes import ShapesGame
-        from emjax.learners.tasks import Matching
+    def game(self) -> Game:
+        """The agents see the dataset's images, and no view of the meanings."""
+        return Game()
 
-        perception = Perception(self.channels)
-        return self._pair(
-            (perception.width,),
-            game=ShapesGame(self.holdout_examples),
-            task=Matching(_listener_samples(self), self.listener_entropy_weight),
-            perception=perception,
+    def listener(self) -> Any:
+        return Reconstructor(parts.listener(self), (Perception(self.channels).width,))
+
+    def terms(self) -> dict[str, Any]:
+        if not _listener_samples(self):
+            return super().terms()
+        reward = self.baseline, self.baseline_decay, self.length_cost
+        choosing = ReinforceChoice(*reward, entropy_weight=self.listener_entropy_weight)
+        return super().terms() | {"listener_loss": choosing}
+
+    def _rules(self, views: Game) -> Scenes:
+        return Scenes(
+            views,
+            (len(COLORS),) * self.shapes,
+            holdout=self.holdout_examples,
+            perception=Perception(self.channels),
+            samples=_listener_samples(self),
             at_once=self.batch_size,
         )
 
     def legend(self) -> Legend:
         return Legend(list(SHAPES[: self.shapes]), [list(COLORS)] * self.shapes)
 
-    def _annotate(self, trials: dict[str, Any], meanings: Any) -> dict[str, Any]:
-        examples = self.dataset().select("holdout", trials["object"] - self.train_examples)
+    def _annotate(self, trials: dict[str, Any], language: Language) -> dict[str, Any]:
+        numbers = trials["object"] - self.train_examples
+        examples = self._source.dataset(self).select("holdout", numbers)
         images = np.array([[example[role] for role in ROLES] for example in examples])
-        return super()._annotate(trials, meanings) | {"images": images}
-
-    def _agents(self, params: Any) -> Agents:
-        from emjax.catalog import trained
-
-        image = self.size, self.size, 3
-        return trained.choosing(self.pair(), params, trained.Form(image, 256, (1, *image)))
+        return super()._annotate(trials, language) | {"images": images}

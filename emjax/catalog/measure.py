@@ -10,8 +10,7 @@ from emjax import metrics
 from emjax.readers.languages import Corpus, read_language
 from emjax.readers.text import plain
 from emjax.settings import Settings, choice, setting
-from emjax.sweep import tables
-from emjax.sweep.progress import say
+from emjax.terminal import count, render, say
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,12 +28,12 @@ class Measure(Settings):
     def report(self, path: str) -> str:
         corpus = read_language(path)
         what = f"{len(corpus.meanings[0])} attributes" if corpus.meanings else "no meanings"
-        say(f"{path}: {corpus.format}, {tables.count(len(corpus.messages), 'message')}, {what}")
+        say(f"{path}: {corpus.format}, {count(len(corpus.messages), 'message')}, {what}")
         scores = self.scores(corpus)
         if self.json:
             return json.dumps({name: None if math.isnan(x) else x for name, x in scores.items()})
         rows = [[name, "undefined" if math.isnan(x) else f"{x:.4f}"] for name, x in scores.items()]
-        return tables.render(["metric", "value"], rows)
+        return render(["metric", "value"], rows)
 
     def scores(self, corpus: Corpus) -> dict[str, float]:
         _, meanings, messages = corpus

@@ -1,19 +1,13 @@
 """The one-hot referential game of "Emergent Communication with Attention" (Ri et al., 2023)."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from emjax.catalog.attention import FIGURE_2, AttentionGame
-from emjax.catalog.symbolic import Symbolic
+from emjax.catalog.discrimination import FIGURE_2, Discriminating
+from emjax.catalog.symbolic import GridOrTable, SymbolicFlags
 from emjax.errors import Error
-
-if TYPE_CHECKING:
-    from emjax.catalog.trained import Agents
-    from emjax.games.attributes import AttributeGame
-    from emjax.readers.objects import Objects
+from emjax.readers.objects import Objects
 
 _APPENDIX_B = FIGURE_2 | {"width": 128, "batch_size": 192, "steps": 30_000}
 # Tuned on seeds 0 to 13. Shorter lessons lose the language, and longer ones pass on its flaws.
@@ -33,12 +27,21 @@ _COMPOSITIONAL = {
 }
 
 
+def _fit(experiment: Any, table: Objects, given: dict[str, list[Any]]) -> dict[str, Any]:
+    """Holds out at least two objects, and has no more candidates than either side has objects."""
+    count, specs = len(table.rows), experiment.specs()
+    fractions = given.get("holdout_fraction", [max(specs["holdout_fraction"].default, 2 / count)])
+    sides = [side for f in fractions for side in (round(f * count), count - round(f * count))]
+    candidates = max(2, min(specs["candidates"].default, *sides))
+    return {"holdout_fraction": fractions[0], "candidates": candidates}
+
+
 @dataclass(frozen=True, kw_only=True)
-class OneHot(Symbolic, AttentionGame):
+class OneHot(SymbolicFlags, Discriminating):
     """Train speakers and listeners, with and without attention, on the one-hot referential game."""
 
     name = "onehot"
-    one_hot = True
+    _source = GridOrTable(_fit)
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "paper": FIGURE_2,
         "appendix_b_4x4": _APPENDIX_B | {"values": 4, "attributes": 4, "message_length": 4},
@@ -49,30 +52,11 @@ class OneHot(Symbolic, AttentionGame):
         "compositional": _COMPOSITIONAL,
     }
 
-    @classmethod
-    def _fit(cls, table: Objects, given: dict[str, list[Any]]) -> dict[str, Any]:
-        count, specs = len(table.rows), cls.specs()
-        fractions = given.get(
-            "holdout_fraction", [max(specs["holdout_fraction"].default, 2 / count)]
-        )
-        sides = [side for f in fractions for side in (round(f * count), count - round(f * count))]
-        candidates = max(2, min(specs["candidates"].default, *sides))
-        return {"holdout_fraction": fractions[0], "candidates": candidates}
-
     def check(self) -> None:
         super().check()
-        if self.encoder == "concat" and self.width % (attributes := len(self.sizes)):
-            raise Error(
-                f"--encoder=concat needs --attributes={attributes} to divide --width={self.width}."
-            )
-
-    def _game(self) -> AttributeGame:
-        from emjax.games.attributes import AttributeGame
-
-        return AttributeGame(self.sizes, **self._of_any_game())
-
-    def _agents(self, params: Any) -> Agents:
-        from emjax.catalog import trained
-
-        form = trained.Form((len(self.sizes),), below=self.sizes)
-        return trained.choosing(self.pair(), params, form)
+        attributes = len(self._source.sizes(self))
+        for flag, width in self._widths.values():
+            if self.encoder == "concat" and width % attributes:
+                raise Error(
+                    f"--encoder=concat needs --attributes={attributes} to divide {flag}={width}."
+                )

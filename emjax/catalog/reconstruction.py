@@ -1,21 +1,18 @@
-"""What the neural experiments of Perkins (2021) share: his agents, defaults and measures."""
-
-from __future__ import annotations
+"""What the reconstruction experiments share: the agents and defaults of Perkins (2021)."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from emjax import metrics
-from emjax.catalog.generations import STEPS_TAKEN, Generations
-from emjax.settings import like, setting
-
-if TYPE_CHECKING:
-    from emjax.learners.protocol import Language
-    from emjax.learners.reconstruction import Reconstruction
+from emjax.agents.listeners import Reconstructor
+from emjax.catalog import measures, parts
+from emjax.catalog.signalling import STEPS_TAKEN, Signalling
+from emjax.settings import like
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reconstructing(Generations):
+class Reconstructing(Signalling):
+    """An experiment in which the listener turns a message back into what the speaker saw."""
+
     headline: ClassVar = {
         "train_acc": "train",
         "holdout_acc": "held out",
@@ -24,46 +21,33 @@ class Reconstructing(Generations):
         "topsim": "TopSim",
         "uniqueness": "uniqueness",
     }
-    results = ("generation", *headline, *Generations.extras, *STEPS_TAKEN)
-    held_out, discrete = "holdout_acc", "holdout_acc_discrete"
+    results = ("generation", *headline, *Signalling.extras, *STEPS_TAKEN)
+    held_out = "holdout_acc"
+    _measures = measures.OF_HELD_OUT_MEANINGS
+    _certain_hooks: ClassVar[tuple[str, ...]] = ()
 
-    dropout: float = setting(0.0, "Dropout on the speaker's embedded meaning.", most=0.99)
-
-    arch: str = like(Generations, "arch", default="gru")
-    width: int = like(Generations, "width", default=50)
-    vocab_size: int = like(Generations, "vocab_size", default=4, most=4096)
-    message_length: int = like(Generations, "message_length", default=6)
-    link: str = like(Generations, "link", default="softmax")
-    batch_size: int = like(Generations, "batch_size", default=100)
-    optimizer: str = like(Generations, "optimizer", default="rmsprop")
-    learning_rate: float = like(Generations, "learning_rate", default=1e-3)
-    entropy_weight: float = like(Generations, "entropy_weight", default=0.01)
-    baseline: str = like(Generations, "baseline", default="moving_average")
-    kl_weight: float = like(Generations, "kl_weight", default=0.0)
-    steps: int = like(Generations, "steps", default=100_000)
-    generations: int = like(Generations, "generations", default=5)
-    method: str = like(Generations, "method", applies=lambda s: True)
+    dropout: float = like(Signalling, "dropout", before=None)
+    arch: str = like(Signalling, "arch", default="gru")
+    width: int = like(Signalling, "width", default=50)
+    vocab_size: int = like(Signalling, "vocab_size", default=4, most=4096)
+    message_length: int = like(Signalling, "message_length", default=6)
+    link: str = like(Signalling, "link", default="softmax")
+    batch_size: int = like(Signalling, "batch_size", default=100)
+    optimizer: str = like(Signalling, "optimizer", default="rmsprop")
+    learning_rate: float = like(Signalling, "learning_rate", default=1e-3)
+    entropy_weight: float = like(Signalling, "entropy_weight", default=0.01)
+    baseline: str = like(Signalling, "baseline", default="moving_average")
+    kl_weight: float = like(Signalling, "kl_weight", default=0.0)
+    steps: int = like(Signalling, "steps", default=100_000)
+    generations: int = like(Signalling, "generations", default=5)
+    method: str = like(Signalling, "method", applies=lambda s: True)
 
     @property
     def imitates(self) -> bool:
         return self.method != "equal_steps"
 
-    def _pair(self, sizes: tuple[int, ...], attends: bool = False, **parts: Any) -> Reconstruction:
-        """The listener's guess has `sizes`. `parts` are the game, the task and any perception."""
-        from emjax.agents.listeners import Reconstructor
-        from emjax.learners.reconstruction import Reconstruction
+    def speaker(self) -> Any:
+        return parts.speaker(self, "linear")
 
-        return Reconstruction(
-            speaker=self._new_speaker("none" if attends else "linear", one_hot=attends),
-            listener=Reconstructor(self._new_listener(), sizes),
-            dropout=self.dropout or None,
-            **self._of_any_pair(),
-            **parts,
-        )
-
-    def measure(self, language: Language) -> dict[str, float]:
-        meanings, messages, holdout, _ = language
-        return super().measure(language) | {
-            "topsim": metrics.topsim(meanings[holdout], messages[holdout], "hamming", "hamming"),
-            "uniqueness": metrics.uniqueness(messages[holdout]),
-        }
+    def listener(self) -> Any:
+        return Reconstructor(parts.listener(self), self._source.sizes(self))

@@ -1,27 +1,29 @@
-"""What the games on symbolic meanings share: a grid of attributes and values, or a user's table."""
-
-from __future__ import annotations
+"""Symbolic objects: a grid of attributes and values, or a user's table."""
 
 import os
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import numpy as np
 
+from emjax.catalog import hooks
 from emjax.catalog.limits import count_meanings
+from emjax.catalog.sources import Source
 from emjax.errors import Error
+from emjax.games.data import Data
 from emjax.readers.objects import Legend, Objects, read_objects
-from emjax.settings import setting
-from emjax.sweep.experiment import Experiment
-from emjax.sweep.progress import say
+from emjax.settings import Settings, setting
+from emjax.terminal import say
 
 
-def _on_a_grid(s: Symbolic) -> bool:
+def _on_a_grid(s: "SymbolicFlags") -> bool:
     return not s.objects
 
 
 @dataclass(frozen=True, kw_only=True)
-class Symbolic(Experiment):
+class SymbolicFlags(Settings):
     objects: str = setting(
         "",
         "A file of your own objects: CSV with a named column for each attribute, or lines of "
@@ -32,67 +34,76 @@ class Symbolic(Experiment):
     attributes: int = setting(2, "Attributes of an object.", least=1, most=64, applies=_on_a_grid)
     values: int = setting(8, "Values of each attribute.", least=2, applies=_on_a_grid)
 
-    @property
-    def table(self) -> Objects | None:
-        return self.objects if isinstance(self.objects, Objects) else None
 
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        """The number of values of each attribute."""
-        if self.table:
-            return tuple(map(len, self.table.legend.values))
-        return (self.values,) * self.attributes
+def table_of(point: Any) -> Objects | None:
+    return point.objects if isinstance(point.objects, Objects) else None
 
-    @property
-    def object_count(self) -> int:
-        return len(self.table.rows) if self.table else count_meanings(self.attributes, self.values)
 
-    @property
-    def _origin(self) -> str:
-        """Where the objects come from, as a message names it."""
-        return (
-            "--objects"
-            if self.table
-            else f"--values={self.values} and --attributes={self.attributes}"
-        )
+@dataclass(frozen=True)
+class GridOrTable(Source):
+    """The objects of an experiment that has `SymbolicFlags`.
 
-    def data(self) -> np.ndarray:
-        """Every object, [objects, attributes]."""
-        if self.table:
-            return self.table.rows
-        return np.indices(self.sizes, dtype=np.int32).reshape(self.attributes, -1).T
+    Attributes:
+        fit: takes the experiment's class, a table, and the lists of values that were given. It
+            gives the defaults that such a table allows.
+    """
 
-    def legend(self) -> Legend:
-        return self.table.legend if self.table else Legend.numbered(self.sizes)
+    fit: Callable[[Any, Objects, dict[str, list[Any]]], dict[str, Any]]
 
-    @classmethod
-    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
-        if (path := given.get("objects", "")) == "":
+    def meanings(self, point: Any) -> np.ndarray:
+        if table := table_of(point):
+            return table.rows
+        count_meanings(point.attributes, point.values)
+        return np.indices(self.sizes(point), dtype=np.int32).reshape(point.attributes, -1).T
+
+    def read(self, point: Any) -> Data:
+        own = hooks.is_overridden(point, "meanings")
+        return super().read(point) if own else Data(self.meanings(point))
+
+    def shapes(self, point: Any) -> Data:
+        if table_of(point) or hooks.is_overridden(point, "meanings"):
+            return self.read(point)
+        shape = count_meanings(point.attributes, point.values), point.attributes
+        return Data(jax.ShapeDtypeStruct(shape, np.int32))
+
+    def key(self, point: Any) -> Hashable:
+        return point.objects, point.attributes, point.values
+
+    def sizes(self, point: Any) -> tuple[int, ...]:
+        if table := table_of(point):
+            return tuple(map(len, table.legend.values))
+        return (point.values,) * point.attributes
+
+    def legend(self, point: Any) -> Legend:
+        return table.legend if (table := table_of(point)) else super().legend(point)
+
+    def origin(self, point: Any) -> str:
+        if hooks.is_overridden(point, "meanings"):
+            return super().origin(point)
+        grid = f"--values={point.values} and --attributes={point.attributes}"
+        return "--objects" if table_of(point) else grid
+
+    def complete(self, experiment: Any, given: dict[str, Any]) -> dict[str, Any]:
+        specs = experiment.specs()
+        if (path := given.get("objects", specs["objects"].default)) == "":
             return given
         if not isinstance(path, str | os.PathLike):
             raise Error("--objects takes the path of one file.")
         table = read_objects(os.fspath(path))
         if len(table.rows) < 4:
             raise Error(f"--objects={path} has {len(table.rows)} distinct objects. A game needs 4.")
-        specs = cls.specs()
         lists = {
             n: specs[n].parse_list(n, x) for n, x in given.items() if n in specs and n != "objects"
         }
-        fitted = {n: x for n, x in cls._fit(table, lists).items() if n not in given}
+        fitted = {n: x for n, x in self.fit(experiment, table, lists).items() if n not in given}
         changed = "".join(f" --{n}={x}" for n, x in fitted.items() if x != specs[n].default)
         shape = " x ".join(str(len(values)) for values in table.legend.values)
         using = f" Using{changed}" if changed else ""
         say(f"{path}: {len(table.rows):,} objects, of {shape} values.{using}")
         return given | fitted | {"objects": [table]}
 
-    @classmethod
-    def _fit(cls, table: Objects, given: dict[str, list[Any]]) -> dict[str, Any]:
-        """Defaults that `table` allows, beside the values that were `given`."""
-        raise NotImplementedError
+    def attachments(self, point: Any) -> dict[str, Any]:
+        return {"objects": table.as_json()} if (table := table_of(point)) else {}
 
-    def attachments(self) -> dict[str, Any]:
-        return {"objects": self.table.as_json()} if self.table else {}
-
-    @classmethod
-    def reattach(cls, name: str, content: Any) -> Objects:
+    def reattach(self, content: Any) -> Objects:
         return Objects.of(**content)

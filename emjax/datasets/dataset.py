@@ -13,9 +13,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from emjax.errors import Error
+from emjax.files import reason
 from emjax.settings import Settings, setting
-from emjax.sweep.files import reason
-from emjax.sweep.progress import Progress, say
+from emjax.terminal import Progress, say
 
 VERSION = "1.0.0"
 METADATA = "metadata.json"  # the name under which TFDS offers it as `info.metadata`
@@ -60,6 +60,9 @@ class Dataset(Settings):
     def read(self) -> Any:
         """The arrays that its game plays on."""
         raise NotImplementedError
+
+    def meanings(self) -> np.ndarray:
+        return self.read().meanings
 
     @property
     def root(self) -> Path:

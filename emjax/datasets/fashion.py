@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax import ShapeDtypeStruct
+from PIL import Image
 
 from emjax.datasets.dataset import Dataset, allocate
 from emjax.errors import Error
@@ -74,8 +76,6 @@ class FashionData(Dataset):
         )
 
     def shapes_of_data(self) -> Data:
-        from jax import ShapeDtypeStruct
-
         shape = self.images_per_type, len(PAIRS), GRID * GRID, CHANNELS[self.backbone]
         meanings = ShapeDtypeStruct((len(PAIRS), len(CLASSES)), np.int32)
         return Data(meanings, ShapeDtypeStruct(shape, np.float16))
@@ -84,13 +84,14 @@ class FashionData(Dataset):
         features = allocate(self.shapes_of_data().features)
         for index, example in enumerate(self._examples()):
             features[divmod(index, len(PAIRS))] = example["features"].reshape(GRID * GRID, -1)
-        return Data(np.eye(len(CLASSES), dtype=np.int32)[np.array(PAIRS)].max(axis=1), features)
+        return Data(self.meanings(), features)
+
+    def meanings(self) -> np.ndarray:
+        return np.eye(len(CLASSES), dtype=np.int32)[np.array(PAIRS)].max(axis=1)
 
 
 def draw(items: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """An example's grey image. A box is (top, left, bottom, right), as slices take them."""
-    from PIL import Image
-
     canvas = np.zeros((CANVAS, CANVAS), np.uint8)
     for item, (top, left, bottom, right) in zip(items, boxes, strict=True):
         resized = Image.fromarray(item).resize((ITEM, ITEM), Image.Resampling.BILINEAR)

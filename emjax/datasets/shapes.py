@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax import ShapeDtypeStruct
 
 from emjax.datasets.dataset import Dataset, allocate
 from emjax.settings import choice, setting
@@ -55,8 +56,6 @@ class ShapesData(Dataset):
         return features.FeaturesDict({**images, "colors": colors})
 
     def shapes_of_data(self) -> Data:
-        from jax import ShapeDtypeStruct
-
         n = sum(self.splits.values())
         images = ShapeDtypeStruct((n, len(ROLES), self.size, self.size, 3), np.uint8)
         return Data(ShapeDtypeStruct((n, self.shapes), np.int32), images)

@@ -1,9 +1,7 @@
-"""Games: they split the objects and deal rounds.
+"""Games. A `Game` says how the agents see meanings, and rules split, deal and mark the rounds."""
 
-Every game has these, where `rows` are object numbers:
+from emjax.games.discrimination import Discrimination
+from emjax.games.reconstruction import Reconstruction
+from emjax.games.views import Attributes, Game
 
-    split(key, data)     which objects are held out
-    labels(data)         the meaning of every object, [objects, attributes]
-    stimuli(data, rows)  what a speaker is given for each object
-    inputs(stimuli)      the same, as floats for a network
-"""
+__all__ = ["Attributes", "Discrimination", "Game", "Reconstruction"]

@@ -1,35 +1,45 @@
-"""The Fashion-MNIST game of Ri et al. (2023), §3.2: an object is a pair of classes."""
+"""The Fashion-MNIST game of Ri et al. (2023), §3.2: an object is a pair of classes.
+
+`data.arrays["features"]` is [images, objects, patches, channels].
+"""
 
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from emjax.datasets.fashion import Data
-from emjax.games.referential import ReferentialGame, Views
+from emjax.games.data import Data
+from emjax.games.discrimination import Discrimination, Seen
+from emjax.games.views import Game
 
 
 @dataclass(frozen=True)
-class FashionGame(ReferentialGame):
-    def labels(self, data: Data) -> Array:
-        return data.meanings
+class Patches(Game):
+    """Shows the patch features of a random image of each object."""
 
-    def stimuli(self, data: Data, rows: Array) -> Array:
-        """The first image of each type stands for it in the language."""
-        return data.features[0, rows]
+    def speaker_view(  # type: ignore[override]
+        self, key: Array, meanings: Array, objects: Array, arrays: Any
+    ) -> Array:
+        images = jax.random.randint(key, objects.shape, 0, len(arrays["features"]))
+        return arrays["features"][images, objects]
 
-    def inputs(self, features: Array) -> Array:
-        return features.astype(jnp.float32)
 
-    def views(self, key: Array, data: Data, objects: Array, targets: Array) -> Views:
-        """The speaker's image of a target is never the listener's."""
+class DistinctImages(Discrimination):
+    """Discrimination on `Patches`, where the speaker's image is never the listener's."""
+
+    seen_alike = True
+
+    def fixed_view(self, data: Data, objects: Array) -> Array:
+        return jnp.float32(data.arrays["features"][0, objects])
+
+    def see(self, key: Array, data: Data, objects: Array, targets: Array) -> Seen:
         listener_key, speaker_key = jax.random.split(key)
-        count = len(data.features)
+        features = data.arrays["features"]
+        count = len(features)
         images = jax.random.randint(listener_key, objects.shape, 0, count)
-        others = (
-            images[targets] + jax.random.randint(speaker_key, targets.shape, 1, count)
-        ) % count
-        return Views(
-            data.features[others, objects[targets]], data.features[images, objects], others
-        )
+        others = images[targets] + jax.random.randint(speaker_key, targets.shape, 1, count)
+        others %= count
+        shown, table = features[others, objects[targets]], features[images, objects]
+        return Seen(jnp.float32(shown), jnp.float32(table), others)

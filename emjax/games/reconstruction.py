@@ -1,31 +1,73 @@
-"""The symbolic task of Perkins (2021), §5.1.1: the listener must name every attribute."""
+"""The reconstruction game: the listener names every attribute (Perkins, 2021, §5.1.1)."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from emjax.games.attributes import AttributeSpace
+from emjax import losses
+from emjax.checks import check_shape
+from emjax.games.data import Data
+from emjax.games.rules import Rules
 from emjax.games.splits import Pool, Split
+from emjax.games.views import view
+from emjax.interaction import Batch, Interaction, Turn
 
 
-@dataclass(frozen=True)
-class ReconstructionGame(AttributeSpace):
-    holdout: int
-    most_shared: int  # attributes that a training meaning may share with a held-out one
+@dataclass(frozen=True, eq=False)
+class Reconstruction(Rules):
+    """The listener hears the message alone, and gives logits for each attribute's value.
 
-    def examples(self, meanings: Array, rows: Array) -> Array:
-        """All that a round needs, for speaker and listener."""
-        return meanings[rows]
+    Attributes:
+        sizes: the number of values of each attribute.
+        most_shared: if given, training leaves out each meaning that shares more attributes than
+            this with a held-out one.
+    """
 
-    def split(self, key: Array, meanings: Array) -> Split:
-        order = jax.random.permutation(key, len(meanings))
-        holdout, rest = order[: self.holdout], order[self.holdout :]
-        columns = meanings[rest].T
+    sizes: tuple[int, ...]
+    _: KW_ONLY
+    most_shared: int | None = None
+
+    held_out_score = "holdout_acc_discrete"
+
+    def split(self, key: Array, data: Data) -> Split:
+        train, holdout = super().split(key, data)
+        if (most_shared := self.most_shared) is None:
+            return Split(train, holdout)
+        meanings = jnp.asarray(data.meanings)
+        columns = meanings[train.rows].T
 
         def exclude(keep: Array, meaning: Array) -> tuple[Array, None]:
-            return keep & (jnp.sum(columns == meaning[:, None], axis=0) <= self.most_shared), None
+            return keep & (jnp.sum(columns == meaning[:, None], axis=0) <= most_shared), None
 
-        keep, _ = jax.lax.scan(exclude, jnp.ones(len(rest), bool), meanings[holdout])
-        return Split(Pool.of(rest, keep), holdout)
+        everything = jnp.arange(len(train.rows)) < train.size
+        keep, _ = jax.lax.scan(exclude, everything, meanings[holdout.rows[holdout.cycle()]])
+        return Split(Pool.of(train.rows, keep), holdout)
+
+    def deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
+        rows = pool.rows[targets]
+        shown = view(self.views, "speaker", key, data, rows)
+        return Batch(rows, jnp.asarray(data.meanings)[rows], shown)
+
+    def mark(
+        self, key: Array | None, batch: Batch, turns: tuple[Turn, ...], guess: Array
+    ) -> Interaction:
+        (rounds, attributes), values = batch.meanings.shape, max(self.sizes)
+        what = "The listener() must give logits"
+        check_shape(guess, what, rounds=rounds, attributes=attributes, values=values)
+        right = jnp.float32(jnp.argmax(guess, axis=-1) == batch.meanings)
+        loss = losses.cross_entropy(guess, jax.nn.one_hot(batch.meanings, values))
+        return Interaction(batch, turns, guess, right, loss)
+
+    def answer(self, interaction: Interaction) -> Array:
+        """The meaning that the listener understood, [rounds, attributes]."""
+        return jnp.argmax(interaction.guess, axis=-1)
+
+    def accuracies(self, train: Array, holdout: Pool, right: Array) -> dict[str, Array]:
+        return {
+            "train_acc": train,
+            "holdout_acc": holdout.mean(right.mean(axis=1)),
+            "holdout_acc_discrete": holdout.mean(right.mean(axis=1)),
+            "holdout_acc_exact": holdout.mean(right.prod(axis=1)),
+        }

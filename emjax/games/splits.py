@@ -1,4 +1,4 @@
-"""Which objects a run trains on."""
+"""Which objects a run trains on, and which it holds out."""
 
 from typing import Any, NamedTuple
 
@@ -6,11 +6,20 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from emjax.checks import describe
+from emjax.errors import Error
+from emjax.games.data import Data
+
 
 class Pool(NamedTuple):
-    """A set whose size may differ from run to run, in arrays whose shape does not."""
+    """A set whose size may differ from run to run, kept in arrays whose shape does not.
 
-    rows: Any  # a tree of arrays [capacity, ...], of which the first `size` rows count
+    Attributes:
+        rows: an array [capacity, ...], or a tree of them.
+        size: how many rows, from the first, belong to the set.
+    """
+
+    rows: Any
     size: Array
 
     @classmethod
@@ -24,24 +33,76 @@ class Pool(NamedTuple):
         return cls(rows, jnp.int32(len(rows)))
 
     def draw(self, key: Array, n: int) -> Array:
-        """The places of `n` rows, with replacement."""
+        """The places of `n` random rows, drawn with replacement."""
         return below(key, (n,), self.size)
 
     def first(self, n: int) -> "Pool":
         return Pool(jax.tree.map(lambda x: x[:n], self.rows), jnp.minimum(self.size, n))
 
+    def cycle(self) -> Array:
+        """Places that fill the capacity by going through the set again and again."""
+        return jnp.arange(len(self.rows)) % self.size
+
+    def followed_by(self, other: "Pool") -> "Pool":
+        """The rows of this set, and then those of `other`."""
+        rows = jnp.concatenate([self.rows, other.rows])
+        places = jnp.arange(len(rows))
+        places += jnp.where(places < self.size, 0, len(self.rows) - self.size)
+        return Pool(rows.at[places].get(mode="clip"), self.size + other.size)
+
     def mean(self, values: Array) -> Array:
-        """The mean of `values` [capacity] over the rows that count."""
+        """The mean of `values` [capacity] over the rows that belong to the set."""
         return jnp.mean(values, where=jnp.arange(len(values)) < self.size)
+
+    def mask(self, objects: int) -> Array:
+        """For each of so many objects, whether it is in the set."""
+        return jnp.zeros(objects, bool).at[self.rows[self.cycle()]].set(True)
 
 
 class Split(NamedTuple):
-    """The numbers of the objects on each side, in random order."""
+    """The rows of the meanings that are on each side, in random order."""
 
     train: Pool
-    holdout: Array
+    holdout: Pool
+
+
+def random_split(key: Array, data: Data, count: int) -> Split:
+    """Holds out `count` random objects, and any others with the same meanings."""
+    order = jax.random.permutation(key, len(data.meanings))
+    if data.kinds is None:
+        return Split(Pool.whole(order[count:]), Pool.whole(order[:count]))
+    ranks = order[data.kinds]
+    return _sides(jax.random.fold_in(key, 1), ranks <= jnp.sort(ranks)[count - 1])
+
+
+def chosen_split(key: Array, data: Data, chosen: Any) -> Split:
+    """Holds out the objects that a user has `chosen`, and any others with the same meanings."""
+    objects = len(data.meanings)
+    held = jnp.asarray(chosen) if isinstance(chosen, list | range) else chosen
+    kind = getattr(getattr(held, "dtype", None), "kind", "")
+    shape: tuple[int, ...] = getattr(held, "shape", ())
+    if kind in ("i", "u") and len(shape) == 1 and shape[0] < objects:
+        in_range = jnp.all((held >= -objects) & (held < objects))
+        # JAX would drop a row that is out of range in silence. An empty side is refused.
+        held = jnp.zeros(objects, bool).at[held].set(in_range)
+    elif (kind, shape) != ("b", (objects,)):
+        raise Error(
+            f"split() must give a bool for each object, [{objects}], that is true if it is held "
+            f"out, or else the rows of the held-out objects. It gave {describe(chosen)}."
+        )
+    if data.kinds is not None:
+        held = jnp.zeros(objects, bool).at[data.kinds].max(held)[data.kinds]
+    return _sides(jax.random.fold_in(key, 2**31), jnp.asarray(held))
+
+
+def _sides(key: Array, held: Array) -> Split:
+    order = jax.random.permutation(key, len(held))
+    return Split(Pool.of(order, ~held[order]), Pool.of(order, held[order]))
 
 
 def below(key: Array, shape: tuple[int, ...], limit: Any) -> Array:
-    """Integers that are uniform to within `limit` / 2**32, from a third of `randint`'s hashing."""
+    """Random integers from 0 to below `limit`.
+
+    They are uniform to within `limit` / 2**32, and take a third of the hashing that `randint` does.
+    """
     return (jax.random.bits(key, shape, jnp.uint32) % jnp.uint32(limit)).astype(int)

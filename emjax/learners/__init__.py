@@ -1,1 +1,7 @@
-"""Learners: one optax train-state transition each."""
+"""Learners are optax train-state transitions, and phases put them one after another."""
+
+from emjax.learners.chains import iterated
+from emjax.learners.play import Agents, one_turn
+from emjax.learners.population import Population
+
+__all__ = ["Agents", "Population", "iterated", "one_turn"]

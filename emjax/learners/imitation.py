@@ -1,58 +1,70 @@
 """A student learns a teacher's language, supervised (Perkins, 2021, §3.1 and §3.3)."""
 
 import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
-from emjax import channels
+from emjax import losses
+from emjax.errors import Error
+from emjax.games.data import Data
+from emjax.games.rules import MOST_EVALUATED
 from emjax.games.splits import Pool, Split
-from emjax.learners.optimizers import Networks, Optimizer
-from emjax.learners.pair import MOST_EVALUATED, Pair, with_statistics
-from emjax.learners.protocol import Data, Language, Metrics
-from emjax.learners.tasks import Naming, Task
+from emjax.interaction import Batch, Turn
+from emjax.learners.evaluation import language_of
+from emjax.learners.learner import Learner, reaches
+from emjax.learners.optimizers import statistics, trainable, with_trainable
+from emjax.learners.play import Agents, Keys, Networks, one_turn
+from emjax.learners.protocol import Language, Metrics
 
 
 class State(NamedTuple):
     params: Networks
-    opt_state: Networks  # of the networks that are learning
+    opt_state: Networks  # Of the networks that are learning.
     split: Split
-    lesson: Pool  # of (places in the training set [n], messages [n, length])
-    exam: Array  # the teacher's messages for the held-out meanings, for evaluation alone
+    lesson: Pool  # Its rows are (places in the training set [n], messages [n, length]).
+    exam: Array  # The teacher's messages for the held-out meanings, for evaluation alone.
 
 
-class Imitation(struct.PyTreeNode):
-    """Trains one `role`: the "speaker" to say the messages, or the "listener" to decode them.
+@jax.tree_util.register_static
+@dataclass(frozen=True, eq=False)
+class Imitation:
+    """Trains one agent on a lesson, which is a teacher's messages for some training meanings.
 
     Perception learns with the speaker. For the listener it is frozen, running statistics and all.
+
+    Attributes:
+        learner: gives the agents, the game, the optimisers and the batch size.
+        role: the "speaker" learns to say the messages, and the "listener" to understand them.
+        lesson_fraction: the share of the training meanings that is in the lesson.
+        remove_duplicates: whether the lesson keeps only the first meaning of each message.
+        threshold: a batch accuracy that ends the phase. 0 means none.
+        untrained_founder: with no teacher, whether the messages are an untrained speaker's, or
+            else random.
     """
 
-    pair: Pair
-    optimizer: Optimizer
-    batch_size: int = struct.field(pytree_node=False)
-    threshold: float  # the accuracy of a batch that ends the phase
-    role: str = struct.field(pytree_node=False)
-    lesson_fraction: float = struct.field(pytree_node=False)
-    remove_duplicates: bool = struct.field(pytree_node=False)
-    untrained_founder: bool = struct.field(pytree_node=False, default=False)
+    learner: Learner
+    role: str
+    lesson_fraction: float
+    remove_duplicates: bool = False
+    threshold: Any = 0.0
+    untrained_founder: bool = False
 
     @property
     def convolves(self) -> bool:
-        return self.pair.convolves
+        return self.learner.convolves
 
     def init(self, key: Array, data: Data) -> State:
         return self.taught_by(None, key, data)
 
     def taught_by(self, teacher: Any, key: Array, data: Data) -> State:
-        """A fresh student with a lesson from `teacher`, a state.
-
-        With no teacher the messages are random, or those of an untrained speaker.
-        """
-        pair = self.pair
+        """A fresh student, with a lesson from the state `teacher`, which may be None."""
+        pair = self.learner.pair
         params, split = pair.begin(key, data)
+        self._check_teachable(key, params, data)
         # `begin` takes the first four, so that a seed has the same split under every method.
         choose_key, babble_key = jax.random.split(key, 6)[4:]
         split = teacher.split if teacher else split
@@ -61,86 +73,103 @@ class Imitation(struct.PyTreeNode):
         order = jax.random.permutation(choose_key, len(numbers))
         capacity = math.ceil(self.lesson_fraction * len(numbers))
         places = Pool.of(order, order < size).rows[:capacity]
-        rows = jnp.concatenate([numbers[places], split.holdout])
+        rows = jnp.concatenate([numbers[places], split.holdout.rows])
         if teacher or self.untrained_founder:
             known = teacher.params if teacher else pair.begin(babble_key, data)[0]
             messages = pair.name(known, data, rows)
         else:
             shape = len(rows), pair.speaker.message_length
             babble = jax.random.randint(babble_key, shape, 0, pair.speaker.vocab_size)
-            messages = pair.symbols(babble).argmax(axis=-1)
+            messages = pair.vectors(babble).argmax(axis=-1)
 
         keep = jnp.arange(capacity) < jnp.maximum(1, jnp.round(self.lesson_fraction * size))
         if self.remove_duplicates:
             keep &= first_occurrences(messages[:capacity])
         lesson = Pool.of((places, messages[:capacity]), keep)
-        opt_state = self.optimizer.init(self.own(params))
+        opt_state = self.learner.optimizers.init(self.own(params))
         return State(params, opt_state, split, lesson, messages[capacity:])
 
+    def _check_teachable(self, key: Array, params: Networks, data: Data) -> None:
+        pair = self.learner.pair
+        remedy = "Use --generations=1 or --method=equal_steps, and no --teaching_steps."
+        if pair.channel.continuous:
+            raise Error(f"A lesson needs discrete symbols, and channel() is continuous. {remedy}")
+        if pair.play is one_turn:
+            return
+        played = pair.interact(key, Agents(pair.cast, params), pair.game.example(key, data))
+        first, *others = played.turns
+        if others or jnp.shape(first.shown) != played.batch.shown.shape:
+            raise Error(
+                "A lesson needs one message about batch.shown in each round, and play() has a "
+                f"dialogue, or gives the speaker something else. {remedy}"
+            )
+
     def own(self, params: Networks) -> Networks:
-        """The parameters that this role trains."""
+        """The networks that this role trains."""
         listens = self.role == "listener"
         return {name: x for name, x in params.items() if (name == "listener") == listens}
 
-    def _attempt(
-        self, params: Networks, batch: Any, messages: Array, key: Array | None = None
-    ) -> tuple[Array, Array, Any]:
-        """The loss, what was right [n, slots], and new statistics. A `key` means training."""
-        pair, symbols = self.pair, self.pair.symbols(messages)
-        if self.role == "speaker":
-            seen = pair.see(params, batch, training=key is not None)
-            guess = pair.say(params, seen.shown, channels.forced(symbols), key).logits
-            task: Task = Naming()
-            truth = messages
-        else:
-            seen = pair.see(params, batch)
-            guess, task, truth = pair.guess(params, symbols, seen.truth), pair.task, seen.truth
-        right = task.right(guess, truth)
-        if self.role == "speaker" and pair.ends:  # the places after the end are no achievement
-            said = jnp.arange(right.shape[1]) <= channels.length(symbols)[:, None]
-            right = jnp.where(said, right, right.mean(axis=1, keepdims=True, where=said))
-        return task.lesson_loss(guess, truth), right, seen.statistics
+    def _attempt(self, agents: Agents, batch: Batch, messages: Array) -> tuple[Array, Array]:
+        """The student's loss, and how right it is in each slot, [n, slots]."""
+        pair = self.learner.pair
+        batch, symbols = pair.game.perceive(batch, agents.apply), pair.vectors(messages)
+        if self.role == "listener":
+            heard = Turn(symbols, symbols, None, symbols, messages)
+            marked = pair.game.mark(None, batch, (heard,), agents.listen(symbols, batch))
+            return pair.game.lesson_loss(marked).mean(), marked.right
 
-    def _deal(self, key: Array, data: Data, objects: Array, targets: Array) -> Any:
-        return self.pair.deal(key, data, objects, targets, listening=self.role == "listener")
+        turn = agents.dictate(batch.shown, symbols)
+        right = jnp.float32(jnp.argmax(turn.logits, axis=-1) == messages)
+        if pair.channel.ends:  # The places after the end are no achievement.
+            said = jnp.arange(right.shape[1]) <= turn.length[:, None]
+            right = jnp.where(said, right, right.mean(axis=1, keepdims=True, where=said))
+        return losses.cross_entropy(turn.logits, symbols).mean(), right
+
+    def _deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
+        pair = self.learner.pair
+        deal = pair.deal if self.role == "listener" else pair.game.deal_to_speaker
+        return deal(key, data, pool, targets)
 
     def step(self, key: Array, state: State, data: Data) -> tuple[State, Metrics]:
         draw_key, deal_key, dropout_key = jax.random.split(key, 3)
-        drawn = state.lesson.draw(draw_key, self.batch_size)
+        drawn = state.lesson.draw(draw_key, self.learner.batch_size)
         places, messages = (column[drawn] for column in state.lesson.rows)
-        batch = self._deal(deal_key, data, state.split.train.rows, places)
+        batch = self._deal(deal_key, data, state.split.train, places)
+        keys = Keys(*[dropout_key] * 4)  # A lesson samples nothing but its dropout.
 
-        def loss(own: Networks) -> tuple[Array, tuple[Metrics, Any]]:
-            loss, right, statistics = self._attempt(
-                state.params | own, batch, messages, dropout_key
-            )
-            return loss, ({"batch_acc": right.mean(), f"{self.role}_loss": loss}, statistics)
+        def loss(weights: Networks) -> tuple[Array, tuple[Metrics, Networks]]:
+            params = with_trainable(state.params, weights)
+            agents = Agents(self.learner.pair.cast, params, keys, learning=tuple(weights))
+            loss, right = self._attempt(agents, batch, messages)
+            metrics = {"batch_acc": right.mean(), f"{self.role}_loss": loss}
+            return loss, (metrics, statistics(agents.params))
 
-        grads, (metrics, statistics) = jax.grad(loss, has_aux=True)(self.own(state.params))
-        params, opt_state = self.optimizer.descend(state.params, state.opt_state, grads)
-        params = with_statistics(params, statistics)
+        grads, (metrics, running) = jax.grad(loss, has_aux=True)(trainable(self.own(state.params)))
+        descend = self.learner.optimizers.descend
+        params, opt_state = descend(state.params, state.opt_state, grads, running)
         return state._replace(params=params, opt_state=opt_state), metrics
 
     def done(self, metrics: Metrics) -> Array:
-        return metrics["batch_acc"] >= self.threshold
+        return reaches(metrics["batch_acc"], self.threshold)
 
     def evaluate(self, key: Array, state: State, data: Data) -> Metrics:
         """Agreement with the teacher, on the lesson and on the held-out meanings."""
-        lesson, held = state.lesson.first(MOST_EVALUATED), len(state.split.holdout)
-        objects = jnp.concatenate([state.split.holdout, state.split.train.rows])
-        targets = jnp.concatenate([jnp.arange(held), held + lesson.rows[0]])
+        pair, (train, holdout) = self.learner.pair, state.split
+        lesson, held = state.lesson.first(MOST_EVALUATED), len(holdout.rows)
+        pool = holdout.followed_by(train)
+        targets = jnp.concatenate([holdout.cycle(), holdout.size + lesson.rows[0]])
         messages = jnp.concatenate([state.exam, lesson.rows[1]])
 
         def attempt(block: Array) -> Array:
-            batch = self._deal(key, data, objects, targets[block])
-            return self._attempt(state.params, batch, messages[block])[1]
+            batch = self._deal(key, data, pool, targets[block])
+            return self._attempt(Agents(pair.cast, state.params), batch, messages[block])[1]
 
-        right = self.pair.in_blocks(attempt, jnp.arange(len(targets)))
-        return self.pair.accuracies(lesson.mean(right[held:].mean(axis=1)), right[:held])
+        right = pair.in_blocks(attempt, jnp.arange(len(targets)))
+        return pair.game.accuracies(lesson.mean(right[held:].mean(axis=1)), holdout, right[:held])
 
     def language(self, state: State, data: Data) -> Language:
-        """With no trials: there may be no listener to play them."""
-        return self.pair.language(state.params, state.split, data)._replace(trials=None)
+        """It has no trials, because there may be no trained listener to play them."""
+        return language_of(self.learner.pair, state.params, state.split, data)
 
 
 def first_occurrences(messages: Array) -> Array:

@@ -1,37 +1,69 @@
-"""Optimisers by name, with PyTorch's constants."""
+"""One step of each network's optax transformation."""
 
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import optax
-from flax import struct
 
-Networks = dict[str, Any]
-"""Something for each network: "speaker", "listener" and perhaps "perception"."""
-
-_RMSPROP = partial(optax.rmsprop, decay=0.99, eps=1e-8, eps_in_sqrt=False)
+from emjax.learners.play import Networks
 
 
-class Optimizer(struct.PyTreeNode):
-    """Each network has a state of its own, so that one can be trained or replaced alone."""
+def trainable(params: Networks) -> Networks:
+    """The part of each network's variables that gets gradients, without its running statistics."""
+    return {name: variables.get("params", {}) for name, variables in params.items()}
 
-    name: str = struct.field(pytree_node=False)
-    learning_rate: float
 
-    @property
-    def _transformation(self) -> optax.GradientTransformation:
-        """Built inside the step, so that the learning rate can be traced."""
-        make = {"adam": optax.adam, "rmsprop": _RMSPROP, "sgd": optax.sgd}[self.name]
-        # One long vector compiles sooner, and runs faster, than many short ones.
-        return optax.flatten(make(self.learning_rate))
+def with_trainable(params: Networks, weights: Networks) -> Networks:
+    """`params`, with `weights` in place of what `trainable` gives for those networks."""
+    return params | {name: params[name] | {"params": own} for name, own in weights.items() if own}
+
+
+def statistics(params: Networks) -> Networks:
+    """The rest of each network's variables."""
+    return {
+        name: {collection: x for collection, x in variables.items() if collection != "params"}
+        for name, variables in params.items()
+    }
+
+
+@dataclass(frozen=True)
+class Optimizers:
+    """Each network has an optimiser state of its own, so that it can be trained or replaced alone.
+
+    A network that both agents share takes the speaker's transformation.
+    """
+
+    transformations: Mapping[str, optax.GradientTransformation]
+
+    def _of(self, name: str) -> optax.GradientTransformation:
+        return self.transformations["listener" if name == "listener" else "speaker"]
 
     def init(self, params: Networks) -> Networks:
-        return {name: self._transformation.init(own) for name, own in params.items()}
+        return {name: self._of(name).init(own) if own else () for name, own in params.items()}
 
-    def descend(self, params: Networks, state: Networks, grads: Networks) -> tuple[Networks, ...]:
-        """Updates the networks that have `grads`, and returns all the parameters and states."""
+    def descend(
+        self, params: Networks, state: Networks, grads: Networks, new_statistics: Networks
+    ) -> tuple[Networks, Networks]:
+        """Updates the networks that have `grads`, and returns all the variables and states."""
         params, state = dict(params), dict(state)
-        for name, own in grads.items():
-            updates, state[name] = self._transformation.update(own, state[name])
-            params[name] = optax.apply_updates(params[name], updates)
+        for name in (name for name, own in grads.items() if own):
+            params[name], state[name] = _descend(
+                self._of(name), params[name], state[name], grads[name], new_statistics[name]
+            )
         return params, state
+
+
+def _descend(
+    transformation: optax.GradientTransformation, variables: Any, state: Any, grads: Any, new: Any
+) -> tuple[Any, Any]:
+    """The transformation sees all the `variables`, but its updates reach only their "params"."""
+    old = {collection: variables[collection] for collection in new}
+    whole = {"params": grads} | jax.tree.map(jnp.zeros_like, old)
+    updates, state = transformation.update(whole, state, variables)
+    if new:  # A frozen network keeps its running statistics too.
+        moved = jnp.stack([jnp.any(x != 0) for x in jax.tree.leaves(updates["params"])]).any()
+        new = jax.tree.map(lambda x, y: jnp.where(moved, x, y), new, old)
+    return {"params": optax.apply_updates(variables["params"], updates["params"])} | new, state

@@ -1,31 +1,51 @@
 """Several speakers and listeners, who play in pairs that are drawn anew for each step."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 
-from emjax.learners.end_to_end import EndToEnd, State
-from emjax.learners.pair import MOST_EVALUATED
-from emjax.learners.protocol import Data, Language, Metrics
+from emjax.errors import Error
+from emjax.games.data import Data
+from emjax.games.rules import MOST_EVALUATED
+from emjax.interaction import Interaction
+from emjax.learners.evaluation import utterances
+from emjax.learners.learner import Learner, State
+from emjax.learners.protocol import Language, Metrics
+from emjax.terms import Sum
 
 
-class Population(struct.PyTreeNode):
-    """Its state is the learner's, with a first axis on whatever belongs to an agent."""
+@jax.tree_util.register_static
+@dataclass(frozen=True, eq=False)
+class Population:
+    """A learner with several agents of each kind. Each gets the mean gradient of its pairs.
 
-    learner: EndToEnd
-    speakers: int = struct.field(pytree_node=False)
-    listeners: int = struct.field(pytree_node=False)
-    held_out: str = struct.field(pytree_node=False)  # the accuracy that cross-play averages
+    Its state is that of `learner`, with a first axis on whatever belongs to an agent. The terms'
+    states belong to the speakers. A reset replaces the oldest listener.
+    """
+
+    learner: Learner
+    speakers: int
+    listeners: int
+
+    def __post_init__(self) -> None:
+        if min(self.speakers, self.listeners) < 1:
+            raise Error("A Population needs at least one speaker and one listener.")
+
+    @property
+    def losses(self) -> tuple[str, ...]:
+        return self.learner.losses
+
+    @property
+    def _sizes(self) -> dict[str, int]:
+        return {"speaker": self.speakers, "listener": self.listeners}
 
     def _keys(self, key: Array) -> Array:
-        """One for each pair. The first pair's is that of the plain game."""
-        others = jax.random.split(
-            jax.random.fold_in(key, 2**31), max(self.speakers, self.listeners)
-        )
+        """A key for each pair. The first pair's is that of the plain game."""
+        others = jax.random.split(jax.random.fold_in(key, 2**31), max(self._sizes.values()))
         return others.at[0].set(key)
 
     def init(self, key: Array, data: Data) -> State:
@@ -35,7 +55,7 @@ class Population(struct.PyTreeNode):
         return self.member(states, slice(self.speakers), slice(self.listeners))
 
     def member(self, state: State, speaker: Any = 0, listener: Any = 0) -> State:
-        """The state of one pair."""
+        """The state of one pair, as `learner` takes it."""
 
         def take(tree: Any, index: Any) -> Any:
             return jax.tree.map(lambda x: x[index], tree)
@@ -44,18 +64,16 @@ class Population(struct.PyTreeNode):
             {"speaker": take(own["speaker"], speaker), "listener": take(own["listener"], listener)}
             for own in (state.params, state.opt_state)
         )
-        ema, reward = take((state.ema_speaker, state.average_reward), speaker)
-        return State(params, opt_state, ema, reward, state.steps, state.split)
+        return State(params, opt_state, take(state.terms, speaker), state.steps, state.split)
 
     def pairing(self, key: Array) -> dict[str, Array]:
         """Each pair's speaker and listener. Everyone plays, and the fewer kind more than once."""
-        sizes = {"speaker": self.speakers, "listener": self.listeners}
         keys = jax.random.split(jax.random.fold_in(key, 2**31 + 1), (2, 2))
         return {
             role: jax.random.permutation(who, size)[
-                jax.random.permutation(where, max(sizes.values())) % size
+                jax.random.permutation(where, max(self._sizes.values())) % size
             ]
-            for (role, size), (who, where) in zip(sizes.items(), keys, strict=True)
+            for (role, size), (who, where) in zip(self._sizes.items(), keys, strict=True)
         }
 
     def step(self, key: Array, state: State, data: Data) -> tuple[State, Metrics]:
@@ -65,23 +83,37 @@ class Population(struct.PyTreeNode):
             return old.at[resets % self.listeners].set(new)
 
         state = learner.after_reset(key, state, data, oldest)
-        grads, (metrics, rewards, _) = jax.vmap(
-            lambda key, *pair: learner.play(key, self.member(state, *pair), data)
-        )(self._keys(key), pairs["speaker"], pairs["listener"])
+        grads, (metrics, interactions, running) = jax.vmap(
+            lambda key, *pair: learner.gradients(key, self.member(state, *pair), data)
+        )(self._keys(key), *pairs.values())
 
-        def by_agent(tree: Any, role: str, size: int) -> Any:
+        def by_agent(tree: Any, role: str) -> Any:
             """Each agent's mean over its pairs."""
-            shares = jax.nn.one_hot(pairs[role], size, axis=0)
+            shares = jax.nn.one_hot(pairs[role], self._sizes[role], axis=0)
             shares /= shares.sum(axis=1, keepdims=True)
-            return jax.tree.map(lambda x: jnp.tensordot(shares, x, 1, precision="highest"), tree)
+
+            def mean(x: Array) -> Array:
+                found = jnp.tensordot(shares, x, 1, precision="highest")
+                return (found if jnp.issubdtype(x.dtype, jnp.floating) else found.round()).astype(
+                    x.dtype
+                )
+
+            return jax.tree.map(mean, tree)
 
         params, opt_state = {}, {}
-        for role, size in (("speaker", self.speakers), ("listener", self.listeners)):
-            own = state.params[role], state.opt_state[role], by_agent(grads[role], role, size)
-            stepped = jax.vmap(learner.optimizer.descend)(*({role: x} for x in own))
-            params[role], opt_state[role] = (x[role] for x in stepped)
-        reward = by_agent(rewards, "speaker", self.speakers)
-        return learner.updated(state, params, opt_state, reward), jax.tree.map(jnp.mean, metrics)
+        for role in pairs:
+            own = state.params[role], state.opt_state[role]
+            own += by_agent((grads[role], running[role]), role)
+            descend = jax.vmap(learner.optimizers.descend, axis_size=self._sizes[role])
+            params[role], opt_state[role] = (x[role] for x in descend(*({role: x} for x in own)))
+        state = state._replace(params=params, opt_state=opt_state, steps=state.steps + 1)
+
+        def next_terms(interaction: Interaction, *pair: Array) -> Any:
+            own = self.member(state, *pair)
+            return Sum(learner.terms).update(own.terms, interaction, own.params)
+
+        terms = by_agent(jax.vmap(next_terms)(interactions, *pairs.values()), "speaker")
+        return state._replace(terms=terms), jax.tree.map(jnp.mean, metrics)
 
     def done(self, metrics: Metrics) -> Array:
         return self.learner.done(metrics)
@@ -92,20 +124,24 @@ class Population(struct.PyTreeNode):
         scores = jax.lax.map(
             lambda pair: self.learner.evaluate(key, self.member(state, *pair), data), pairs
         )
-        found = jax.tree.map(lambda x: x[0], scores) | {"cross_play": scores[self.held_out].mean()}
-        return found | ({"agreement": self._agreement(state, data)} if self.speakers > 1 else {})
+        found = jax.tree.map(lambda x: x[0], scores)
+        found["cross_play"] = scores[self.learner.game.held_out_score].mean()
+        if self.speakers > 1 and not self.learner.channel.continuous:
+            found["agreement"] = self._agreement(state, data)
+        return found
 
     def _agreement(self, state: State, data: Data) -> Array:
         """The chance that two speakers give an object the same message."""
         train = state.split.train.first(MOST_EVALUATED)
-        messages = jax.lax.map(
-            lambda index: self.learner.pair.name(
-                self.member(state, index).params, data, train.rows
-            ),
-            jnp.arange(self.speakers),
-        )
+
+        def said(speaker: Array) -> Array:
+            params = self.member(state, speaker).params
+            return utterances(self.learner.pair, params, data, train.rows)[0]
+
+        messages = jax.lax.map(said, jnp.arange(self.speakers))
         first, second = np.triu_indices(self.speakers, 1)
         return train.mean((messages[first] == messages[second]).all(axis=-1).mean(axis=0))
 
     def language(self, state: State, data: Data) -> Language:
+        """The first speaker's language."""
         return self.learner.language(self.member(state), data)

@@ -6,64 +6,81 @@ from typing import Any, NamedTuple, Protocol
 from jax import Array
 
 State = Any
-"""A pytree of arrays: everything about a run that changes. Checkpoints hold it."""
-
-Data = Any
-"""A pytree of arrays that all runs of a group read and none changes."""
+"""A pytree of arrays with everything about a run that changes. Checkpoints hold it."""
 
 Metrics = dict[str, Array]
 
 
 class Language(NamedTuple):
-    """What a speaker calls each meaning."""
+    """What a speaker calls each meaning.
 
-    meanings: Any  # [n, attributes]
-    messages: Any  # [n, length]
-    holdout: Any  # [n], true where the meaning was not trained on
-    trials: Any = None  # named arrays that record some rounds of play, for the report
-
-
-class Learner(Protocol):
-    """Pure functions of one run.
-
-    A learner is a pytree. Its leaves are numbers such as the learning rate, and runs that differ
-    only in those share a compilation. Whatever sets a shape is a static field.
-
-    One that trains convolutions says so with an attribute `convolves`, which keeps its step out
-    of compiled loops on a CPU.
+    Attributes:
+        meanings: [n, attributes].
+        messages: [n, length], the speaker's symbols in testing. In a dialogue they are those of
+            all its turns, and on a continuous channel the place of each vector's largest number.
+        holdout: [n], true where the meaning was not trained on.
+        trials: named arrays that record some rounds of play, for the report.
+        vectors: on a continuous channel, what was really sent, [n, length, vocab].
+        turns: in a dialogue, the symbols [n, length] of each turn, whoever sent it.
     """
 
-    def init(self, key: Array, data: Data) -> State: ...
+    meanings: Any
+    messages: Any
+    holdout: Any
+    trials: Any = None
+    vectors: Any = None
+    turns: Any = None
 
-    def step(self, key: Array, state: State, data: Data) -> tuple[State, Metrics]:
-        """One update. A metric that is not finite marks the run as diverged."""
+
+class AnyLearner(Protocol):
+    """Pure functions of one run. `data` is a pytree of arrays that all runs read.
+
+    Two attributes are optional. `convolves` says that the learner trains convolutions, which keeps
+    its step out of compiled loops on a CPU. `losses` names the metrics that mark a run as diverged
+    if they are not finite; by default they all do.
+    """
+
+    def init(self, key: Array, data: Any) -> State: ...
+
+    def step(self, key: Array, state: State, data: Any) -> tuple[State, Metrics]:
+        """One update, and the numbers to record for it."""
 
     def done(self, metrics: Metrics) -> Array | bool:
         """Whether the step that gave these metrics ends the run's phase early."""
 
-    def evaluate(self, key: Array, state: State, data: Data) -> Metrics: ...
+    def evaluate(self, key: Array, state: State, data: Any) -> Metrics: ...
 
-    def language(self, state: State, data: Data) -> Language: ...
+    def language(self, state: State, data: Any) -> Language: ...
 
 
-def afresh(learner: Learner, key: Array, previous: State, data: Data) -> State:
+def afresh(learner: AnyLearner, key: Array, previous: State, data: Any) -> State:
     """The entry into a phase that inherits nothing."""
     return learner.init(key, data)
 
 
-def carry_on(learner: Learner, key: Array, previous: State, data: Data) -> State:
-    """The entry into a phase that changes nothing."""
+def carry_on(learner: AnyLearner, key: Array, previous: State, data: Any) -> State:
+    """The entry into a phase that takes the last one's state as it is."""
     return previous
 
 
 class Phase(NamedTuple):
-    """A stretch of training. Plain training is a list of one."""
+    """A stretch of training with one learner. Plain training is a list of one phase.
 
-    learner: Learner
+    Attributes:
+        learner: what takes the steps.
+        steps: the most steps that it takes.
+        enter: a pure function of the learner, a key, the last phase's state or None, and the data.
+            It gives this phase's first state.
+        generation: counts from 1. The last phase of each gives a row of results and a language.
+        name: labels the phase's curves, and a result column `{name}_steps` of the steps taken.
+    """
+
+    learner: Any
     steps: int
-    enter: Callable[[Any, Array, State, Data], State] = afresh
-    """(learner, key, the last phase's state or None, data) -> this phase's first state."""
+    enter: Callable[[Any, Array, State, Any], State] = afresh
     generation: int | None = None
-    """From 1. The last phase of each generation gives a row of results and a language."""
     name: str | None = None
-    """Labels the phase's curves, and a result column `{name}_steps` of the steps really taken."""
+
+    def begin(self, key: Array, previous: State, data: Any) -> State:
+        """This phase's first state, given the last phase's final state, or None for the first."""
+        return self.enter(self.learner, key, previous, data)

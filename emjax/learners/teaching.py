@@ -1,25 +1,28 @@
 """Ease of teaching (Li and Bowling, 2019): how fast a fresh listener learns a finished language."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
-from emjax.learners import imitation
+from emjax.games.data import Data
 from emjax.learners.imitation import Imitation
-from emjax.learners.protocol import Data, Language, Metrics
+from emjax.learners.protocol import Language, Metrics
 
 
 class State(NamedTuple):
     finished: Any  # the state that training ended in, which stays as it is
     scores: Metrics  # its evaluation
-    pupil: imitation.State
+    pupil: Any
     total: Array  # of the pupil's batch accuracies
     steps: Array
 
 
-class Teaching(struct.PyTreeNode):
+@jax.tree_util.register_static
+@dataclass(frozen=True, eq=False)
+class Teaching:
     """A last phase, which adds a measure to the results of `learner` and changes nothing else."""
 
     learner: Any

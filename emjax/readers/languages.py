@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from emjax.readers import table
 from emjax.readers.text import Text, plain
-from emjax.sweep.progress import say
+from emjax.terminal import say
 
 Words = tuple[str, ...]
 

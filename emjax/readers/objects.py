@@ -13,7 +13,7 @@ import numpy as np
 
 from emjax.readers import table
 from emjax.readers.text import Text, plain
-from emjax.sweep.progress import say
+from emjax.terminal import say
 
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 
@@ -28,6 +28,15 @@ class Legend(NamedTuple):
     def numbered(cls, sizes: Sequence[int]) -> "Legend":
         names = [f"attribute {i + 1}" for i in range(len(sizes))]
         return cls(names, [list(map(str, range(size))) for size in sizes])
+
+    @classmethod
+    def of_items(cls, names: Sequence[str]) -> "Legend":
+        """For meanings that are sets of items, with a 0 or 1 for each of `names`."""
+        return cls(list(names), [["absent", "present"]] * len(names))
+
+    @property
+    def has_items(self) -> bool:
+        return self == self.of_items(self.attributes)
 
 
 class Objects(str):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from emjax.readers.text import Text
-from emjax.sweep.progress import say
+from emjax.terminal import say
 
 SEPARATORS = ",;\t|"
 _SAMPLE = 200  # rows in which to look for the separator and the header

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from emjax.errors import Error
-from emjax.sweep.files import readable, reason
-from emjax.sweep.progress import say
+from emjax.files import readable, reason
+from emjax.terminal import say
 
 MOST_BYTES, MOST_LINES = 2**29, 5_000_000
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "inf"}

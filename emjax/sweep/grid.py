@@ -10,12 +10,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
+
 from emjax.errors import Error
+from emjax.experiment import Experiment
 from emjax.settings import Spec, as_flag, refuse_unknown
-from emjax.sweep.experiment import Experiment
 
 # The list of runs and their results are held in memory, and rewritten as groups finish.
 _MOST_RUNS = 1_000_000
+
+Row = dict[str, Any]
+"""A row of results or of a learning curve, by column."""
 
 
 class Run(NamedTuple):
@@ -50,7 +55,8 @@ class Sweep:
             )
         combinations = itertools.product(*axes.values())
         points = (experiment(**dict(zip(axes, values, strict=True))) for values in combinations)
-        return cls(tuple(dict.fromkeys(points)), seeds)
+        distinct = {tuple(getattr(point, name) for name in specs): point for point in points}
+        return cls(tuple(distinct.values()), seeds)
 
     @property
     def experiment(self) -> type[Experiment]:
@@ -73,6 +79,12 @@ class Sweep:
     def varied(self) -> list[str]:
         names = (name for name, values in self.axes.items() if len(values) > 1)
         return ordered(names, self.experiment.specs())
+
+    @cached_property
+    def own_results(self) -> list[str]:
+        """The result columns that a user's metrics add."""
+        names = dict.fromkeys(name for point in self.points for name in point.language_metrics())
+        return [name for name in names if name not in self.experiment.results]
 
     @property
     def budget(self) -> dict[str, Any]:
@@ -109,7 +121,12 @@ class Sweep:
                 f"{' and '.join(f'--{name}' for name in raisable)} may be raised."
             )
         raised = [name for name in changed if name in self.budget]
-        if raised and not all(map(_extends, self.points, old.points)):
+        # Settings that differ only in floats behave alike here, and the check can be slow.
+        kinds = {
+            tuple(x for x in new.columns().values() if not isinstance(x, float)): (new, earlier)
+            for new, earlier in zip(self.points, old.points, strict=False)
+        }
+        if raised and not all(itertools.starmap(_extends, kinds.values())):
             was = " ".join(as_flag(name, before[name]) for name in raised)
             raise Error(f"raising {was} would change training that is already done.")
 
@@ -119,11 +136,15 @@ class Sweep:
         refuse_unknown(wanted, specs)
         wanted = {name: specs[name].parse(name, value) for name, value in wanted.items()}
         columns = [point.columns() for point in self.points]
-        found = [
-            index
+        # A setting that applies to no run is ignored, as it is in training. One that applies to
+        # other runs alone must have a value of theirs, and those runs then match better.
+        wanted = {n: x for n, x in wanted.items() if any(row[n] is not None for row in columns)}
+        unset = {
+            index: sum(row[name] is None for name in wanted)
             for index, row in enumerate(columns)
-            if all(row[name] in (value, None) for name, value in wanted.items())
-        ]
+            if all(row[n] in (x, None) and x in self.axes[n] for n, x in wanted.items())
+        }
+        found = [index for index, count in unset.items() if count == min(unset.values())]
         if not found:
             held = " ".join(as_flag(name, self.axes[name]) for name in wanted)
             raise Error(f"No run has {wanted}: the sweep has {held}.")
@@ -146,7 +167,23 @@ def ordered(names: Iterable[str], specs: Mapping[str, Spec]) -> list[str]:
 
 
 def _extends(new: Experiment, old: Experiment) -> bool:
-    """Whether the old phases are the start of the new. A schedule shows as a changed learner."""
-    *done, last = old.phases()
-    phases = new.phases()
-    return phases[: len(done)] == done and phases[len(done)]._replace(steps=last.steps) == last
+    """Whether the old phases are the start of the new."""
+    before, after = old.phases(), new.phases()
+    *done, (_, *last) = [(phase.steps, phase.generation, phase.name) for phase in before]
+    outline = [(phase.steps, phase.generation, phase.name) for phase in after]
+    if outline[: len(done)] != done or list(outline[len(done)][1:]) != last:
+        return False
+    if not new.may_plan_ahead():
+        return True
+
+    # A schedule shows as a change in what a step computes.
+    key, data = jax.eval_shape(jax.random.key, 0), old.shapes_of_data()
+    state, compared = None, {}
+    for was, now in zip(before, after, strict=False):
+        if (pair := (id(was.learner), id(now.learner))) not in compared:
+            compared[pair] = jax.eval_shape(was.begin, key, state, data)
+            steps = (jax.jit(x.learner.step).lower(key, compared[pair], data) for x in (was, now))
+            if len({step.as_text() for step in steps}) > 1:
+                return False
+        state = compared[pair]
+    return True

@@ -10,10 +10,12 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
+from jax.experimental import multihost_utils
 
 from emjax.errors import Error
-from emjax.sweep.experiment import Options
+from emjax.options import Options
 
 _SILENT_SECONDS = 30  # after which JAX takes a process for dead, and ends the others
 
@@ -24,15 +26,9 @@ class Hosts(NamedTuple):
 
     @classmethod
     def join(cls, options: Options) -> "Hosts":
-        """Waits for the other processes, if `options` name any. JAX loads only if they do."""
+        """Waits for the other processes, if `options` name any."""
         if options.cluster == "none" and not options.coordinator:
             return cls()
-        import jax
-        from jax.experimental import multihost_utils
-
-        from emjax.sweep.placement import start_jax
-
-        start_jax()
         if not jax.distributed.is_initialized():
             try:
                 jax.distributed.initialize(
@@ -71,9 +67,6 @@ class Hosts(NamedTuple):
         """The leader's `arrays`. The others pass any of the same shapes."""
         if self.processes == 1:
             return arrays
-        import jax
-        from jax.experimental import multihost_utils
-
         received = multihost_utils.broadcast_one_to_all(arrays)
         return jax.tree.map(lambda x, like: np.asarray(x, like.dtype), received, arrays)
 
@@ -81,8 +74,6 @@ class Hosts(NamedTuple):
         """The largest value of each number on any process, to float32's precision."""
         if self.processes == 1:
             return list(numbers)
-        from jax.experimental import multihost_utils
-
         return multihost_utils.process_allgather(np.array(numbers, np.float32)).max(axis=0).tolist()
 
     def check_same(self, what: Any) -> None:

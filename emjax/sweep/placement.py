@@ -5,47 +5,26 @@ A group of runs is cut into waves. A wave is one call: `shard_map` over the devi
 a device. The compiled code then does not depend on the grid, and neither does a run's rounding.
 """
 
-import contextlib
 import dataclasses
 import functools
 import math
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from emjax.sweep import files, memory
+from emjax import files
+from emjax.sweep import memory
 from emjax.sweep.hosts import Hosts
 from emjax.sweep.memory import Footprint
+from emjax.sweep.startup import start_jax
 
 _EACH, _SHARED = PartitionSpec("runs"), PartitionSpec()
 _WIDEST = 1024
 _CPU_GROUP = 32  # runs: small enough that the first results of a long sweep come early
-
-
-def cpu_cores() -> int:
-    """The cores that this process may use, which under SLURM or taskset is not all of them."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def start_jax() -> None:
-    """Makes each core a device and turns on the compilation cache, unless the user has chosen."""
-    config: Any = jax.config
-    forced = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    if config.jax_num_cpu_devices < 0 and not forced:
-        with contextlib.suppress(RuntimeError):  # JAX is running already: its devices are fixed
-            config.update("jax_num_cpu_devices", cpu_cores())
-    if config.jax_compilation_cache_dir is None:
-        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        with contextlib.suppress(OSError):  # without a home to write in, every start is cold
-            (cache := Path(home, "emjax", "jax")).mkdir(parents=True, exist_ok=True)
-            config.update("jax_compilation_cache_dir", str(cache))
-    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
-        config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
 @functools.cache
@@ -101,17 +80,18 @@ class Placement:
         """`tree` on every device. CPU devices all read an aligned NumPy array in place."""
         return self._put(tree, _SHARED)
 
-    def split(self, tree: Any, runs: int) -> list[Any]:
-        """Arrays [runs, ...] -> waves. Copies of the last run fill up the last wave."""
-        waves = np.minimum(np.arange(math.ceil(runs / self.size) * self.size), runs - 1)
-        return [self._put(take(tree, wave), _EACH) for wave in waves.reshape(-1, self.size)]
+    def wave(self, tree: Any) -> Any:
+        """Puts arrays [runs, ...] on the devices. Copies of the last run fill up the wave."""
+        filled = jax.tree.map(lambda x: x[np.minimum(np.arange(self.size), len(x) - 1)], tree)
+        return self._put(filled, _EACH)
 
-    def join(self, waves: list[Any], runs: int) -> Any:
-        """Waves -> NumPy arrays [runs, ...], on every process."""
+    def join(self, waves: list[Any], runs: list[int]) -> Any:
+        """Joins waves, which have so many real `runs` each, as NumPy arrays on every process."""
         if self.processes > 1:  # one at a time: collectives that overlap can deadlock
             gather = jax.jit(_unchanged, out_shardings=NamedSharding(self._mesh, _SHARED))
             waves = [jax.device_get(gather(wave)) for wave in waves]
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[:runs], *jax.device_get(waves))
+        real = (take(x, slice(n)) for x, n in zip(jax.device_get(waves), runs, strict=True))
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *real)
 
     def compile(self, function: Callable[..., Any], donate: bool = False) -> Callable[..., Any]:
         """Lifts `function(context, state, *shared)` from a run to a wave."""

@@ -12,7 +12,7 @@ from PIL import Image
 import emjax
 from data_prep import _export
 from emjax.datasets.dataset import Dataset
-from emjax.sweep import files
+from emjax import files
 from tests.support import snapshot
 
 

@@ -14,7 +14,7 @@ from emjax.agents.gru import GRUListener
 from emjax.learners.imitation import first_occurrences
 from emjax.learners.protocol import Language
 from emjax.sweep.grid import Run
-from emjax.sweep.workdir import Workdir
+from emjax.store.workdir import Workdir
 from tests.support import outputs, read_csv, states
 
 KEY = jax.random.key(0)

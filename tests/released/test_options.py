@@ -49,7 +49,7 @@ def speakers_inputs(name, row, meanings):
     if name == "fashion":
         return FashionData(**FEATURES, data_dir="data").read().features[0].reshape(45, 7, 7, -1)
     if name == "scenes":
-        return ShapesData(**SCENES, data_dir="data").read().images[:, 0]
+        return ShapesData(**SCENES).read().images[:, 0]
     if name not in ("clocks", "branching", "repeating"):
         return meanings
     own = {x: float(row[x]) for x in ("wobble", "blur") if x in row}

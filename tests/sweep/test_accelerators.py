@@ -8,7 +8,7 @@ import pytest
 
 import emjax
 from emjax.sweep.plan import programs_of
-from emjax.sweep.program import Context
+from emjax.sweep.phase import Context
 from tests.support import TINY
 
 POINTS = {

@@ -11,10 +11,10 @@ import pytest
 
 import emjax
 from emjax.sweep import timing
-from emjax.sweep.cohort import Cohort
+from emjax.sweep.devices import RunsOnDevices
 from emjax.sweep.placement import Placement
 from emjax.sweep.plan import programs_of
-from emjax.sweep.program import Context
+from emjax.sweep.phase import Context
 from tests.support import Descent, Toy, outputs, read_csv
 
 
@@ -25,26 +25,26 @@ def train(workdir, **settings):
 @pytest.fixture
 def run_steps(monkeypatch):
     """Counts the steps that are really taken, over all runs."""
-    taken, advance = [], Cohort.advance
+    taken, advance = [], RunsOnDevices.advance
 
     def counting(self, until):
         before = self.state().steps.sum()
         advance(self, until)
         taken.append(self.state().steps.sum() - before)
 
-    monkeypatch.setattr(Cohort, "advance", counting)
+    monkeypatch.setattr(RunsOnDevices, "advance", counting)
     return taken
 
 
 def signal_at(monkeypatch, step, number):
-    advance = Cohort.advance
+    advance = RunsOnDevices.advance
 
     def signalling(self, until):
         advance(self, until)
         if until == step:
             signal.raise_signal(number)
 
-    monkeypatch.setattr(Cohort, "advance", signalling)
+    monkeypatch.setattr(RunsOnDevices, "advance", signalling)
 
 
 def test_each_run_trains_with_its_own_numbers(tmp_path):
@@ -178,7 +178,7 @@ def test_a_sweep_resumes_under_another_placement(tmp_path):
 
 
 def test_host_memory_does_not_grow_with_the_steps(tmp_path, monkeypatch):
-    used, advance = {}, Cohort.advance
+    used, advance = {}, RunsOnDevices.advance
 
     def measuring(self, until):
         advance(self, until)
@@ -189,7 +189,7 @@ def test_host_memory_does_not_grow_with_the_steps(tmp_path, monkeypatch):
         if until == 700:
             tracemalloc.stop()
 
-    monkeypatch.setattr(Cohort, "advance", measuring)
+    monkeypatch.setattr(RunsOnDevices, "advance", measuring)
     train(tmp_path, seeds=4, steps=700, eval_every=1)
     assert used[700] - used[200] < 200_000  # the 2,000 rows between would take about 1 MB
 
@@ -215,14 +215,14 @@ def test_a_phase_ends_once_all_its_runs_have_stopped(tmp_path, run_steps):
 
 
 def test_running_out_of_memory_goes_on_in_smaller_waves(tmp_path, monkeypatch, capsys):
-    expected, advance = train(tmp_path / "roomy", seeds=8), Cohort.advance
+    expected, advance = train(tmp_path / "roomy", seeds=8), RunsOnDevices.advance
 
     def cramped(self, until):
         if until > 10 and self._placement.width > 1:
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while allocating")
         advance(self, until)
 
-    monkeypatch.setattr(Cohort, "advance", cramped)
+    monkeypatch.setattr(RunsOnDevices, "advance", cramped)
     rows = train(tmp_path / "cramped", seeds=8, vectorize=4, checkpoint_every=8)
     assert re.findall(r"Training (\d) at once", capsys.readouterr().err) == ["4", "2"]
     for found, same in zip(rows, expected, strict=True):
@@ -242,13 +242,13 @@ def test_a_run_that_the_allocator_refuses_gets_a_message(tmp_path, monkeypatch):
 
 
 def test_a_dry_run_multiplies_the_time_of_a_step_by_the_steps_and_the_waves(tmp_path, monkeypatch):
-    now, advance = [0.0], Cohort.advance
+    now, advance = [0.0], RunsOnDevices.advance
 
     def a_hundredth_a_step(self, until):
         now[0] += (until - self.state().steps.max()) / 100
         advance(self, until)
 
-    monkeypatch.setattr(Cohort, "advance", a_hundredth_a_step)
+    monkeypatch.setattr(RunsOnDevices, "advance", a_hundredth_a_step)
     monkeypatch.setattr(timing, "time", Mock(perf_counter=lambda: now[0], monotonic=lambda: 0))
     plan = emjax.train(Toy, seeds=5, steps=1000, stages=3, size=[2, 3], dry_run=True)
     assert "about 0:03:00, as timed just now." in str(plan)  # 2 x 3 waves x 3,000 steps

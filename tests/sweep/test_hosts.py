@@ -12,7 +12,7 @@ import jax
 import pytest
 
 import emjax
-from emjax.sweep.checkpoints import Checkpoints
+from emjax.store.checkpoints import Checkpoints
 from tests.support import TINY, TOY_COMMAND, Toy, read_csv
 
 SWEEP = {"seeds": 5, "rate": "0.01,0.02", "eval_every": 10, "checkpoint_every": 50}

@@ -1,0 +1,82 @@
+"""PyTorch's default initial values, for every parameter whose initialiser a user did not name."""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+from jax import Array
+
+Path = tuple[str, ...]
+
+_REDRAWN = ("kernel", "bias", "embedding")
+
+
+def pytorch_init(key: Array, params: Any, keep: Collection[Path] = ()) -> Any:
+    """Redraws `params`: embeddings from N(0, 1), and weights and biases uniform in ±1/√fan-in.
+
+    The arrays at the paths in `keep` stay as they are.
+    """
+    flat = traverse_util.flatten_dict(params)
+    # One draw for all the arrays compiles many times faster than a draw each.
+    sizes = [jnp.size(flat[path]) for path in sorted(flat)]
+    noise = jax.random.uniform(key, (sum(sizes),), minval=np.nextafter(np.float32(-1), 0))
+    for path, uniform in zip(sorted(flat), jnp.split(noise, np.cumsum(sizes)[:-1]), strict=True):
+        if path in keep:
+            continue
+        uniform = uniform.reshape(jnp.shape(flat[path]))
+        kernel = flat.get((*path[:-1], "kernel"))
+        if path[-1] == "embedding":
+            flat[path] = math.sqrt(2) * jax.scipy.special.erfinv(uniform)
+        elif kernel is not None and path[-1] in ("kernel", "bias"):
+            flat[path] = uniform / math.sqrt(math.prod(kernel.shape[:-1]))
+    return {name: {} for name in params} | traverse_util.unflatten_dict(flat)
+
+
+@contextlib.contextmanager
+def named_initialisers() -> Iterator[set[Path]]:
+    """Gives a set, and fills it with the paths of the parameters that have a named initialiser.
+
+    Those are found among the modules that run in this context.
+    """
+    paths: set[Path] = set()
+
+    def note(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+        module = context.module
+        if module.scope is not None:
+            named = {name for name in _REDRAWN if _is_named(module, name)}
+            # A layer that is to start at zero must not get a random bias.
+            named |= {"bias"} if "kernel" in named else set()
+            paths.update(("params", *module.path, name) for name in named)
+        return call(*args, **kwargs)
+
+    with nn.intercept_methods(note):
+        yield paths
+
+
+def _is_named(module: nn.Module, parameter: str) -> bool:
+    if type(module).__module__.startswith("emjax."):
+        return False
+    if not hasattr(module, f"{parameter}_init"):
+        return not _from_flax(module)  # `self.param` always names its initialiser.
+    # A Flax layer, such as an LSTM cell, may hand its own defaults to the layers inside it.
+    parent: Any = module.parent
+    defaults = [
+        field.default
+        for field in dataclasses.fields(module)
+        if field.name == f"{parameter}_init" and _from_flax(module)
+    ]
+    defaults += (
+        [field.default for field in dataclasses.fields(parent)] if _from_flax(parent) else []
+    )
+    return not any(getattr(module, f"{parameter}_init") is default for default in defaults)
+
+
+def _from_flax(module: Any) -> bool:
+    return isinstance(module, nn.Module) and type(module).__module__.startswith("flax.")

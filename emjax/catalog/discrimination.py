@@ -1,0 +1,110 @@
+"""What the referential experiments share: the agents and settings of Ri et al. (2023)."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from emjax.catalog import hooks, parts
+from emjax.catalog.signalling import STEPS_TAKEN, Signalling
+from emjax.errors import Error
+from emjax.games.discrimination import Discrimination
+from emjax.games.views import Game
+from emjax.settings import choice, setting
+
+FIGURE_2 = {
+    "arch": ["lstm", "transformer"],
+    "attention": ["none", "speaker", "listener", "both"],
+    "entropy_weight": [0.1, 0.01, 0.001],
+    "seeds": 10,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Discriminating(Signalling):
+    """An experiment in which the listener picks the speaker's object from among candidates."""
+
+    results = (
+        *("generation", "train_acc", "gen_acc", "topsim", "posdis", "bosdis"),
+        *Signalling.extras,
+        *STEPS_TAKEN,
+    )
+    headline: ClassVar = {"train_acc": "TrainAcc", "gen_acc": "GenAcc", "topsim": "TopSim"}
+    held_out = select_by = "gen_acc"
+    _averaging: ClassVar[str] = "average"  # The pooling that --encoder=average stands for.
+
+    attention: str = choice(
+        "none speaker listener both", "Who attends to an object's parts.", default="both"
+    )
+    encoder: str = choice(
+        "average concat",
+        "How an agent without attention makes one vector of an object.",
+        applies=lambda s: s.attention != "both",
+    )
+    heads: int = setting(
+        1,
+        "Heads in an attending Transformer speaker's attention over the object.",
+        least=1,
+        applies=lambda s: s.arch == "transformer" and s._attends("speaker"),
+    )
+    listener_attention: str = choice(
+        "scaled unscaled",
+        "Whether an attending listener divides its attention scores by the root of the width.",
+        applies=lambda s: s._attends("listener"),
+    )
+    positions: str = choice(
+        "sinusoidal none",
+        "The Transformers' positional encodings.",
+        applies=lambda s: "transformer" in (s.arch, s.listener_arch),
+    )
+    start_symbol: str = choice(
+        "learned zero", "The speaker's first input.", applies=lambda s: s.arch != "gru"
+    )
+
+    holdout_fraction: float = setting(
+        0.25, "The share of objects kept from training.", most=1, static=True
+    )
+    candidates: int = setting(16, "Objects that the listener chooses from.", least=2, most=4096)
+
+    def speaker(self) -> Any:
+        return parts.speaker(
+            self,
+            self._pooling("speaker"),
+            learned_start=self.start_symbol == "learned",
+            heads=self.heads,
+            positions=self.positions != "none",
+        )
+
+    def listener(self) -> Any:
+        scaled = self.listener_attention == "scaled"
+        return parts.listener(self, self._pooling("listener"), scaled, self.positions != "none")
+
+    def _rules(self, views: Game) -> Discrimination:
+        return Discrimination(views, holdout=self._holdout_count, candidates=self.candidates)
+
+    def _attends(self, agent: str) -> bool:
+        return self.attention in (agent, "both")
+
+    def _pooling(self, agent: str) -> str:
+        pooled = self._averaging if self.encoder == "average" else self.encoder
+        return "none" if self._attends(agent) else pooled
+
+    @property
+    def _holdout_count(self) -> int:
+        return round(self.holdout_fraction * self._source.count(self))
+
+    def check(self) -> None:
+        super().check()
+        objects, held = self._source.count(self), self._holdout_count
+        for side, size in {"held-out": held, "training": objects - held}.items():
+            if self.candidates > size and not hooks.is_overridden(self, "split"):
+                raise Error(
+                    f"--candidates={self.candidates} is more than the {size} {side} objects that "
+                    f"--holdout_fraction={self.holdout_fraction:g} gives of the {objects} from "
+                    f"{self._source.origin(self)}."
+                )
+        if self.width % self.heads:
+            raise Error(f"--heads={self.heads} does not divide --width={self.width}.")
+        if self.encoder == "concat":
+            for agent, (count, _) in self._view_shapes().items():
+                flag, width = self._widths[agent]
+                if width < count and not self._attends(agent):
+                    raise Error(f"--encoder=concat needs a {flag} of at least {count}, one a part.")

@@ -1,0 +1,78 @@
+"""The built-in parts that an experiment's flags name."""
+
+import numbers
+from functools import partial
+from typing import Any
+
+import optax
+
+from emjax.agents.gru import GRUListener, GRUSpeaker
+from emjax.agents.listeners import Listener, LSTMListener, TransformerListener
+from emjax.agents.speakers import LSTMSpeaker, Speaker, TransformerSpeaker
+from emjax.catalog.flags import Flags
+from emjax.channels import Channel, Gumbel, Sampled, Softmax
+from emjax.checks import is_zero
+
+_SPEAKERS: dict[str, Any] = {
+    "lstm": LSTMSpeaker,
+    "transformer": TransformerSpeaker,
+    "gru": GRUSpeaker,
+}
+_LISTENERS = {"lstm": LSTMListener, "transformer": TransformerListener, "gru": GRUListener}
+# These have PyTorch's constants.
+_OPTIMIZERS: dict[str, Any] = {
+    "adam": optax.adam,
+    "rmsprop": partial(optax.rmsprop, decay=0.99, eps=1e-8, eps_in_sqrt=False),
+    "sgd": optax.sgd,
+}
+
+
+def speaker(flags: Flags, pooling: str, **options: Any) -> Speaker:
+    """The speaker of --arch. It gets those of `options` that its architecture has."""
+    kind = _SPEAKERS[flags.arch]
+    own = {name: x for name, x in options.items() if name in kind.__dataclass_fields__}
+    sizes = flags.vocab_size, flags.message_length, flags.width
+    return kind(*sizes, pooling, flags._flag("layers"), **own)
+
+
+def listener(
+    flags: Flags, pooling: str = "none", scaled: bool = True, positions: bool = True
+) -> Listener:
+    """The listener of --listener_arch. Only a Transformer needs `positions`."""
+    arch, (_, width) = flags._listens_with, flags._widths["listener"]
+    positions = positions and arch == "transformer"
+    return _LISTENERS[arch](width, pooling, flags._flag("layers"), scaled, positions)
+
+
+def channel(flags: Flags) -> Channel:
+    """The channel of --link."""
+    shared = {"ends": flags.lengths == "variable", "noise": flags.noise}
+    if flags.link in ("rl", "softmax"):
+        return (Sampled if flags.link == "rl" else Softmax)(**shared)  # type: ignore[arg-type]
+    cooling = flags.cooling_steps, flags.final_temperature
+    return Gumbel(flags.temperature, flags.link == "straight_through", *cooling, **shared)  # type: ignore[arg-type]
+
+
+def transformation(flags: Flags, agent: str) -> optax.GradientTransformation:
+    """The optimiser of --optimizer, with the agent's learning rate, its schedule and clipping."""
+    own = flags._flag("listener_learning_rate")
+    shared = agent == "speaker" or (isinstance(own, numbers.Real) and own == -1)
+    rate = flags.learning_rate if shared else own
+    optimizer = _OPTIMIZERS[flags.optimizer](_scheduled(rate, flags._flag("schedule"), flags.steps))
+    if not is_zero(norm := flags._flag("clip_norm")):
+        optimizer = optax.chain(optax.clip_by_global_norm(norm), optimizer)
+    # One long vector compiles sooner, and runs faster, than many short ones.
+    return optax.flatten(optimizer)
+
+
+def _scheduled(rate: Any, schedule: str, steps: int) -> Any:
+    if schedule == "constant":
+        return rate
+    cosine = schedule == "cosine"
+    share = (
+        optax.cosine_decay_schedule(1.0, steps)
+        if cosine
+        else optax.linear_schedule(1.0, 0.0, steps)
+    )
+    # The control keeps its optimiser from one generation to the next, and the schedule restarts.
+    return lambda count: rate * share(count % steps)

@@ -1,0 +1,287 @@
+"""The base of every experiment in which a speaker signals to a listener: one method a part."""
+
+import functools
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import jax
+import numpy as np
+import optax
+
+from emjax.catalog import assembly, hooks, measures, namesakes, parts, preflight
+from emjax.catalog.flags import Flags
+from emjax.catalog.sources import Source, own_arrays, remembered, summary_of_arrays
+from emjax.channels import Channel
+from emjax.digests import digest
+from emjax.errors import Error
+from emjax.experiment import built_in_base, is_ours, users_classes
+from emjax.games.data import Data
+from emjax.games.rules import Rules
+from emjax.games.views import Attributes, Game, view
+from emjax.interaction import Interaction
+from emjax.learners.play import Play, one_turn
+from emjax.learners.protocol import Language, Phase
+from emjax.readers.objects import Legend
+from emjax.settings import Spec, own_fields
+from emjax.terms import standard
+
+STEPS_TAKEN = ("speaker_steps", "listener_steps", "end_to_end_steps")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signalling(Flags):
+    """A user's subclass may override the methods from `meanings` to `metrics`.
+
+    A built-in subclass gives the `_source` of its objects, its `_rules`, and its agents.
+    """
+
+    extras: ClassVar = {
+        "mean_length": "length",
+        "cross_play": "cross-play",
+        "agreement": "agreement",
+        "ease_of_teaching": "ease of teaching",
+    }
+    _source: ClassVar[Source] = Source()
+    _measures: ClassVar[Mapping[str, measures.Metric]] = measures.OF_ALL_MEANINGS
+    _hook_names = tuple(hooks.HOOKS)
+    # These have been hooks for as long as the class has existed, so they mean nothing else.
+    _certain_hooks: ClassVar[tuple[str, ...]] = ("speaker",)
+    _fixed_parts: ClassVar[tuple[str, ...]] = ()  # The hooks that this experiment cannot have.
+    _used_around: ClassVar[frozenset[str]] = frozenset()
+
+    def meanings(self) -> Any:
+        """Every object, as whole numbers from 0, [objects, attributes]."""
+        return self._source.meanings(self)
+
+    def arrays(self) -> Any:
+        """A dict of arrays that the game's views can read. All runs share one copy of them."""
+        return {}
+
+    def game(self) -> Game:
+        """How the agents see the meanings."""
+        return Attributes(self._source.sizes(self))
+
+    def split(self, key: jax.Array) -> Any:
+        """Which objects are held out: a bool for each, or their rows. It runs under `jit`."""
+        data, rules = self._source.shapes(self), self._rules(hooks.call(self, "game"))
+        return Rules.split(rules, key, data).holdout.mask(len(data.meanings))
+
+    def speaker(self) -> Any:
+        """The speaker, an `extend.Speaker`."""
+        raise NotImplementedError
+
+    def listener(self) -> Any:
+        """The listener, a Flax module."""
+        raise NotImplementedError
+
+    def channel(self) -> Channel:
+        """What is sent in training and in testing."""
+        return parts.channel(self)
+
+    def play(self) -> Play:
+        """Who speaks when: a function from (key, agents, batch) to an Interaction."""
+        return one_turn
+
+    def terms(self) -> dict[str, Any]:
+        """The summands of the loss, by name. Each is a function of the Interaction."""
+        flags = "entropy_weight baseline baseline_decay kl_weight ema_decay length_cost"
+        return standard(assembly.channel_of(self), **{x: getattr(self, x) for x in flags.split()})
+
+    def transformation(self, agent: str) -> optax.GradientTransformation:
+        """The optax transformation of the "speaker" or the "listener", in every phase."""
+        return parts.transformation(self, agent)
+
+    def curves(self) -> dict[str, Callable[[Interaction], Any]]:
+        """More learning curves, by name. Each is a function of the Interaction."""
+        return {}
+
+    def metrics(self) -> dict[str, Callable[[Language], Any]]:
+        """The result columns that measure a run's language, by name."""
+        length = {"mean_length": measures.mean_length} if self.lengths == "variable" else {}
+        return {**self._measures, **length}
+
+    # What follows is for the engine, the store and the report.
+
+    def _rules(self, views: Game) -> Rules:
+        raise NotImplementedError
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if not is_ours(cls):
+            cls._used_around = namesakes.used_around(cls)
+
+    @classmethod
+    def _collect_specs(cls) -> dict[str, Spec]:
+        if not is_ours(cls):
+            cls._namesakes = namesakes.set_aside_flags(cls)
+        return super()._collect_specs()
+
+    def check(self) -> None:
+        super().check()
+        for name in hooks.HOOKS:  # This settles which methods are hooks, before any is traced.
+            if hooks.is_overridden(self, name) and name in self._fixed_parts:
+                raise Error(
+                    f"{type(self).__name__}.{name}() cannot work here: in "
+                    f"{built_in_base(type(self)).name}, the dataset decides that."
+                )
+        if not is_ours(type(self)):
+            self._check_views()
+
+    def _check_views(self) -> None:
+        data, views = self.shapes_of_data(), hooks.call(self, "game")
+        if type(views) is Attributes and isinstance(data.meanings, np.ndarray):
+            largest = data.meanings.max(axis=0)
+            if len(largest) != len(views.sizes) or (largest >= views.sizes).any():
+                raise Error(
+                    f"{self._source.origin(self)} has the largest values {largest.tolist()}, and "
+                    f"the game's attributes have {list(views.sizes)} values, counted from 0."
+                )
+        if hooks.is_overridden(self, "game"):
+            self._view_shapes()
+
+    def _view_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The (parts, features) in which each agent sees an object."""
+        views = hooks.call(self, "game")
+
+        def both(data: Data) -> dict[str, jax.Array]:
+            key, objects = jax.random.key(0), jax.numpy.arange(len(data.meanings))
+            return {
+                agent: view(views, agent, key, data, objects) for agent in ("speaker", "listener")
+            }
+
+        return {
+            agent: x.shape[1:] for agent, x in jax.eval_shape(both, self.shapes_of_data()).items()
+        }
+
+    def phases(self) -> list[Phase]:
+        return assembly.phases_of(self)
+
+    @classmethod
+    def check_runs(cls, points: Sequence[Any], keys: Any) -> None:
+        preflight.check_experiments(points, keys)
+
+    def replaced_parts(self) -> list[str]:
+        return [
+            n for n, hook in hooks.HOOKS.items() if hook.trains and hooks.is_overridden(self, n)
+        ]
+
+    def remarks_on_class(self) -> list[str]:
+        kind, built_in = type(self), built_in_base(type(self)).specs()
+        declared = (field for each in users_classes(kind) for field in own_fields(each).values())
+        same = {field.name for field in declared if "spec" in field.metadata} & set(built_in)
+        remarks = [
+            f"{kind.__name__} declares the setting `{name}`, which emjax has too, so it also acts "
+            f"as the built-in one: {built_in[name].help} If that is not meant, rename it."
+            for name in sorted(same - self._namesakes)
+        ]
+        remarks += [
+            f"{kind.__name__} has a `{name}` of its own, so the built-in --{name} stays off."
+            for name in sorted(self._namesakes)
+        ]
+        return remarks + [
+            f"{kind.__name__}.{name} is taken as the program's own, and not as the hook {name}(), "
+            f"which is a method that gives {hooks.HOOKS[name].wanted}."
+            for name in hooks.namesakes(self)
+        ]
+
+    def may_plan_ahead(self) -> bool:
+        return self._flag("schedule") != "constant" or not is_ours(type(self))
+
+    def traceable_settings(self) -> list[str]:
+        """A traced copy is built anew for each function, so it must come out the same each time."""
+        kind, copy = type(self), self.with_traced({})
+        for name in set(vars(self)) - set(self.__dataclass_fields__) - {"_remembered"}:
+            cached = isinstance(getattr(kind, name, None), functools.cached_property)
+            if not cached or digest(getattr(self, name)) != digest(getattr(copy, name)):
+                return []
+        for name in {"game", "speaker", "listener", "channel"} & set(self.replaced_parts()):
+            if digest(hooks.call(self, name)) != digest(hooks.call(copy, name)):
+                return []
+        return super().traceable_settings()
+
+    def with_traced(self, numbers: Mapping[str, Any]) -> Self:
+        copy = super().with_traced(numbers)
+        vars(copy)["_remembered"] = remembered(self)
+        return copy
+
+    def data(self) -> Data:
+        return _with_arrays(self._source.read(self), own_arrays(self))
+
+    def shapes_of_data(self) -> Data:
+        return _with_arrays(self._source.shapes(self), summary_of_arrays(self)[0])
+
+    def data_key(self) -> Hashable:
+        return self._source.key(self), *self.data_digests().values()
+
+    def data_digests(self) -> dict[str, str]:
+        digests = {}
+        if hooks.is_overridden(self, "meanings"):
+            digests["meanings"] = digest(self._source.read(self).meanings)
+        if hooks.is_overridden(self, "arrays"):
+            digests["arrays"] = summary_of_arrays(self)[1]
+        return digests
+
+    @classmethod
+    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return cls._source.complete(cls, given)
+
+    @classmethod
+    def check_data(cls, points: Sequence[Any]) -> None:
+        cls._source.check_files(points)
+
+    def attachments(self) -> dict[str, Any]:
+        return self._source.attachments(self)
+
+    @classmethod
+    def reattach(cls, name: str, content: Any) -> Any:
+        return cls._source.reattach(content)
+
+    def legend(self) -> Legend:
+        """The names of the attributes and values in a meaning."""
+        return self._source.legend(self)
+
+    def language_metrics(self) -> dict[str, Callable[[Language], Any]]:
+        built_in, own = built_in_base(type(self)).metrics(self), hooks.call(self, "metrics")
+        columns = {"run", "setting", "seed", "status", *self.specs(), *self.results}
+        if taken := sorted(set(own) & columns - set(built_in) - {"mean_length"}):
+            raise Error(f"In metrics(), {taken[0]!r} needs another name: a column has that one.")
+        return built_in | dict(own)
+
+    def finish(self, language: Language) -> Language:
+        trials = language.trials and self._annotate(language.trials, language)
+        if self.lengths == "fixed":
+            return language._replace(trials=trials)
+
+        def without_ends(messages: np.ndarray) -> np.ndarray:
+            return np.fromiter((row[row > 0].tolist() for row in messages), object, len(messages))
+
+        messages, turns = jax.tree.map(without_ends, (language.messages, language.turns))
+        return language._replace(messages=messages, turns=turns, trials=trials)
+
+    def _annotate(self, trials: dict[str, Any], language: Language) -> dict[str, Any]:
+        """A run's trials, with whatever else the report needs to show them without the data."""
+        # The analyses of attention need a weight on each part, for symbols that are never padding.
+        symbolic = self.lengths == "fixed" and language.vectors is None
+        shapes = [(*trials["message"].shape, n) for n in (1, self._parts_in_report(language))]
+        kept = {
+            name: x
+            for name, x in trials.items()
+            if not name.endswith("_attention") or (symbolic and x.shape in shapes)
+        }
+        return kept | {"meaning": language.meanings[trials["object"]]}
+
+    def _parts_in_report(self, language: Language) -> int:
+        """The report takes an agent's parts for the attributes."""
+        return language.meanings.shape[1]
+
+
+def _with_arrays(data: Data, arrays: Any) -> Data:
+    """`data` with a user's `arrays`, which join those of any dataset."""
+    if arrays is None or data.arrays is None:
+        return data._replace(arrays=arrays if data.arrays is None else data.arrays)
+    if not isinstance(arrays, Mapping) or set(arrays) & set(data.arrays):
+        raise Error(
+            f"arrays() must give a dict, with no name of the dataset's: {', '.join(data.arrays)}."
+        )
+    return data._replace(arrays=data.arrays | dict(arrays))

@@ -1,0 +1,194 @@
+"""What the engine and the store ask of an experiment."""
+
+import dataclasses
+import numbers
+import re
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from emjax.checks import describe
+from emjax.errors import Error
+from emjax.learners.protocol import Language, Phase
+from emjax.options import Options
+from emjax.settings import Settings, choice, setting
+
+# Besides the options, these are flags of every command, or columns of every table of results.
+_RESERVED = {
+    "preset",
+    "flagfile",
+    "help",
+    "experiment",
+    "run",
+    "seed",
+    "status",
+    "setting",
+    "sweep",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment(Settings):
+    """One point of a grid: everything that defines a run, except its seed.
+
+    Attributes:
+        name: names its work directories. By default it is the class's name, in lower case.
+        known: every class that has been defined, by its name, to open work directories with.
+        results: the columns of results.csv after the seed and the status.
+        headline: the summary's result columns, with their titles.
+        extras: more such columns, which the summary shows if any run has them.
+        held_out: the column of accuracy on what was not trained on.
+        select_by: the column by which the paper picks its best ten seeds.
+    """
+
+    name: ClassVar[str]
+    known: ClassVar[dict[str, list[type["Experiment"]]]] = {}
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    results: ClassVar[tuple[str, ...]] = ()
+    headline: ClassVar[Mapping[str, str]] = {}
+    extras: ClassVar[Mapping[str, str]] = {}
+    held_out: ClassVar[str] = ""
+    select_by: ClassVar[str | None] = None
+    _hook_names: ClassVar[tuple[str, ...]] = ()  # The methods whose names a setting may take.
+
+    eval_every: int = setting(
+        250, "Steps between the points of a learning curve.", least=1, sweepable=False
+    )
+    precision: str = choice(
+        "float32 bfloat16",
+        "What matrix products round their inputs to. Weights and sums stay float32. bfloat16 is "
+        "for accelerators.",
+    )
+
+    def __init_subclass__(cls) -> None:
+        if not is_ours(cls):
+            cls._refuse_reserved_names()
+        elif "name" not in vars(cls):  # It is a base class.
+            return
+        cls.name = vars(cls).get("name", cls.__name__.lower())
+        taken = any(map(is_ours, Experiment.known.get(cls.name, []))) and not is_ours(cls)
+        if taken or not re.fullmatch(r"[\w-]+", cls.name):
+            raise Error(f"{cls.__name__} needs a `name` of its own, of letters, digits, _ and -.")
+        Experiment.known.setdefault(cls.name, []).append(cls)
+
+    @classmethod
+    def _refuse_reserved_names(cls) -> None:
+        base = built_in_base(cls)
+        attributes = set(dir(base)) - set(base.specs()) - set(base._hook_names)
+        reserved = {"name", *_RESERVED, *Options.specs(), *base.results, *attributes}
+        for name, value in vars(cls).items():
+            if isinstance(value, dataclasses.Field) and name in reserved:
+                raise Error(
+                    f"{cls.__name__} cannot have a setting called `{name}`, because emjax has a "
+                    "flag, a column or an attribute of that name. Choose another name."
+                )
+
+    def phases(self) -> list[Phase]:
+        """The training of one run. Its floats may be tracers, as `traceable_settings` says."""
+        raise NotImplementedError
+
+    def traceable_settings(self) -> list[str]:
+        """The floats that runs might differ in while they share a compilation."""
+        return [
+            name
+            for name, spec in self.specs().items()
+            if type(spec.default) is float and not spec.static and getattr(self, name) != spec.off
+        ]
+
+    def with_traced(self, numbers: Mapping[str, Any]) -> Self:
+        """A copy that has these tracers as settings. Nothing checks them."""
+        copy = object.__new__(type(self))
+        vars(copy).update({name: getattr(self, name) for name in self.specs()} | dict(numbers))
+        return copy
+
+    def may_plan_ahead(self) -> bool:
+        """Whether a step could depend on the budget, as it does under a learning-rate schedule."""
+        return True
+
+    def data(self) -> Any:
+        """The arrays that runs share."""
+        raise NotImplementedError
+
+    def shapes_of_data(self) -> Any:
+        """Arrays or shapes like those of `data`, for planning. Override it if `data` is costly."""
+        return self.data()
+
+    def data_key(self) -> Hashable:
+        """Points with equal keys have the same data, which is then loaded once."""
+        return self
+
+    def data_digests(self) -> dict[str, str]:
+        """A digest of what each of a user's methods gives as data, by the method's name."""
+        return {}
+
+    def replaced_parts(self) -> list[str]:
+        """The methods that a user has overridden, of those that change what is trained."""
+        return []
+
+    def remarks_on_class(self) -> list[str]:
+        """What its author should know of how the class is understood."""
+        return []
+
+    @classmethod
+    def check_runs(cls, points: Sequence[Any], keys: Any) -> None:
+        """Raises `Error` if runs of `points` that start from these random keys would fail later."""
+
+    @classmethod
+    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """The settings that a user gave, with any that follow from their files."""
+        return given
+
+    @classmethod
+    def check_data(cls, points: Sequence[Any]) -> None:
+        """Raises `Error` if files that `points` need are missing."""
+
+    def attachments(self) -> dict[str, Any]:
+        """For each setting that stands for a user's file, the content to keep, as JSON."""
+        return {}
+
+    @classmethod
+    def reattach(cls, name: str, content: Any) -> Any:
+        """The value of the setting `name`, back from its attachment."""
+        raise NotImplementedError
+
+    def finish(self, language: Language) -> Language:
+        """A run's language and trials, as they are to be measured and stored."""
+        return language
+
+    def language_metrics(self) -> dict[str, Callable[[Language], Any]]:
+        """A function for each result column that comes from a run's language."""
+        return {}
+
+    def measure(self, language: Language) -> dict[str, float]:
+        metrics = self.language_metrics().items()
+        return {name: as_result(name, metric(language)) for name, metric in metrics}
+
+
+def as_result(name: str, value: Any) -> float:
+    """The `value` that the metric `name` gave, as a float."""
+    if getattr(value, "shape", None) == ():
+        value = np.asarray(value)[()]
+    if not isinstance(value, numbers.Real | np.bool_):
+        raise Error(
+            f"Each of metrics() must give one number, or NaN, and {name!r} did not. It gave "
+            f"{describe(value)}."
+        )
+    # Going through text gives a float32 its short form: 0.1, not 0.10000000149.
+    return float(str(value)) if isinstance(value, np.floating) else float(value)
+
+
+def is_ours(kind: type) -> bool:
+    """Whether a class is emjax's, and not a user's."""
+    return kind.__module__.startswith("emjax.")
+
+
+def built_in_base(kind: type) -> Any:
+    """The nearest of emjax's own classes that `kind` is, or inherits from."""
+    return next(filter(is_ours, kind.__mro__))
+
+
+def users_classes(kind: type) -> list[type]:
+    """The user's classes that `kind` is, or inherits from, nearest first."""
+    return [each for each in kind.__mro__[:-1] if not is_ours(each)]

@@ -1,0 +1,70 @@
+"""How the agents see meanings."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from emjax.checks import check_shape
+from emjax.errors import Error
+from emjax.games.data import Data
+
+
+@dataclass(frozen=True)
+class Game:
+    """How each agent sees a meaning. Subclasses are frozen dataclasses with pure methods.
+
+    A view may take two more arguments, which it gets if it names them: `arrays`, the experiment's
+    own arrays, and `objects` [n], the row of each meaning, with which to index those.
+    """
+
+    def speaker_view(self, key: Array, meanings: Array) -> Array:
+        """Turns meanings [n, attributes] into floats [n, parts, features].
+
+        An agent with attention attends over the parts.
+        """
+        raise NotImplementedError
+
+    def listener_view(self, key: Array, meanings: Array) -> Array:
+        """The same for a candidate, in any number of parts and features."""
+        return self.speaker_view(key, meanings)
+
+
+@dataclass(frozen=True)
+class Attributes(Game):
+    """The view of Ri et al. (2023), §3.1: a one-hot part for each attribute.
+
+    Attributes:
+        sizes: the number of values of each attribute. A part has a feature for every value of
+            every attribute.
+    """
+
+    sizes: tuple[int, ...]
+
+    def speaker_view(self, key: Any, meanings: Array) -> Array:
+        offsets = np.cumsum((0, *self.sizes[:-1]))
+        return jax.nn.one_hot(meanings + offsets, sum(self.sizes))
+
+
+def view(game: Game, agent: str, key: Array, data: Data, objects: Array) -> Array:
+    """What `agent` sees of the `objects`, which are rows of the meanings."""
+    has_own = agent == "listener" and type(game).listener_view is not Game.listener_view
+    method = game.listener_view if has_own else game.speaker_view
+    name = f"{type(game).__name__}.{method.__name__}"
+    signature = inspect.signature(method)
+    offered = {"objects": objects} | ({} if data.arrays is None else {"arrays": data.arrays})
+    more = {x: offered[x] for x in list(signature.parameters)[2:] if x in offered}
+    try:
+        signature.bind(key, objects, **more)
+    except TypeError as error:
+        raise Error(
+            f"{name} must take (self, key, meanings), and may add `objects`, and `arrays` if the "
+            f"experiment has arrays(): {error}."
+        ) from None
+    seen = method(key, jnp.asarray(data.meanings)[objects], **more)
+    check_shape(seen, f"{name} must give", n=len(objects), parts=None, features=None)
+    return jnp.asarray(seen, jnp.float32)

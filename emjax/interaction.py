@@ -1,0 +1,80 @@
+"""The record of a batch of rounds, which every term of the loss and every curve reads."""
+
+from typing import Any
+
+from flax import struct
+from jax import Array
+
+
+class Batch(struct.PyTreeNode):
+    """The rounds that a game has dealt.
+
+    Attributes:
+        objects: [rounds], the row of each round's target in the meanings.
+        meanings: [rounds, attributes], the meaning of each target.
+        shown: [rounds, parts, features], what the speaker sees of each target.
+        table: what the listener sees of some objects, or None if it has no candidates.
+        places: [rounds, candidates], the rows of `table` that are each round's candidates. If it
+            is None, `table` has each round's candidates already.
+        target: [rounds], the place of the target among the candidates.
+    """
+
+    objects: Array
+    meanings: Array
+    shown: Array
+    table: Any = None
+    places: Any = None
+    target: Any = None
+
+    @property
+    def candidates(self) -> Any:
+        """What the listener chooses from, [rounds, candidates, parts, features], or None."""
+        return self.table if self.places is None else self.table[self.places]
+
+
+class Turn(struct.PyTreeNode):
+    """One message in each round.
+
+    Attributes:
+        message: [rounds, length, vocab], a vector for each symbol. It is one-hot if discrete.
+        logits: [rounds, length, vocab], from which the channel made the message.
+        attention: [rounds, length, parts], the speaker's weights, or None if it has none.
+        heard: the message as it arrives, after any noise.
+        length: [rounds], the symbols before the end of the message.
+        log_prob: [rounds], the log-probability of the message, or None if the channel has none.
+        shown: the speaker's input, or None if the logits came from another network.
+    """
+
+    message: Array
+    logits: Array
+    attention: Any
+    heard: Array
+    length: Array
+    log_prob: Any = None
+    shown: Any = None
+
+
+class Interaction(struct.PyTreeNode):
+    """A batch of rounds, as they were played.
+
+    Attributes:
+        batch: the rounds.
+        turns: the messages, in the order in which they were sent.
+        guess: the listener's output: scores [rounds, candidates] in discrimination, and logits
+            [rounds, attributes, values] in reconstruction.
+        right: [rounds, slots], how right the answer is, from 0 to 1. Discrimination has one slot,
+            and reconstruction one for each attribute.
+        loss: [rounds], the listener's cross-entropy.
+        step: how many training steps came before this one in its phase.
+        choice: the listener's answer as a turn of one symbol, if it samples its answer.
+        agents: while a loss is computed, the agents that played, with their `params`.
+    """
+
+    batch: Batch
+    turns: tuple[Turn, ...]
+    guess: Array
+    right: Array
+    loss: Array
+    step: Any = 0
+    choice: Turn | None = None
+    agents: Any = struct.field(pytree_node=False, default=None)

@@ -1,0 +1,229 @@
+"""A speaker and a listener learn by playing together (Ri et al., §2.3; Perkins, §3.2 to §3.5)."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from emjax.channels import Channel, Sampled
+from emjax.checks import check_shape, describe
+from emjax.errors import Error
+from emjax.games.data import Data
+from emjax.games.rules import Rules
+from emjax.games.splits import Split
+from emjax.interaction import Batch, Interaction
+from emjax.learners.evaluation import language_of, scores, trials
+from emjax.learners.optimizers import Optimizers, statistics, trainable, with_trainable
+from emjax.learners.pair import Pair
+from emjax.learners.play import Agents, Keys, Networks, Play, one_turn
+from emjax.learners.protocol import Language, Metrics
+from emjax.terms import Sum, policy_entropy, standard
+
+# The other columns of a learning curve.
+_TAKEN = {
+    *("run", "seed", "generation", "phase", "step", "train_acc", "gen_acc", "holdout_acc"),
+    *("holdout_acc_discrete", "holdout_acc_exact", "cross_play", "agreement", "ease_of_teaching"),
+    "batch_acc",
+}
+
+
+class State(NamedTuple):
+    """The train state.
+
+    Attributes:
+        params: the Flax variables of the "speaker" and the "listener".
+        opt_state: the state of each one's optax transformation.
+        terms: the state of each term that has one.
+        steps: the steps taken so far.
+        split: the rows of the meanings that are trained on, and those that are held out.
+    """
+
+    params: Networks
+    opt_state: Networks
+    terms: dict[str, Any]
+    steps: Array
+    split: Split
+
+
+class Feedback(NamedTuple):
+    """What a batch gives besides its gradients."""
+
+    metrics: Metrics
+    interaction: Interaction
+    statistics: Networks  # The next running statistics of each network.
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """One optax train-state transition. Its methods are pure, for use under `jit` and `vmap`.
+
+    Attributes:
+        game: the rules, such as `games.Discrimination`.
+        speaker, listener: Flax modules.
+        channel: what is sent in training and in testing.
+        terms: the summands of the loss, by name. By default they are `terms.standard(channel)`.
+        transformation: an optax transformation, or a dict with one for the "speaker" and one for
+            the "listener". Each agent has a state of its own either way.
+        batch_size: the rounds in a step.
+        play: who speaks when.
+        curves: more numbers to record, by name, each a function of the Interaction.
+        dropout: the rate of dropout on the speaker's encoded objects.
+        initial_values: whose default initial values the weights take, "pytorch" or "flax".
+        reset_every: the steps after which the listener starts afresh. 0 means never.
+        threshold: a batch accuracy that ends the phase. 0 means none.
+    """
+
+    game: Rules
+    speaker: Any
+    listener: Any
+    _: KW_ONLY
+    channel: Channel = field(default_factory=Sampled)
+    terms: Any = None
+    transformation: Any = field(default_factory=lambda: optax.flatten(optax.adam(1e-3)))
+    batch_size: int = 64
+    play: Play = one_turn
+    curves: Mapping[str, Callable[[Interaction], Array]] = field(default_factory=dict)
+    dropout: Any = 0.0
+    initial_values: str = "pytorch"
+    reset_every: int = 0
+    threshold: Any = 0.0
+
+    def __post_init__(self) -> None:
+        kinds = {"game": Rules, "speaker": nn.Module, "listener": nn.Module, "channel": Channel}
+        wanted = {"game": "games.Discrimination or games.Reconstruction", "channel": "a Channel"}
+        for name, kind in kinds.items():
+            if not isinstance(part := getattr(self, name), kind):
+                what = wanted.get(name, "a Flax module")
+                raise Error(f"A Learner's {name} must be {what}. It is {describe(part)}.")
+        if self.initial_values not in ("pytorch", "flax"):
+            raise Error(f"initial_values={self.initial_values!r} must be 'pytorch' or 'flax'.")
+        if self.terms is None:
+            object.__setattr__(self, "terms", standard(self.channel))
+
+    @cached_property
+    def pair(self) -> Pair:
+        parts = self.game, self.speaker, self.listener, self.channel, self.play
+        return Pair(*parts, self.dropout, self.initial_values)
+
+    @cached_property
+    def optimizers(self) -> Optimizers:
+        each = self.transformation
+        if not isinstance(each, Mapping):
+            each = {"speaker": each, "listener": each}
+        if set(each) != {"speaker", "listener"}:
+            raise Error("A dict of transformations needs the keys 'speaker' and 'listener'.")
+        return Optimizers(each)
+
+    @property
+    def convolves(self) -> bool:
+        return self.pair.convolves
+
+    @property
+    def losses(self) -> tuple[str, ...]:
+        return tuple(self.terms)
+
+    def init(self, key: Array, data: Data) -> State:
+        """The first state: fresh parameters, and a split of the meanings."""
+        return self.starting_from(*self.pair.begin(key, data))
+
+    def step(self, key: Array, state: State, data: Data) -> tuple[State, Metrics]:
+        """Trains on one batch. Returns the next state, and each term and curve by its name."""
+        state = self.after_reset(key, state, data, lambda resets, old, new: new)
+        grads, (metrics, interaction, running) = self.gradients(key, state, data)
+        params, opt_state = self.optimizers.descend(state.params, state.opt_state, grads, running)
+        terms = Sum(self.terms).update(state.terms, interaction, params)
+        return State(params, opt_state, terms, state.steps + 1, state.split), metrics
+
+    def evaluate(self, key: Array, state: State, data: Data) -> Metrics:
+        """The accuracies on the training and the held-out meanings, in testing mode."""
+        return scores(self.pair, key, state.params, state.split, data)
+
+    def language(self, state: State, data: Data) -> Language:
+        """What the speaker says of every meaning, in testing mode."""
+        arguments = self.pair, state.params, state.split, data
+        return language_of(*arguments)._replace(trials=trials(*arguments))
+
+    def interact(self, key: Array, state: State, data: Data) -> Interaction:
+        """The rounds that `step` would train on with this key."""
+        return self.gradients(key, state, data)[1].interaction
+
+    def done(self, metrics: Metrics) -> Array:
+        return reaches(metrics["batch_acc"], self.threshold)
+
+    def starting_from(self, params: Networks, split: Split) -> State:
+        """A first state with these parameters."""
+        terms = jax.tree.map(jnp.asarray, Sum(self.terms).init(params))
+        return State(params, self.optimizers.init(params), terms, jnp.int32(0), split)
+
+    def member(self, state: State, speaker: Any = 0, listener: Any = 0) -> State:
+        """The state of one pair. A population has several, and this learner only one."""
+        return state
+
+    def gradients(self, key: Array, state: State, data: Data) -> tuple[Networks, Feedback]:
+        """Deals a batch, and gives the gradients of its loss."""
+        target_key, deal_key, send_key, loss_key = jax.random.split(key, 4)
+        train = state.split.train
+        batch = self.pair.deal(deal_key, data, train, train.draw(target_key, self.batch_size))
+        keys = Keys(send_key, *jax.random.split(loss_key, 3))
+        return jax.grad(self.loss, has_aux=True)(trainable(state.params), state, batch, keys)
+
+    def loss(
+        self, weights: Networks, state: State, batch: Batch, keys: Keys
+    ) -> tuple[Any, Feedback]:
+        """The sum of the terms on `batch`, as a function of the trainable `weights`."""
+        agents = Agents(self.pair.cast, with_trainable(state.params, weights), keys, state.steps)
+        interaction = self.pair.interact(jax.random.fold_in(keys.choice, 2**31), agents, batch)
+        running = statistics(agents.params)
+        values, more = Sum(self.terms).each(interaction, state.terms)
+        metrics = self._metrics(interaction, values, more)
+        return sum(values.values(), 0.0), Feedback(
+            metrics, interaction.replace(agents=None), running
+        )
+
+    def _metrics(self, interaction: Interaction, values: Metrics, more: Metrics) -> Metrics:
+        """Everything that a step records: the terms' `values`, `more` from them, and the curves."""
+        named = {} if self.channel.continuous else {"entropy": policy_entropy(interaction)}
+        curves = {name: curve(interaction) for name, curve in self.curves.items()}
+        for origin, found in (("terms()", values), ("terms()", more), ("curves()", curves)):
+            for name, value in found.items():
+                if name in _TAKEN or name in named:
+                    raise Error(f"In {origin}, {name!r} needs another name: a curve has that one.")
+                check_shape(value, f"Each of {origin} must give a scalar, and {name!r} did not")
+                named[name] = jnp.asarray(value, jnp.float32)
+        return {"batch_acc": interaction.right.mean()} | named
+
+    def after_reset(self, key: Array, state: State, data: Data, put: Callable[..., Array]) -> State:
+        """Replaces the listener and its optimiser state with fresh ones, if that is due.
+
+        `put(earlier resets, old, new)` gives each of their arrays. A reset comes before a step, so
+        that a run never ends on an untrained listener.
+        """
+        if not self.reset_every:
+            return state
+
+        def reset(*own: Any) -> Any:
+            fresh = self.init(
+                jax.random.split(key, 5)[4], data
+            )  # `gradients` takes the first four.
+            new = fresh.params["listener"], fresh.opt_state["listener"]
+            return jax.tree.map(partial(put, state.steps // self.reset_every - 1), own, new)
+
+        due = (state.steps > 0) & (state.steps % self.reset_every == 0)
+        own = state.params["listener"], state.opt_state["listener"]
+        params, opt_state = jax.lax.cond(due, reset, lambda *own: own, *own)
+        return state._replace(
+            params=state.params | {"listener": params},
+            opt_state=state.opt_state | {"listener": opt_state},
+        )
+
+
+def reaches(accuracy: Array, threshold: Any) -> Array:
+    """Whether `accuracy` is at a `threshold`, where 0 stands for no threshold."""
+    return (accuracy >= threshold) & (threshold > 0)

@@ -1,0 +1,47 @@
+"""The options of a sweep that are no part of an experiment: which seeds to run, and how."""
+
+import re
+from dataclasses import dataclass
+
+from emjax.errors import Error
+from emjax.settings import Settings, choice, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Settings):
+    seeds: int = setting(10, "Runs for each setting. May be raised later.", least=1)
+    first_seed: int = setting(0, "The first seed; the others count up from it.")
+    workdir: str = setting(
+        "",
+        "Where results go: a folder, or gs://BUCKET/PATH. By default, a folder in runs/ named "
+        "after the settings.",
+    )
+    checkpoint_every: int = setting(2500, "Steps between checkpoints.", least=1)
+    memory_gb: float = setting(
+        0.0, "GiB that the runs may use, in each process. 0 means most of what is free."
+    )
+    vectorize: int = setting(
+        0, "Runs that a device trains at once. 0 means 1 on a CPU, and what fits elsewhere."
+    )
+    dry_run: bool = setting(False, "List the runs, estimate their memory and time, and stop.")
+    cluster: str = choice(
+        "none slurm tpu", "Share the sweep with the other tasks of srun, or hosts of a TPU slice."
+    )
+    coordinator: str = setting("", "Elsewhere, share it through this HOST:PORT of process 0.")
+    processes: int = setting(1, "With --coordinator, how many processes there are.", least=1)
+    process_index: int = setting(0, "With --coordinator, which this one is, from 0.")
+
+    def check(self) -> None:
+        if not self.coordinator:
+            if (self.processes, self.process_index) != (1, 0):
+                raise Error("--processes and --process_index need --coordinator=HOST:PORT.")
+        elif self.cluster != "none":
+            raise Error(f"--cluster={self.cluster} finds its own coordinator: drop --coordinator.")
+        elif not (found := re.fullmatch(r".+:(\d+)", self.coordinator)) or int(found[1]) > 65535:
+            raise Error(f"--coordinator={self.coordinator} is not HOST:PORT.")
+        elif self.processes == 1:
+            raise Error("--coordinator needs --processes, of at least 2.")
+        elif self.process_index >= self.processes:
+            raise Error(
+                f"--process_index={self.process_index} must be below --processes={self.processes}."
+            )

@@ -1,0 +1,1 @@
+"""The report: figures and tables of what the store holds, on one page."""

@@ -1,0 +1,69 @@
+"""The report's table of differences between settings."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+from emjax.analysis.statistics import compare, holm
+from emjax.reporting import style
+from emjax.reporting.page import Table
+from emjax.reporting.study import Condition, Study
+from emjax.terminal import count
+
+_MOST_COMPARISONS = 2000
+
+
+def _pairs(study: Study) -> Iterator[tuple[Condition, Condition]]:
+    """The conditions that differ in one setting; or all pairs, if none do. A control is first."""
+
+    def one_apart(a: Condition, b: Condition) -> bool:
+        values = ((a.settings[name], b.settings[name]) for name in study.varied)
+        return sum(x != y and None not in (x, y) for x, y in values) == 1
+
+    conditions = [condition for condition in study.conditions if condition.ok()]
+    near = any(itertools.starmap(one_apart, itertools.combinations(conditions, 2)))
+    for a, b in itertools.combinations(conditions, 2):
+        if one_apart(a, b) or not near:
+            control_last = b.settings.get("method") == "equal_steps" != a.settings.get("method")
+            yield (b, a) if control_last else (a, b)
+
+
+def comparisons(study: Study) -> Iterator[Table | str]:
+    sides = [
+        ((a, a.generation), (b, b.generation))
+        for a, b in itertools.islice(_pairs(study), _MOST_COMPARISONS + 1)
+    ]
+    if len(sides) > _MOST_COMPARISONS:
+        yield f"There are over {_MOST_COMPARISONS:,} pairs of settings, too many to compare."
+        return
+    sides += [((c, 1), (c, c.generation)) for c in study.conditions if (c.generation or 0) > 1]
+
+    rows, results = [], []
+    for column, pair in itertools.product((study.held_out, "topsim"), sides):
+        a, b = (condition.values(column, generation) for condition, generation in pair)
+        # A seed has the same split in every setting, so its runs make a pair.
+        shared = sorted(a.keys() & b.keys())
+        if paired := len(shared) >= 2 and 2 * len(shared) > min(len(a), len(b)):
+            a, b = ({seed: side[seed] for seed in shared} for side in (a, b))
+        results.append(compare(list(a.values()), list(b.values()), paired))
+        names = [c.label + (f", generation {g}" if study.generational else "") for c, g in pair]
+        seeds = f"{len(a)} paired" if paired else f"{len(a)} and {len(b)}"
+        rows.append([style.MEASURES[column], *names, seeds])
+    if not rows:
+        return
+
+    def number(x: float, form: str) -> str:
+        return "-" if math.isnan(x) else format(x, form)
+
+    for row, result, p in zip(rows, results, holm([r.p for r in results]), strict=True):
+        interval = "-" if math.isnan(result.low) else f"({result.low:.3f}, {result.high:.3f})"
+        row += [number(result.difference, "+.3f"), interval, number(result.effect_size, "+.2f")]
+        row += [number(result.p, ".2g"), number(p, ".2g")]
+    tests = count(sum(not math.isnan(result.p) for result in results), "test")
+    caption = (
+        f"B less A, over all seeds{' by ' * bool(study.varied)}{', '.join(study.varied)}: t-tests "
+        f"paired by seed, or Welch's where the seeds differ. The last column is corrected for the "
+        f"{tests} in this table, and the intervals are not."
+    )
+    headers = ["Measure", "A", "B", "Seeds", "Difference", "95% interval", "Hedges' g", "p"]
+    yield Table("comparisons", caption, [*headers, "p (Holm)"], rows)

@@ -1,0 +1,146 @@
+"""The report's figures of change: over steps, and over generations."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from emjax.analysis.statistics import mean_interval
+from emjax.reporting import style
+from emjax.reporting.page import Picture
+from emjax.reporting.study import Condition, Study, label
+
+_MOST_LINES = 6  # in a panel
+_BANDS = "the mean over seeds. A band is its 95% interval, or with two seeds their range."
+
+Series = dict[float, list[float]]  # the runs' values at each x
+
+
+def _panels(study: Study, conditions: list[Condition]) -> list[tuple[str, list[Condition]]]:
+    """A few conditions share a panel. Many get one for each combination of the other settings."""
+    if len(conditions) <= _MOST_LINES:
+        return [("", conditions)]
+    rest, groups = [name for name in study.varied if name != study.series], defaultdict(list)
+    for condition in conditions:
+        groups[label(condition, rest)].append(condition)
+    return [
+        (title, group[start : start + _MOST_LINES])
+        for title, group in groups.items()
+        for start in range(0, len(group), _MOST_LINES)
+    ]
+
+
+def _lines(
+    study: Study,
+    conditions: list[Condition],
+    columns: Sequence[str],
+    x_label: str,
+    draw: Callable[[Any, Condition, str, int, str], None],
+) -> Any:
+    """`draw(axes, condition, column, style, name)` for each of `columns` in each panel."""
+    groups = _panels(study, conditions)
+    names = study.varied if len(groups) == 1 else [study.series or ""]
+    across = 4 - 4 % len(columns)
+    figure, axes = style.panels(
+        len(groups) * len(columns), across, (2.9 if len(groups) == 1 else 2.3, 2.0), (0.4, 0.7)
+    )
+    kinds = list(dict.fromkeys(label(condition, names) for condition in conditions))
+    shared_legend = len(kinds) <= len(style.COLORS)
+    for ax, ((title, group), column) in zip(axes, itertools.product(groups, columns), strict=True):
+        for index, condition in enumerate(group):
+            name = label(condition, names)
+            draw(ax, condition, column, kinds.index(name) if shared_legend else index, name)
+        low = min([0, *(min(line.get_ydata(), default=0) for line in ax.lines)])
+        ax.set(title=style.wrapped(title), xlabel=x_label, ylabel=style.MEASURES[column])
+        ax.set_ylim(low - 0.02, 1.02)
+        if not shared_legend:
+            ax.legend(title=names[0], fontsize=6)
+    found = style.legend_entries(axes)
+    if shared_legend and len(kinds) > 1:
+        texts = [style.short(name, 40) for name in found]
+        fitting = max(
+            1, int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, texts), default=1)))
+        )
+        figure.legend(
+            found.values(),
+            texts,
+            title=style.wrapped(", ".join(names), 50),
+            loc="outside upper center",
+            ncols=fitting,
+        )
+    return figure
+
+
+def _mean_and_spread(values: list[float]) -> tuple[float, float]:
+    """The interval of two values would fill the panel."""
+    mean, spread = mean_interval(values)
+    return mean, abs(values[0] - mean) if len(values) == 2 else spread
+
+
+def _band(ax: Any, series: Series, kind: int, name: str, marked: bool = False) -> None:
+    if not (xs := sorted(x for x, values in series.items() if values)):
+        return
+    mean, spread = np.array([_mean_and_spread(series[x]) for x in xs]).T
+    marker = style.MARKERS[kind] if len(xs) == 1 or (marked and len(xs) <= 20) else None
+    color = style.COLORS[kind]
+    # matplotlib leaves a label that starts with _ out of the legend.
+    ax.plot(xs, mean, color=color, ls=style.DASHES[kind], marker=marker, ms=3.5, label=f" {name}")
+    ax.fill_between(xs, mean - spread, mean + spread, color=color, alpha=0.15, linewidth=0)
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+
+
+def learning(study: Study) -> Iterator[Picture]:
+    def draw(ax: Any, condition: Condition, column: str, kind: int, name: str) -> None:
+        point, series = condition.point, defaultdict(list)
+        plays = condition.settings["steps"] is not None
+        budget = point.steps if plays else point.supervised_steps
+        phase = "end_to_end" if plays else "speaker"
+        for row in condition.curves:
+            if row.get("phase", phase) == phase and not math.isnan(row[column]):
+                # A run that met its threshold ends between two points: it counts at the next.
+                step = min(math.ceil(row["step"] / point.eval_every) * point.eval_every, budget)
+                series[(row.get("generation", 1) - 1) * budget + step].append(row[column])
+        _band(ax, series, kind, name)
+        ax.xaxis.set_major_formatter(lambda x, _: f"{x / 1000:g}k" if x >= 1000 else f"{x:g}")
+
+    if conditions := study.drawn(lambda condition: condition.curves):
+        x_label = "Steps, over all generations" if study.generational else "Steps"
+        figure = _lines(study, conditions, ("train_acc", study.held_out), x_label, draw)
+        lessons = " Supervised steps are left out, unless a method has no others."
+        caption = f"Learning curves: {_BANDS}"
+        yield Picture("curves", caption + lessons * study.generational, figure)
+
+
+def generations(study: Study) -> Iterator[Picture]:
+    if not (study.generational and (conditions := study.drawn())):
+        return
+
+    def each(condition: Condition) -> range:
+        return range(1, (condition.generation or 0) + 1)
+
+    def draw(ax: Any, condition: Condition, column: str, kind: int, name: str) -> None:
+        series: Series = {g: list(condition.values(column, g).values()) for g in each(condition)}
+        _band(ax, series, kind, name, marked=True)
+
+    def scatter(ax: Any, condition: Condition, column: str, kind: int, name: str) -> None:
+        rows = [trained.row for g in each(condition) for trained in condition.ok(g)]
+        sizes = [4 + 20 * row["generation"] / len(each(condition)) for row in rows]
+        x, y = ([row[key] for row in rows] for key in ("topsim", column))
+        color, marker = style.COLORS[kind], style.MARKERS[kind]
+        ax.scatter(x, y, sizes, color, marker=marker, alpha=0.7, linewidths=0, label=f" {name}")
+
+    columns = [x for x in (study.held_out, "topsim", "uniqueness") if x in study.experiment.results]
+    yield Picture(
+        "generations",
+        f"Across generations: {_BANDS}",
+        _lines(study, conditions, columns, "Generation", draw),
+    )
+    yield Picture(
+        "accuracy_and_topsim",
+        "A point for each run and generation. Later generations are larger.",
+        _lines(study, conditions, [study.held_out], style.MEASURES["topsim"], scatter),
+    )

@@ -1,0 +1,64 @@
+"""The report's final scores: summary tables and box plots."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from emjax.reporting import style
+from emjax.reporting.page import Picture, Table
+from emjax.reporting.study import Condition, Study
+from emjax.sweep import tables
+
+
+def summaries(study: Study) -> Iterator[Table]:
+    parts = (
+        tables.summaries(study.experiment, study.varied, study.rows, study.own_results)
+        if study.rows
+        else []
+    )
+    for name, (caption, headers, rows) in zip(("summary", "top10"), parts, strict=False):
+        yield Table(name, f"{caption}.", headers, rows)
+
+
+def box_plots(study: Study) -> Iterator[Picture]:
+    if not (conditions := study.drawn()):
+        return
+    caption = "Each point is a seed. Boxes span the quartiles, and whiskers the range."
+    latest = " The latest generation." * study.generational
+    yield Picture("scores", f"All seeds.{latest} {caption}", _boxes(study, conditions, None))
+    if study.experiment.select_by and any(len(c.ok()) > tables.TOP for c in conditions):
+        selection = f"The best {tables.TOP} seeds of each setting, selected on the test set"
+        figure = _boxes(study, conditions, study.experiment.select_by)
+        figure.suptitle(selection)
+        yield Picture("scores_top10", f"{selection} as in the paper. {caption}", figure)
+
+
+def _boxes(study: Study, conditions: list[Condition], select_by: str | None) -> Any:
+    labels = [style.short(condition.label, 64) for condition in conditions]
+    extra = 0.5 + 0.06 * max(map(len, labels)), 0.9
+    figure, axes = style.panels(3, 3, (2.0, max(0.7, 0.22 * len(conditions))), extra)
+    series = [condition.settings.get(study.series or "") for condition in conditions]
+    kinds = list(dict.fromkeys(series))
+    for ax, column in zip(axes, ("train_acc", study.held_out, "topsim"), strict=True):
+        for y, (condition, kind) in enumerate(zip(conditions, series, strict=True)):
+            rows = [trained.row for trained in condition.ok()]
+            rows = tables.top(rows, select_by) if select_by else rows
+            values = [row[column] for row in rows if not math.isnan(row[column])]
+            if len(values) > 2:
+                line = {"color": "0.2", "linewidth": 0.7}
+                parts = dict.fromkeys(("boxprops", "whiskerprops", "medianprops"), line)
+                options = {"whis": (0, 100), "showcaps": False, "orientation": "horizontal"}
+                ax.boxplot(values, positions=[y], widths=0.7, **options, **parts)
+            spread = np.linspace(-0.22, 0.22, len(values) + 2)[1:-1]
+            color = style.COLORS[kinds.index(kind) % len(style.COLORS)]
+            ax.scatter(values, y + spread, 9, color, alpha=0.8, linewidths=0, zorder=3)
+        ax.set_yticks(range(len(labels)), labels if ax is axes[0] else [""] * len(labels))
+        low = min(0, ax.dataLim.x0)
+        ax.set(
+            xlabel=style.MEASURES[column], xlim=(low - 0.03, 1.03), ylim=(len(labels) - 0.4, -0.6)
+        )
+        ax.grid(axis="x", color="0.92")
+    axes[0].set_ylabel(style.wrapped(", ".join(study.varied), max(16, 3 * len(labels))))
+    return figure

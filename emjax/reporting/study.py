@@ -1,0 +1,167 @@
+"""Sweeps of one experiment, read back as a list of conditions to compare."""
+
+import dataclasses
+import math
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from emjax.store.loading import open_sweep
+from emjax.store.outcome import Outcome
+from emjax.store.workdir import Workdir
+from emjax.sweep.grid import Row, Run, Sweep, ordered
+
+MOST_DRAWN = 96  # settings in a figure
+
+
+class Trained(NamedTuple):
+    """A run at the end of a generation."""
+
+    row: Row
+    outcome: Outcome
+
+
+@dataclasses.dataclass(eq=False)
+class Condition:
+    """One setting, with its runs."""
+
+    point: Any
+    settings: dict[str, Any]
+    seeds: set[int] = dataclasses.field(default_factory=set)  # finished or not
+    trained: list[Trained] = dataclasses.field(default_factory=list)
+    curves: list[Row] = dataclasses.field(default_factory=list)
+    label: str = ""
+
+    @property
+    def generation(self) -> int | None:
+        """The latest that has results."""
+        return max((t.row.get("generation", 0) for t in self.trained), default=0) or None
+
+    def at(self, generation: int | None) -> list[Trained]:
+        return [t for t in self.trained if t.row.get("generation") == generation]
+
+    def ok(self, generation: int | None = None) -> list[Trained]:
+        """The runs that did not diverge, by default in the latest generation."""
+        return [t for t in self.at(generation or self.generation) if t.row["status"] == "ok"]
+
+    def values(self, column: str, generation: int | None = None) -> dict[int, float]:
+        """By seed, where they are defined."""
+        rows = (t.row for t in self.ok(generation))
+        return {row["seed"]: row[column] for row in rows if not math.isnan(row[column])}
+
+    @property
+    def unfinished(self) -> int:
+        """Rows keep the budget that they had, which may since have been raised."""
+        last = self.at(self.settings.get("generations"))
+        return len(self.seeds) - sum(t.row["steps"] == self.settings["steps"] for t in last)
+
+
+class Study(NamedTuple):
+    experiment: Any
+    workdirs: list[str]
+    conditions: list[Condition]
+    varied: list[str]  # the settings in which the conditions differ
+
+    @property
+    def generational(self) -> bool:
+        return any(condition.point.generations > 1 for condition in self.conditions)
+
+    @property
+    def held_out(self) -> str:
+        return self.experiment.held_out
+
+    @property
+    def series(self) -> str | None:
+        """The setting that colour stands for: the one that a paper is about, if it varies."""
+        preferred = [name for name in ("attention", "method") if name in self.varied]
+        return next(iter(preferred + self.varied[::-1]), None)
+
+    def drawn(self, having: Callable[[Condition], Any] = Condition.ok) -> list[Condition]:
+        return [condition for condition in self.conditions if having(condition)][:MOST_DRAWN]
+
+    @property
+    def own_results(self) -> list[str]:
+        """The result columns that a user's metrics add."""
+        return Sweep(tuple(c.point for c in self.conditions), range(0)).own_results
+
+    @property
+    def rows(self) -> list[Row]:
+        return [t.row | c.settings for c in self.conditions for t in c.trained]
+
+
+def read_studies(paths: Sequence[str | os.PathLike[str]]) -> list[Study]:
+    """A study for each experiment among the work directories."""
+    found: dict[Any, dict[Path, list[Condition]]] = defaultdict(dict)
+    for path in paths:
+        workdir, manifest, sweep = open_sweep(path)
+        conditions = [Condition(point, point.columns(), set(sweep.seeds)) for point in sweep.points]
+        _fill(conditions, workdir, sweep, len(manifest.groups))
+        found[sweep.experiment][workdir.path.resolve()] = conditions
+    return [_study(experiment, sweeps) for experiment, sweeps in found.items()]
+
+
+def _fill(conditions: list[Condition], workdir: Workdir, sweep: Any, groups: int) -> None:
+    """From the groups' own records: the CSVs may lag while a sweep runs."""
+    runs: dict[str, Run] = {run.name: run for run in sweep.runs}
+    records = [workdir.records(index) for index in range(groups)]
+    for row in workdir.results(sweep, records):
+        run = runs[row["run"]]
+        conditions[run.setting].trained.append(
+            Trained(row, workdir.outcome(run, row.get("generation")))
+        )
+    for group in records:
+        for row in group.curves():
+            conditions[runs[row["run"]].setting].curves.append(row)
+
+
+def _study(experiment: Any, sweeps: dict[Path, list[Condition]]) -> Study:
+    # The shortest ends of the paths that tell them apart: the page may be shared.
+    depth = next(n for n in range(1, 999) if len({p.parts[-n:] for p in sweeps}) == len(sweeps))
+    names = {path: "/".join(path.parts[-depth:]) for path in sweeps}
+
+    alike: dict[tuple[Any, ...], list[Condition]] = defaultdict(list)
+    for own in sweeps.values():
+        for condition in own:
+            del condition.settings["eval_every"]  # it changes no result
+            alike[tuple(condition.settings.values())].append(condition)
+    seeds = [[seed for part in parts for seed in part.seeds] for parts in alike.values()]
+    if all(len(set(own)) == len(own) for own in seeds):
+        conditions = [_merged(parts) for parts in alike.values()]
+    else:  # a run was repeated, and must not count as two seeds
+        conditions = [condition for own in sweeps.values() for condition in own]
+        for path, own in sweeps.items():
+            for condition in own:
+                condition.settings["sweep"] = names[path]
+
+    varied = _varied(experiment, conditions)
+    for condition in conditions:
+        condition.label = label(condition, varied) or "all runs"
+    return Study(experiment, list(names.values()), conditions, varied)
+
+
+def _varied(experiment: Any, conditions: list[Condition]) -> list[str]:
+    def differs(name: str) -> bool:
+        values = {condition.settings[name] for condition in conditions}
+        # None means that another setting rules this one out, but for objects it means a grid.
+        return len(values if name == "objects" else values - {None}) > 1
+
+    names = [*ordered(experiment.specs(), experiment.specs()), "sweep"]
+    return [name for name in names if name in conditions[0].settings and differs(name)]
+
+
+def label(condition: Condition, names: Sequence[str]) -> str:
+    """A choice speaks for itself, and a number needs its name."""
+    values = ((name, condition.settings[name]) for name in names)
+    return ", ".join(x if isinstance(x, str) else f"{n}={x}" for n, x in values if x is not None)
+
+
+def _merged(parts: list[Condition]) -> Condition:
+    """One setting, whose seeds were split over several sweeps."""
+    whole, *rest = parts
+    for part in rest:
+        whole.seeds |= part.seeds
+        whole.trained += part.trained
+        whole.curves += part.curves
+    return whole

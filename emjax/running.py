@@ -1,0 +1,139 @@
+"""`emjax.run`: trains a learner on the engine's loop, and keeps everything in memory."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from emjax.building import first_keys
+from emjax.catalog.preflight import check_learner
+from emjax.checks import describe
+from emjax.errors import Error
+from emjax.experiment import Experiment
+from emjax.games.data import Data
+from emjax.learners.learner import Learner
+from emjax.learners.protocol import Language, Phase
+from emjax.options import Options
+from emjax.settings import Spec
+from emjax.sweep.grid import Row, Run, Sweep
+from emjax.sweep.hosts import Hosts
+from emjax.sweep.interrupts import Interrupts
+from emjax.sweep.loop import Engine, Position
+from emjax.sweep.placement import Machine
+from emjax.sweep.plan import plan
+from emjax.terminal import Progress, say
+
+_STEPS = Spec(1, "", least=1)
+
+
+class Trained(NamedTuple):
+    """What `run` returns.
+
+    Attributes:
+        states: the final train state, with a first axis for the seeds.
+        curves: a dict for each point of each learning curve, with its "seed" and its "step".
+    """
+
+    states: Any
+    curves: list[Row]
+
+
+def run(
+    learner: Any,
+    data: Any,
+    steps: int | None = None,
+    *,
+    seeds: int = 1,
+    first_seed: int = 0,
+    eval_every: int = 250,
+    precision: str = "float32",
+    vectorize: int = 0,
+) -> Trained:
+    """Trains a learner, or a list of phases, from each of some seeds. It writes no files.
+
+    A seed gives the same numbers as it does in `emjax.train`.
+
+    Args:
+        learner: a learner, or a list of `Phase`.
+        data: what the learner's methods take, such as `emjax.Data.of(meanings)`.
+        steps: how many steps a learner takes. Phases have their own.
+        seeds, first_seed, eval_every, precision, vectorize: as the flags with these names.
+    """
+    options = Options(seeds=seeds, first_seed=first_seed, vectorize=vectorize)
+    phases = _as_phases(learner, steps)
+    point = _ByHand(eval_every=eval_every, precision=precision)
+    vars(point).update(_phases=phases, _data=data)
+    sweep = Sweep((point,), range(options.first_seed, options.first_seed + options.seeds))
+    groups = plan(sweep, Machine.find(0, options.vectorize, Hosts()), stored=[])
+    first = getattr(phases[0].learner, "learner", phases[0].learner)  # A population has one inside.
+    if isinstance(first, Learner) and isinstance(data, Data):
+        check_learner(first, first_keys(sweep.seeds), data)
+
+    recorders = [_InMemory() for _ in groups]
+    with Progress(options.seeds * sum(phase.steps for phase in phases), 0) as progress:
+        # Nothing is saved, so no signal is held back.
+        engine = Engine(sweep, 2**31 - 1, progress, Interrupts(), Hosts())
+        for number, (group, recorder) in enumerate(zip(groups, recorders, strict=True)):
+            engine.train(number, group, data, recorder)
+
+    states = jax.tree.map(lambda *xs: np.concatenate(xs), *(x.state.learner for x in recorders))
+    seed_of = {each.name: each.seed for each in sweep.runs}
+    curves = [{"seed": seed_of[row.pop("run")]} | row for x in recorders for row in x.curves]
+    if diverged := sorted({seed for x in recorders for seed in x.diverged}):
+        say(f"These seeds diverged, and their curves end in NaN: {', '.join(map(str, diverged))}.")
+    return Trained(jax.device_put(states), sorted(curves, key=lambda row: row["seed"]))
+
+
+def _as_phases(learner: Any, steps: int | None) -> list[Phase]:
+    if isinstance(learner, Phase):
+        learner = [learner]
+    if not isinstance(learner, Sequence):
+        if not hasattr(learner, "step"):
+            raise Error(f"emjax.run takes a learner or a list of phases, not {describe(learner)}.")
+        if steps is None:
+            raise Error("emjax.run needs the number of `steps` for a learner.")
+        learner, steps = [Phase(learner, steps)], None
+    if steps is not None:
+        raise Error("Phases have their own steps, so emjax.run takes no `steps` with them.")
+    if not learner or not all(isinstance(phase, Phase) for phase in learner):
+        raise Error(f"emjax.run takes a learner or a list of phases, not {describe(learner)}.")
+    return [phase._replace(steps=_STEPS.parse("steps", phase.steps)) for phase in learner]
+
+
+class _ByHand(Experiment):
+    """Phases that a user has put together, in the form that the engine takes."""
+
+    def phases(self) -> list[Phase]:
+        return vars(self)["_phases"]
+
+    def data(self) -> Any:
+        return vars(self)["_data"]
+
+
+@dataclasses.dataclass
+class _InMemory:
+    """A `Recorder` that keeps the curves, and the state at the end of the latest phase."""
+
+    position: Position = Position(0, 0)  # noqa: RUF009
+    state: Any = None
+    curves: list[Row] = dataclasses.field(default_factory=list)
+    saved_curves: int = 0
+    diverged: list[int] = dataclasses.field(default_factory=list)
+
+    def restore(self, shape_of: Callable[[int], Any]) -> tuple[Position, Any]:
+        del self.curves[self.saved_curves :]
+        return self.position, self.state
+
+    def log_curves(self, rows: list[Row]) -> None:
+        self.curves += rows
+
+    def save(self, position: Position, state: Any) -> None:
+        self.position, self.state, self.saved_curves = position, state, len(self.curves)
+
+    def keep_language(self, run: Run, generation: int | None, language: Language | None) -> Row:
+        return {}
+
+    def report(self, position: Position, rows: list[Row], ends_generation: bool) -> None:
+        self.diverged += [row["seed"] for row in rows if row.get("status") == "diverged"]

@@ -1,0 +1,1 @@
+"""The work directory: its manifest, checkpoints, results and languages."""

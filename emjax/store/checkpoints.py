@@ -1,0 +1,145 @@
+"""A group's Orbax checkpoints: the newest two, each with a checksum."""
+
+import logging
+import re
+import shutil
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+
+from emjax import files
+from emjax.errors import Error
+from emjax.store.naming import Misfit, as_arrays, as_state
+from emjax.sweep.loop import Position
+
+_NAME = re.compile(r"phase(\d+)_step(\d+)")
+_KEPT = 2
+_COMMITTED = "commit_success.txt"  # a bucket cannot rename a folder, so Orbax writes this last
+
+
+class Checkpoint(NamedTuple):
+    position: Position
+    state: Any  # NumPy arrays [runs, ...]
+    curve_bytes: int  # how much of the group's curve log goes with this state
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self._in_bucket = files.in_bucket(folder)
+        self._folder = folder if self._in_bucket else folder.absolute()
+
+    def _path(self, position: Position) -> Path:
+        return self._folder / f"phase{position.phase}_step{position.step}"
+
+    def _entries(self) -> list[Path]:
+        return list(self._folder.iterdir()) if self._folder.is_dir() else []
+
+    def positions(self) -> list[Position]:
+        """Oldest first. Orbax gives a checkpoint its name only once it is whole."""
+        whole = (p for p in self._entries() if not self._in_bucket or (p / _COMMITTED).exists())
+        names = (_NAME.fullmatch(path.name) for path in whole)
+        return sorted(Position(int(name[1]), int(name[2])) for name in names if name)
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        arrays = as_arrays(checkpoint.state) | {"curve_bytes": np.array([checkpoint.curve_bytes])}
+        arrays["checksum"] = np.array([_checksum(arrays)])
+        path = self._path(checkpoint.position)
+        # TensorStore reports a full disk as a ValueError.
+        with files.writing(path, ValueError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            try:
+                with _checkpointer() as checkpointer:
+                    checkpointer.save(path, arrays)
+            finally:
+                self._prune()
+
+    def _prune(self) -> None:
+        for old in self.positions()[:-_KEPT]:
+            self._retire(old, files.PARTIAL)
+        kept = set(map(self._path, self.positions()))
+        for path in self._entries():
+            if self._in_bucket and path not in kept:
+                cast(Any, path).rmtree()
+            elif path.suffix == files.PARTIAL or ".orbax-checkpoint-tmp" in path.name:
+                shutil.rmtree(path, ignore_errors=True)
+
+    def _retire(self, position: Position, suffix: str) -> None:
+        """One step makes it no checkpoint, so that a kill cannot leave half of one behind."""
+        if self._in_bucket:
+            (self._path(position) / _COMMITTED).unlink()
+        else:
+            shutil.rmtree(aside := self._path(position).with_suffix(suffix), ignore_errors=True)
+            self._path(position).rename(aside)
+
+    def restore(
+        self, shape_of: Callable[[int], Any], warn: Callable[[str], None]
+    ) -> Checkpoint | None:
+        """The newest good checkpoint, or None if none was saved. Changes nothing on disk.
+
+        `shape_of(phase)` gives the tree of one run's state.
+        """
+        problems = []
+        for position in reversed(self.positions()):
+            try:
+                checkpoint = self._read(position, shape_of(position.phase))
+            except MemoryError:
+                raise
+            except Misfit as error:
+                raise Error(
+                    f"The checkpoint {self._path(position)} is whole, but was made by other code: "
+                    f"{error}. Put the experiment's class back as it was, or choose another "
+                    "--workdir."
+                ) from None
+            except Exception as error:  # damage shows as almost any exception
+                problems.append(f"{self._path(position)} is damaged ({files.reason(error)}).")
+                continue
+            for problem in problems:
+                warn(f"The checkpoint {problem} Using the one at step {position.step:,}.")
+            return checkpoint
+        if problems:
+            raise Error(
+                f"The checkpoint {' '.join(problems)} There is no older one. Restore it from a "
+                f"backup, or delete {self._folder} to train its runs again from the start."
+            )
+        return None
+
+    def resume_from(self, position: Position) -> None:
+        """Clears what a kill left, and renames the damaged checkpoints that `restore` skipped."""
+        with files.writing(self._folder):
+            for later in self.positions():
+                if later > position:
+                    self._retire(later, ".damaged")
+            self._prune()
+
+    def _read(self, position: Position, shape: Any) -> Checkpoint:
+        with _checkpointer() as checkpointer:
+            arrays = checkpointer.restore(self._path(position))
+        if arrays.pop("checksum").item() != _checksum(arrays):
+            raise ValueError("its checksum does not match")
+        return Checkpoint(position, as_state(arrays, shape), arrays["curve_bytes"].item())
+
+
+def _not_about_ocdbt(record: logging.LogRecord) -> bool:
+    """Orbax warns on every save that it found no OCDBT files to merge, even when they are off."""
+    return "Skipping merge of OCDBT" not in record.getMessage()
+
+
+def _checkpointer() -> Any:
+    logging.getLogger("absl").addFilter(_not_about_ocdbt)
+    me = jax.process_index()  # Orbax is not to wait for the other processes
+    alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
+    # With OCDBT, a "[" anywhere in the path silently gives a checkpoint that cannot be read.
+    handler = ocp.PyTreeCheckpointHandler(use_ocdbt=False, multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+def _checksum(arrays: dict[str, np.ndarray]) -> int:
+    checksum = 0
+    for name in sorted(arrays):
+        checksum = zlib.crc32(np.ascontiguousarray(arrays[name]).data, checksum)
+    return checksum

@@ -1,0 +1,77 @@
+"""`emjax.load`: a run's agents, back from a work directory."""
+
+import os
+import warnings
+from functools import partial
+from typing import Any
+
+from emjax.catalog import fashion, ilm_shapes, ilm_symbolic, onehot  # noqa: F401  They are known.
+from emjax.catalog.trained import TrainedAgents, agents_of
+from emjax.errors import Error
+from emjax.experiment import Experiment
+from emjax.store import provenance
+from emjax.store.workdir import Manifest, Workdir
+from emjax.sweep.compilation import Compilation
+from emjax.sweep.grid import Sweep
+from emjax.sweep.phase import has_diverged
+from emjax.sweep.placement import take
+from emjax.sweep.startup import start_jax
+
+
+def open_sweep(workdir: str | os.PathLike[str]) -> tuple[Workdir, Manifest, Sweep]:
+    """The sweep in `workdir`, with the class that made it, if several have its name."""
+    start_jax()
+    folder = Workdir(workdir)
+    if (manifest := folder.manifest()) is None:
+        raise Error(f"There is no sweep in {workdir}.")
+    if manifest.experiment not in Experiment.known:
+        raise Error(
+            f"{workdir} holds the experiment {manifest.experiment}, which is not one of emjax's. "
+            "Run its own command again, or import its class first and then use the Python API."
+        )
+    newest_first = Experiment.known[manifest.experiment][::-1]
+    refusals = []
+    for kind in sorted(newest_first, key=partial(provenance.code_changed, manifest.provenance)):
+        try:
+            provenance.check_class(manifest.provenance, kind)
+            sweep = manifest.sweep(kind)
+            folder.check_parts(manifest, sweep, ["meanings"])
+        except Error as error:
+            refusals.append(error)
+        else:
+            return folder, manifest, sweep
+    raise Error(f"Cannot open {workdir}: {refusals[0]}") from refusals[0]
+
+
+def load(
+    workdir: str | os.PathLike[str],
+    *,
+    seed: int | None = None,
+    speaker: int = 0,
+    listener: int = 0,
+    **settings: Any,
+) -> TrainedAgents:
+    """The (speaker, listener) of one run, as functions of NumPy arrays.
+
+    Args:
+        workdir: a sweep's work directory. It is only read, and the sweep may still be running.
+        seed: the run's seed, if the sweep has several.
+        speaker, listener: which ones, in a population.
+        **settings: the run's value for each setting that the sweep varies.
+    """
+    folder, manifest, sweep = open_sweep(workdir)
+    run = sweep.find(seed, settings)
+    point = sweep.points[run.setting]
+    index, runs = next((i, runs) for i, runs in enumerate(manifest.groups) if run in runs)
+
+    functions = Compilation(point).functions
+    records = folder.records(index)
+    saved = records.checkpoints.restore(lambda phase: functions[phase].shape, warnings.warn)
+    if saved is None:
+        raise Error(f"{run.name} has no checkpoint yet.")
+    state = take(saved.state, runs.index(run))
+    if has_diverged(state):
+        raise Error(f"{run.name} diverged, and has no usable agents.")
+    if saved.position != (len(functions) - 1, point.phases()[-1].steps):
+        warnings.warn(f"{run.name} is unfinished, at step {saved.position.step:,}.", stacklevel=2)
+    return agents_of(point, state.learner, speaker, listener)

@@ -1,0 +1,91 @@
+"""What a run leaves at the end of a generation: its language, and a record of some rounds."""
+
+import gzip
+import io
+import itertools
+import json
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from emjax import files
+from emjax.errors import Error
+from emjax.learners.protocol import Language
+
+_MOST_UNZIPPED = 10_000  # meanings in a language file
+_DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
+
+
+def _messages(rows: Sequence[list[int]]) -> np.ndarray:
+    same_length = len(set(map(len, rows))) == 1
+    return np.array(rows, np.int32) if same_length else np.fromiter(rows, object, len(rows))
+
+
+class Outcome:
+    def __init__(self, workdir: Path, name: str) -> None:
+        self._plain = workdir / "languages" / f"{name}.jsonl"
+        self._zipped = workdir / "languages" / f"{name}.jsonl.gz"
+        self._trials = workdir / "trials" / f"{name}.npz"
+
+    def erase(self) -> None:
+        """For a run that diverged, perhaps after its steps were raised."""
+        for path in (self._plain, self._zipped, self._trials):
+            path.unlink(missing_ok=True)
+
+    def write(self, language: Language) -> None:
+        fields: dict[str, Any] = {
+            "meaning": language.meanings.tolist(),
+            "message": language.messages.tolist(),
+            "holdout": np.where(language.holdout, "true", "false").tolist(),
+        }
+        if language.turns is not None:
+            fields["turns"] = list(
+                map(list, zip(*(x.tolist() for x in language.turns), strict=True))
+            )
+        if language.vectors is not None:  # Going through text gives a float32 its short form.
+            fields["vectors"] = map(json.dumps, language.vectors.astype(str).astype(float).tolist())
+        # A list of integers prints as JSON, many times faster than json.dumps makes it.
+        line = "{{" + ", ".join(f'"{name}": {{}}' for name in fields) + "}}\n"
+        content = "".join(map(line.format, *fields.values())).encode()
+        large = len(language.messages) > _MOST_UNZIPPED
+        with files.replacing(self._zipped if large else self._plain) as file:
+            file.buffer.write(gzip.compress(content, 3, mtime=0) if large else content)
+        if language.trials:
+            with files.replacing(self._trials) as file:
+                np.savez_compressed(file.buffer, **language.trials)
+
+    def has_language(self) -> bool:
+        return self._plain.exists() or self._zipped.exists()
+
+    def language(self, most: int | None = None) -> Language:
+        """The stored language, or its first `most` meanings. Messages are lists if lengths vary."""
+        path = self._zipped if self._zipped.exists() else self._plain
+        try:
+            with path.open("rb") as file:
+                text: Any = gzip.GzipFile(fileobj=file) if path == self._zipped else file
+                lines = list(map(json.loads, itertools.islice(text, most)))
+            columns = {name: [line[name] for line in lines] for name in lines[0]}
+            turns = zip(*columns["turns"], strict=True) if "turns" in columns else ()
+            return Language(
+                np.array(columns["meaning"], np.int32),
+                _messages(columns["message"]),
+                np.array(columns["holdout"], bool),
+                vectors=np.array(columns["vectors"], np.float32) if "vectors" in columns else None,
+                turns=tuple(map(_messages, turns)) or None,
+            )
+        except _DAMAGE as error:
+            raise Error(f"{path} cannot be read: {files.reason(error)}.") from error
+
+    def trials(self) -> dict[str, np.ndarray]:
+        """Empty if the run keeps none."""
+        try:
+            with np.load(io.BytesIO(self._trials.read_bytes()), allow_pickle=False) as arrays:
+                return dict(arrays)
+        except FileNotFoundError:
+            return {}
+        except _DAMAGE as error:
+            raise Error(f"{self._trials} cannot be read: {files.reason(error)}.") from error

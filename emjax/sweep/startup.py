@@ -1,0 +1,29 @@
+"""Configures JAX, which must happen before its first computation."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+
+
+def cpu_cores() -> int:
+    """The cores that this process may use, which under SLURM or taskset is not all of them."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def start_jax() -> None:
+    """Makes each core a device and turns on the compilation cache, unless the user has chosen."""
+    config: Any = jax.config
+    forced = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    if config.jax_num_cpu_devices < 0 and not forced:
+        with contextlib.suppress(RuntimeError):  # JAX is running already: its devices are fixed
+            config.update("jax_num_cpu_devices", cpu_cores())
+    if config.jax_compilation_cache_dir is None:
+        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        with contextlib.suppress(OSError):  # without a home to write in, every start is cold
+            (cache := Path(home, "emjax", "jax")).mkdir(parents=True, exist_ok=True)
+            config.update("jax_compilation_cache_dir", str(cache))
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        config.update("jax_persistent_cache_min_compile_time_secs", 0.2)

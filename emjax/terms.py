@@ -1,0 +1,260 @@
+"""Terms are the summands of the loss.
+
+A term is a function from an `Interaction` to one number. It may return `(number, curves)`, where
+`curves` is a dict of more numbers to record. A term with state is a `Term`.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from emjax import losses
+from emjax.channels import Channel, Softmax
+from emjax.checks import check_shape, describe, is_zero
+from emjax.errors import Error
+from emjax.interaction import Interaction
+
+__all__ = [
+    "EntropyBonus",
+    "KLToAverage",
+    "LengthCost",
+    "Reinforce",
+    "Sum",
+    "Term",
+    "listener_loss",
+    "standard",
+]
+
+BASELINES = ("none", "batch_mean", "moving_average", "standardized")
+
+
+class Term:
+    """A term with state, such as a baseline. Any object with these three methods will do.
+
+    The state is a pytree of arrays. It is checkpointed, and each generation starts it afresh. In a
+    population every speaker has its own.
+    """
+
+    def init(self, params: dict[str, Any]) -> Any:
+        """The first state. `params` has the variables of the "speaker" and the "listener"."""
+        raise NotImplementedError
+
+    def __call__(self, interaction: Interaction, state: Any) -> Any:
+        """The term's value, which is one number."""
+        raise NotImplementedError
+
+    def update(self, state: Any, interaction: Interaction, params: dict[str, Any]) -> Any:
+        """The next state, given the batch that was played and the parameters after its step."""
+        raise NotImplementedError
+
+
+def _has_state(term: Any) -> bool:
+    return hasattr(term, "init") and hasattr(term, "update")
+
+
+@dataclass(frozen=True)
+class Sum(Term):
+    """Several named terms, which count as one and have one curve."""
+
+    parts: Mapping[str, Any]
+
+    def init(self, params: dict[str, Any]) -> dict[str, Any]:
+        return {name: term.init(params) for name, term in self.parts.items() if _has_state(term)}
+
+    def each(self, interaction: Interaction, state: dict[str, Any]) -> tuple[dict[str, Any], ...]:
+        """The value of each part by its name, and the further curves that the parts gave."""
+        values: dict[str, Any] = {}
+        curves: dict[str, Any] = {}
+        for name, term in self.parts.items():
+            value = term(interaction, state[name]) if _has_state(term) else term(interaction)
+            if isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], Mapping):
+                value, more = value
+                curves |= more
+            check_shape(
+                value, f"Each of terms() must give a scalar, such as a mean, and {name!r} did not"
+            )
+            values[name] = value
+        return values, curves
+
+    def __call__(self, interaction: Interaction, state: dict[str, Any]) -> Any:
+        values, curves = self.each(interaction, state)
+        return sum(values.values()), curves
+
+    def update(
+        self, state: dict[str, Any], interaction: Interaction, params: dict[str, Any]
+    ) -> dict[str, Any]:
+        new = {name: self.parts[name].update(x, interaction, params) for name, x in state.items()}
+        for name in new:
+            before, after = (jax.tree.map(jnp.shape, states[name]) for states in (state, new))
+            if before != after:
+                raise Error(
+                    f"In terms(), the update() of {name!r} must give a state with the shapes that "
+                    f"its init() gave, {before}. It gave {describe(new[name])}."
+                )
+        # A compiled loop needs the same types after every step.
+        return jax.tree.map(lambda x, old: jnp.asarray(x, jnp.result_type(old)), new, state)
+
+
+def listener_loss(interaction: Interaction) -> Array:
+    """The listener's mean cross-entropy."""
+    return interaction.loss.mean()
+
+
+def slots_right(interaction: Interaction) -> Array:
+    """The usual reward, [rounds]: 1 for the right candidate, or for each right attribute."""
+    return interaction.right.sum(axis=1)
+
+
+def policy_entropy(interaction: Interaction) -> Array:
+    """The mean entropy of all that is said in a round, in nats."""
+    return jnp.asarray(sum(losses.entropy(turn.logits).mean() for turn in interaction.turns))
+
+
+def _length(interaction: Interaction) -> Array:
+    return jnp.asarray(sum(turn.length for turn in interaction.turns))
+
+
+@dataclass(frozen=True)
+class Reinforce(Term):
+    """REINFORCE on every turn. Its state is the moving average of the reward.
+
+    Attributes:
+        baseline: what is taken from the reward: "none", the "batch_mean", the "moving_average",
+            or with "standardized" the batch's mean before dividing by its deviation.
+        decay: the decay of the moving average.
+        length_cost: what each symbol before the end takes from the reward.
+        reward: a function from the Interaction to the reward of each round, [rounds].
+    """
+
+    baseline: str = "batch_mean"
+    decay: Any = 0.99
+    length_cost: Any = 0.0
+    reward: Callable[[Interaction], Array] = slots_right
+
+    def __post_init__(self) -> None:
+        if self.baseline not in BASELINES:
+            raise Error(
+                f"baseline={self.baseline!r} is unknown: choose from {', '.join(BASELINES)}."
+            )
+
+    def advantage(self, reward: Array, average: Array) -> Array:
+        """The reward [rounds] less its baseline."""
+        if self.baseline == "none":
+            return reward
+        if self.baseline == "moving_average":
+            # The average from before this batch does not depend on its samples, so adds no bias.
+            return reward - average
+        centred = reward - reward.mean()
+        return centred if self.baseline == "batch_mean" else centred / (reward.std() + 1e-8)
+
+    def _net_reward(self, interaction: Interaction) -> Array:
+        reward = self.reward(interaction)
+        check_shape(reward, "The reward of Reinforce must give", rounds=len(interaction.right))
+        if is_zero(self.length_cost):
+            return reward
+        return reward - self.length_cost * _length(interaction)
+
+    def init(self, params: dict[str, Any]) -> Array:
+        return jnp.float32(0)
+
+    def __call__(self, interaction: Interaction, state: Array) -> Array:
+        if any(turn.log_prob is None for turn in interaction.turns):
+            raise Error("The term Reinforce needs a channel() with a log_prob, such as Sampled.")
+        log_prob = jnp.asarray(sum(turn.log_prob for turn in interaction.turns))
+        advantage = self.advantage(self._net_reward(interaction), state)
+        return losses.reinforce(log_prob, advantage).mean()
+
+    def update(self, state: Array, interaction: Interaction, params: dict[str, Any]) -> Any:
+        return optax.incremental_update(self._net_reward(interaction).mean(), state, 1 - self.decay)
+
+
+@dataclass(frozen=True)
+class ReinforceChoice(Reinforce):
+    """REINFORCE for a listener that samples its answer, with an entropy bonus (Perkins, 2021).
+
+    Its moving average follows the speaker's reward, so that both agents have one baseline.
+    """
+
+    entropy_weight: Any = 0.0
+
+    def __call__(self, interaction: Interaction, state: Array) -> Array:
+        choice: Any = interaction.choice
+        loss = losses.reinforce(choice.log_prob, self.advantage(self.reward(interaction), state))
+        return jnp.mean(loss - self.entropy_weight * losses.entropy(choice.logits))
+
+
+@dataclass(frozen=True)
+class EntropyBonus:
+    """Rewards an uncertain policy, so that a speaker does not settle before it is understood."""
+
+    weight: Any
+
+    def __call__(self, interaction: Interaction) -> Array:
+        return -self.weight * policy_entropy(interaction)
+
+
+@dataclass(frozen=True)
+class LengthCost:
+    """Charges `weight` for each symbol before the end, on a channel that passes gradients."""
+
+    weight: Any
+
+    def __call__(self, interaction: Interaction) -> Array:
+        return self.weight * _length(interaction).mean()
+
+
+@dataclass(frozen=True)
+class KLToAverage(Term):
+    """Holds the speaker near the moving average of its own weights (Chaabouni et al., 2022).
+
+    The divergence itself, without the `weight`, is the curve `kl`.
+    """
+
+    weight: Any
+    decay: Any = 0.99
+
+    def init(self, params: dict[str, Any]) -> Any:
+        return params["speaker"]
+
+    def __call__(self, interaction: Interaction, state: Any) -> Any:
+        kl = sum(
+            losses.kl(turn.logits, interaction.agents.replay(turn, state).logits).mean()
+            for turn in interaction.turns
+            if turn.shown is not None
+        )
+        return self.weight * kl, {"kl": kl}
+
+    def update(self, state: Any, interaction: Interaction, params: dict[str, Any]) -> Any:
+        return optax.incremental_update(params["speaker"], state, 1 - self.decay)
+
+
+def standard(
+    channel: Channel,
+    *,
+    entropy_weight: Any = 0.05,
+    baseline: str = "batch_mean",
+    baseline_decay: Any = 0.99,
+    kl_weight: Any = 0.0,
+    ema_decay: Any = 0.99,
+    length_cost: Any = 0.0,
+) -> dict[str, Any]:
+    """The usual terms for `channel`: the "listener_loss", and the "speaker_loss" if it has one.
+
+    The speaker's is a `Sum` of the parts that apply, of "reinforce", "length", "entropy" and "kl".
+    The arguments have the meanings of the flags with their names.
+    """
+    parts: dict[str, Any] = {}
+    if channel.reinforced:
+        parts["reinforce"] = Reinforce(baseline, baseline_decay, length_cost if channel.ends else 0)
+    elif channel.ends:
+        parts["length"] = LengthCost(length_cost)
+    if not (channel.continuous or isinstance(channel, Softmax)):
+        parts["entropy"] = EntropyBonus(entropy_weight)
+        if channel.reinforced and not is_zero(kl_weight):
+            parts["kl"] = KLToAverage(kl_weight, ema_decay)
+    return {"listener_loss": listener_loss} | ({"speaker_loss": Sum(parts)} if parts else {})

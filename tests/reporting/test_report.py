@@ -1,0 +1,209 @@
+"""Reports of work directories written by hand, whose every number is known."""
+
+import csv
+import html.parser
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import emjax
+from emjax import ILMSymbolic, OneHot
+from emjax.learners.protocol import Language
+from emjax.readers.objects import Objects
+from emjax.store.checkpoints import Position
+from emjax.sweep.grid import Sweep
+from emjax.store.workdir import Workdir
+
+NAMES = ["<script>document.title='ran'</script>", "=1+1", "$a_b$", r"$\frac$"]
+TABLE = Objects.of(NAMES[1::-1], [NAMES[1:], ["x|y", "50%"]], list(np.ndindex(3, 2)))
+GAME = {"objects": [TABLE], "candidates": 2, "holdout_fraction": 0.34, "steps": 500}
+
+
+def score(setting, seed):
+    return 0.2 + 0.3 * setting + 0.01 * seed * (1 + setting)
+
+
+def trials(meanings):
+    """Symbol s names concept s. The listener looks elsewhere in the one round that fails."""
+    sharp = np.tile(np.eye(2), (6, 1, 1))
+    return {
+        "meaning": meanings,
+        "message": meanings + np.array([0, 3]),
+        "holdout": np.arange(6) >= 4,
+        "success": np.float32(np.arange(6) < 5),
+        "speaker_attention": sharp,
+        "listener_attention": np.concatenate([sharp[:5], sharp[5:, ::-1]]),
+    }
+
+
+def fabricate(path, experiment=OneHot, seeds=range(12), finished=True, **settings):
+    sweep, workdir = Sweep.product(experiment, settings, seeds), Workdir(path)
+    workdir.write_manifest(sweep, [sweep.runs], print)
+    records, meanings = workdir.records(0), sweep.points[0].data()
+    generations = [1, 2] if experiment is ILMSymbolic else [1]
+    for phase, generation in enumerate(generations):
+        rows = []
+        for run in sweep.runs:
+            scores = dict.fromkeys(experiment.headline, score(*run) * generation / 2)
+            labels = {"generation": generation, "phase": "end_to_end"}
+            records.log_curves({"run": run.name, "step": s, **labels, **scores} for s in (250, 500))
+            rows.append(run._asdict() | scores | {"status": "ok", "generation": generation})
+            attends = sweep.points[run.setting].columns().get("attention") == "both"
+            held = np.arange(len(meanings)) >= 4
+            language = Language(meanings, meanings + 3, held, trials(meanings) if attends else None)
+            workdir.outcome(run, generation).write(language)
+        if finished:
+            records.report(Position(phase, 500), sweep.budget, rows)
+    return path
+
+
+def table(workdir, name):
+    with (workdir / "report" / f"{name}.csv").open(encoding="utf-8", newline="") as file:
+        return list(csv.reader(file))
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+    def figures(self):
+        return [attrs["id"] for tag, attrs in self.tags if tag == "figure"]
+
+
+def page_of(*workdirs, **options):
+    return Page(emjax.report(*workdirs, **options).read_text("utf-8"))
+
+
+@pytest.fixture(scope="module")
+def workdir(tmp_path_factory):
+    path = fabricate(tmp_path_factory.mktemp("sweep"), **GAME, attention="none,both")
+    script = "import sys, emjax; emjax.report(sys.argv[1]); assert 'jax' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script, path], check=True)
+    return path
+
+
+def test_all_seeds_come_first_and_each_part_has_its_files(workdir):
+    page = Page((workdir / "report.html").read_text("utf-8"))
+    assert page.figures()[:5] == ["summary", "scores", "top10", "scores_top10", "comparisons"]
+    assert sum("selected on the test set" in text for text in page.texts) == 2
+    for name in page.figures():
+        suffixes = {path.suffix for path in workdir.glob(f"report/{name}.*")}
+        assert suffixes in ({".pdf", ".png"}, {".md", ".tex", ".csv"})
+    links = [
+        value for _, attrs in page.tags for key, value in attrs.items() if key in ("src", "href")
+    ]
+    assert links
+    assert all(link.startswith("data:image/png") for link in links)
+
+
+def test_the_numbers_are_those_of_the_runs(workdir):
+    none, both = ([score(setting, seed) / 2 for seed in range(12)] for setting in (0, 1))
+    assert table(workdir, "summary")[2][4].startswith(f"{np.mean(both):.3f} ± ")
+    assert table(workdir, "top10")[2][2].startswith(f"{np.mean(both[2:]):.3f} ± ")
+    _, accuracy, _ = table(workdir, "comparisons")
+    p = stats.ttest_rel(both, none).pvalue
+    assert accuracy[1:5] == ["none", "both", "12 paired", f"{np.mean(both) - np.mean(none):+.3f}"]
+    assert accuracy[-2:] == [f"{p:.2g}", f"{2 * p:.2g}"]
+
+    def means(name):
+        return [cell.split(" ")[0] for cell in table(workdir, name)[1]]
+
+    assert means("discrepancy_means") == ["both", "0.000", "1.000", "1.000"]
+    assert means("symbol_classes") == ["both", "5.000", *["0.000"] * 3, "0.500", "-", "-"]
+    assert table(workdir, "setting1_seed0_symbols")[2][:3] == ["1", "monosemous", "2"]
+    cells = [row[1:] for row in table(workdir, "setting1_seed0_language")[1:]]
+    assert cells == [["3 3", "3 4"], ["4 3", "4 4"], ["5 3 *", "5 4 *"]]
+
+
+def test_names_stay_text_in_every_format(workdir):
+    page = Page((workdir / "report.html").read_text("utf-8"))
+    assert "script" not in dict(page.tags)
+    assert all(any(name in text for text in page.texts) for name in NAMES)
+    name = "setting1_seed0_language"
+    assert [row[0][:5] for row in table(workdir, name)] == ["'=1+1", "'=1+1", "$a_b$", r"$\fra"]
+    latex = (workdir / f"report/{name}.tex").read_text("utf-8")
+    assert all(
+        x in latex for x in (r"\$a\_b\$", r"\$\textbackslash{}frac\$", r"50\%", r"\textless")
+    )
+    markdown = (workdir / f"report/{name}.md").read_text("utf-8")
+    assert all(x in markdown for x in (r"\<script\>", r"x\|y", r"\$a_b\$"))
+    # As mathematics, \frac without its arguments would have stopped the figure.
+    assert "setting1_seed0_symbol_maps" in page.figures()
+
+
+def test_a_browser_decodes_every_figure_and_runs_no_name(workdir, tmp_path, missing):
+    if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
+        missing("Install Chromium.")
+    (probe := tmp_path / "probe.html").write_text(
+        f"""<iframe src="{(workdir / "report.html").as_uri()}" onload="
+        const page = this.contentDocument, drawn = [...page.images].filter(i => i.naturalWidth);
+        const held = getComputedStyle(page.querySelector('.held')).backgroundColor;
+        document.title = [page.title, page.scripts.length, drawn.length, held].join('/')">"""
+    )
+    flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync", "--allow-file-access-from-files"]
+    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [browser, *flags, "--dump-dom", probe.as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    figures = len(list(workdir.glob("report/*.png")))
+    assert figures == 6
+    assert f"<title>emjax report/0/{figures}/rgb(251, 231, 181)</title>" in dom
+
+
+def test_an_unfinished_sweep_shows_its_curves(tmp_path):
+    page = page_of(fabricate(tmp_path, seeds=range(2), finished=False, **GAME))
+    assert page.figures() == ["curves"]
+    assert any(text.startswith("Unfinished: 2 ") for text in page.texts)
+
+
+def test_sweeps_join_their_seeds_but_never_count_a_seed_twice(tmp_path):
+    a, b, c = (
+        fabricate(tmp_path / name / "run", seeds=range(first, first + 1), attention="none", **GAME)
+        for name, first in (("a", 0), ("b", 1), ("c", 0))
+    )
+    page = page_of(a, b, a, seed=1)
+    assert [row[0] for row in table(a, "summary")] == ["runs", "2"]
+    assert page.figures()[-1] == "setting0_seed1_language"
+    assert not any("Unfinished" in text or str(tmp_path) in text for text in page.texts)
+    page_of(a, c)
+    assert [row[:2] for row in table(a, "summary")[1:]] == [["a/run", "1"], ["c/run", "1"]]
+    assert table(a, "comparisons")[1][3:] == ["1 and 1", "+0.000", "-", "-", "-", "-"]
+    assert not (c / "report.html").exists()
+
+
+def test_generations_are_compared_with_the_first_and_experiments_kept_apart(tmp_path):
+    settings = {"attributes": 3, "values": 6, "steps": 500, "generations": 2}
+    chain = fabricate(tmp_path / "chain", ILMSymbolic, range(3), **settings)
+    other = fabricate(tmp_path / "other", seeds=range(1), finished=False, **GAME)
+    figures = page_of(chain, other).figures()
+    assert {"ilm_symbolic_generations", "ilm_symbolic_accuracy_and_topsim"} < set(figures)
+    assert figures[-1] == "onehot_curves"
+    row = table(chain, "ilm_symbolic_comparisons")[1]
+    assert row[1:5] == ["all runs, generation 1", "all runs, generation 2", "3 paired", "+0.105"]
+    listed = table(chain, "ilm_symbolic_setting0_seed0_language")
+    assert listed[4:6] == [["0", "0", "3", "3 3 6"], ["0", "0", "4", "3 3 7 *"]]
+
+
+def test_bad_arguments_and_damaged_files_are_named(tmp_path):
+    with pytest.raises(emjax.Error, match="There is no sweep in"):
+        emjax.report(tmp_path)
+    fabricate(tmp_path, seeds=range(1), **GAME)
+    with pytest.raises(emjax.Error, match="--seed=5 is in no sweep"):
+        emjax.report(tmp_path, seed=5)
+    (tmp_path / "trials/setting0_seed0_generation1.npz").write_bytes(b"PK\x03\x04")
+    with pytest.raises(emjax.Error, match=r"seed0_generation1\.npz cannot be read"):
+        emjax.report(tmp_path)
