@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from emjax.sweep.compilation import Compilation
 from emjax.sweep.placement import Placement
-from emjax.sweep.plan import programs_of
 
 
 def flops_of_a_step(point: Any) -> float:
     """As XLA counts them before it optimises, and with no CPU's widened convolutions."""
-    learner, state = point.phases()[0].learner, programs_of(point)[0].shape.learner
+    learner, state = point.phases()[0].learner, Compilation(point).functions[0].shape.learner
     traced = jax.jit(learner.step).trace(jax.random.key(0), state, point.shapes_of_data())
     costs: Any = traced.lower(lowering_platforms=("tpu",)).cost_analysis()
     return float(costs["flops"])
@@ -31,7 +31,7 @@ def matrix_rate() -> float:
     multiply = placement.compile(powers)
     for n in (256, 512) if jax.default_backend() == "cpu" else (4096,):
         matrices = np.full((placement.size, n, n), 1 / n, np.float32)
-        (wave,) = placement.split(matrices, placement.size)
+        wave = placement.wave(matrices)
         for _ in range(10):
             began = time.perf_counter()
             multiply(None, wave).block_until_ready()

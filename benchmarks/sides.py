@@ -11,20 +11,22 @@ import numpy as np
 
 import emjax
 from emjax.datasets.dataset import allocate
+from emjax.sweep.devices import RunsOnDevices
 from emjax.sweep.grid import Sweep
 from emjax.sweep.hosts import Hosts
+from emjax.sweep.placement import Machine
+from emjax.sweep.plan import plan
 
 
 def data_for(point: Any) -> Any:
     """A symbolic game's own data, or noise in the shape of a dataset."""
-    if isinstance(shapes := point.shapes_of_data(), np.ndarray):
-        return shapes
-    meanings, stimuli = map(allocate, shapes)
-    rng = np.random.default_rng(0)
-    meanings[:] = 0
+    if (shapes := point.shapes_of_data()).arrays is None:
+        return point.data()
+    ((name, shape),) = shapes.arrays.items()
+    stimuli, rng = allocate(shape), np.random.default_rng(0)
     noise = rng.uniform(0, 256 if stimuli.dtype == np.uint8 else 2, (2, *stimuli.shape[1:]))
     stimuli[::2], stimuli[1::2] = noise.astype(stimuli.dtype)
-    return type(shapes)(meanings, stimuli)
+    return emjax.Data(np.zeros(shapes.meanings.shape, np.int32), {name: stimuli})
 
 
 def _torch_game(point: Any, style: str, runs: int) -> Any:
@@ -35,9 +37,9 @@ def _torch_game(point: Any, style: str, runs: int) -> Any:
     if style != "eager":
         return torch_best.Runs(point, runs, compiled="compile" in style)
     if isinstance(point, emjax.Fashion):
-        return torch_fashion.Game(point, torch.tensor(data_for(point).features))
+        return torch_fashion.Game(point, torch.tensor(data_for(point).arrays["features"]))
     if isinstance(point, emjax.ILMShapes):
-        return torch_shapes.Game(point, torch.tensor(data_for(point).images))
+        return torch_shapes.Game(point, torch.tensor(data_for(point).arrays["images"]))
     return (torch_onehot.Game if isinstance(point, emjax.OneHot) else torch_symbolic.Game)(point)
 
 
@@ -98,30 +100,26 @@ class EmjaxSide:
     """The engine's own groups, placement and compiled step."""
 
     def __init__(self, point: Any, seeds: int, vectorize: int = 0) -> None:
-        from emjax.sweep.devices import RunsOnDevices
-        from emjax.sweep.placement import Machine
-        from emjax.sweep.plan import plan
-
         sweep = Sweep((point,), range(seeds))
         groups = plan(sweep, Machine.find(0, vectorize, Hosts()), stored=[])
         self.width, data = groups[0].placement.width, data_for(point)
-        self._cohorts = [RunsOnDevices(sweep, group, data) for group in groups]
+        self._groups = [RunsOnDevices(sweep, group, data) for group in groups]
         self._seeds, self._step = seeds, 0
-        for cohort in self._cohorts:
-            cohort.begin(phase=0)
+        for runs in self._groups:
+            runs.begin(phase=0)
         self._timed(1)  # this compiles
         self._rate = self._timed(1)
 
     def _timed(self, steps: int) -> float:
         self._step += steps
         began = time.perf_counter()
-        for cohort in self._cohorts:
-            cohort.advance(self._step)
+        for runs in self._groups:
+            runs.advance(self._step)
         return steps * self._seeds / (time.perf_counter() - began)
 
     def rate(self, seconds: float) -> float:
         self._rate = self._timed(max(1, round(seconds * self._rate / self._seeds)))
         # A run that has diverged stops computing, which would flatter the rate.
-        if any((cohort.state().steps != self._step).any() for cohort in self._cohorts):
+        if any((runs.state().steps != self._step).any() for runs in self._groups):
             raise emjax.Error("A run stopped early, so the timing is void.")
         return self._rate

@@ -18,8 +18,7 @@ from benchmarks import whole
 from benchmarks.sides import EmjaxSide, TorchSide
 from emjax import command
 from emjax.settings import Settings, Spec, choice, setting
-from emjax.sweep import tables
-from emjax.terminal import say
+from emjax.terminal import count, render, say
 
 # Fewer images than the datasets have change no step, and still overflow every cache.
 WORKLOADS: dict[str, Any] = {
@@ -68,14 +67,14 @@ def _compare(name: str, options: Benchmark, matrix_rate: float) -> Iterator[dict
     import torch
 
     from benchmarks.floor import flops_of_a_step
-    from emjax.sweep.placement import cpu_cores
+    from emjax.sweep.startup import cpu_cores
 
     point, platform = WORKLOADS[name], jax.default_backend()
     device = "cuda" if platform == "gpu" and torch.cuda.is_available() else "cpu"
     processes, flops = 1 if device == "cuda" else cpu_cores(), flops_of_a_step(point)
     counts = [n for n in options.listed("seeds") if n]
     counts = counts or ([32] if platform == "cpu" else [1, 8, 64, 512, 4096])
-    if hasattr(point, "schema"):
+    if isinstance(point, emjax.Fashion | emjax.ILMShapes):
         counts = [jax.local_device_count()]
 
     with contextlib.ExitStack() as stack:
@@ -86,7 +85,7 @@ def _compare(name: str, options: Benchmark, matrix_rate: float) -> Iterator[dict
             theirs[label] = stack.enter_context(contextlib.closing(side))
         for seeds in counts:
             for vectorize in options.listed("vectorize"):
-                say(f"Timing {name} with {tables.count(seeds, 'run')}")
+                say(f"Timing {name} with {count(seeds, 'run')}")
                 ours = EmjaxSide(point, seeds, vectorize)
                 sides: list[Any] = [ours, *theirs.values()]
                 turns = [[s.rate(options.seconds) for s in sides] for _ in range(options.turns)]
@@ -138,9 +137,9 @@ def _as_text(found: dict[str, Any]) -> str:
     ]
     parts = [f"On {found['devices']}, which multiply matrices at {found['gflops']:,.0f} GFLOP/s."]
     if rows:
-        parts += ["Run-steps a second, as the median of the turns:", tables.render(headers, rows)]
+        parts += ["Run-steps a second, as the median of the turns:", render(headers, rows)]
     if sweeps := [[name, f"{x:.2f}"] for name, x in found["sweeps"].items()]:
-        parts.append(tables.render(["whole sweeps", "figure"], sweeps))
+        parts.append(render(["whole sweeps", "figure"], sweeps))
     return "\n\n".join(parts)
 
 
@@ -157,12 +156,12 @@ def benchmark(**given: Any) -> str:
     import jax
 
     from benchmarks.floor import matrix_rate
-    from emjax.sweep.placement import start_jax
+    from emjax.sweep.startup import start_jax
 
     start_jax()
     rate = matrix_rate()
     found = {
-        "devices": tables.count(jax.local_device_count(), f"{jax.devices()[0].device_kind} device"),
+        "devices": count(jax.local_device_count(), f"{jax.devices()[0].device_kind} device"),
         "gflops": rate / 1e9,
         "steps": [row for n in chosen if n in WORKLOADS for row in _compare(n, options, rate)],
         "sweeps": sweeps,

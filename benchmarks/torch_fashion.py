@@ -13,7 +13,9 @@ class Game(torch_onehot.Game):
     def __init__(self, s: Fashion, features: Tensor) -> None:
         super().__init__(s, features.shape[-1])
         self.features = features
-        self.types = torch.randperm(features.shape[1])[s.holdout_objects :]
+        self.types = torch.randperm(features.shape[1])[
+            round(s.holdout_fraction * features.shape[1]) :
+        ]
 
     def deal(self) -> tuple[Tensor, ...]:
         s, count = self.settings, len(self.features)

@@ -173,7 +173,9 @@ class Game(Agents):
         if not features:
             meanings = torch.cartesian_prod(*[torch.arange(s.values)] * s.attributes)
             objects = F.one_hot(meanings + s.values * torch.arange(s.attributes)).float()
-            self.objects = objects[torch.randperm(len(objects))[s.holdout_objects :]]
+            self.objects = objects[
+                torch.randperm(len(objects))[round(s.holdout_fraction * len(objects)) :]
+            ]
 
     def deal(self) -> tuple[Tensor, ...]:
         s = self.settings

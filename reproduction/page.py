@@ -14,7 +14,7 @@ import jinja2
 from scipy import stats
 
 from emjax import command
-from emjax.analysis.statistics import Comparison, compare
+from emjax.analysis.statistics import Comparison, compare, estimate, mean_interval
 from emjax.catalog.ilm_grammar import ILMGrammar
 from emjax.sweep import tables
 from reproduction import sweeps
@@ -36,7 +36,7 @@ class Runs:
         return Runs(rows, self.unit)
 
     def __getitem__(self, column: str) -> str:
-        return tables.estimate(list(self.values(column).values()))
+        return estimate(list(self.values(column).values()))
 
     def values(self, column: str) -> dict[tuple[str, ...], float]:
         units = defaultdict(list)
@@ -47,11 +47,11 @@ class Runs:
 
     def above(self, column: str, bar: float) -> bool:
         """Whether the whole interval is."""
-        mean, spread = tables.mean_interval(list(self.values(column).values()))
+        mean, spread = mean_interval(list(self.values(column).values()))
         return mean - spread > bar
 
     def below(self, column: str, bar: float) -> bool:
-        mean, spread = tables.mean_interval(list(self.values(column).values()))
+        mean, spread = mean_interval(list(self.values(column).values()))
         return mean + spread < bar
 
     def count(self, column: str, least: float) -> int:

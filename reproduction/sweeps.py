@@ -9,11 +9,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from emjax import Error, command
-from emjax.analysis import gaze
+from emjax import Error, command, files
+from emjax.reporting import attention
 from emjax.reporting.study import Condition, Study, Trained, read_studies
-from emjax import files
-from emjax.store.records import Row
+from emjax.sweep.grid import Row
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -66,7 +65,7 @@ def _row(study: Study, condition: Condition, trained: Trained) -> Row:
     results = ["seed", "status", "generation", *study.experiment.headline]
     row = {name: trained.row[name] for name in [*study.varied, *results]}
     if condition.settings.get("attention") == "both" and condition.point.generations == 1:
-        numbers = gaze.digest_of(condition.point, trained.outcome.trials()).numbers
+        numbers = attention.digest_of(condition.point, trained.outcome.trials()).numbers
         row |= {f"gaze_{name.replace(' ', '_')}": x for name, x in numbers.items()}
     return {name: f"{x:.6g}" if isinstance(x, float) else x for name, x in row.items()}
 

@@ -18,12 +18,12 @@ from flax import struct
 
 import emjax
 from emjax import channels, command
+from emjax.experiment import Experiment
 from emjax.learners.optimizers import trainable
 from emjax.learners.play import Keys
 from emjax.learners.protocol import Language, Phase, carry_on
-from emjax.settings import choice, setting
-from emjax.experiment import Experiment
 from emjax.options import Options
+from emjax.settings import choice, setting
 
 TINY = {"arch": "lstm", "values": 4, "candidates": 4, "vocab_size": 8, "width": 16}
 TOY_COMMAND = [sys.executable, "-m", "tests.support"]

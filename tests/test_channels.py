@@ -6,21 +6,23 @@ import pytest
 from scipy import stats
 
 import emjax
-from emjax import OneHot, channels, losses
+from emjax import OneHot, channels, losses, metrics
 from emjax.learners.protocol import Language
-from tests.support import TINY, read_csv, read_language
+from tests.support import TINY, built, loss_and_gradients, read_csv, read_language
 
 KEY = jax.random.key(0)
 P = np.array([0.6, 0.3, 0.1])
 
 
 def test_straight_through_sends_the_policys_samples_with_the_relaxed_gradient():
-    logits, shape = jnp.tile(jnp.log(P), (20_000, 1)), (20_000, 1, 3)
-    relaxed, straight = (channels.gumbel(KEY, shape, 0.7, hard) for hard in (False, True))
-    sent = np.asarray(straight(logits, 0), float)
-    np.testing.assert_array_equal(sent, channels.sampled(KEY, shape)(logits, 0))
+    logits = jnp.tile(jnp.log(P), (20_000, 1))
+    relaxed, straight = (channels.Gumbel(0.7, straight_through=hard) for hard in (False, True))
+    sent = np.asarray(straight.send(KEY, logits, 0), float)
+    np.testing.assert_array_equal(sent, channels.Sampled().send(KEY, logits, 0))
     assert stats.chisquare(sent.sum(0), 20_000 * P).pvalue > 1e-3
-    grads = [jax.grad(lambda x, c=c: c(x, 0)[:, 0].sum())(logits) for c in (relaxed, straight)]
+    grads = [
+        jax.grad(lambda x, c=c: c.send(KEY, x, 0)[:, 0].sum())(logits) for c in (relaxed, straight)
+    ]
     np.testing.assert_allclose(*grads, atol=1e-6)
     assert np.abs(grads[0]).mean() > 0.01
 
@@ -28,23 +30,35 @@ def test_straight_through_sends_the_policys_samples_with_the_relaxed_gradient():
 @pytest.mark.parametrize("temperature", [0.5, 2])
 def test_a_relaxed_pair_of_symbols_is_logistic_in_its_log_odds(temperature):
     logits = jnp.tile(jnp.array([1.0, 0]), (5000, 1))
-    sent = np.asarray(channels.gumbel(KEY, (5000, 1, 2), temperature, False)(logits, 0), float)
+    sent = np.asarray(channels.Gumbel(temperature).sender(KEY, (5000, 1, 2), 0)(logits, 0), float)
     expected = stats.logistic(1 / temperature, 1 / temperature)
     assert stats.kstest(np.log(sent[:, 0] / sent[:, 1]), expected.cdf).pvalue > 1e-3
 
 
+class Resent(channels.Sampled):
+    """It has a `send` of its own, which the shortcut for Gumbel noise must not pass over."""
+
+    def send(self, key, logits, step):
+        return super().send(key, logits[:, ::-1], step)
+
+
+@pytest.mark.parametrize(("channel", "p"), [(channels.Sampled(), P), (Resent(), P[::-1])])
+def test_sampling_follows_the_policy_independently_at_each_place(channel, p):
+    logits, send = jnp.tile(jnp.log(P), (20_000, 1)), channel.sender(KEY, (20_000, 2, 3), 0)
+    joint = np.asarray(send(logits, 0).T @ send(logits, 1), float)
+    assert stats.chisquare(joint.ravel(), 20_000 * np.outer(p, p).ravel()).pvalue > 1e-3
+
+
 def test_the_temperature_cools_geometrically_and_then_stays():
-    link = (
-        OneHot(link="gumbel", temperature=4, final_temperature=1, cooling_steps=10).learner().link
-    )
-    np.testing.assert_allclose([link.temperature_at(s) for s in (0, 5, 10, 99)], [4, 2, 1, 1])
-    assert OneHot(link="gumbel", temperature=4).learner().link.temperature_at(99) == 4
+    channel = OneHot(link="gumbel", temperature=4, final_temperature=1, cooling_steps=10).channel()
+    np.testing.assert_allclose([channel.temperature_at(s) for s in (0, 5, 10, 99)], [4, 2, 1, 1])
+    assert OneHot(link="gumbel", temperature=4).channel().temperature_at(99) == 4
 
 
 @pytest.mark.parametrize("ends", [False, True])
 def test_noise_has_its_rate_and_never_changes_a_length(ends):
     message = jax.nn.one_hot(jnp.tile(jnp.array([2, 0]), (20_000, 1)), 4)
-    heard = np.asarray(channels.garbled(KEY, message, 0.3, ends), float).sum(axis=0)
+    heard = np.asarray(channels.Sampled(noise=0.3, ends=ends).garble(KEY, message), float).sum(0)
     expected = 0.7 * np.eye(4)[2] + 0.3 * (np.array([0, 1, 1, 1]) / 3 if ends else 0.25)
     assert stats.chisquare(heard[0, ends:], 20_000 * expected[ends:]).pvalue > 1e-3
     assert (heard[1, 0] == 20_000) == ends
@@ -53,60 +67,60 @@ def test_noise_has_its_rate_and_never_changes_a_length(ends):
 @pytest.mark.parametrize("arch", ["lstm", "transformer", "gru"])
 def test_what_follows_the_end_changes_no_loss_gradient_or_score(arch):
     point = OneHot(**TINY | {"arch": arch}, lengths="variable", length_cost=0.1, message_length=3)
-    learner, data = point.learner(), jnp.asarray(point.data())
+    learner, data = built(point)
 
     @jax.jit
     def outcome(symbols):
         state = learner.init(KEY, data)
-        state = state._replace(ema_speaker=jax.tree.map(lambda x: 0.9 * x, state.ema_speaker))
-        rounds = learner.pair.deal(KEY, data, state.split.train.rows, jnp.arange(3))
-        channel = channels.forced(jax.nn.one_hot(symbols, 8))
-        both = jax.value_and_grad(learner.loss, has_aux=True)
-        scores = learner.pair.listen(state.params, symbols, data)
-        return both(state.params, state, rounds, channel, KEY), scores
+        state = state._replace(terms=jax.tree.map(lambda x: 0.9 * x, state.terms))
+        batch = learner.pair.deal(KEY, data, state.split.train, jnp.arange(3))
+        loss, feedback, grads = loss_and_gradients(learner, state, batch, symbols)
+        return (
+            loss,
+            feedback.metrics,
+            feedback.interaction.guess,
+            grads,
+            learner.pair.vectors(symbols),
+        )
 
     padded = outcome(jnp.array([[3, 0, 0], [0, 0, 0], [1, 2, 3]]))
     chex.assert_trees_all_equal(outcome(jnp.array([[3, 0, 5], [0, 4, 6], [1, 2, 3]])), padded)
-    assert outcome(jnp.array([[3, 1, 0], [0, 0, 0], [1, 2, 3]]))[0][0][0] != padded[0][0][0]
-
-
-class Uniform:
-    """A speaker with no preferences, whose every number has a closed form."""
-
-    vocab_size, message_length = 4, 3
-
-    def apply(self, params, carry, *symbol, method):
-        return (carry, jnp.zeros((len(carry), 4)), carry) if method == "step" else carry
+    assert outcome(jnp.array([[3, 1, 0], [0, 0, 0], [1, 2, 3]]))[0] != padded[0]
 
 
 def test_entropy_and_length_count_only_what_is_said():
-    def said(channel):
-        return channels.speak(Uniform(), None, jnp.zeros((40_000, 1)), channel, ends=True)
+    def said(channel, shape=(40_000, 3, 4)):
+        """By a speaker with no preferences, whose every number has a closed form."""
+        send = channel.sender(KEY, shape, 0)
+        return channels.decode(lambda *_: (jnp.zeros((40_000, 4)), None), shape, channel, send)
 
-    drawn, soft = said(channels.sampled(KEY, (40_000, 3, 4))), said(channels.soft)
+    drawn, soft = said(channels.Sampled(ends=True)), said(channels.Softmax(ends=True))
     expected = sum(0.75**t for t in (1, 2, 3))
-    assert channels.length(drawn.message).mean() == pytest.approx(expected, abs=0.02)
-    assert channels.length(soft.message).mean() == pytest.approx(expected, abs=1e-3)
+    assert drawn.length.mean() == pytest.approx(expected, abs=0.02)
+    assert soft.length.mean() == pytest.approx(expected, abs=1e-3)
     np.testing.assert_allclose(soft.message.sum(-1), 1, 1e-6)
     choices = 1 + 0.75 + 0.75**2
-    entropy = losses.entropy(drawn.logits).mean()
-    assert entropy == pytest.approx(choices * np.log(4), abs=0.02)
+    assert losses.entropy(drawn.logits).mean() == pytest.approx(choices * np.log(4), abs=0.02)
+    np.testing.assert_allclose(drawn.log_prob, -np.minimum(drawn.length + 1, 3) * np.log(4), 1e-6)
 
 
 @pytest.mark.parametrize("experiment", [OneHot, emjax.ILMSymbolic])
 def test_metrics_see_messages_without_their_ends(experiment):
-    meanings, said = np.array(list(np.ndindex(2, 2))), [[1], [1, 2, 2], [], [3, 2]]
-    padded = np.array([[1, 0, 0], [1, 2, 2], [0, 0, 0], [3, 2, 0]])
+    # Padding counts as a symbol in edit distance: [1, 2] is one edit from [2], and [1, 2, 0] two.
+    meanings = np.array(list(np.ndindex(2, 3)))
+    said = [[1, 2], [2], [3, 1, 2], [], [3], [2, 3, 3]]
+    padded = np.array([message + [0] * (3 - len(message)) for message in said])
     point = experiment(lengths="variable", message_length=3)
-    found = point.measure(point.finish(Language(meanings, padded, np.ones(4, bool))))
+    finished = point.finish(Language(meanings, padded, np.ones(6, bool)))
+    assert finished.messages.tolist() == said
+    found = point.measure(finished)
+    assert found["mean_length"] == 10 / 6
     distance = "edit" if experiment is OneHot else "hamming"
-    assert found["topsim"] == pytest.approx(
-        emjax.metrics.topsim(meanings, said, "hamming", distance)
-    )
-    assert found["mean_length"] == 1.5
+    assert found["topsim"] == pytest.approx(metrics.topsim(meanings, said, "hamming", distance))
     if experiment is OneHot:
-        assert found["bosdis"] == emjax.metrics.bosdis(meanings, said)
-    assert point.measure(point.finish(Language(meanings, 0 * padded, np.ones(4, bool))))
+        assert found["topsim"] != pytest.approx(metrics.topsim(meanings, padded), abs=0.02)
+        assert found["bosdis"] == metrics.bosdis(meanings, said) != metrics.bosdis(meanings, padded)
+    assert point.measure(point.finish(Language(meanings, 0 * padded, np.ones(6, bool))))
 
 
 def train(workdir, **settings):

@@ -25,7 +25,7 @@ def cut(line):
     if "fashion" in line:
         words.append("--images_per_type=2")
     if re.search(r"onehot|experiments.(fashion|ilm_s)|examples/", line):
-        words += ["--steps=4", "--seeds=2"]
+        words += ["--steps=4", "--seeds=2"]  # own_loop.py takes no flags, and ignores these.
         if re.search("ilm_s|--generations|compositional", line):
             words.append("--supervised_steps=2")
     return [sys.executable, *{"python": [], "emjax": ["-m", "emjax"]}[program], *words]

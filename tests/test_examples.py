@@ -1,6 +1,9 @@
 """The examples get everything from the public API alone."""
 
 import ast
+import itertools
+import json
+import math
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -9,14 +12,22 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from scipy import stats
 
 import emjax
 from emjax import extend
+from examples import own_loop
 from examples.clocks import Clock, Clocks
+from examples.comparing_listener import Comparing
+from examples.continuous_channel import Continuous
+from examples.dialogue import Dialogue
 from examples.slot_speaker import Slots
-from tests.support import TINY, read_csv
+from examples.small_vocabulary import SmallVocabulary
+from examples.unseen_combinations import UnseenCombinations, novelty
+from tests.support import TINY, read_csv, read_language
 
 FOLDER = Path(__file__).parent.parent / "examples"
+SMALL = {"values": 4, "candidates": 4, "vocab_size": 8, "width": 32}
 LEARNING = {
     "learning_rate": 2e-3,
     "baseline": "batch_mean",
@@ -26,13 +37,21 @@ LEARNING = {
 }
 
 
-@pytest.mark.parametrize("name", ["clocks.py", "slot_speaker.py"])
-def test_an_example_is_short_and_imports_nothing_private(name):
+@pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.glob("*.py")))
+def test_an_example_is_short_and_uses_public_names_alone(name):
     source = (FOLDER / name).read_text("utf-8")
     assert len(source.splitlines()) < 80
-    imports = (n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Import | ast.ImportFrom))
-    ours = {line for line in map(ast.unparse, imports) if "emjax" in line}
-    assert ours <= {"import emjax", "from emjax import extend"}
+    modules = {"emjax": emjax}
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import | ast.ImportFrom) and "emjax" in ast.unparse(node):
+            assert ast.unparse(node) == "import emjax" or node.module == "emjax"
+            names = [x.name for x in node.names if x.name != "emjax"]
+            assert set(names) <= {"extend", *emjax.__all__}
+            modules |= {x: getattr(emjax, x) for x in names}
+        if isinstance(node, ast.Attribute):
+            assert not node.attr.startswith("_")
+            if (owner := ast.unparse(node.value)) in modules:
+                assert node.attr in modules[owner].__all__
 
 
 @pytest.mark.slow
@@ -63,12 +82,90 @@ def test_a_new_speaker_learns_across_its_own_setting_and_generations(tmp_path):
     assert (tmp_path / "report/generations.png").exists()
 
 
-def test_a_setting_that_a_game_or_speaker_holds_gives_each_value_its_own_compilation():
-    from emjax.sweep.plan import _family_key
+def train(experiment, workdir, **settings):
+    return emjax.train(experiment, workdir=workdir, seeds=2, **settings).rows
 
-    assert _family_key(Clocks(wobble=0.1)) != _family_key(Clocks(wobble=0.2))
-    assert _family_key(Slots(sharpness=1)) != _family_key(Slots(sharpness=2))
-    assert _family_key(Clocks(learning_rate=0.1)) == _family_key(Clocks(learning_rate=0.2))
+
+@pytest.mark.slow
+def test_the_comparing_listener_learns_and_its_scores_depend_on_the_other_candidates(tmp_path):
+    rows = train(Comparing, tmp_path, **SMALL, contrast=[0, 1], steps=1500)
+    assert all(row["train_acc"] > 0.7 for row in rows)  # Chance is 0.25.
+
+    def change(contrast):
+        _, listener = emjax.load(tmp_path, seed=0, contrast=contrast)
+        sets = np.array([[[0, 0], [0, 1]], [[0, 0], [3, 2]]])
+        scores = listener.apply(listener.params, [[1, 2], [1, 2]], sets)
+        return abs(scores[0, 0] - scores[1, 0])
+
+    assert change(0) < 1e-5 < 1e-2 < change(1)
+
+
+@pytest.mark.slow
+def test_the_cost_of_a_vocabulary_shrinks_it(tmp_path):
+    train(SmallVocabulary, tmp_path, **SMALL, vocabulary_cost=[0, 1], steps=1000)
+    ends = [row for row in read_csv(tmp_path / "curves.csv") if row["step"] == "1000"]
+    used, losses = ([float(row[x]) for row in ends] for x in ("symbols_used", "vocabulary_loss"))
+    assert max(used[2:]) < 4 < 6 < min(used[:2])  # There are 8 symbols.
+    assert losses[:2] == [0, 0]
+    assert all(0 < loss < np.log(4) for loss in losses[2:])
+
+
+@pytest.mark.slow
+def test_the_split_holds_out_what_it_says_and_novelty_counts_new_messages(tmp_path):
+    rows = train(UnseenCombinations, tmp_path, **SMALL, unseen="band,values", steps=500)
+    for row in rows:
+        meanings, messages, holdout = read_language(tmp_path, row)
+        place = meanings.sum(axis=1) % 4 if row["unseen"] == "band" else meanings[:, 0]
+        np.testing.assert_array_equal(holdout, place == place[holdout][0])
+        known = [message for message, held in zip(messages, holdout, strict=True) if not held]
+        new = [messages[i] not in known for i in np.flatnonzero(holdout)]
+        assert row["novelty"] == np.mean(new)
+    assert novelty(emjax.Language(None, np.array([[1], [1], [2], [3]]), np.arange(4) > 0)) == 2 / 3
+
+
+@pytest.mark.slow
+def test_one_continuous_symbol_says_more_than_a_discrete_one_could(tmp_path):
+    settings = SMALL | {"vocab_size": 2, "message_length": 1, "deviation": 0.05, "steps": 1500}
+    rows = train(Continuous, tmp_path, **settings)
+    # Two discrete symbols would halve the objects, and win less than half of the rounds.
+    assert all(row["train_acc"] > 0.65 and math.isnan(row["posdis"]) for row in rows)
+    lines = (tmp_path / "languages/setting0_seed0_generation1.jsonl").read_text().splitlines()
+    meanings, vectors, held = (
+        np.array([json.loads(x)[key] for x in lines]) for key in ("meaning", "vectors", "holdout")
+    )
+    speaker, listener = emjax.load(tmp_path, seed=0)
+    np.testing.assert_allclose(speaker(meanings), vectors, atol=1e-5)
+    chosen = listener(vectors[held], meanings[held])
+    assert np.mean(chosen == np.arange(4)) == pytest.approx(rows[0]["gen_acc"])
+    pairs = list(itertools.combinations(range(16), 2))
+    apart = [((meanings[a] != meanings[b]).sum(), math.dist(*vectors[[a, b], 0])) for a, b in pairs]
+    assert rows[0]["topsim"] == pytest.approx(stats.spearmanr(apart).statistic, abs=1e-4)
+    assert " ".join(f"{x:.1f}" for x in vectors[0, 0]) in emjax.report(tmp_path).read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_a_question_lets_one_bit_do_what_it_could_not_do_alone(tmp_path):
+    rows = train(Dialogue, tmp_path, hears_question=[False, True])
+    # One bit at best separates 6 x 6 of the 66 pairs of training objects, and the rest are guessed.
+    ceiling = (1 + 36 / 66) / 2
+    deaf, hearing = ([row["train_acc"] for row in half] for half in (rows[:2], rows[2:]))
+    assert max(deaf) < ceiling + 0.035 < np.mean(hearing)
+    lines = (tmp_path / "languages/setting1_seed0_generation1.jsonl").read_text().splitlines()
+    speaker, _ = emjax.load(tmp_path, seed=0, hears_question=True)
+    for line in map(json.loads, lines):
+        question, answer = line["turns"]
+        seen = np.eye(8)[line["meaning"] + 2 * np.arange(4)]
+        shown = np.concatenate([seen, np.eye(4)[question * 4]], axis=1)
+        assert speaker([shown]).tolist() == [answer] == [line["message"]]
+    assert "every turn" in emjax.report(tmp_path).read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_a_loop_of_ones_own_trains_each_seed():
+    scores, accuracy = own_loop.train_seeds(seeds=3, steps=1000)
+    assert accuracy[:, :20].mean() < 0.3  # Chance is 0.2.
+    assert scores["train_acc"].min() > 0.6
+    assert len(set(accuracy.sum(axis=1).tolist())) == 3
 
 
 def test_common_slips_are_named():

@@ -26,7 +26,8 @@ def test_the_mean_reinforce_gradient_is_the_gradient_of_the_mean_reward():
         return (messages * jax.nn.softmax(logits)).sum(-1).prod(-1)
 
     def surrogate(logits):
-        each = losses.reinforce(jnp.broadcast_to(logits, messages.shape), messages, reward)
+        log_prob = -losses.cross_entropy(jnp.broadcast_to(logits, messages.shape), messages)
+        each = losses.reinforce(log_prob, reward)
         return probabilities(LOGITS[0]) @ each
 
     exact = jax.grad(lambda logits: -probabilities(logits) @ reward)(LOGITS[0])
@@ -40,3 +41,9 @@ def test_a_tie_does_not_favour_the_target():
 
 def test_choice_loss_is_the_surprise_at_the_target():
     np.testing.assert_allclose(losses.choice_loss(jnp.log(jnp.array([[1.0, 3]]))), np.log(4), 1e-6)
+
+
+def test_each_round_may_have_its_target_elsewhere():
+    scores, target = jnp.log(jnp.array([[1.0, 3], [1, 3], [2, 2]])), jnp.array([1, 0, 1])
+    np.testing.assert_allclose(losses.choice_loss(scores, target), np.log([4 / 3, 4, 2]), 1e-6)
+    np.testing.assert_allclose(losses.success(scores, target), [1, 0, 0.5])

@@ -1,12 +1,13 @@
 import re
 import shlex
 
+import numpy as np
 import pytest
 from scipy import stats
 
 import emjax
+from emjax.building import interpret
 from emjax.experiment import Experiment
-from emjax.training import _interpret
 from reproduction import page, sweeps
 from tests.support import TINY
 
@@ -30,8 +31,8 @@ def test_a_table_has_every_run_of_its_command(name, tmp_path, monkeypatch):
     experiment, *flags = shlex.split(sweeps.SWEEPS[name])
     given = dict(flag.removeprefix("--").split("=") for flag in flags)
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
-    monkeypatch.setattr(Experiment.known[experiment], "check_data", lambda points: None)
-    sweep, _ = _interpret(Experiment.known[experiment], given.pop("preset", None), given)
+    monkeypatch.setattr(Experiment.known[experiment][0], "check_data", lambda points: None)
+    sweep, _ = interpret(Experiment.known[experiment][0], given.pop("preset", None), given)
     last = [row for row in rows if int(row["generation"]) == sweep.budget["generations"]]
     expected = [
         [*(str(sweep.points[run.setting].columns()[n]) for n in sweep.varied), str(run.seed)]
@@ -68,4 +69,8 @@ def test_a_sweeps_table_is_kept_with_its_command(tmp_path, monkeypatch):
     made_by, kept = sweeps.read("figure_2")
     assert made_by == "python -m experiments.onehot --preset=paper"
     assert [float(row["gen_acc"]) for row in kept] == [row["gen_acc"] for row in rows]
-    assert all(0.5 <= float(row["gaze_speaker_peak"]) <= 1 for row in kept)
+    for row, trained in zip(kept, rows, strict=True):
+        trials = np.load(tmp_path / f"run/trials/{trained['run']}_generation1.npz")
+        for agent in ("speaker", "listener"):
+            peak = trials[f"{agent}_attention"].max(axis=-1).mean()
+            assert float(row[f"gaze_{agent}_peak"]) == pytest.approx(peak, abs=1e-5)

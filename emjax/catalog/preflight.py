@@ -12,6 +12,8 @@ from emjax.channels import Channel
 from emjax.errors import Error
 from emjax.experiment import as_result, built_in_base
 from emjax.games.data import Data
+from emjax.games.reconstruction import Reconstruction
+from emjax.games.views import Attributes
 from emjax.learners.learner import Learner
 from emjax.learners.protocol import Language
 
@@ -33,9 +35,18 @@ def _with_meanings(point: Any) -> Data:
 
 
 def check_learner(learner: Learner, keys: jax.Array, data: Data) -> None:
-    """Refuses a split that leaves too few objects, and vectors that would be taken for symbols."""
+    """Refuses what JAX would take in silence, such as a value out of range or an empty split."""
     _check_channel(learner.channel, learner.speaker.vocab_size)
     game, own = learner.game, callable(learner.game.holdout)
+    largest = np.max(np.asarray(data.meanings), axis=0)
+    for sizes in (
+        x.sizes for x in (game, game.views) if isinstance(x, Reconstruction | Attributes)
+    ):
+        if len(largest) != len(sizes) or (largest >= sizes).any():
+            raise Error(
+                f"The meanings() have the largest values {largest.tolist()}, and the game's "
+                f"attributes have {list(sizes)} values, counted from 0."
+            )
     if not own and data.kinds is None and getattr(game, "most_shared", None) is None:
         return
     for name, side in zip(("training", "held-out"), _splits(learner, keys, data), strict=True):

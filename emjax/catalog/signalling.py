@@ -125,18 +125,6 @@ class Signalling(Flags):
                     f"{type(self).__name__}.{name}() cannot work here: in "
                     f"{built_in_base(type(self)).name}, the dataset decides that."
                 )
-        if not is_ours(type(self)):
-            self._check_views()
-
-    def _check_views(self) -> None:
-        data, views = self.shapes_of_data(), hooks.call(self, "game")
-        if type(views) is Attributes and isinstance(data.meanings, np.ndarray):
-            largest = data.meanings.max(axis=0)
-            if len(largest) != len(views.sizes) or (largest >= views.sizes).any():
-                raise Error(
-                    f"{self._source.origin(self)} has the largest values {largest.tolist()}, and "
-                    f"the game's attributes have {list(views.sizes)} values, counted from 0."
-                )
         if hooks.is_overridden(self, "game"):
             self._view_shapes()
 

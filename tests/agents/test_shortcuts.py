@@ -10,6 +10,7 @@ import pytest
 from emjax.agents import layers
 from emjax.agents.convolution import convolve
 from emjax.agents.factored import Factored
+from emjax.agents.initial import pytorch_init
 
 KEY = jax.random.key(0)
 
@@ -31,9 +32,7 @@ def assert_same(shortcut, plain, *arguments, atol=1e-5):
 def test_folded_attention_equals_flaxs_on_projected_keys_and_values(heads, vectors, factored):
     x, parts, table = normal(5, 8), normal(5, vectors, 4), normal(4, 8)
     module = layers.Attention(8, heads)
-    params = jax.jit(
-        lambda: layers.pytorch_init(KEY, module.init(KEY, x, Factored(parts, table)))
-    )()
+    params = jax.jit(lambda: pytorch_init(KEY, module.init(KEY, x, Factored(parts, table))))()
 
     def folded(params, x, parts, table):
         memory = Factored(parts, table) if factored else Factored(parts @ table)

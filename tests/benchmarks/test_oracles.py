@@ -3,12 +3,14 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
-from emjax import Fashion, ILMShapes, ILMSymbolic, OneHot, channels
-from emjax.agents.layers import pytorch_init
+from emjax import Fashion, ILMShapes, ILMSymbolic, OneHot, agents
+from emjax.agents.initial import pytorch_init
 from emjax.agents.perception import Perception
-from emjax.learners.optimizers import Optimizer
+from emjax.games.splits import Pool
+from tests.support import built, loss_and_gradients
 
 pytestmark = pytest.mark.oracle
 
@@ -119,23 +121,20 @@ def test_onehot_losses_and_gradients_agree(settings):
 
     point = OneHot(**settings, batch_size=256)  # enough rounds for some to succeed by chance
     key, rng = jax.random.key(0), np.random.default_rng(0)
-    learner, data = point.learner(), jnp.asarray(point.data())
+    learner, data = built(point)
     state = jax.jit(learner.init)(key, data)
 
     def jostled(tree):  # layer norms leave 1 and 0, and the moving average leaves the speaker
         return jax.tree.map(lambda x: np.float32(x + 0.05 * rng.normal(size=x.shape)), tree)
 
-    state = state._replace(params=jostled(state.params), ema_speaker=jostled(state.ema_speaker))
-    rounds = learner.pair.deal(key, data, state.split.train.rows, state.split.train.draw(key, 256))
+    state = state._replace(params=jostled(state.params), terms=jostled(state.terms))
+    rounds = learner.pair.deal(key, data, state.split.train, state.split.train.draw(key, 256))
     symbols = rng.integers(point.vocab_size, size=(point.batch_size, point.message_length))
-    channel = channels.forced(jax.nn.one_hot(symbols, point.vocab_size))
-    grads, (metrics, *_) = jax.jit(
-        lambda: jax.grad(learner.loss, has_aux=True)(state.params, state, rounds, channel, key)
-    )()
+    _, (metrics, *_), grads = jax.jit(lambda: loss_and_gradients(learner, state, rounds, symbols))()
 
     game = Game(point)
-    load(game, state.params | {"ema": state.ema_speaker})
-    candidates = torch.tensor(np.asarray(rounds.table[rounds.candidates]))
+    load(game, state.params | {"ema": state.terms["speaker_loss"]["kl"]})
+    candidates = torch.tensor(np.asarray(rounds.candidates))
     speaker_loss, listener_loss = game(candidates[:, 0], candidates, message=torch.tensor(symbols))
     (speaker_loss + listener_loss).backward()
 
@@ -159,29 +158,29 @@ def test_the_image_games_losses_and_gradients_agree(name):
         point = ILMShapes(**shared, **scenes, dropout=0, listener_loss="cross_entropy")
     else:
         point = Fashion(**shared, images_per_type=2, candidates=3, sampling=name)
-    learner, data = point.learner(), data_for(point)
-    data[1][:] = np.random.default_rng(0).uniform(0, 255 if name == "shapes" else 1, data[1].shape)
+    learner, data = point.phases()[0].learner, data_for(point)
+    (stimuli,) = data.arrays.values()
+    stimuli[:] = np.random.default_rng(0).uniform(0, 255 if name == "shapes" else 1, stimuli.shape)
     symbols = np.random.default_rng(0).integers(8, size=(24, point.message_length))
 
     @jax.jit
     def ours(data):
-        state, channel = learner.init(key, data), channels.forced(jax.nn.one_hot(symbols, 8))
-        batch = learner.pair.deal(key, data, state.split.train.rows, jnp.arange(24))
-        both = jax.value_and_grad(learner.loss, has_aux=True)
-        return state.params, batch, both(state.params, state, batch, channel, key)
+        state = learner.init(key, data)
+        batch = learner.pair.deal(key, data, state.split.train, jnp.arange(24))
+        return state.params, batch, loss_and_gradients(learner, state, batch, symbols)
 
-    params, batch, ((loss, _), grads) = ours(data)
+    params, batch, (loss, _, grads) = ours(data)
     batch, symbols = jax.tree.map(lambda x: torch.tensor(np.array(x)), (batch, symbols))
     if name == "shapes":
-        game = torch_shapes.Game(point, torch.tensor(data.images))
+        game = torch_shapes.Game(point, torch.tensor(stimuli))
         load_perception(game.perception, params.pop("perception"))
         load(game, params)
-        expected = game.loss(batch, symbols)
+        expected = game.loss(torch.tensor(stimuli)[batch.objects.long()], symbols)
     else:
-        game = torch_fashion.Game(point, torch.tensor(data.features))
+        game = torch_fashion.Game(point, torch.tensor(stimuli))
         load(game, params | {"ema": params["speaker"]})
-        rounds = (batch.table[None], batch.candidates.long())
-        rounds = rounds if name == "per_type" else (batch.table[batch.candidates],)
+        rounds = (batch.table[None], batch.places.long())
+        rounds = rounds if name == "per_type" else (batch.candidates,)
         expected = sum(game(batch.shown, *rounds, message=symbols))
     expected.backward()
     assert loss == pytest.approx(expected.item(), abs=1e-4)
@@ -197,40 +196,156 @@ def test_gru_losses_and_gradients_agree(link, space):
     from benchmarks.torch_symbolic import Game
 
     point, key, rng = ILMSymbolic(link=link, **space), jax.random.key(0), np.random.default_rng(0)
-    learner = point.learner()
-    state = jax.jit(learner.init)(key, point.data())._replace(average_reward=jnp.float32(0.3))
-    meanings = rng.integers(point.values, size=(100, point.attributes))
-    symbols = rng.integers(4, size=(100, 6))
-    channel = channels.forced(jax.nn.one_hot(symbols, 4)) if link == "rl" else channels.soft
-    (loss, (_, average, _)), grads = jax.jit(
-        lambda p: jax.value_and_grad(learner.loss, has_aux=True)(p, state, meanings, channel, key)
-    )(state.params)
+    learner, data = built(point)
+    state = jax.jit(learner.init)(key, data)
+    state = state._replace(terms=jax.tree.map(lambda _: jnp.float32(0.3), state.terms))
+    rows = rng.integers(len(data.meanings), size=100)
+    meanings, symbols = point.meanings()[rows].astype(int), rng.integers(4, size=(100, 6))
+
+    @jax.jit
+    def ours(data):
+        batch = learner.pair.deal(key, data, Pool.whole(jnp.asarray(rows)), jnp.arange(100))
+        return loss_and_gradients(learner, state, batch, symbols if link == "rl" else None)
+
+    loss, feedback, grads = ours(data)
 
     game = Game(point)
     game.baseline = 0.3
     load(game, state.params)
     (expected := game.loss(torch.tensor(meanings), torch.tensor(symbols))).backward()
     assert loss == pytest.approx(expected.item(), abs=1e-5)
-    assert average == pytest.approx(game.baseline)
+    if link == "rl":
+        term = learner.terms["speaker_loss"].parts["reinforce"]
+        assert term.update(0.3, feedback.interaction, None) == pytest.approx(game.baseline)
     assert_same_gradients(game, grads)
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs"), [("adam", "Adam"), ("rmsprop", "RMSprop"), ("sgd", "SGD")]
+    ("settings", "theirs"),
+    [
+        ({"optimizer": "adam"}, "Adam"),
+        ({"optimizer": "rmsprop"}, "RMSprop"),
+        ({"optimizer": "sgd"}, "SGD"),
+        ({"optimizer": "sgd", "clip_norm": 0.5, "schedule": "linear"}, "SGD"),
+        ({"optimizer": "adam", "clip_norm": 0.5, "schedule": "cosine"}, "Adam"),
+    ],
 )
-def test_optimisers_agree(ours, theirs):
+def test_optimisers_agree_with_their_clipping_and_schedules(settings, theirs):
     import torch
 
     # The smallest gradients show where epsilon sits.
     grads = np.float32(np.random.default_rng(0).normal(size=(20, 4)) * [1, 1e-3, 1e-6, 1e-8])
-    params, parameter = {"x": jnp.zeros(4)}, torch.zeros(4, requires_grad=True)
-    optimizer, rival = Optimizer(ours, 0.01), getattr(torch.optim, theirs)([parameter], 0.01)
+    params, parameter = jnp.zeros(4), torch.zeros(4, requires_grad=True)
+    optimizer = OneHot(**settings, listener_learning_rate=0.01, steps=20).transformation("listener")
+    rival, schedulers = getattr(torch.optim, theirs)([parameter], 0.01), torch.optim.lr_scheduler
+    scheduler = {
+        None: lambda: schedulers.ConstantLR(rival, 1.0),
+        "linear": lambda: schedulers.LinearLR(rival, 1.0, 0.0, 20),
+        "cosine": lambda: schedulers.CosineAnnealingLR(rival, 20),
+    }[settings.get("schedule")]()
     state = optimizer.init(params)
     for grad in grads:
-        params, state = optimizer.descend(params, state, {"x": grad})
-        parameter.grad = torch.tensor(grad)
+        updates, state = optimizer.update(jnp.asarray(grad), state)
+        params, parameter.grad = optax.apply_updates(params, updates), torch.tensor(grad)
+        torch.nn.utils.clip_grad_norm_([parameter], settings.get("clip_norm", np.inf))
         rival.step()
-    np.testing.assert_allclose(params["x"], parameter.detach(), 1e-4)
+        scheduler.step()
+    np.testing.assert_allclose(params, parameter.detach(), 1e-4)
+
+
+def second_layer(params):
+    return {name.removesuffix("_2"): x for name, x in params.items() if name.endswith("_2")}
+
+
+def filled(module, weights):
+    import torch
+
+    module.load_state_dict(
+        {k.removeprefix("."): torch.tensor(np.array(x)) for k, x in weights.items()}
+    )
+    return module
+
+
+def stacked_grus(p):
+    import torch
+
+    weights = {}
+    for number, layer in enumerate([p, second_layer(p)]):
+        weights |= recurrent("", layer["gru"] | {"input": layer["input"]}, f"_l{number}")
+    return filled(torch.nn.GRU(8, 8, 2, batch_first=True), weights)
+
+
+@pytest.mark.parametrize("arch", ["LSTM", "GRU", "Transformer"])
+def test_listeners_of_two_layers_agree(arch):
+    import torch
+
+    from benchmarks.torch_onehot import sinusoids
+
+    ours, key = getattr(agents, f"{arch}Listener")(8, layers=2), jax.random.key(0)
+    message = jax.nn.one_hot(np.random.default_rng(0).integers(5, size=(6, 3)), 5)
+    variables = jax.jit(lambda: pytorch_init(key, ours.init(key, message, method="read")))()
+    p = variables["params"]
+    x, layers = torch.tensor(np.array(message @ p["embed"]["embedding"])), [p, second_layer(p)]
+    if arch == "GRU":
+        x = stacked_grus(p)(x)[0]
+    elif arch == "LSTM":
+        weights = {}
+        for number, layer in enumerate(layers):
+            weights |= recurrent("", layer["forward"], f"_l{number}")
+            weights |= recurrent("", layer["backward"], f"_l{number}_reverse")
+        x = filled(torch.nn.LSTM(8, 4, 2, batch_first=True, bidirectional=True), weights)(x)[0]
+    else:
+        x = x + sinusoids(3, 8)
+        for layer in layers:
+            encoder = torch.nn.TransformerEncoderLayer(8, 1, 16, 0.0, batch_first=True)
+            x = filled(encoder, transformer("", layer))(x)
+    found = jax.jit(lambda: ours.apply(variables, message, method="read"))()
+    np.testing.assert_allclose(found, x.detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize("arch", ["lstm", "gru", "transformer"])
+def test_speakers_of_two_layers_agree(arch):
+    import torch
+
+    from benchmarks import torch_onehot
+
+    point = OneHot(arch=arch, layers=2, width=8, message_length=3, attention="none")
+    (learner, data), key = built(point), jax.random.key(0)
+    params, shown = (
+        jax.jit(learner.init)(key, data).params,
+        point.game().speaker_view(key, data.meanings),
+    )
+    turn, p = jax.jit(learner.pair.speak)(params, shown), params["speaker"]["params"]
+    objects, message = (
+        torch.tensor(np.array(shown)),
+        torch.tensor(np.array(turn.message)).argmax(-1),
+    )
+    if arch == "gru":
+        project = filled(torch.nn.Linear(16, 8), linear("", p["encoder"]["project"]))
+        first = torch.nn.functional.gelu(project(objects)).mean(1)
+        states = stacked_grus(p)(torch.zeros(64, 3, 8), torch.stack([first, first]))[0]
+        expected = filled(torch.nn.Linear(8, 16), linear("", p["output"]))(states)
+    elif arch == "transformer":
+        theirs = filled(
+            torch_onehot.TransformerSpeaker(point, 16), in_torch_layout(params["speaker"])
+        )
+        decoder = torch.nn.TransformerDecoder(theirs.layer, 2)
+        filled(decoder.layers[1], transformer("", second_layer(p)))
+        theirs.layer = decoder
+        expected = theirs(objects, message)[1]
+    else:
+        theirs = filled(torch_onehot.LSTMSpeaker(point, 16), in_torch_layout(params["speaker"]))
+        lower, state = theirs.lstm, []
+        upper = filled(torch.nn.LSTMCell(8, 8), recurrent("", p["lstm_2"]))
+
+        def both(x, top):
+            state.append(lower(x, state[-1] if state else top))  # Each layer starts alike.
+            return upper(state[-1][0], top)
+
+        del theirs.lstm
+        theirs.lstm = both
+        expected = theirs(objects, message)[1]
+    np.testing.assert_allclose(turn.logits, expected.detach(), atol=1e-5)
 
 
 def test_perception_agrees_in_training_and_frozen():

@@ -11,8 +11,8 @@ from PIL import Image
 
 import emjax
 from data_prep import _export
-from emjax.datasets.dataset import Dataset
 from emjax import files
+from emjax.datasets.dataset import Dataset
 from tests.support import snapshot
 
 

@@ -110,7 +110,7 @@ def test_cpu_devices_share_the_features_and_a_step_does_not_copy_them(dataset):
     assert [s.data.unsafe_buffer_pointer() for s in shards] == [features.ctypes.data] * 2
 
     point = Fashion(arch="lstm", width=8, batch_size=8)
-    learner, data, key = point.learner(), point.shapes_of_data(), jax.random.key(0)
+    learner, data, key = point.phases()[0].learner, point.shapes_of_data(), jax.random.key(0)
 
     def steps(state, data):
         return jax.lax.fori_loop(0, 9, lambda _, state: learner.step(key, state, data)[0], state)
@@ -127,10 +127,10 @@ def test_cpu_devices_share_the_features_and_a_step_does_not_copy_them(dataset):
 )
 def test_the_other_agents_fit_the_full_size(settings):
     point, key = Fashion(**settings), jax.random.key(0)
-    learner, data = point.learner(), point.shapes_of_data()
+    learner, data = point.phases()[0].learner, point.shapes_of_data()
     state = jax.eval_shape(learner.init, key, data)
     assert jax.eval_shape(learner.step, key, state, data)[0] == state
-    assert (len(state.split.train.rows), len(state.split.holdout)) == (30, 15)
+    assert (len(state.split.train.rows), len(state.split.holdout.rows)) == (30, 15)
 
 
 def test_without_attention_the_features_are_averaged_before_the_encoder():

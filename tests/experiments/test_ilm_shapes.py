@@ -12,7 +12,6 @@ import emjax
 from data_prep import shapes
 from emjax import ILMShapes
 from emjax.datasets.shapes import ShapesData
-from emjax.learners.tasks import Matching
 from tests.support import read_csv, states
 
 KEY = jax.random.key(0)
@@ -33,7 +32,9 @@ def test_perception_learns_with_the_speaker_alone_and_never_from_held_out_images
     # A loss that touched one of these would not be finite.
     images = np.float32(data.images)
     images[256:] = np.nan
-    first, speaking, listening, playing = states(point, data._replace(images=images), steps=2)
+    first, speaking, listening, playing = states(
+        point, emjax.Data(data.meanings, {"images": images}), steps=2
+    )
     chex.assert_tree_all_finite(playing[1].params)
 
     def changed(phase):
@@ -54,16 +55,23 @@ def test_perception_learns_with_the_speaker_alone_and_never_from_held_out_images
     assert taught["block0"]["moments"][0].any()
 
 
+def marked(guess, vectors, key=None):
+    """Rounds in which perception gives `vectors` [rounds, 6, width] for the images."""
+    game = ILMShapes().phases()[0].learner.game
+    batch = game.perceive(emjax.Batch(None, None, vectors), lambda name, images: images)
+    return game, game.mark(key, batch, (), guess)
+
+
 def test_the_listeners_mean_reinforce_gradient_is_the_exact_one():
     guess, truth = (np.random.default_rng(n).normal(size=(1, n, 3)) for n in (1, 6))
-    task, rounds = Matching(reinforce=True, entropy_weight=0.3), 200_000
+    term, rounds = ILMShapes(listener_entropy_weight=0.3).terms()["listener_loss"], 200_000
 
     def exact(guess):
         p = jax.nn.softmax(truth[0, 1:] @ guess[0, 0])
         return -p[0] + 0.3 * jnp.sum(p * jnp.log(p))
 
     def sampled(guess):
-        return task.play(KEY, jnp.tile(guess, (rounds, 1, 1)), truth, lambda r: r - 0.4)[1]
+        return term(marked(*(jnp.tile(x, (rounds, 1, 1)) for x in (guess, truth)), KEY)[1], 0.4)
 
     expected = jax.grad(exact)(guess)
     assert np.linalg.norm(expected) > 0.1
@@ -71,10 +79,11 @@ def test_the_listeners_mean_reinforce_gradient_is_the_exact_one():
 
 
 def test_a_lesson_is_the_speakers_image_and_a_tie_does_not_favour_the_target():
-    task, truth = Matching(False, 0.0), jnp.arange(12.0).reshape(1, 6, 2)
-    assert task.lesson_loss(jnp.array([[[3.0, 2]]]), truth) == (9 + 1) / 2
-    assert task.right(jnp.zeros((1, 1, 2)), truth) == pytest.approx(0.2)
-    assert task.right(-jnp.ones((1, 1, 2)), truth) == 1  # the speaker's image is no candidate
+    truth = jnp.arange(12.0).reshape(1, 6, 2)
+    game, lesson = marked(jnp.array([[[3.0, 2]]]), truth)
+    assert game.lesson_loss(lesson) == (9 + 1) / 2
+    assert marked(jnp.zeros((1, 1, 2)), truth)[1].right == pytest.approx(0.2)
+    assert marked(-jnp.ones((1, 1, 2)), truth)[1].right == 1  # The speaker's image is no candidate.
 
 
 @pytest.mark.slow

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from emjax.games.attributes import AttributeGame
-from emjax.games.referential import chance_of_success, draw_candidates
+from emjax import Data
+from emjax.games import Attributes, Discrimination
+from emjax.games.discrimination import chance_of_success, draw_candidates
 from emjax.games.splits import Pool
 
 KEY = jax.random.key(0)
@@ -32,28 +33,62 @@ def test_expected_accuracy_matches_enumeration_with_ties(candidates):
         for distractors in itertools.combinations(np.delete(row, target), candidates - 1):
             ties = 1 + distractors.count(row[target])
             wins.append((row[target] >= max(distractors)) / ties)
-    assert chance_of_success(scores, candidates).mean() == pytest.approx(np.mean(wins), abs=1e-6)
+    assert chance_of_success(scores, candidates, 7).mean() == pytest.approx(np.mean(wins), abs=1e-6)
+    again = np.arange(16) % 7  # A set that is repeated to fill its capacity.
+    repeated = chance_of_success(scores[again][:, again], candidates, jnp.int32(7))
+    np.testing.assert_allclose(repeated, chance_of_success(scores, candidates, 7)[again], atol=1e-6)
 
 
 def test_a_constant_listener_scores_chance():
-    assert chance_of_success(jnp.zeros((48, 48)), 16).mean() == pytest.approx(1 / 16)
+    assert chance_of_success(jnp.zeros((48, 48)), 16, 48).mean() == pytest.approx(1 / 16)
 
 
 def test_inputs_are_one_hot_with_a_dimension_for_each_value_of_each_attribute():
-    inputs = AttributeGame((3, 2), holdout=2, candidates=2).inputs(jnp.array([[2, 0]]))
+    inputs = Attributes((3, 2)).speaker_view(KEY, jnp.array([[2, 0]]))
     np.testing.assert_array_equal(inputs, [[[0, 0, 1, 0, 0], [0, 0, 0, 1, 0]]])
 
 
 @pytest.mark.parametrize("rounds", [200, 3], ids=["table of the split", "table of the batch"])
 def test_training_rounds_show_no_held_out_object(rounds):
-    game = AttributeGame((4, 4, 4), holdout=16, candidates=5)
-    meanings = jnp.asarray(list(np.ndindex(4, 4, 4)))
-    split = game.split(KEY, meanings)
-    assert len(split.holdout) == 16
-    assert sorted([*split.train.rows.tolist(), *split.holdout.tolist()]) == list(range(64))
+    game = Discrimination(Attributes((4, 4, 4)), holdout=16, candidates=5)
+    data = Data.of(list(np.ndindex(4, 4, 4)))
+    train, holdout = game.split(KEY, data)
+    assert holdout.size == 16
+    assert sorted([*train.rows.tolist(), *holdout.rows.tolist()]) == list(range(64))
 
-    dealt = game.sample(KEY, meanings, split.train.rows, split.train.draw(KEY, rounds))
-    numbers = (dealt.table.argmax(-1) % 4) @ jnp.array([16, 4, 1])
-    seen = numbers[dealt.candidates].tolist()
-    assert all(len(set(row)) == 5 and set(row) <= set(split.train.rows.tolist()) for row in seen)
-    np.testing.assert_array_equal(dealt.shown, dealt.table[dealt.candidates[:, 0]])
+    dealt = game.deal(KEY, data, train, train.draw(KEY, rounds))
+    for batch in (dealt, game.hide_targets(KEY, dealt)):
+        seen = ((batch.candidates.argmax(-1) % 4) @ jnp.array([16, 4, 1])).tolist()
+        assert all(len(set(row)) == 5 and set(row) <= set(train.rows.tolist()) for row in seen)
+        np.testing.assert_array_equal(
+            batch.shown, batch.candidates[np.arange(rounds), batch.target]
+        )
+        np.testing.assert_array_equal(batch.meanings, data.meanings[batch.objects])
+    assert rounds < 100 or stats.chisquare(np.bincount(batch.target)).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("holdout", [11, lambda key: jax.random.permutation(key, 44)[:3]])
+def test_equal_meanings_fall_on_one_side(holdout):
+    grid = np.array(list(np.ndindex(4, 4)))
+    data = Data.of(np.concatenate([grid, grid[::-1], grid[:12]]))
+    game = Discrimination(Attributes((4, 4)), holdout=holdout, candidates=2)
+    splits = jax.jit(jax.vmap(game.split, (0, None)))(jax.random.split(KEY, 200), data)
+    ever_held = set()
+    for index in range(200):
+        train, held = (np.asarray(x.rows[index, : x.size[index]]) for x in splits)
+        assert sorted([*train, *held]) == list(range(44))
+        assert callable(holdout) or 11 <= len(held) <= 13
+        held_meanings = set(map(tuple, data.meanings[held]))
+        assert not held_meanings & set(map(tuple, data.meanings[train]))
+        ever_held |= held_meanings
+    assert len(ever_held) == 16
+
+
+def test_one_set_follows_another_without_the_rows_that_fill_them_up():
+    first, second = (
+        Pool(jnp.array([7, 8, -1, -1]), jnp.int32(2)),
+        Pool(jnp.array([3, -1]), jnp.int32(1)),
+    )
+    rows, size = first.followed_by(second)
+    assert rows[:size].tolist() == [7, 8, 3]
+    assert np.flatnonzero(first.mask(10)).tolist() == [7, 8]

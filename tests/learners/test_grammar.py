@@ -40,9 +40,10 @@ def test_categories_with_a_word_in_common_merge_and_so_generalise():
 
 
 def test_a_rule_that_a_later_one_covers_is_dropped():
-    grammar = taught(((0, 1), "qr"), ((1, 0), "lda"), ((2, 0), "kda"), ((0, 0), "qda"))
-    assert not any(rule.meaning == (0, 1) for rule in grammar.rules)
-    assert grammar.say((0, 1)) == "qr"
+    # The first rule differs from the others in two attributes, so it chunks with neither.
+    grammar = taught(((0, 1, 1), "qr"), ((0, 0, 0), "qda"), ((1, 0, 0), "lda"))
+    assert not any(rule.meaning == (0, 1, 1) for rule in grammar.rules)
+    assert (grammar.say((0, 1, 1)), grammar.say((1, 1, 1))) == ("qr", "lr")
 
 
 def test_invention_keeps_what_is_known():

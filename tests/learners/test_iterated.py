@@ -1,6 +1,7 @@
 import gzip
 import itertools
 import json
+from functools import partial
 
 import chex
 import jax
@@ -9,13 +10,14 @@ import numpy as np
 import pytest
 
 import emjax
-from emjax import ILMSymbolic, channels, losses
-from emjax.agents.gru import GRUListener
+from emjax import ILMSymbolic, losses
+from emjax.agents import GRUListener
+from emjax.games.splits import Pool
 from emjax.learners.imitation import first_occurrences
 from emjax.learners.protocol import Language
-from emjax.sweep.grid import Run
 from emjax.store.workdir import Workdir
-from tests.support import outputs, read_csv, states
+from emjax.sweep.grid import Run
+from tests.support import built, loss_and_gradients, outputs, read_csv, states
 
 KEY = jax.random.key(0)
 SMALL = {"values": 6, "holdout_size": 6, "message_length": 3, "width": 32, "batch_size": 32}
@@ -35,22 +37,24 @@ def chain():
 
 def test_the_filter_removes_exactly_the_near_neighbours(chain):
     point, seen = chain
-    meanings, split = point.data(), seen[0][0].split
-    shared = (meanings[:, None] == meanings[np.asarray(split.holdout)]).sum(-1).max(-1)
+    meanings, split = point.meanings(), seen[0][0].split
+    shared = (meanings[:, None] == meanings[counted(split.holdout)]).sum(-1).max(-1)
     assert sorted(counted(split.train)) == np.flatnonzero(shared <= 1).tolist()
-    assert len(set(split.holdout.tolist())) == 4
+    assert len(set(counted(split.holdout))) == 4
     for entered, _ in seen:
         chex.assert_trees_all_equal(entered.split, split)
 
 
 def test_no_held_out_meaning_reaches_any_training_phase(chain):
     point, seen = chain
-    split, data = seen[0][0].split, point.data()
+    split, data = seen[0][0].split, point.meanings()
     # If training saw a meaning outside the training set, scrambling those would change it.
     outside = np.setdiff1d(np.arange(len(data)), counted(split.train))
     scrambled = data.copy()
     scrambled[outside] = (data[outside] + 1) % 5
-    for (_, found), (_, expected) in zip(states(point, scrambled, seen[0][0]), seen, strict=True):
+    for (_, found), (_, expected) in zip(
+        states(point, emjax.Data(scrambled), seen[0][0]), seen, strict=True
+    ):
         chex.assert_trees_all_equal(found.params, expected.params)
 
 
@@ -59,7 +63,7 @@ def test_a_student_starts_from_fresh_weights_and_each_phase_from_a_fresh_optimis
     phase = point.phases()[1]
     other_teacher = teacher._replace(params=jax.tree.map(lambda x: x + 1, teacher.params))
     key = jax.random.fold_in(KEY, 1)
-    other = jax.jit(phase.enter)(phase.learner, key, other_teacher, jnp.asarray(point.data()))
+    other = jax.jit(phase.enter, static_argnums=0)(phase.learner, key, other_teacher, point.data())
     chex.assert_trees_all_equal(other.params, student.params)
     differs = jax.tree.map(lambda a, b: (a != b).all(), first.params, student.params)
     assert all(jax.tree.leaves(differs))
@@ -67,7 +71,9 @@ def test_a_student_starts_from_fresh_weights_and_each_phase_from_a_fresh_optimis
     assert any(x.any() for x in jax.tree.leaves(teacher.opt_state))
     for entered in (student, listening, playing):
         assert not any(x.any() for x in jax.tree.leaves(entered.opt_state))
-    assert teacher.average_reward > 0 == playing.average_reward
+    assert (
+        teacher.terms["speaker_loss"]["reinforce"] > 0 == playing.terms["speaker_loss"]["reinforce"]
+    )
     # Each network learns in its own phase, and both go on into play.
     chex.assert_trees_all_equal(spoken.params["listener"], student.params["listener"])
     chex.assert_trees_all_equal(heard.params["speaker"], spoken.params["speaker"])
@@ -77,11 +83,12 @@ def test_a_student_starts_from_fresh_weights_and_each_phase_from_a_fresh_optimis
 def test_the_lesson_is_two_fifths_of_the_training_set_in_the_teachers_words(chain):
     point, ((_, teacher), (student, _), *_) = chain
     places, messages = counted(student.lesson)
-    meanings = point.data()[counted(teacher.split.train)[places]]
-    training = set(map(tuple, point.data()[counted(teacher.split.train)]))
+    meanings = point.meanings()[counted(teacher.split.train)[places]]
+    training = set(map(tuple, point.meanings()[counted(teacher.split.train)]))
     assert len(set(map(tuple, meanings))) == len(meanings) == round(0.4 * len(training))
     assert set(map(tuple, meanings)) <= training
-    np.testing.assert_array_equal(messages, jax.jit(point.pair().speak)(teacher.params, meanings))
+    speak, shown = jax.jit(built(point)[0].pair.speak), point.game().speaker_view(KEY, meanings)
+    np.testing.assert_array_equal(messages, speak(teacher.params, shown).message.argmax(-1))
 
 
 def test_removing_duplicates_keeps_the_first_meaning_of_each_message():
@@ -110,16 +117,18 @@ def test_an_untrained_speaker_has_far_fewer_messages_than_a_random_language():
 def test_the_mean_rl_gradient_is_the_exact_one():
     settings = {"values": 2, "holdout_size": 1, "vocab_size": 2, "message_length": 2, "width": 4}
     point = ILMSymbolic(**settings, link="rl", entropy_weight=0, batch_size=3 * 50_000)
-    learner, data = point.learner(), jnp.asarray(point.data())
+    learner, data = built(point)
     state = jax.jit(learner.init)(KEY, data)
-    state, meanings = state._replace(average_reward=jnp.float32(0.7)), data[:3]
+    state, meanings = state._replace(terms={"speaker_loss": {"reinforce": 0.7}}), data.meanings[:3]
+
+    def guess(params, messages):
+        return learner.listener.apply(params["listener"], messages)
+
     messages = jax.nn.one_hot(jnp.array(list(itertools.product(range(2), repeat=2))), 2)
 
     @jax.jit
     def teach_the_listener(params):  # or else no message would earn more than another
-        grads = jax.grad(
-            lambda p: losses.cross_entropy(learner.pair.guess(p, messages), messages).mean()
-        )
+        grads = jax.grad(lambda p: losses.cross_entropy(guess(p, messages), messages).mean())
         return jax.lax.fori_loop(
             0, 300, lambda _, p: jax.tree.map(lambda x, g: x - 0.3 * g, p, grads(p)), params
         )
@@ -127,20 +136,20 @@ def test_the_mean_rl_gradient_is_the_exact_one():
     params = teach_the_listener(state.params)
 
     def expected_loss(params):
-        policy = jax.nn.softmax(
-            learner.pair.say(params, learner.pair.game.inputs(meanings), channels.greedy).logits
-        )
+        shown = point.game().speaker_view(KEY, meanings)
+        policy = jax.nn.softmax(learner.pair.speak(params, shown).logits)
         chance = (policy[:, None] * messages).sum(-1).prod(-1)  # [meanings, messages]
-        guesses = learner.pair.guess(params, messages)
+        guesses = guess(params, messages)
         reward = (guesses.argmax(-1) == meanings[:, None]).sum(-1)
         surprise = -(jax.nn.one_hot(meanings, 2)[:, None] * jax.nn.log_softmax(guesses)).sum((2, 3))
         return (jax.lax.stop_gradient(chance) * surprise - chance * reward).sum(1).mean()
 
-    def sampled_loss(params):
-        batch = jnp.tile(meanings, (50_000, 1))
-        return learner.loss(params, state, batch, channels.sampled(KEY, (len(batch), 2, 2)), KEY)[0]
+    @jax.jit
+    def sampled_gradients(params):
+        batch = learner.pair.deal(KEY, data, Pool.whole(jnp.arange(3)), jnp.arange(150_000) % 3)
+        return loss_and_gradients(learner, state._replace(params=params), batch)[2]
 
-    exact, sampled = (jax.jit(jax.grad(f))(params) for f in (expected_loss, sampled_loss))
+    exact, sampled = jax.jit(jax.grad(expected_loss))(params), sampled_gradients(params)
     for agent in ("speaker", "listener"):
         a, b = (
             np.concatenate([x.ravel() for x in jax.tree.leaves(g[agent])]) for g in (exact, sampled)
@@ -149,8 +158,8 @@ def test_the_mean_rl_gradient_is_the_exact_one():
         assert np.linalg.norm(a - b) < 0.05 * np.linalg.norm(a)
 
 
-@pytest.mark.parametrize("rounds", [3, 20, 100])
-def test_reading_each_prefix_once_equals_reading_each_message(rounds):
+@pytest.mark.parametrize(("rounds", "shared_places"), [(4, 1), (20, 2), (100, 4)])
+def test_reading_each_prefix_once_equals_reading_each_message(rounds, shared_places):
     message = jax.nn.one_hot(np.random.default_rng(0).integers(3, size=(rounds, 4)), 3)
     params = jax.jit(lambda: GRUListener(8).init(KEY, message, method="read"))()
 
@@ -162,23 +171,37 @@ def test_reading_each_prefix_once_equals_reading_each_message(rounds):
         return jax.jit(jax.value_and_grad(loss))(params)
 
     chex.assert_trees_all_close(outcome(True), outcome(False), atol=1e-6)
+    # The shortcut is really taken: it finds each place's prefix from the number of its symbol.
+    shortcut = partial(GRUListener(8, discrete=True).apply, method="read")
+    assert str(jax.make_jaxpr(shortcut)(params, message)).count("argmax[") == shared_places
 
 
-def test_dropout_falls_on_training_alone():
-    point = ILMSymbolic(**SMALL, dropout=0.5)
-    learner, data = point.learner(), jnp.asarray(point.data())
-    params = jax.jit(learner.init)(KEY, data).params
+@pytest.mark.parametrize("experiment", [ILMSymbolic, emjax.OneHot])
+def test_dropout_falls_on_training_alone(experiment):
+    settings = (
+        SMALL if experiment is ILMSymbolic else {"arch": "gru", "width": 32, "link": "softmax"}
+    )
+    plain, dropping = (
+        experiment(**settings, dropout=rate, generations=2).phases() for rate in (0, 0.5)
+    )
+    data = jax.device_put(experiment(**settings).data())
+    state = None
+    for without, phase in zip(plain[:2], dropping, strict=False):  # Play, and the speaker's lesson.
+        state = jax.jit(partial(phase.enter, phase.learner))(KEY, state, data)
 
-    def logits(learner, key):
-        return jax.jit(
-            lambda: (
-                learner.pair.say(params, learner.pair.game.inputs(data), channels.soft, key).logits
+        def outcome(learner, state=state):
+            trained = learner.step(KEY, state, data)[1]
+            return (
+                trained.get("listener_loss", trained.get("speaker_loss")),
+                learner.evaluate(KEY, state, data),
+                learner.language(state, data),
             )
-        )()
 
-    plain = logits(learner.replace(pair=learner.pair.replace(dropout=None)), KEY)
-    np.testing.assert_array_equal(logits(learner, None), plain)
-    assert np.abs(logits(learner, KEY) - plain).max() > 0.01
+        (loss, *tested), (plain_loss, *same) = (
+            jax.jit(partial(outcome, x.learner))() for x in (phase, without)
+        )
+        assert abs(loss - plain_loss) > 1e-5
+        chex.assert_trees_all_close(tested, same, atol=1e-6)
 
 
 def train(workdir, **settings):
@@ -283,7 +306,7 @@ def test_a_space_too_small_for_its_held_out_set_is_refused(settings, message):
 
 
 def test_a_large_language_is_kept_whole_and_zipped(tmp_path):
-    meanings = ILMSymbolic(values=101).data()
+    meanings = ILMSymbolic(values=101).meanings()
     language = meanings, meanings[:, ::-1], meanings[:, 0] == 100
     Workdir(tmp_path).outcome(Run(0, 1), 2).write(Language(*language))
     with gzip.open(tmp_path / "languages/setting0_seed1_generation2.jsonl.gz") as file:

@@ -3,7 +3,6 @@ import itertools
 
 import chex
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
@@ -11,7 +10,7 @@ from scipy import stats
 import emjax
 from emjax import OneHot
 from emjax.learners.population import Population
-from tests.support import TINY, read_csv
+from tests.support import TINY, built, read_csv
 
 KEY = jax.random.key(0)
 SMALL = TINY | {"arch": "gru", "baseline": "moving_average"}
@@ -34,8 +33,8 @@ def history(learner, data, steps):
 
 def test_a_population_of_one_pair_equals_the_plain_game():
     point = OneHot(**SMALL, reset_every=3, optimizer="sgd", learning_rate=0.1)
-    plain, data = point.learner(), jnp.asarray(point.data())
-    population = Population(plain, 1, 1, "gen_acc")
+    plain, data = built(point)
+    population = Population(plain, 1, 1)
     (_, expected, metrics), (_, found, its_metrics) = (
         history(learner, data, 5) for learner in (plain, population)
     )
@@ -44,7 +43,7 @@ def test_a_population_of_one_pair_equals_the_plain_game():
 
 
 def test_everyone_plays_in_every_step_and_every_match_is_equally_likely():
-    population = OneHot(speakers=2, listeners=3).learner()
+    population, _ = built(OneHot(speakers=2, listeners=3))
     pairs = jax.device_get(jax.jit(jax.vmap(population.pairing))(jax.random.split(KEY, 3000)))
     assert all(set(row) == {0, 1} for row in pairs["speaker"].tolist())
     assert all(sorted(row) == [0, 1, 2] for row in pairs["listener"].tolist())
@@ -55,17 +54,19 @@ def test_everyone_plays_in_every_step_and_every_match_is_equally_likely():
 
 def test_each_agent_gets_the_mean_gradient_of_its_own_pairs():
     point = OneHot(**SMALL, speakers=2, listeners=3, optimizer="sgd", learning_rate=1)
-    population, data = point.learner(), jnp.asarray(point.data())
+    population, data = built(point)
     before = jax.jit(population.init)(KEY, data)
     after, _ = jax.jit(population.step)(KEY, before, data)
-    pairs, play = population.pairing(KEY), jax.jit(population.learner.play)
+    pairs, play = population.pairing(KEY), jax.jit(population.learner.gradients)
     grads = [
         play(key, population.member(before, *pair), data)[0]
         for key, *pair in zip(population._keys(KEY), *pairs.values(), strict=True)
     ]
     for role, who in pairs.items():
         for index in set(who.tolist()):
-            own = [g[role] for g, player in zip(grads, who, strict=True) if player == index]
+            own = [
+                {"params": g[role]} for g, player in zip(grads, who, strict=True) if player == index
+            ]
             moved = jax.tree.map(
                 lambda a, b, i=index: np.array(a - b)[i], before.params[role], after.params[role]
             )
@@ -76,7 +77,7 @@ def test_each_agent_gets_the_mean_gradient_of_its_own_pairs():
 
 def test_listeners_start_afresh_in_turn_with_their_optimisers():
     point = OneHot(**SMALL, listeners=2, reset_every=2, learning_rate=0)
-    first, states, _ = history(point.learner(), jnp.asarray(point.data()), 7)
+    first, states, _ = history(*built(point), 7)
     weights = [jax.tree.leaves(x.params["listener"])[0] for x in (first, states)]
     changed = np.diff(np.concatenate([weights[0][None], weights[1]]), axis=0).reshape(7, 2, -1)
     assert np.argwhere(changed.any(axis=-1)).tolist() == [[2, 0], [4, 1], [6, 0]]

@@ -1,12 +1,10 @@
 import chex
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import emjax
-from emjax.learners.baselines import Baseline
-from tests.support import TINY, read_language, states
+from tests.support import TINY, built, read_language, states
 
 KEY = jax.random.key(0)
 
@@ -49,33 +47,19 @@ def test_agents_learn_and_load_back(agents, tmp_path):
 
 def test_a_seed_has_the_same_split_in_every_setting():
     def split(key, **settings):
-        point = emjax.OneHot(**settings)
-        return jax.jit(lambda data: point.learner().init(key, data).split)(point.data())
+        learner, data = emjax.build(emjax.OneHot, **settings)
+        return jax.jit(lambda data: learner.init(key, data).split)(data)
 
     chex.assert_trees_all_equal(split(KEY), split(KEY, arch="lstm", attention="none", width=8))
-    assert set(split(KEY).holdout.tolist()) != set(split(jax.random.key(1)).holdout.tolist())
-
-
-@pytest.mark.parametrize(
-    ("kind", "expected"), [("none", 0), ("batch_mean", 0.75), ("moving_average", 0.5)]
-)
-def test_baselines(kind, expected):
-    reward = jnp.array([1.0, 1, 1, 0])
-    advantage, average = Baseline(kind, decay=0.9)(reward, average=jnp.float32(0.5))
-    np.testing.assert_allclose(advantage, reward - expected)
-    assert average == pytest.approx(0.9 * 0.5 + 0.1 * 0.75)
-
-
-def test_standardized_rewards_have_no_mean_and_unit_deviation_even_if_all_are_equal():
-    baseline = Baseline("standardized", decay=0.9)
-    np.testing.assert_allclose(baseline(jnp.array([5.0, 1]), 0.0)[0], [1, -1])
-    np.testing.assert_array_equal(baseline(jnp.ones(4), 0.0)[0], 0)
+    assert set(split(KEY).holdout.rows.tolist()) != set(
+        split(jax.random.key(1)).holdout.rows.tolist()
+    )
 
 
 @pytest.mark.parametrize("arch", ["lstm", "transformer"])
 def test_any_number_of_attributes_and_the_shortest_message(arch):
     point = emjax.OneHot(arch=arch, attributes=5, values=10, message_length=1, start_symbol="zero")
-    learner, data = point.learner(), point.data()
+    learner, data = built(point)
     state = jax.eval_shape(learner.init, KEY, data)
     chex.assert_trees_all_equal_shapes(jax.eval_shape(learner.step, KEY, state, data)[0], state)
     chex.assert_shape(jax.eval_shape(learner.language, state, data).messages, (100_000, 1))
@@ -83,19 +67,21 @@ def test_any_number_of_attributes_and_the_shortest_message(arch):
 
 def test_the_moving_average_follows_the_updated_speaker():
     point = emjax.OneHot(**TINY, ema_decay=0.75, learning_rate=0.1)
-    learner, data = point.learner(), jnp.asarray(point.data())
+    learner, data = built(point)
     before = jax.jit(learner.init)(KEY, data)
     after, _ = jax.jit(learner.step)(KEY, before, data)
     expected = jax.tree.map(
-        lambda old, new: 0.75 * old + 0.25 * new, before.ema_speaker, after.params["speaker"]
+        lambda old, new: 0.75 * old + 0.25 * new,
+        before.terms["speaker_loss"]["kl"],
+        after.params["speaker"],
     )
-    chex.assert_trees_all_close(after.ema_speaker, expected, atol=1e-6)
+    chex.assert_trees_all_close(after.terms["speaker_loss"]["kl"], expected, atol=1e-6)
 
 
 def test_no_held_out_object_reaches_any_phase_of_a_chain():
     point = emjax.OneHot(**TINY | {"arch": "gru"}, generations=2)
     seen, data = states(point), point.data()
-    scrambled = data.copy()
-    scrambled[np.asarray(seen[0][0].split.holdout)] = 0
+    scrambled = data._replace(meanings=data.meanings.copy())
+    scrambled.meanings[np.asarray(seen[0][0].split.holdout.rows)] = 0
     chex.assert_trees_all_equal(states(point, scrambled)[-1][1].params, seen[-1][1].params)
     assert seen[1][0].lesson.size == round(0.4 * 12)

@@ -3,6 +3,7 @@
 import zipfile
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -45,6 +46,20 @@ def test_a_referential_sweep_opens_reports_and_resumes(stored):
         assert [float(row[column]) for row in later] == pytest.approx(fresh, abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("arch", "logits"),
+    [
+        ("lstm", [-0.473413, -0.465029, -0.472694]),
+        ("transformer", [-0.170469, -0.146042, -0.176895]),
+    ],
+)
+def test_a_stored_speaker_gives_each_object_the_logits_that_it_gave(stored, arch, logits):
+    """These speakers have one message each, so only their logits show that they see the object."""
+    speaker, _ = emjax.load(stored / "onehot", seed=0, arch=arch)
+    turn = jax.jit(speaker.apply)(speaker.params, np.array([[0, 0], [1, 2], [3, 1]]))
+    np.testing.assert_allclose(turn.logits[:, 0, 0], logits, atol=1e-5)
+
+
 def test_a_chain_opens_and_gains_a_generation(stored):
     workdir = stored / "ilm_symbolic"
     before = read_csv(workdir / "results.csv")
@@ -62,3 +77,7 @@ def test_a_dataset_and_the_agents_that_saw_it_open(stored):
     meanings, messages, _ = read_language(workdir, read_csv(workdir / "results.csv")[0])
     np.testing.assert_array_equal(data.meanings, meanings)
     np.testing.assert_array_equal(emjax.load(workdir).speaker(data.images[:, 0]), messages)
+    # This speaker says the same of every image. options.zip has one that does not.
+    speaker = emjax.load(workdir).speaker
+    logits = jax.jit(speaker.apply)(speaker.params, data.images[:, 0]).logits
+    np.testing.assert_allclose(logits[:, 0, 0], 3821.309, 1e-4)

@@ -3,9 +3,11 @@
 import importlib.util
 import inspect
 import json
+import re
 import runpy
 from pathlib import Path
 
+import flax.linen as nn
 import pytest
 
 import emjax
@@ -16,9 +18,20 @@ PINNED = Path(__file__).with_name("surface.json")
 EXPERIMENTS = (emjax.OneHot, emjax.Fashion, emjax.ILMSymbolic, emjax.ILMShapes)
 METHODS = {
     extend.Game: ("speaker_view", "listener_view"),
-    extend.Referential: ("meanings", "game", "speaker"),
+    extend.Referential: (
+        *("meanings", "game", "speaker", "listener", "channel", "play", "terms", "curves"),
+        *("metrics", "transformation", "split", "arrays"),
+    ),
     extend.Speaker: ("encode", "start", "step"),
+    emjax.Learner: ("init", "step", "evaluate", "language", "interact"),
+    emjax.Phase: ("begin",),
+    emjax.Data: ("of",),
+    emjax.channels.Channel: ("send", "test", "log_prob"),
+    emjax.terms.Term: ("init", "update"),
+    emjax.learners.Agents: ("speak", "send", "listen", "mark", "apply", "replay"),
+    emjax.learners.Population: ("member",),
 }
+LIBRARY = (emjax.losses, emjax.channels, emjax.terms, emjax.agents, emjax.games, emjax.learners)
 
 
 def signature(function):
@@ -28,7 +41,7 @@ def signature(function):
 
 def names():
     found = {}
-    for module in (emjax, emjax.metrics, emjax.analysis, extend):
+    for module in (emjax, emjax.metrics, emjax.analysis, extend, *LIBRARY):
         for name in module.__all__:
             value = getattr(module, name)
             kind = signature(value) if inspect.isfunction(value) else "name"
@@ -36,6 +49,41 @@ def names():
     for owner, methods in METHODS.items():
         found |= {f"{owner.__name__}.{m}": signature(getattr(owner, m)) for m in methods}
     return found
+
+
+def fields():
+    """What each of the library's classes is made from, in order, with its plain defaults."""
+
+    def shown(parameter):
+        plain = isinstance(parameter.default, int | float | str | None)
+        return str(
+            parameter.replace(
+                annotation=parameter.empty, default=parameter.default if plain else parameter.empty
+            )
+        )
+
+    classes = {
+        f"{module.__name__}.{name}": getattr(module, name)
+        for module in (emjax, *LIBRARY)
+        for name in module.__all__
+    }
+    private = {"parent", "name", "one_hot", "discrete"}  # Flax's own, and emjax's shortcuts.
+    return {
+        name: " ".join(
+            shown(x)
+            for x in inspect.signature(kind).parameters.values()
+            if x.name not in private or not issubclass(kind, nn.Module)
+        )
+        for name, kind in classes.items()
+        if isinstance(kind, type) and kind not in (*EXPERIMENTS, emjax.Error, emjax.learners.Agents)
+    }
+
+
+def is_documented(name, page):
+    """Whether the page has the whole name as code, or has it at the head of a table's row."""
+    *_, owner, last = name.split(".")
+    qualified = rf"`(?:[^`\n]*[^`\w])?{owner}\.{last}\b[^`\n]*`"
+    return bool(re.search(rf"{qualified}|^\| `{last}[(`]", page, re.MULTILINE))
 
 
 def flags(monkeypatch):
@@ -58,8 +106,14 @@ def pinned():
 
 def test_public_names_and_their_arguments(pinned):
     assert names() == pinned["names"]
+    assert fields() == pinned["fields"]
+
+
+def test_every_public_name_is_documented(pinned):
     page = (PINNED.parents[2] / "docs/api.md").read_text("utf-8")
-    assert [name for name in pinned["names"] if name.split(".")[-1] not in page] == []
+    assert [name for name in pinned["names"] if not is_documented(name, page)] == []
+    # A part of a documented name, or a word in a sentence, does not count.
+    assert not any(is_documented(f"emjax.{x}", page) for x in ("tra", "train_a", "sweep", "Learn"))
 
 
 def test_flags_with_their_defaults_and_choices(pinned, monkeypatch):

@@ -15,9 +15,9 @@ import emjax
 from emjax import ILMSymbolic, OneHot
 from emjax.learners.protocol import Language
 from emjax.readers.objects import Objects
-from emjax.store.checkpoints import Position
-from emjax.sweep.grid import Sweep
 from emjax.store.workdir import Workdir
+from emjax.sweep.grid import Sweep
+from emjax.sweep.loop import Position
 
 NAMES = ["<script>document.title='ran'</script>", "=1+1", "$a_b$", r"$\frac$"]
 TABLE = Objects.of(NAMES[1::-1], [NAMES[1:], ["x|y", "50%"]], list(np.ndindex(3, 2)))
@@ -44,7 +44,7 @@ def trials(meanings):
 def fabricate(path, experiment=OneHot, seeds=range(12), finished=True, **settings):
     sweep, workdir = Sweep.product(experiment, settings, seeds), Workdir(path)
     workdir.write_manifest(sweep, [sweep.runs], print)
-    records, meanings = workdir.records(0), sweep.points[0].data()
+    records, meanings = workdir.records(0), sweep.points[0].meanings()
     generations = [1, 2] if experiment is ILMSymbolic else [1]
     for phase, generation in enumerate(generations):
         rows = []

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import emjax
-from emjax.sweep.plan import programs_of
+from emjax.sweep.compilation import compilations_of
 from emjax.sweep.phase import Context
 from tests.support import TINY
 
@@ -16,6 +16,17 @@ POINTS = {
     "transformer": (emjax.OneHot, {"heads": 2}),
     "population": (emjax.OneHot, TINY | {"speakers": 2, "link": "gumbel", "reset_every": 5}),
     "chain": (emjax.OneHot, TINY | {"generations": 2, "lengths": "variable", "noise": 0.1}),
+    "flags": (
+        emjax.OneHot,
+        TINY
+        | {
+            "layers": 2,
+            "dropout": 0.1,
+            "clip_norm": 1,
+            "schedule": "cosine",
+            "listener_learning_rate": 0.1,
+        },
+    ),
     "fashion": (emjax.Fashion, {}),
     "softmax": (emjax.ILMSymbolic, {"generations": 2}),
     "rl": (emjax.ILMSymbolic, {"link": "rl", "generations": 1}),
@@ -25,14 +36,15 @@ POINTS = {
 
 def exported(point):
     """Each phase's training loop over a `vmap` of runs, as it is placed on an accelerator."""
-    data = point.shapes_of_data()
-    for phase, program in list(zip(point.phases(), programs_of(point), strict=True))[:3]:
-        run = Context(phase.learner, np.uint32(0), 0, 10), program.shape
+    data, (compilation,) = point.shapes_of_data(), compilations_of([point])
+    assert compilation.traced == tuple(point.traceable_settings())
+    for phase in compilation.functions[:3]:
+        run = Context(compilation.numbers(point), np.uint32(0), 0, 10), phase.shape
         wave = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((4, *np.shape(x)), jax.numpy.result_type(x)), run
         )
-        program.stepwise = False
-        advance = jax.jit(jax.vmap(program.advance, (0, 0, None, None)))
+        phase.stepwise = False
+        advance = jax.jit(jax.vmap(phase.advance, (0, 0, None, None)))
         yield jax.export.export(advance, platforms=["tpu", "cuda"])(*wave, data, np.int32(1))
 
 

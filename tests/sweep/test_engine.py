@@ -11,10 +11,10 @@ import pytest
 
 import emjax
 from emjax.sweep import timing
+from emjax.sweep.compilation import Compilation
 from emjax.sweep.devices import RunsOnDevices
-from emjax.sweep.placement import Placement
-from emjax.sweep.plan import programs_of
 from emjax.sweep.phase import Context
+from emjax.sweep.placement import Placement
 from tests.support import Descent, Toy, outputs, read_csv
 
 
@@ -63,9 +63,10 @@ def test_a_learner_that_convolves_steps_from_the_host_to_the_same_results(tmp_pa
     assert {row["updates"] == 40 for row in looped if row["status"] == "ok"} == {True, False}
 
     monkeypatch.setattr(Descent, "convolves", True, raising=False)
-    (program,) = programs_of(point := Toy())
-    context = Context(point.phases()[0].learner, 0, 0, 1)
-    assert "while" not in str(jax.make_jaxpr(program.advance)(context, program.shape, 3.0, 1))
+    (phase,) = Compilation(Toy()).functions
+    assert "while" not in str(
+        jax.make_jaxpr(phase.advance)(Context({}, 0, 0, 1), phase.shape, 3.0, 1)
+    )
     with monkeypatch.context() as patch:
         signal_at(patch, 8, signal.SIGINT)
         with pytest.raises(KeyboardInterrupt):
@@ -119,8 +120,13 @@ def test_a_diverged_run_is_marked_and_harms_no_other(tmp_path, vectorize):
     assert len(list(tmp_path.glob("mixed/languages/*"))) == 3
 
 
-def test_divergence_in_the_last_update_is_seen(tmp_path):
-    assert {row["status"] for row in train(tmp_path, rate=3e38, steps=1)} == {"diverged"}
+def test_divergence_in_the_last_update_is_seen(tmp_path, monkeypatch):
+    # The step's loss comes before its update, and now no score shows the damage either.
+    monkeypatch.setattr(Descent, "evaluate", lambda *_: {"position": jnp.float32(0)})
+    assert {row["status"] for row in train(tmp_path / "sound", rate=1, steps=1)} == {"ok"}
+    assert {row["status"] for row in train(tmp_path / "infinite", size=64, rate=3e38, steps=1)} == {
+        "diverged"
+    }
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,9 @@ def test_the_default_folder_ignores_order_spelling_and_what_may_be_raised():
         ({"lesson_fraction": 0.5}, "--lesson_fraction needs .*--generations"),
         ({"speakers": 2, "generations": 2}, "--speakers=2 and --listeners=1 need --generations=1"),
         ({"arch": "gru", "listener_arch": "lstm", "width": 33}, "--width=33 must be even"),
+        ({"arch": "lstm", "listener_width": 33}, "--listener_width=33 must be even"),
+        ({"listener_learning_rate": -0.5}, "--listener_learning_rate=-0.5 must be -1"),
+        ({"layers": 0}, "--layers=0 is too small"),
         ({"workdir": "s3://bucket/x"}, "--workdir=s3://"),
     ],
 )
@@ -109,9 +112,14 @@ def test_finding_a_run():
     found = sweep(arch="lstm,transformer", heads="1,2")
     assert found.find(1, {"arch": "lstm"}) == Run(0, 1)
     assert found.find(0, {"arch": "transformer", "heads": 2}) == Run(2, 0)
+    assert found.find(0, {"heads": 2}) == Run(2, 0)
+    # The settings that a run was trained with find it, even those that did not apply to it.
+    assert found.find(0, {"arch": "lstm", "heads": 2, "temperature": 3}) == Run(0, 0)
     for seed, wanted, message in [
         (0, {"arch": "transformer"}, "also give heads"),
         (0, {"width": 8}, "--width=64"),
+        (0, {"heads": 4}, "No run has {'heads': 4}: the sweep has --heads=1,2"),
+        (0, {"arch": "lstm", "heads": 4}, "No run has"),
         (2, {"arch": "lstm"}, "seed from 0 to 1"),
         (None, {"arch": "lstm"}, "seed from 0 to 1"),
     ]:

@@ -5,9 +5,9 @@ import pytest
 
 from emjax import OneHot
 from emjax.sweep import memory
+from emjax.sweep.compilation import Compilation
 from emjax.sweep.placement import Machine, Placement
-from emjax.sweep.plan import programs_of
-from tests.support import TINY
+from tests.support import TINY, built
 
 
 @pytest.mark.parametrize("platform", ["cpu", "gpu"])
@@ -39,9 +39,9 @@ def test_cores_each_take_a_run_and_accelerators_take_many():
 
 def test_waves_cover_the_devices_and_join_without_their_padding():
     placement, runs = Placement(devices=2, width=2), {"x": np.arange(5)}
-    waves = placement.split(runs, 5)
+    waves = [placement.wave({"x": part}) for part in np.split(runs["x"], [4])]
     assert [len(wave["x"].devices()) for wave in waves] == [2, 2]
-    np.testing.assert_array_equal(placement.join(waves, 5)["x"], runs["x"])
+    np.testing.assert_array_equal(placement.join(waves, [4, 1])["x"], runs["x"])
 
 
 def test_the_peak_counts_what_is_alive_together():
@@ -54,8 +54,8 @@ def test_the_peak_counts_what_is_alive_together():
 
 def test_the_estimate_is_near_what_the_compiler_allocates():
     point = OneHot(**TINY, batch_size=4096)
-    learner, data = point.learner(), point.data()
-    (program,) = programs_of(point)
-    compiled = jax.jit(learner.step).lower(jax.random.key(0), program.shape.learner, data).compile()
+    learner, data = built(point)
+    (phase,) = Compilation(point).functions
+    compiled = jax.jit(learner.step).lower(jax.random.key(0), phase.shape.learner, data).compile()
     allocated = compiled.memory_analysis().temp_size_in_bytes
-    assert 0.8 * allocated < program.footprint.working < 4 * allocated
+    assert 0.8 * allocated < phase.footprint.working < 4 * allocated

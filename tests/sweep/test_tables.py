@@ -3,6 +3,7 @@ import math
 import pytest
 from scipy import stats
 
+from emjax.analysis import statistics
 from emjax.sweep import tables
 from emjax.sweep.grid import Sweep
 from tests.support import Toy
@@ -10,15 +11,15 @@ from tests.support import Toy
 
 def test_the_interval_is_students():
     values = [0.2, 0.9, 0.4, 0.7, 0.75]
-    mean, spread = tables.mean_interval(values)
+    mean, spread = statistics.mean_interval(values)
     expected = stats.ttest_1samp(values, 0).confidence_interval(0.95)
     assert (mean - spread, mean + spread) == pytest.approx(expected)
 
 
 def test_one_seed_has_no_interval_and_undefined_values_are_counted_out():
-    assert tables.estimate([0.5]) == "0.500"
-    assert tables.estimate([0.5, math.nan, 0.5]) == "0.500 ± 0.000 (n=2)"
-    assert tables.estimate([math.nan]) == "-"
+    assert statistics.estimate([0.5]) == "0.500"
+    assert statistics.estimate([0.5, math.nan, 0.5]) == "0.500 ± 0.000 (n=2)"
+    assert statistics.estimate([math.nan]) == "-"
 
 
 def test_all_seeds_come_before_the_labelled_selection():
