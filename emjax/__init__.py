@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from emjax import agents, analysis, channels, games, learners, losses, metrics, terms
+    from emjax import agents, analysis, channels, extend, games, learners, losses, metrics, terms
     from emjax.building import build, build_phases
     from emjax.catalog.fashion import Fashion
     from emjax.catalog.ilm_shapes import ILMShapes
@@ -42,6 +42,7 @@ __all__ = [
     "build",
     "build_phases",
     "channels",
+    "extend",
     "games",
     "learners",
     "load",

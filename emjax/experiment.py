@@ -16,17 +16,7 @@ from emjax.options import Options
 from emjax.settings import Settings, choice, setting
 
 # Besides the options, these are flags of every command, or columns of every table of results.
-_RESERVED = {
-    "preset",
-    "flagfile",
-    "help",
-    "experiment",
-    "run",
-    "seed",
-    "status",
-    "setting",
-    "sweep",
-}
+_RESERVED = {"preset", "flagfile", "help", "experiment", "run", "seed", "status"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +66,7 @@ class Experiment(Settings):
     @classmethod
     def _refuse_reserved_names(cls) -> None:
         base = built_in_base(cls)
-        attributes = set(dir(base)) - set(base.specs()) - set(base._hook_names)
+        attributes = set(dir(base)) - {*base.specs(), *base._hook_names, "known"}
         reserved = {"name", *_RESERVED, *Options.specs(), *base.results, *attributes}
         for name, value in vars(cls).items():
             if isinstance(value, dataclasses.Field) and name in reserved:
@@ -126,6 +116,10 @@ class Experiment(Settings):
     def replaced_parts(self) -> list[str]:
         """The methods that a user has overridden, of those that change what is trained."""
         return []
+
+    def own_parts(self) -> dict[str, Any]:
+        """The game, agents and channel that a user's methods give, if they always give the same."""
+        return {}
 
     def remarks_on_class(self) -> list[str]:
         """What its author should know of how the class is understood."""

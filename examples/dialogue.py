@@ -43,7 +43,7 @@ class Dialogue(emjax.OneHot):
 
     hears_question: bool = extend.setting(True, "Whether the question reaches the speaker.")
 
-    attributes = 4
+    attributes: int = 4
     values = candidates = vocab_size = 2
     message_length = 1
     link = "gumbel"
@@ -55,7 +55,7 @@ class Dialogue(emjax.OneHot):
     steps = 3000
 
     def listener(self) -> Questioner:
-        return Questioner(self.width, questions=self.attributes)
+        return Questioner(self.width, self.attributes)
 
     def play(self) -> Callable[..., emjax.Interaction]:
         def ask_and_answer(

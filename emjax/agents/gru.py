@@ -1,5 +1,6 @@
 """The GRU agents of Perkins (2021), §5.1."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
@@ -67,7 +68,7 @@ class GRUSpeaker(EncodingSpeaker):
 class GRUListener(Listener):
     """Reads from left to right. `discrete` promises one-hot symbols, which allows a shortcut."""
 
-    discrete: bool = False
+    discrete: bool = dataclasses.field(default=False, kw_only=True)
 
     def setup(self) -> None:
         super().setup()

@@ -1,5 +1,6 @@
 """The listeners of Ri et al. (2023), §2.2.3."""
 
+import dataclasses
 import math
 
 import flax.linen as nn
@@ -29,7 +30,7 @@ class Listener(nn.Module):
     layers: int = 1
     scaled: bool = True
     positions: bool = False
-    one_hot: bool = False
+    one_hot: bool = dataclasses.field(default=False, kw_only=True)
 
     def setup(self) -> None:
         self.encoder = ObjectEncoder(self.width, self.pooling, self.one_hot)

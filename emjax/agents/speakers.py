@@ -1,5 +1,6 @@
 """The autoregressive speakers of Ri et al. (2023), §2.2.2 and Appendix C."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -60,7 +61,7 @@ class EncodingSpeaker(Speaker):
 
     pooling: str = "none"
     layers: int = 1
-    one_hot: bool = False
+    one_hot: bool = dataclasses.field(default=False, kw_only=True)
 
     def setup(self) -> None:
         self.encoder = ObjectEncoder(self.width, self.pooling, self.one_hot)

@@ -17,7 +17,7 @@ from emjax.experiment import built_in_base, users_classes
 from emjax.settings import Spec, Unrelated, own_fields
 
 # The dataclass decorator writes these methods, which read every field.
-_GENERATED = ("__init__", "__repr__", "__eq__", "__hash__")
+GENERATED = ("__init__", "__repr__", "__eq__", "__hash__")
 
 
 def code_of(attribute: Any) -> types.CodeType | None:
@@ -73,7 +73,7 @@ def _uses(kind: type) -> dict[str, set[str]]:
     class_names = {each.__name__ for each in users_classes(kind)}
     for each in users_classes(kind):
         for name, attribute in vars(each).items():
-            if name not in _GENERATED and (code := code_of(attribute)) is not None:
+            if name not in GENERATED and (code := code_of(attribute)) is not None:
                 selves = {*code.co_varnames[: min(1, code.co_argcount)], *class_names}
                 for part in _with_nested(code):
                     read = _attributes(part, lambda _, x, selves=selves: x in selves)  # type: ignore[misc]

@@ -27,6 +27,7 @@ from emjax.settings import Spec, own_fields
 from emjax.terms import standard
 
 STEPS_TAKEN = ("speaker_steps", "listener_steps", "end_to_end_steps")
+_OBJECTS = ("game", "speaker", "listener", "channel")  # The parts that have fields to compare.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,10 +184,14 @@ class Signalling(Flags):
             cached = isinstance(getattr(kind, name, None), functools.cached_property)
             if not cached or digest(getattr(self, name)) != digest(getattr(copy, name)):
                 return []
-        for name in {"game", "speaker", "listener", "channel"} & set(self.replaced_parts()):
-            if digest(hooks.call(self, name)) != digest(hooks.call(copy, name)):
-                return []
+        if set(self.own_parts()) != set(_OBJECTS) & set(self.replaced_parts()):
+            return []
         return super().traceable_settings()
+
+    def own_parts(self) -> dict[str, Any]:
+        names = [name for name in _OBJECTS if hooks.is_overridden(self, name)]
+        found = {name: hooks.call(self, name) for name in names}
+        return {name: x for name, x in found.items() if digest(x) == digest(hooks.call(self, name))}
 
     def with_traced(self, numbers: Mapping[str, Any]) -> Self:
         copy = super().with_traced(numbers)

@@ -103,7 +103,8 @@ class TrainedListener(_Trained):
         `messages` are numbers [n, length], or vectors such as a turn's. `candidates` are k objects,
         or [n, k] of them to give each message its own. It is pure, and checks no values.
         """
-        pair, form, agents = self._pair, self._form, Agents(self._pair.cast, self._networks(params))
+        pair, form = self._pair, self._form
+        agents = Agents(pair.cast, self._networks(params)).without_shortcuts()
         messages = jnp.asarray(messages)
         message = pair.vectors(messages) if messages.ndim == 2 else messages
         rounds = jnp.arange(len(message))

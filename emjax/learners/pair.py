@@ -42,13 +42,13 @@ class Pair:
     def cast(self) -> Cast:
         """The parts as they play, with the shortcuts that built-in agents can take."""
         modules = {"speaker": self.speaker, "listener": self.listener}
-        plain = self.play is one_turn
-        if plain:
-            modules = {name: self._with_shortcuts(module) for name, module in modules.items()}
+        plain, shared = self.play is one_turn, self.game.shared_networks
+        faster = {name: self._with_shortcuts(x) if plain else x for name, x in modules.items()}
         tables = plain and isinstance(self.game, Discrimination)
         tables = tables and isinstance(self.listener, Listener) and is_built_in(self.listener)
-        modules |= self.game.shared_networks
-        return Cast(self.game, modules, self.channel, self.dropout, tables)
+        return Cast(
+            self.game, modules | shared, faster | shared, self.channel, self.dropout, tables
+        )
 
     def _with_shortcuts(self, module: Any) -> Any:
         if not is_built_in(module):

@@ -1,7 +1,9 @@
 """A play says who speaks when. It works through `Agents`, which hold the parameters."""
 
+import copy
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -28,6 +30,7 @@ class Cast(NamedTuple):
 
     game: Rules
     modules: Mapping[str, Any]
+    shortcuts: Mapping[str, Any]  # The same modules, or faster ones for the game's own inputs.
     channel: Channel
     dropout: Any  # The rate of dropout on the speaker's encoded objects.
     scores_tables: bool  # Whether the listener scores a table of objects that the rounds share.
@@ -62,6 +65,7 @@ class Agents:
         self.params, self.training = dict(params), keys is not None
         self._cast, self._keys, self._step = cast, keys, step
         self._learning = () if keys is None else cast.modules if learning is None else learning
+        self._modules = cast.shortcuts
         self._turns = self._calls = 0
 
     def speak(self, shown: Array) -> Turn:
@@ -99,7 +103,13 @@ class Agents:
             raise Error(f"In play(), mark() takes a list of the turns, not {describe(turns)}.")
         key = self._keys and self._keys.choice
         marked = self._cast.game.mark(key, batch, tuple(turns), guess)
-        return marked.replace(step=self._step, agents=self)
+        return marked.replace(step=self._step, agents=self.without_shortcuts())
+
+    def without_shortcuts(self) -> "Agents":
+        """A copy for a user's own calls, whose inputs need not be one-hot."""
+        plain = copy.copy(self)
+        plain.params, plain._modules = dict(self.params), self._cast.modules
+        return plain
 
     def apply(self, agent: str, *inputs: Any, method: str = "__call__") -> Any:
         """Calls any `method` of the "speaker" or the "listener" on `inputs`."""
@@ -117,7 +127,7 @@ class Agents:
         return self._say(shown, lambda logits, place: message[:, place])
 
     def _run(self, agent: str, method: str, *inputs: Any) -> Any:
-        module, variables = self._cast.modules[agent], self.params[agent]
+        module, variables = self._modules[agent], self.params[agent]
         learns = agent in self._learning
         mutable = [name for name in variables if name != "params" and learns]
         if agent in self._cast.game.shared_networks:
@@ -198,9 +208,13 @@ class NewAgents(Agents):
     def create(self, agent: str, *inputs: Any, method: str = "__call__") -> Any:
         """Adds the variables that `method` uses, and gives its output."""
         module: nn.Module = self._cast.modules[agent]
-        with mode(training=False), named_initialisers() as named:
-            output, new = module.init_with_output(self._init_keys[agent], *inputs, method=method)
-        self.named |= {(agent, *path) for path in named}
+        create = partial(module.init_with_output, self._init_keys[agent], *inputs, method=method)
+        if is_built_in(module):
+            output, new = create()
+        else:
+            with mode(training=False), named_initialisers() as named:
+                output, new = create()
+            self.named |= {(agent, *path) for path in named}
         flat = traverse_util.flatten_dict(new) | traverse_util.flatten_dict(self.params[agent])
         self.params[agent] = traverse_util.unflatten_dict(flat)
         return output

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from functools import partial
 from typing import Any
 
 from emjax.catalog import fashion, ilm_shapes, ilm_symbolic, onehot  # noqa: F401  They are known.
@@ -29,18 +28,31 @@ def open_sweep(workdir: str | os.PathLike[str]) -> tuple[Workdir, Manifest, Swee
             f"{workdir} holds the experiment {manifest.experiment}, which is not one of emjax's. "
             "Run its own command again, or import its class first and then use the Python API."
         )
-    newest_first = Experiment.known[manifest.experiment][::-1]
-    refusals = []
-    for kind in sorted(newest_first, key=partial(provenance.code_changed, manifest.provenance)):
+    fitting, refusals, stored = [], [], manifest.provenance
+    for kind in reversed(Experiment.known[manifest.experiment]):
         try:
-            provenance.check_class(manifest.provenance, kind)
-            sweep = manifest.sweep(kind)
-            folder.check_parts(manifest, sweep, ["meanings"])
-        except Error as error:
+            provenance.check_class(stored, kind)
+            folder.check_methods(manifest, sweep := manifest.sweep(kind), resuming=False)
+        except Exception as error:  # A notebook may hold an earlier class that was broken.
             refusals.append(error)
-        else:
-            return folder, manifest, sweep
-    raise Error(f"Cannot open {workdir}: {refusals[0]}") from refusals[0]
+            continue
+        changes = (
+            bool(provenance.changed_part(stored, sweep)),
+            provenance.code_changed(stored, sweep),
+        )
+        fitting.append((changes, sweep))
+        if not any(changes):
+            break
+    if not fitting:
+        if not isinstance(refusals[0], Error):
+            raise refusals[0]
+        raise Error(f"Cannot open {workdir}: {refusals[0]}") from refusals[0]
+    _, sweep = min(fitting, key=lambda found: found[0])
+    if part := provenance.changed_part(stored, sweep):
+        warnings.warn(
+            f"{part}() gives another {part} now than {workdir} was trained with.", stacklevel=3
+        )
+    return folder, manifest, sweep
 
 
 def load(

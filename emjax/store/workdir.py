@@ -5,7 +5,7 @@ import json
 import os
 import platform
 import uuid
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from importlib import metadata
 from typing import Any, NamedTuple
 
@@ -108,17 +108,17 @@ class Workdir:
                     raise Error(f"it belongs to the experiment {manifest.experiment}.")
                 provenance.check_class(manifest.provenance, sweep.experiment)
                 sweep.check_continues(manifest.sweep(sweep.experiment))
-                self.check_parts(manifest, sweep, ("meanings", "arrays"))
+                self.check_methods(manifest, sweep, resuming=True)
             except Error as error:
                 raise Error(
                     f"Cannot resume {self.path}: {error} For a new sweep, choose another --workdir."
                 ) from error
         return manifest
 
-    def check_parts(self, manifest: Manifest, sweep: Sweep, data: Collection[str]) -> None:
-        """Refuses if a user's class overrides other methods now, or if `data` give other data."""
+    def check_methods(self, manifest: Manifest, sweep: Sweep, resuming: bool) -> None:
+        """Refuses a user's class whose methods are not those that the sweep was trained with."""
         if manifest.provenance:
-            return provenance.check_parts(manifest.provenance, sweep, data)
+            return provenance.check_methods(manifest.provenance, sweep, resuming)
         # The first release kept no digests, but a run's language lists the meanings.
         for index, point in enumerate(sweep.points):
             outcome = self.outcome(Run(index, manifest.seeds[0]), generation=1)
@@ -149,8 +149,8 @@ class Workdir:
                 warn("Library versions have changed since this sweep began: rounding may differ.")
             versions.append(current)
         name, attachments = sweep.experiment.name, sweep.points[0].attachments()
-        origin = provenance.of_sweep(sweep)
-        if old and provenance.code_changed(old.provenance, sweep.experiment):
+        origin = provenance.of_sweep(sweep, old.provenance if old else {})
+        if old and provenance.code_changed(old.provenance, sweep):
             warn(
                 f"The code of {sweep.experiment.__name__} has changed since this sweep last ran. "
                 "What is done stays as it is. If that change matters, choose another --workdir."

@@ -2,7 +2,7 @@
 
 import math
 import types
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import chex
@@ -105,6 +105,20 @@ def test_a_terms_gradient_reaches_the_agent_that_it_reads():
     ((before, after),) = states(mine(**GRU, optimizer="sgd", learning_rate=0.25), steps=1)
     shrunk = before.params | {"listener": optax.tree.scale(0.75, before.params["listener"])}
     chex.assert_trees_all_close(after.params, shrunk, atol=1e-6)
+
+
+def test_a_term_may_give_the_agents_inputs_that_are_not_one_hot():
+    learner, data = built(OneHot(**GRU, batch_size=100))
+
+    def errors(played):
+        agents, batch, soft = played.agents, played.batch, jax.nn.softmax(played.turns[0].logits)
+        heard = learner.listener.apply(agents.params["listener"], soft, batch.candidates)
+        first = learner.speaker.apply(agents.params["speaker"], batch.shown / 2)
+        found = agents.listen(soft, batch), agents.speak(batch.shown / 2).logits[:, 0]
+        return jnp.abs(found[0] - heard).max() + jnp.abs(found[1] - first).max()
+
+    watched = replace(learner, curves={"errors": errors})
+    assert jax.jit(lambda: watched.step(KEY, watched.init(KEY, data), data))()[1]["errors"] < 1e-5
 
 
 class Normalised(extend.Speaker):

@@ -13,8 +13,9 @@ import pytest
 
 import emjax
 from emjax import OneHot, extend
+from emjax.store.loading import open_sweep
 from tests.released.cases import STORED
-from tests.released.programs import Branching, Namesakes
+from tests.released.programs import Blurred, Branching, Namesakes
 from tests.support import TINY, read_csv, snapshot
 
 GRU = TINY | {"arch": "gru"}
@@ -207,6 +208,20 @@ def test_two_classes_of_one_name_do_not_share_a_work_directory(tmp_path, monkeyp
     assert "has changed" not in capsys.readouterr().err
 
 
+def test_a_class_that_gives_another_game_is_refused_and_the_first_is_loaded(tmp_path):
+    def with_blur(blur):
+        class Same(Branching):
+            def game(self):
+                return Blurred(blur)
+
+        return Same
+
+    emjax.train(with_blur(0.0), **QUICK, workdir=tmp_path)
+    with pytest.raises(emjax.Error, match=r"game\(\) gives another game now"):
+        emjax.train(with_blur(0.5), **QUICK, workdir=tmp_path)
+    assert open_sweep(tmp_path)[2].points[0].game() == Blurred(0.0)
+
+
 def test_a_class_can_be_defined_again_as_in_a_notebook(tmp_path, capsys):
     def cell(width, more=""):
         exec(PROGRAM.format(width=width) + more, names := {"__name__": "notebook"})
@@ -221,4 +236,6 @@ def test_a_class_can_be_defined_again_as_in_a_notebook(tmp_path, capsys):
     with pytest.raises(emjax.Error, match="is whole, but was made by other code: its learner"):
         emjax.train(cell(6), **settings, steps=4)
     assert "The code of Twin has changed" in capsys.readouterr().err
-    assert emjax.train(cell(4), **settings, steps=4).rows[0]["steps"] == 4
+    again = cell(4)
+    assert emjax.load(tmp_path).speaker.module.width == 4
+    assert emjax.train(again, **settings, steps=4).rows[0]["steps"] == 4

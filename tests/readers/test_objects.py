@@ -86,9 +86,9 @@ def test_defaults_are_what_the_table_allows(tmp_path, sizes, step, candidates, h
     point = fitted(ILMSymbolic, objects=path)
     assert point.holdout_size == held
     assert (point.most_shared > 2) == (len(sizes) == 5)
-    split = jax.vmap(point.pair().game.split, (0, None))
+    split = jax.vmap(point.phases()[0].learner.game.split, (0, None))
     keys = jax.random.split(jax.random.key(0), 20)
-    assert jax.jit(split)(keys, point.data()).train.size.min() >= point.object_count / 8
+    assert jax.jit(split)(keys, point.data()).train.size.min() >= len(point.meanings()) / 8
 
 
 def test_settings_that_a_table_does_not_allow_are_refused(tmp_path):

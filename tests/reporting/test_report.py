@@ -90,8 +90,10 @@ def page_of(*workdirs, **options):
 @pytest.fixture(scope="module")
 def workdir(tmp_path_factory):
     path = fabricate(tmp_path_factory.mktemp("sweep"), **GAME, attention="none,both")
-    script = "import sys, emjax; emjax.report(sys.argv[1]); assert 'jax' not in sys.modules"
-    subprocess.run([sys.executable, "-c", script, path], check=True)
+    # A report takes no device, which a running sweep may hold. Asking for one would fail here.
+    script = "import sys, emjax; emjax.report(sys.argv[1])"
+    variables = os.environ | {"JAX_PLATFORMS": "nowhere"}
+    subprocess.run([sys.executable, "-c", script, path], check=True, env=variables)
     return path
 
 
