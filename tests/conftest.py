@@ -40,3 +40,12 @@ def opengl(missing):
         Renderer(16)
     except Error as error:
         missing(str(error))
+
+
+@pytest.fixture
+def unoptimised(monkeypatch):
+    """For a test that takes only a few steps, whose time is then nearly all compilation."""
+    from emjax.sweep import placement
+
+    options = placement._compiler_options() | {"xla_backend_optimization_level": 0}
+    monkeypatch.setattr(placement, "_compiler_options", lambda: options)

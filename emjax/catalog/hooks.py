@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import numpy as np
-import optax
 
 from emjax.agents.speakers import Speaker
 from emjax.catalog.namesakes import code_of, is_reached, is_used
@@ -17,6 +16,7 @@ from emjax.checks import describe
 from emjax.errors import Error
 from emjax.experiment import built_in_base, users_classes
 from emjax.games.views import Game
+from emjax.settings import own_fields
 
 
 def _takes(function: Any, count: int) -> bool:
@@ -97,7 +97,7 @@ HOOKS = {
     ),
     "transformation": Hook(
         "an optax transformation",
-        lambda x: isinstance(x, optax.GradientTransformation),
+        lambda x: _takes(getattr(x, "init", None), 1) and _takes(getattr(x, "update", None), 3),
         argument="agent",
     ),
     "curves": Hook(
@@ -150,10 +150,25 @@ def is_overridden(point: Any, name: str) -> bool:
     return verdicts[name]
 
 
-def namesakes(point: Any) -> list[str]:
-    """The attributes of the user's class that have the name of a hook, and are not one."""
-    return [
-        name for name in HOOKS if _defines(type(point), name) and not is_overridden(point, name)
+def remarks(point: Any) -> list[str]:
+    """A line for each name that the class of `point` shares with a setting or a hook."""
+    kind, built_in = type(point), built_in_base(type(point)).specs()
+    declared = (field for each in users_classes(kind) for field in own_fields(each).values())
+    same = {field.name for field in declared if "spec" in field.metadata} & set(built_in)
+    remarks = [
+        f"{kind.__name__} declares the setting `{name}`, which emjax has too, so it also acts "
+        f"as the built-in one: {built_in[name].help} If that is not meant, rename it."
+        for name in sorted(same - point._namesakes)
+    ]
+    remarks += [
+        f"{kind.__name__} has a `{name}` of its own, so the built-in --{name} stays off."
+        for name in sorted(point._namesakes)
+    ]
+    return remarks + [
+        f"{kind.__name__}.{name} is taken as the program's own, and not as the hook {name}(), "
+        f"which is a method that gives {HOOKS[name].wanted}."
+        for name in HOOKS
+        if _defines(kind, name) and not is_overridden(point, name)
     ]
 
 

@@ -31,6 +31,10 @@ def _with_meanings(point: Any) -> Data:
     data = point.shapes_of_data()
     if isinstance(data.meanings, np.ndarray):
         return data
+    if "split" in point._fixed_parts:  # Its real meanings would take reading the whole dataset.
+        sizes = list(map(len, point.legend().values))
+        made_up = np.random.default_rng(0).integers(sizes, size=data.meanings.shape, dtype=np.int32)
+        return data._replace(meanings=made_up)
     return data._replace(meanings=point._source.meanings(point))
 
 

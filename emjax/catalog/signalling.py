@@ -15,7 +15,7 @@ from emjax.catalog.sources import Source, own_arrays, remembered, summary_of_arr
 from emjax.channels import Channel
 from emjax.digests import digest
 from emjax.errors import Error
-from emjax.experiment import built_in_base, is_ours, users_classes
+from emjax.experiment import built_in_base, is_ours
 from emjax.games.data import Data
 from emjax.games.rules import Rules
 from emjax.games.views import Attributes, Game, view
@@ -23,7 +23,7 @@ from emjax.interaction import Interaction
 from emjax.learners.play import Play, one_turn
 from emjax.learners.protocol import Language, Phase
 from emjax.readers.objects import Legend
-from emjax.settings import Spec, own_fields
+from emjax.settings import Spec
 from emjax.terms import standard
 
 STEPS_TAKEN = ("speaker_steps", "listener_steps", "end_to_end_steps")
@@ -156,23 +156,7 @@ class Signalling(Flags):
         ]
 
     def remarks_on_class(self) -> list[str]:
-        kind, built_in = type(self), built_in_base(type(self)).specs()
-        declared = (field for each in users_classes(kind) for field in own_fields(each).values())
-        same = {field.name for field in declared if "spec" in field.metadata} & set(built_in)
-        remarks = [
-            f"{kind.__name__} declares the setting `{name}`, which emjax has too, so it also acts "
-            f"as the built-in one: {built_in[name].help} If that is not meant, rename it."
-            for name in sorted(same - self._namesakes)
-        ]
-        remarks += [
-            f"{kind.__name__} has a `{name}` of its own, so the built-in --{name} stays off."
-            for name in sorted(self._namesakes)
-        ]
-        return remarks + [
-            f"{kind.__name__}.{name} is taken as the program's own, and not as the hook {name}(), "
-            f"which is a method that gives {hooks.HOOKS[name].wanted}."
-            for name in hooks.namesakes(self)
-        ]
+        return hooks.remarks(self)
 
     def may_plan_ahead(self) -> bool:
         return self._flag("schedule") != "constant" or not is_ours(type(self))
@@ -262,6 +246,8 @@ class Signalling(Flags):
             for name, x in trials.items()
             if not name.endswith("_attention") or (symbolic and x.shape in shapes)
         }
+        if language.vectors is not None:  # The report's example rounds would show them as symbols.
+            kept.pop("answer", None)
         return kept | {"meaning": language.meanings[trials["object"]]}
 
     def _parts_in_report(self, language: Language) -> int:

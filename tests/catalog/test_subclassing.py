@@ -18,6 +18,8 @@ from tests.released.cases import STORED
 from tests.released.programs import Blurred, Branching, Namesakes
 from tests.support import TINY, read_csv, snapshot
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 GRU = TINY | {"arch": "gru"}
 GRID = np.array(list(np.ndindex(4, 4)))
 QUICK = {"arch": "gru", "width": 8, "candidates": 4, "eval_rounds": 4, "seeds": 1, "steps": 2}
@@ -237,5 +239,6 @@ def test_a_class_can_be_defined_again_as_in_a_notebook(tmp_path, capsys):
         emjax.train(cell(6), **settings, steps=4)
     assert "The code of Twin has changed" in capsys.readouterr().err
     again = cell(4)
-    assert emjax.load(tmp_path).speaker.module.width == 4
+    with pytest.warns(UserWarning, match="unfinished"):
+        assert emjax.load(tmp_path).speaker.module.width == 4
     assert emjax.train(again, **settings, steps=4).rows[0]["steps"] == 4

@@ -6,6 +6,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import emjax
@@ -117,6 +118,27 @@ def test_agents_learn_and_load_back(dataset, tmp_path, settings, bar):
     assert (tmp_path / "report/setting0_seed0_rounds.png").exists()
     with pytest.raises(emjax.Error, match="whole numbers from 0 to 255"):
         speaker(held[:, 0] / 255)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("unoptimised")
+def test_a_frozen_speaker_freezes_perception_and_hooks_do_not_read_the_dataset_again(
+    dataset, tmp_path, monkeypatch
+):
+    class Frozen(ILMShapes):
+        def transformation(self, agent):
+            return optax.set_to_zero() if agent == "speaker" else super().transformation(agent)
+
+        def metrics(self):
+            return {"colours": lambda language: len(np.unique(language.meanings))}
+
+    reads, read = [], ShapesData.read
+    monkeypatch.setattr(ShapesData, "read", lambda self: reads.append(self) or read(self))
+    settings = AGENT | {"generations": 1, "seeds": 1, "data_dir": dataset.root, "workdir": tmp_path}
+    (row,) = emjax.train(Frozen, **settings, steps=2).rows
+    assert (row["colours"], len(reads)) == (8, 1)
+    statistics = emjax.load(tmp_path).speaker.params["perception"]["batch_stats"]
+    assert all((x[0] == 0).all() and (x[1] == 1).all() for x in jax.tree.leaves(statistics))
 
 
 def test_each_missing_dataset_of_a_sweep_gets_its_command(dataset, tmp_path):

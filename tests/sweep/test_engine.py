@@ -183,6 +183,19 @@ def test_a_sweep_resumes_under_another_placement(tmp_path):
     np.testing.assert_allclose(*([row["position"] for row in x] for x in (direct, moved)), 1e-6)
 
 
+def test_a_stored_group_goes_on_when_its_runs_no_longer_share_a_compilation(
+    tmp_path, monkeypatch, capsys
+):
+    settings = {"rate": [0.05, 0.1], "seeds": 3}
+    direct = train(tmp_path / "direct", steps=30, **settings)
+    train(tmp_path / "parted", **settings)
+    monkeypatch.setattr(Toy, "traceable_settings", lambda self: [])
+    capsys.readouterr()
+    parted = train(tmp_path / "parted", steps=30, **settings)
+    assert "in 1 group with 2 compilations" in capsys.readouterr().err
+    np.testing.assert_allclose(*([row["position"] for row in x] for x in (direct, parted)), 1e-5)
+
+
 def test_host_memory_does_not_grow_with_the_steps(tmp_path, monkeypatch):
     used, advance = {}, RunsOnDevices.advance
 
