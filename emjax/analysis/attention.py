@@ -8,8 +8,8 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import rel_entr
 
 CLASSES = ("monosemous", "polysemous", "gibberish")
 
@@ -20,7 +20,8 @@ def attention_discrepancy(speaker: ArrayLike, listener: ArrayLike) -> np.ndarray
     if p.shape != q.shape or p.ndim != 3:
         raise ValueError(f"both need one shape [rounds, length, parts], not {p.shape}, {q.shape}")
     middle = (p + q) / 2
-    bits = (rel_entr(p, middle) + rel_entr(q, middle)).sum(axis=-1) / (2 * math.log(2))
+    nats = scipy.special.rel_entr(p, middle) + scipy.special.rel_entr(q, middle)
+    bits = nats.sum(axis=-1) / (2 * math.log(2))
     return bits.clip(0, 1).mean(axis=-1)
 
 

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # It loads its submodules on first use, which saves a second at the start of a sweep.
 from numpy.typing import ArrayLike
-from scipy import stats
 
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float]:
     """The mean, and the half-width of its 95% interval by Student's t. Undefined is NaN."""
     if (n := len(values)) < 2:
         return (values[0] if values else math.nan), math.nan
-    spread = stats.t.ppf(0.975, n - 1) * statistics.stdev(values) / math.sqrt(n)
+    spread = scipy.special.stdtrit(n - 1, 0.975) * statistics.stdev(values) / math.sqrt(n)
     return statistics.fmean(values), float(spread)
 
 
@@ -56,7 +56,9 @@ def compare(first: ArrayLike, second: ArrayLike, paired: bool = False) -> Compar
         return Comparison(difference, math.nan, math.nan, effect, math.nan)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # that one side is constant
-        test = stats.ttest_rel(b, a) if paired else stats.ttest_ind(b, a, equal_var=False)
+        test = (
+            scipy.stats.ttest_rel(b, a) if paired else scipy.stats.ttest_ind(b, a, equal_var=False)
+        )
     low, high = test.confidence_interval()
     return Comparison(difference, float(low), float(high), effect, float(test.pvalue))
 

@@ -4,8 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy import stats
-from scipy.spatial.distance import pdist
+import scipy
 
 from emjax import metrics
 from emjax.learners.protocol import Language
@@ -26,11 +25,11 @@ def _topsim(language: Language, rows: np.ndarray, message_distance: str) -> floa
         meanings, messages = language.meanings[rows], language.messages[rows]
         return metrics.topsim(meanings, messages, "hamming", message_distance)
     rows = _sample(rows, _MOST_VECTORS)
-    meant = pdist(language.meanings[rows], "hamming")
-    said = pdist(language.vectors[rows].reshape(len(rows), -1))
+    meant = scipy.spatial.distance.pdist(language.meanings[rows], "hamming")
+    said = scipy.spatial.distance.pdist(language.vectors[rows].reshape(len(rows), -1))
     if len(rows) < 3 or not (np.ptp(meant) and np.ptp(said)):
         return math.nan
-    return float(stats.spearmanr(meant, said).statistic)
+    return float(scipy.stats.spearmanr(meant, said).statistic)
 
 
 def _of_symbols(metric: Metric) -> Metric:
