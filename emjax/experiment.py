@@ -17,6 +17,8 @@ from emjax.settings import Settings, choice, setting
 
 # Besides the options, these are flags of every command, or columns of every table of results.
 _RESERVED = {"preset", "flagfile", "help", "experiment", "run", "seed", "status"}
+# Their classes load on first use, so may not be known yet when a user's class is defined.
+_BUILT_IN = ("onehot", "fashion", "ilm_symbolic", "ilm_shapes")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +60,7 @@ class Experiment(Settings):
         elif "name" not in vars(cls):  # It is a base class.
             return
         cls.name = vars(cls).get("name", cls.__name__.lower())
-        taken = any(map(is_ours, Experiment.known.get(cls.name, []))) and not is_ours(cls)
+        taken = cls.name in _BUILT_IN and not is_ours(cls)
         if taken or not re.fullmatch(r"[\w-]+", cls.name):
             raise Error(f"{cls.__name__} needs a `name` of its own, of letters, digits, _ and -.")
         Experiment.known.setdefault(cls.name, []).append(cls)

@@ -66,6 +66,7 @@ class Interaction(struct.PyTreeNode):
             and reconstruction one for each attribute.
         loss: [rounds], the listener's cross-entropy.
         step: how many training steps came before this one in its phase.
+        key: in training, a random key that nothing else has used.
         choice: the listener's answer as a turn of one symbol, if it samples its answer.
         agents: while a loss is computed, the agents that played, with their `params`.
     """
@@ -76,5 +77,6 @@ class Interaction(struct.PyTreeNode):
     right: Array
     loss: Array
     step: Any = 0
+    key: Any = None
     choice: Turn | None = None
     agents: Any = struct.field(pytree_node=False, default=None)

@@ -174,8 +174,9 @@ def test_common_slips_are_named():
 
     with pytest.raises(emjax.Error, match="Undecorated needs @dataclass"):
         emjax.train(Undecorated)
-    with pytest.raises(emjax.Error, match="needs a `name` of its own"):
-        type("Fashion", (Clocks,), {"__module__": __name__})
+    for taken in (emjax.OneHot, emjax.Fashion, emjax.ILMSymbolic, emjax.ILMShapes):
+        with pytest.raises(emjax.Error, match="needs a `name` of its own"):
+            type(taken.name.title(), (Clocks,), {"__module__": __name__})
 
     @dataclass(frozen=True)
     class Flat(Clock):

@@ -1,7 +1,6 @@
 """PyTorch's default initial values, for every parameter whose initialiser a user did not name."""
 
 import contextlib
-import dataclasses
 import math
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
@@ -64,19 +63,12 @@ def _is_named(module: nn.Module, parameter: str) -> bool:
     if type(module).__module__.startswith("emjax."):
         return False
     if not hasattr(module, f"{parameter}_init"):
-        return not _from_flax(module)  # `self.param` always names its initialiser.
-    # A Flax layer, such as an LSTM cell, may hand its own defaults to the layers inside it.
-    parent: Any = module.parent
-    defaults = [
-        field.default
-        for field in dataclasses.fields(module)
-        if field.name == f"{parameter}_init" and _from_flax(module)
-    ]
-    defaults += (
-        [field.default for field in dataclasses.fields(parent)] if _from_flax(parent) else []
-    )
-    return not any(getattr(module, f"{parameter}_init") is default for default in defaults)
+        return not _from_flax(type(module))  # `self.param` always names its initialiser.
+    # The parent counts too, because a cell hands its own defaults to the layers inside it.
+    kinds = (kind for x in (module, module.parent) for kind in type(x).__mro__ if _from_flax(kind))
+    fields = (x for kind in kinds for x in getattr(kind, "__dataclass_fields__", {}).values())
+    return not any(getattr(module, f"{parameter}_init") is field.default for field in fields)
 
 
-def _from_flax(module: Any) -> bool:
-    return isinstance(module, nn.Module) and type(module).__module__.startswith("flax.")
+def _from_flax(kind: type) -> bool:
+    return kind.__module__.startswith("flax.")

@@ -103,7 +103,8 @@ class Agents:
             raise Error(f"In play(), mark() takes a list of the turns, not {describe(turns)}.")
         key = self._keys and self._keys.choice
         marked = self._cast.game.mark(key, batch, tuple(turns), guess)
-        return marked.replace(step=self._step, agents=self.without_shortcuts())
+        spare = None if key is None else jax.random.fold_in(key, 2**31 + 1)
+        return marked.replace(step=self._step, key=spare, agents=self.without_shortcuts())
 
     def without_shortcuts(self) -> "Agents":
         """A copy for a user's own calls, whose inputs need not be one-hot."""

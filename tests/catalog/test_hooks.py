@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from scipy import stats
 
 import emjax
 from emjax import OneHot, extend, terms
@@ -93,6 +94,13 @@ def test_a_terms_gradient_reaches_the_agent_that_it_reads():
     ((before, after),) = states(mine(**GRU, optimizer="sgd", learning_rate=0.25), steps=1)
     shrunk = before.params | {"listener": optax.tree.scale(0.75, before.params["listener"])}
     chex.assert_trees_all_close(after.params, shrunk, atol=1e-6)
+
+
+def test_a_term_has_a_new_random_key_in_each_step():
+    learner, data = built(OneHot(**GRU))
+    drawing = replace(learner, curves={"draw": lambda played: jax.random.uniform(played.key)})
+    step = jax.vmap(lambda key: drawing.step(key, drawing.init(KEY, data), data)[1]["draw"])
+    assert stats.kstest(jax.jit(step)(jax.random.split(KEY, 200)), "uniform").pvalue > 1e-3
 
 
 def test_a_term_may_give_the_agents_inputs_that_are_not_one_hot():

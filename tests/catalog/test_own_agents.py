@@ -64,10 +64,13 @@ def test_such_a_speaker_trains_loads_and_reports(tmp_path, more):
 
 
 def test_a_named_initialiser_is_kept_and_the_others_are_pytorchs():
+    class Wrapped(nn.Dense):
+        pass
+
     class Listener(nn.Module):
         @nn.compact
         def __call__(self, message, candidates):
-            heard = nn.RNN(nn.GRUCell(32))(message)[:, -1]
+            heard = Wrapped(32, name="wrapped")(nn.RNN(nn.GRUCell(32))(message)[:, -1])
             kernel = self.param("kernel", nn.initializers.ones, (8, 32))
             bias = nn.Dense(1, bias_init=nn.initializers.ones, name="last")(heard)
             return jnp.einsum("rw,rkpf,fw->rk", heard, candidates, kernel) + bias
@@ -82,6 +85,7 @@ def test_a_named_initialiser_is_kept_and_the_others_are_pytorchs():
     assert listener["last"]["bias"] == 1
     # Flax starts biases at zero, and a GRU's recurrent weights as an orthogonal matrix.
     assert speaker["output"]["bias"].all()
+    assert listener["wrapped"]["bias"].all()
     uniform = stats.uniform(-(32**-0.5), 2 * 32**-0.5)
     (cell,) = (x for name, x in listener.items() if "GRU" in name)
     assert np.abs(cell["hr"]["kernel"]).max() <= 32**-0.5
