@@ -67,7 +67,8 @@ def _is_named(module: nn.Module, parameter: str) -> bool:
     # The parent counts too, because a cell hands its own defaults to the layers inside it.
     kinds = (kind for x in (module, module.parent) for kind in type(x).__mro__ if _from_flax(kind))
     fields = (x for kind in kinds for x in getattr(kind, "__dataclass_fields__", {}).values())
-    return not any(getattr(module, f"{parameter}_init") is field.default for field in fields)
+    defaults = (field.default for field in fields if field.name.endswith(f"{parameter}_init"))
+    return not any(getattr(module, f"{parameter}_init") is default for default in defaults)
 
 
 def _from_flax(kind: type) -> bool:
