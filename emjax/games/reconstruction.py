@@ -42,7 +42,7 @@ class Reconstruction(Rules):
             return keep & (jnp.sum(columns == meaning[:, None], axis=0) <= most_shared), None
 
         everything = jnp.arange(len(train.rows)) < train.size
-        keep, _ = jax.lax.scan(exclude, everything, meanings[holdout.rows[holdout.cycle()]])
+        keep, _ = jax.lax.scan(exclude, everything, meanings[holdout.filled()])
         return Split(Pool.of(train.rows, keep), holdout)
 
     def deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:

@@ -43,6 +43,10 @@ class Pool(NamedTuple):
         """Places that fill the capacity by going through the set again and again."""
         return jnp.arange(len(self.rows)) % self.size
 
+    def filled(self) -> Array:
+        """The rows at those places, so that every row belongs to the set."""
+        return self.rows[self.cycle()]
+
     def followed_by(self, other: "Pool") -> "Pool":
         """The rows of this set, and then those of `other`."""
         rows = jnp.concatenate([self.rows, other.rows])
@@ -56,7 +60,7 @@ class Pool(NamedTuple):
 
     def mask(self, objects: int) -> Array:
         """For each of so many objects, whether it is in the set."""
-        return jnp.zeros(objects, bool).at[self.rows[self.cycle()]].set(True)
+        return jnp.zeros(objects, bool).at[self.filled()].set(True)
 
 
 class Split(NamedTuple):

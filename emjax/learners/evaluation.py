@@ -116,7 +116,7 @@ def _survey(
 
     def once(key: Array) -> Trials:
         return play(pair, key, params, sides, data) | {
-            "object": jnp.concatenate([side.rows[side.cycle()] for side in sides]),
+            "object": jnp.concatenate([side.filled() for side in sides]),
             "holdout": jnp.concatenate([jnp.full(len(x.rows), i > 0) for i, x in enumerate(sides)]),
             "weight": jnp.concatenate([weights(side) for side in sides]),
         }
@@ -131,7 +131,7 @@ def _against_all_distractors(
     """A built-in listener scores each candidate alone, so its accuracy has a closed form."""
     game: Any = pair.game
     agents, border = Agents(pair.cast, params), len(sides[0].rows)
-    objects = jnp.concatenate([side.rows[side.cycle()] for side in sides])
+    objects = jnp.concatenate([side.filled() for side in sides])
     seen = game.see(key, data, objects, jnp.arange(len(objects)))
     turn = agents.speak(seen.speaker)
     matches = agents.apply("listener", turn.message, seen.listener, method="score_table")

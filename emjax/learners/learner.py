@@ -209,9 +209,8 @@ class Learner:
             return state
 
         def reset(*own: Any) -> Any:
-            fresh = self.init(
-                jax.random.split(key, 5)[4], data
-            )  # `gradients` takes the first four.
+            # `gradients` takes the first four keys.
+            fresh = self.init(jax.random.split(key, 5)[4], data)
             new = fresh.params["listener"], fresh.opt_state["listener"]
             return jax.tree.map(partial(put, state.steps // self.reset_every - 1), own, new)
 

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from emjax.errors import Error
+from emjax.experiment import as_result
 from emjax.learners.protocol import Language, Phase
 from emjax.sweep import memory
 from emjax.sweep.devices import RunsOnDevices
@@ -195,5 +196,4 @@ def _labels(phase: Phase) -> Row:
 
 
 def _numbers(metrics: dict[str, Any], diverged: Any) -> dict[str, float]:
-    # Going through text gives a float32 its short form: 0.1, not 0.10000000149.
-    return {name: math.nan if diverged else float(str(x)) for name, x in metrics.items()}
+    return {name: math.nan if diverged else as_result(name, x) for name, x in metrics.items()}
