@@ -1,5 +1,7 @@
 """The arithmetic floor: how fast steps would run if they were all large matrix products."""
 
+import contextlib
+import itertools
 import time
 from typing import Any
 
@@ -8,7 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from emjax.sweep.compilation import Compilation
-from emjax.sweep.placement import Placement
+from emjax.sweep.devices import Devices
+from emjax.sweep.hosts import Hosts
+from emjax.sweep.machine import Machine, Placement
 
 
 def flops_of_a_step(point: Any) -> float:
@@ -21,19 +25,23 @@ def flops_of_a_step(point: Any) -> float:
 
 def matrix_rate() -> float:
     """FLOPs a second in float32, over all devices at once: the best of some sizes and tries."""
-    placement, rates = Placement(jax.local_device_count(), 1), []
+    machine, rates = Machine.find(0, 0, Hosts()), []
+    placement = Placement(machine.devices, 1)
 
-    def powers(_: None, matrix: Any) -> Any:
+    @jax.jit
+    def powers(matrix: Any) -> Any:
         return jax.lax.fori_loop(
             0, 20, lambda _, x: jnp.dot(x, matrix, precision="highest"), matrix
         )
 
-    multiply = placement.compile(powers)
-    for n in (256, 512) if jax.default_backend() == "cpu" else (4096,):
-        matrices = np.full((placement.size, n, n), 1 / n, np.float32)
-        wave = placement.wave(matrices)
-        for _ in range(10):
-            began = time.perf_counter()
-            multiply(None, wave).block_until_ready()
-            rates.append(placement.size * 20 * 2 * n**3 / (time.perf_counter() - began))
+    with contextlib.closing(Devices(machine)) as devices:
+        for n in (256, 512) if machine.is_cpu else (4096,):
+            places = itertools.islice(
+                itertools.cycle(machine.jax_devices(placement)), machine.devices
+            )
+            matrices = [jax.device_put(np.full((n, n), 1 / n, np.float32), x) for x in places]
+            for _ in range(10):
+                began = time.perf_counter()
+                jax.block_until_ready(devices.map(powers, matrices, machine.devices))
+                rates.append(machine.devices * 20 * 2 * n**3 / (time.perf_counter() - began))
     return max(rates)

@@ -11,10 +11,10 @@ import numpy as np
 
 import emjax
 from emjax.datasets.dataset import allocate
-from emjax.sweep.devices import RunsOnDevices
+from emjax.sweep.devices import Devices, RunsOnDevices
 from emjax.sweep.grid import Sweep
 from emjax.sweep.hosts import Hosts
-from emjax.sweep.placement import Machine
+from emjax.sweep.machine import Machine
 from emjax.sweep.plan import plan
 
 
@@ -101,9 +101,10 @@ class EmjaxSide:
 
     def __init__(self, point: Any, seeds: int, vectorize: int = 0) -> None:
         sweep = Sweep((point,), range(seeds))
-        groups = plan(sweep, Machine.find(0, vectorize, Hosts()), stored=[])
+        machine = Machine.find(0, vectorize, Hosts())
+        groups, devices = plan(sweep, machine, stored=[]), Devices(machine)
         self.width, data = groups[0].placement.width, data_for(point)
-        self._groups = [RunsOnDevices(sweep, group, data) for group in groups]
+        self._groups = [RunsOnDevices(sweep, group, ("data", data), devices) for group in groups]
         self._seeds, self._step = seeds, 0
         for runs in self._groups:
             runs.begin(phase=0)

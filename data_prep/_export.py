@@ -40,6 +40,7 @@ def run(
     preset = Spec("", "Sizes for a laptop. Other flags override them.", ("small",))
 
     def main(**given: Any) -> str:
+        Dataset.require_array_record()
         if "preset" in given:
             preset.parse("preset", given.pop("preset"))
             given = {**small, **given}

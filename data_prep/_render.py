@@ -98,7 +98,12 @@ def _meshes() -> list[np.ndarray]:
 def _context() -> Any:
     try:
         import moderngl
-
+    except ImportError as error:
+        raise Error(
+            "Rendering needs moderngl, which emjax does not install on Linux on Arm, because it "
+            "has no wheel there. With a C++ compiler and OpenGL's headers: pip install moderngl"
+        ) from error
+    try:
         backend: dict[str, Any] = {"backend": "egl"} if sys.platform == "linux" else {}
         return moderngl.create_context(standalone=True, **backend)
     except Exception as error:  # moderngl raises plain Exceptions

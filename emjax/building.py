@@ -1,5 +1,6 @@
 """From an experiment's class and its settings to a sweep, or to one learner and its data."""
 
+from collections.abc import Collection
 from typing import Any
 
 import jax
@@ -9,10 +10,11 @@ from emjax.errors import Error
 from emjax.experiment import Experiment, is_ours
 from emjax.learners.protocol import Phase
 from emjax.options import Options
-from emjax.settings import refuse_unknown
+from emjax.settings import Spec, refuse_unknown
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.grid import Sweep
 from emjax.sweep.phase import entry_key
+from emjax.sweep.recording import Saving
 from emjax.sweep.startup import start_jax
 from emjax.terminal import say
 
@@ -35,11 +37,11 @@ def build_phases(
     experiment: type[Experiment], *, preset: str | None = None, **settings: Any
 ) -> tuple[list[Phase], Any]:
     """Every phase of an experiment, and its data. The arguments are those of `build`."""
-    if options := [name for name in settings if name in Options.specs()]:
+    if options := [name for name in settings if name in _options_of(experiment)]:
         raise Error(
             f"{options[0]} belongs to a sweep, and a learner has none. emjax.train takes it."
         )
-    sweep, _ = interpret(experiment, preset, settings)
+    sweep, *_ = interpret(experiment, preset, settings)
     if len(sweep.points) > 1:
         raise Error(f"A learner has one setting. Give one value for {', '.join(sweep.varied)}.")
     (point,) = sweep.points
@@ -51,17 +53,17 @@ def build_phases(
 
 def interpret(
     experiment: type[Experiment], preset: str | None, settings: dict[str, Any]
-) -> tuple[Sweep, Options]:
-    """The sweep and the options that a preset and some settings ask for."""
-    if not (isinstance(experiment, type) and issubclass(experiment, Experiment)):
-        raise Error("Pass an experiment's class, then its settings: train(OneHot, arch='lstm').")
+) -> tuple[Sweep, Options, Saving]:
+    """The sweep, the options and the checkpoints that a preset and some settings ask for."""
+    known = _options_of(experiment)
     if preset is not None and preset not in experiment.presets:
         raise Error(f"--preset={preset} is unknown: choose from {', '.join(experiment.presets)}.")
     start_jax()
-    refuse_unknown(settings, [*experiment.specs(), *Options.specs()])
+    refuse_unknown(settings, [*experiment.specs(), *known])
     settings = {name: value for name, value in settings.items() if value is not None}
     given = {**experiment.presets.get(preset or "", {}), **settings}
-    options = Options(**{name: given.pop(name) for name in Options.specs() if name in given})
+    chosen = {name: given.pop(name) for name in known if name in given}
+    options = Options(**chosen)
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     sweep = Sweep.product(experiment, experiment.complete(given), seeds)
     for remark in sweep.points[0].remarks_on_class():
@@ -73,7 +75,21 @@ def interpret(
                 raise Error(f"--{name} needs {spec.needs}.")
             say(f"--{name} applies to none of these runs, and is ignored.")
     experiment.check_data(sweep.points)
-    return sweep, options
+    return sweep, options, _saving(options, chosen)
+
+
+def _options_of(experiment: type[Experiment]) -> dict[str, Spec]:
+    if not (isinstance(experiment, type) and issubclass(experiment, Experiment)):
+        raise Error("Pass an experiment's class, then its settings: train(OneHot, arch='lstm').")
+    return Options.specs_beside(experiment.specs())
+
+
+def _saving(options: Options, chosen: Collection[str]) -> Saving:
+    steps, seconds = options.checkpoint_every, options.checkpoint_seconds
+    timed = Saving(seconds=seconds) if "checkpoint_seconds" in chosen else None
+    if "checkpoint_every" in chosen:
+        return (timed or Saving())._replace(steps=steps, rest=0)
+    return timed or Saving(steps, rest=seconds)
 
 
 def check_runs(sweep: Sweep) -> None:

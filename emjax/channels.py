@@ -12,13 +12,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from emjax.checks import check_shape, is_zero
-from emjax.interaction import Turn
+from emjax.checks import is_zero
 from emjax.losses import cross_entropy
 
 __all__ = ["Channel", "Gumbel", "Sampled", "Softmax", "greedy"]
 
-Sender = Callable[[Array, int], Array]
+Sender = Callable[[Array, Any], Array]
 """Takes logits [rounds, vocab] and their place in the message, and gives the symbols to send."""
 
 
@@ -140,39 +139,3 @@ class Gumbel(_GumbelNoise):
         if not self.straight_through:
             return relaxed
         return greedy(perturbed) + (relaxed - jax.lax.stop_gradient(relaxed))
-
-
-def decode(
-    next_logits: Callable[[Array, int], tuple[Array, Array | None]],
-    shape: tuple[int, int, int],
-    channel: Channel,
-    send: Sender,
-) -> Turn:
-    """Makes a message of `shape`, (rounds, length, vocab), one symbol at a time.
-
-    `next_logits` takes the last symbol and the next place, and gives that place's logits and
-    attention. After an end symbol the policy is certain to repeat it, so those places add nothing
-    to any loss or gradient.
-    """
-    rounds, length, vocab = shape
-    # All rounds start alike, so one row does the first step's work until it meets the objects.
-    symbol = jnp.zeros((1, vocab))
-    end, steps = jax.nn.one_hot(0, vocab), []
-    for place in range(length):
-        logits, attention = next_logits(symbol, place)
-        ended, symbol = symbol[:, :1], send(logits, place)
-        what = f"The channel {type(channel).__name__} must give symbols from send() and test() as"
-        check_shape(symbol, what, rounds=rounds, vocab=vocab)
-        if channel.reinforced:
-            symbol = jax.lax.stop_gradient(symbol)
-        if channel.ends:  # A soft message ends by degrees.
-            symbol = ended * end + (1 - ended) * symbol
-            logits = jnp.where(ended == 1, 1e9 * (end - 1), logits)
-        steps.append((symbol, logits, attention))
-    message, logits, attention = jax.tree.map(lambda *xs: jnp.stack(xs, axis=1), *steps)
-
-    log_prob = channel.log_prob(logits, message)
-    if channel.reinforced:
-        check_shape(log_prob, f"{type(channel).__name__}.log_prob() must give", rounds=rounds)
-    said = jnp.sum(1 - message[..., 0], axis=1) if channel.ends else jnp.full(rounds, float(length))
-    return Turn(message, logits, attention, message, said, log_prob)

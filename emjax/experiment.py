@@ -69,7 +69,13 @@ class Experiment(Settings):
     def _refuse_reserved_names(cls) -> None:
         base = built_in_base(cls)
         attributes = set(dir(base)) - {*base.specs(), *base._hook_names, "known"}
-        reserved = {"name", *_RESERVED, *Options.specs(), *base.results, *attributes}
+        reserved = {
+            "name",
+            *_RESERVED,
+            *Options.specs_beside(vars(cls)),
+            *base.results,
+            *attributes,
+        }
         for name, value in vars(cls).items():
             if isinstance(value, dataclasses.Field) and name in reserved:
                 raise Error(
@@ -82,7 +88,10 @@ class Experiment(Settings):
         raise NotImplementedError
 
     def traceable_settings(self) -> list[str]:
-        """The floats that runs might differ in while they share a compilation."""
+        """The settings that runs might differ in while they share a compilation.
+
+        By default they are floats. A choice is traced as its place among the choices.
+        """
         return [
             name
             for name, spec in self.specs().items()

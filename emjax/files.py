@@ -6,6 +6,7 @@ import io
 import json
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO, cast
@@ -16,6 +17,8 @@ from emjax.errors import Error
 
 PARTIAL, LOCK = ".partial", ".emjax-lock"
 GIB = 2**30
+_WRITE_SECONDS = 1  # The least between two writes to one object in a bucket.
+_last_written: dict[str, float] = {}
 
 
 def locate(place: str | os.PathLike[str]) -> Path:
@@ -26,6 +29,8 @@ def locate(place: str | os.PathLike[str]) -> Path:
         return Path(text).expanduser()
     if not re.match(r"gs://[^/]+/[^/]", text) or re.search(r"[*?\[\]#]", text):
         raise Error(f"--workdir={text} must be gs://BUCKET/PATH, with none of * ? [ ] #.")
+    # If TensorFlow is installed, etils uses it, and then a missing object raises its own error.
+    os.environ.setdefault("EPATH_USE_TF", "0")
     import fsspec
     from etils import epath
 
@@ -73,8 +78,10 @@ def replacing(path: Path) -> Iterator[TextIO]:
     if in_bucket(path):  # an object appears whole, or not at all
         yield (text := io.TextIOWrapper(content := io.BytesIO(), "utf-8", newline=""))
         text.flush()
+        _pace(path)
         with writing(path):
             path.write_bytes(content.getvalue())
+        _last_written[os.fspath(path)] = time.monotonic()
         return
     partial = path.with_name(path.name + PARTIAL)
     with writing(path):
@@ -87,6 +94,15 @@ def replacing(path: Path) -> Iterator[TextIO]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def _pace(path: Path) -> None:
+    """Waits until Cloud Storage allows another write to `path`."""
+    for name, written in list(_last_written.items()):
+        if (left := written + _WRITE_SECONDS - time.monotonic()) <= 0:
+            _last_written.pop(name, None)
+        elif name == os.fspath(path):
+            time.sleep(left)
 
 
 @contextlib.contextmanager

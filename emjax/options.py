@@ -1,10 +1,11 @@
 """The options of a sweep that are no part of an experiment: which seeds to run, and how."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from emjax.errors import Error
-from emjax.settings import Settings, choice, setting
+from emjax.settings import Settings, Spec, choice, setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +17,18 @@ class Options(Settings):
         "Where results go: a folder, or gs://BUCKET/PATH. By default, a folder in runs/ named "
         "after the settings.",
     )
-    checkpoint_every: int = setting(2500, "Steps between checkpoints.", least=1)
+    checkpoint_every: int = setting(
+        2500,
+        "Steps between checkpoints. If you give neither this nor --checkpoint_seconds, a "
+        "checkpoint is skipped when the last is more recent than that flag's default.",
+        least=1,
+    )
+    checkpoint_seconds: float = setting(
+        30.0,
+        "Seconds between checkpoints, however many steps those hold. If you give "
+        "--checkpoint_every too, both apply.",
+        before=0.0,
+    )
     memory_gb: float = setting(
         0.0, "GiB that the runs may use, in each process. 0 means most of what is free."
     )
@@ -30,6 +42,12 @@ class Options(Settings):
     coordinator: str = setting("", "Elsewhere, share it through this HOST:PORT of process 0.")
     processes: int = setting(1, "With --coordinator, how many processes there are.", least=1)
     process_index: int = setting(0, "With --coordinator, which this one is, from 0.")
+
+    @classmethod
+    def specs_beside(cls, settings: Collection[str]) -> dict[str, Spec]:
+        """The options of an experiment, whose own `settings` may have had a newer one's name."""
+        specs = cls.specs().items()
+        return {name: spec for name, spec in specs if spec.before is None or name not in settings}
 
     def check(self) -> None:
         if not self.coordinator:

@@ -1,7 +1,7 @@
 """`emjax.run`: trains a learner on the engine's loop, and keeps everything in memory."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -17,12 +17,13 @@ from emjax.learners.learner import Learner
 from emjax.learners.protocol import Language, Phase
 from emjax.options import Options
 from emjax.settings import Spec
+from emjax.sweep.engine import Engine
 from emjax.sweep.grid import Row, Run, Sweep
 from emjax.sweep.hosts import Hosts
 from emjax.sweep.interrupts import Interrupts
-from emjax.sweep.loop import Engine, Position
-from emjax.sweep.placement import Machine
+from emjax.sweep.machine import Machine
 from emjax.sweep.plan import plan
+from emjax.sweep.recording import Position, Saving
 from emjax.terminal import Progress, say
 
 _STEPS = Spec(1, "", least=1)
@@ -66,17 +67,17 @@ def run(
     point = _ByHand(eval_every=eval_every, precision=precision)
     vars(point).update(_phases=phases, _data=data)
     sweep = Sweep((point,), range(options.first_seed, options.first_seed + options.seeds))
-    groups = plan(sweep, Machine.find(0, options.vectorize, Hosts()), stored=[])
+    machine = Machine.find(0, options.vectorize, Hosts())
+    groups = plan(sweep, machine, stored=[])
     first = getattr(phases[0].learner, "learner", phases[0].learner)  # A population has one inside.
     if isinstance(first, Learner) and isinstance(data, Data):
         check_learner(first, first_keys(sweep.seeds), data)
 
     recorders = [_InMemory() for _ in groups]
-    with Progress(options.seeds * sum(phase.steps for phase in phases), 0) as progress:
-        # Nothing is saved, so no signal is held back.
-        engine = Engine(sweep, 2**31 - 1, progress, Interrupts(), Hosts())
-        for number, (group, recorder) in enumerate(zip(groups, recorders, strict=True)):
-            engine.train(number, group, data, recorder)
+    progress = Progress(options.seeds * sum(phase.steps for phase in phases), 0)
+    # Nothing is saved, so no signal is held back.
+    with Engine(sweep, machine, Saving(), progress, Interrupts(), languages=False) as engine:
+        engine.train(groups, lambda group: recorders[group.number])
 
     states = jax.tree.map(lambda *xs: np.concatenate(xs), *(x.state.learner for x in recorders))
     seed_of = {each.name: each.seed for each in sweep.runs}
@@ -114,7 +115,7 @@ class _ByHand(Experiment):
 
 @dataclasses.dataclass
 class _InMemory:
-    """A `Recorder` that keeps the curves, and the state at the end of the latest phase."""
+    """A `Recorder` that keeps the curves, and the final state."""
 
     position: Position = Position(0, 0)  # noqa: RUF009
     state: Any = None
@@ -122,7 +123,7 @@ class _InMemory:
     saved_curves: int = 0
     diverged: list[int] = dataclasses.field(default_factory=list)
 
-    def restore(self, shape_of: Callable[[int], Any]) -> tuple[Position, Any]:
+    def restore(self) -> tuple[Position, Any]:
         del self.curves[self.saved_curves :]
         return self.position, self.state
 

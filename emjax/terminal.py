@@ -1,5 +1,6 @@
 """What commands print: remarks and progress on standard error, and tables as text."""
 
+import contextlib
 import datetime
 import io
 import time
@@ -69,6 +70,15 @@ class Progress:
     def __exit__(self, *exception: object) -> None:
         if not self._bar.disable:
             self._bar.stop()
+
+    @contextlib.contextmanager
+    def hidden(self) -> Iterator[None]:
+        """Makes room for a task that may show a bar of its own."""
+        self.__exit__()
+        try:
+            yield
+        finally:
+            self.__enter__()
 
     def say(self, text: str) -> None:
         self._bar.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import time
-from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +13,14 @@ from emjax.store.recorder import WorkdirRecorder, measure_new_metrics
 from emjax.store.records import Records
 from emjax.store.workdir import Workdir
 from emjax.sweep import tables
+from emjax.sweep.engine import Engine
 from emjax.sweep.grid import Row, Run, Sweep
-from emjax.sweep.hosts import Hosts
+from emjax.sweep.hosts import Hosts, joined
 from emjax.sweep.interrupts import Interrupts
-from emjax.sweep.loop import Engine, Position
-from emjax.sweep.placement import Machine
-from emjax.sweep.plan import Group, plan
+from emjax.sweep.machine import Machine
+from emjax.sweep.plan import Group, plan, spread
+from emjax.sweep.recording import Position, Saving
+from emjax.sweep.remote import train_on_hosts
 from emjax.sweep.timing import forecast
 from emjax.terminal import Progress, duration, say
 
@@ -49,27 +50,30 @@ def train(experiment: type[Experiment], *, preset: str | None = None, **settings
         Error: if the settings or the work directory are unusable.
         KeyboardInterrupt, SystemExit: on Ctrl-C and SIGTERM, after saving.
     """
-    sweep, options = interpret(experiment, preset, settings)
+    sweep, options, saving = interpret(experiment, preset, settings)
     workdir = Workdir(options.workdir or sweep.default_workdir())
-    hosts = Hosts.join(options)
-    with hosts.in_contact():
-        return _train(sweep, options, workdir, hosts)
+    with joined(options) as hosts:
+        return _train(sweep, options, saving, workdir, hosts)
 
 
-def _train(sweep: Sweep, options: Options, workdir: Workdir, hosts: Hosts) -> Results:
+def _train(
+    sweep: Sweep, options: Options, saving: Saving, workdir: Workdir, hosts: Hosts
+) -> Results:
     def stored_groups() -> list[list[Run]]:
         groups = hosts.lead(lambda: (found := workdir.resumable(sweep)) and found.groups)
         return [[Run(*run) for run in group] for group in groups or []]
 
     hosts.check_same([sweep.experiment.name, sweep.axes, vars(options) | {"process_index": 0}])
+    # A TPU slice may number its hosts anew each time, and only one of them has a local folder.
+    hosts.elect(workdir.progress)
     stored = stored_groups()
 
     machine = Machine.find(options.memory_gb, options.vectorize, hosts)
     groups = plan(sweep, machine, stored)
     check_runs(sweep)
-    say(f"Work directory: {workdir.path}")
+    say(f"Work directory: {workdir.path}" + f", on process {hosts.leader}" * (hosts.processes > 1))
     if options.dry_run:
-        text = tables.dry_run(sweep, machine, groups, forecast(sweep, groups, hosts))
+        text = tables.dry_run(sweep, machine, groups, forecast(sweep, groups, machine))
         return Results(workdir.path, [], text)
 
     with contextlib.ExitStack() as stack:
@@ -78,12 +82,17 @@ def _train(sweep: Sweep, options: Options, workdir: Workdir, hosts: Hosts) -> Re
             groups = plan(sweep, machine, latest)
         hosts.lead(lambda: workdir.write_manifest(sweep, [group.runs for group in groups], say))
         say(tables.overview(sweep, machine, groups))
-        rows = _train_groups(sweep, groups, workdir, options.checkpoint_every, hosts)
+        rows = _train_groups(sweep, groups, machine, saving, workdir, hosts)
     return Results(workdir.path, rows, tables.summary(sweep, rows), hosts.leads)
 
 
 def _train_groups(
-    sweep: Sweep, groups: list[Group], workdir: Workdir, checkpoint_every: int, hosts: Hosts
+    sweep: Sweep,
+    groups: list[Group],
+    machine: Machine,
+    saving: Saving,
+    workdir: Workdir,
+    hosts: Hosts,
 ) -> list[Row]:
     began = time.monotonic()
     records = [workdir.records(index) for index in range(len(groups)) if hosts.leads]
@@ -91,29 +100,21 @@ def _train_groups(
     total, done = sum(w[0] for w in work), sum(w[1] for w in work)
     if done:
         say(f"Resuming: {done:,} of {total:,} run-steps are done.")
-    unfinished: dict[Hashable, list[int]] = {}
-    for index, group in enumerate(groups):
-        if not work[index][2]:
-            unfinished.setdefault(sweep.points[group.runs[0].setting].data_key(), []).append(index)
+    unfinished = spread([group for group in groups if not work[group.number][2]], machine)
+    progress = Progress(total, done, shown=hosts.leads)
 
-    def train_together(indices: list[int]) -> None:
-        """Groups with the same data: it is loaded once, and freed before the next is."""
-        data = sweep.points[groups[indices[0]].runs[0].setting].data()
-        with progress:  # only now: loading may show a bar of its own
-            for index in indices:
-                recorder = WorkdirRecorder(workdir, sweep, records, index, progress.say)
-                engine.train(index, groups[index], data, recorder)
+    def recorder_of(group: Group) -> WorkdirRecorder:
+        return WorkdirRecorder(workdir, sweep, records, group, progress.say)
 
     def gather() -> list[Row]:
         workdir.write_curves(records)
         return workdir.write_results(sweep, records)
 
     with Interrupts() as interrupts:
-        progress = Progress(total, done, shown=hosts.leads)
-        engine = Engine(sweep, checkpoint_every, progress, interrupts, hosts)
         try:
-            for indices in unfinished.values():
-                train_together(indices)
+            with Engine(sweep, machine, saving, progress, interrupts) as engine:
+                signal = train_on_hosts(engine, unfinished, recorder_of, hosts)
+            interrupts.deliver(signal)
             hosts.lead(lambda: measure_new_metrics(workdir, sweep, records))
         except (KeyboardInterrupt, SystemExit):
             if hosts.leads:

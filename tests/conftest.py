@@ -45,7 +45,6 @@ def opengl(missing):
 @pytest.fixture
 def unoptimised(monkeypatch):
     """For a test that takes only a few steps, whose time is then nearly all compilation."""
-    from emjax.sweep import placement
+    from emjax.sweep import compiler
 
-    options = placement._compiler_options() | {"xla_backend_optimization_level": 0}
-    monkeypatch.setattr(placement, "_compiler_options", lambda: options)
+    monkeypatch.setattr(compiler, "_options", lambda *_: compiler._cpu_options(optimised=False))

@@ -1,17 +1,17 @@
 """The GRU agents of Perkins (2021), §5.1."""
 
 import dataclasses
-from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
 from emjax.agents.factored import Factored
-from emjax.agents.layers import sigmoid, stack
+from emjax.agents.layers import gated, sigmoid, stack
 from emjax.agents.listeners import Listener
 from emjax.agents.speakers import EncodingSpeaker
+from emjax.recurrence import MOST_UNROLLED, states_of
 
 
 class GRUCell(nn.Module):
@@ -29,36 +29,37 @@ class GRUCell(nn.Module):
         return proposal + sigmoid(keep[0] + keep[1]) * (hidden - proposal)
 
 
-def _run(gru: GRUCell, state: Array, gates: Iterable[Array]) -> list[Array]:
-    """The state after each of the inputs, which are given as their shares of the `gates`."""
-    states = []
-    for from_input in gates:
-        states.append(state := gru(state, from_input))
-    return states
-
-
 class GRUSpeaker(EncodingSpeaker):
     """The meaning sets the first state and the inputs are zero, so it never hears itself.
 
     Given several vectors, each state also attends over them. Perkins's speaker is given one.
     """
 
+    hears_itself: ClassVar[bool] = False
+
     def setup(self) -> None:
         super().setup()
         self.inputs = stack(self, "input", self.layers, lambda: nn.Dense(3 * self.width))
         self.cells = stack(self, "gru", self.layers, lambda: GRUCell(self.width))
 
+    def all_logits(self, encoded: Factored, earlier: Any) -> tuple[Array, Array]:
+        logits, weights = self.start(encoded)
+        return logits.swapaxes(0, 1), weights.swapaxes(0, 1)
+
     def start(self, encoded: Factored) -> tuple[Array, Array]:
         """All the logits and weights, each [length, rounds, ...]. The steps only hand them out."""
-        first, zeros = encoded.mean().whole()[:, 0], jnp.zeros(self.width)
-        states = _run(self.cells[0], first, [self.inputs[0](zeros)] * self.message_length)
+        first, gates = encoded.mean().whole()[:, 0], self.inputs[0](jnp.zeros(self.width))
+        x = states_of(self.cells[0], first, jnp.arange(self.message_length), lambda _: gates)
         for project, gru in zip(self.inputs[1:], self.cells[1:], strict=True):
-            states = _run(gru, first, map(project, states))
-        x = jnp.stack(states)
+            x = states_of(gru, first, project(x))
         if encoded.shape[1] == 1:
             return self.output(x), jnp.ones((*x.shape[:2], 1))
-        weights = nn.softmax(jnp.sum(encoded.probe(x)[:, :, None] * encoded.parts, axis=-1))
-        return self.output(x + encoded.weigh(weights).whole()), weights
+        gate, scores = (
+            self.attention_gate,
+            jnp.sum(encoded.probe(x)[:, :, None] * encoded.parts, -1),
+        )
+        weights = nn.softmax(gated(scores, gate))
+        return self.output(x + gated(encoded.weigh(weights).whole(), gate)), weights
 
     def step(self, carry: tuple[Array, Array], symbol: Array) -> tuple[Any, Array, Array]:
         logits, weights = carry
@@ -76,21 +77,27 @@ class GRUListener(Listener):
         self.cells = stack(self, "gru", self.layers, lambda: GRUCell(self.width))
 
     def read(self, message: Array) -> Array:
+        return self._states(message).swapaxes(0, 1)
+
+    def summarize(self, message: Array) -> Array:
+        return self._states(message)[-1]
+
+    def _states(self, message: Array) -> Array:
+        """The last layer's state after each symbol, [length, rounds, width]."""
         rounds, length, vocab = message.shape
         # A symbol sums to 1, soft or not, so the vocabulary can go through both layers first.
         gates, gru = self.inputs[0](self.embed(jnp.eye(vocab)[None]).whole()[0]), self.cells[0]
-        state, prefix, states = jnp.zeros((1, self.width)), jnp.zeros(rounds, int), []
-        for t in range(length):
+        zeros = table = last = jnp.zeros((1, self.width))
+        prefix, states = jnp.zeros(rounds, int), []
+        for t in range(min(length, MOST_UNROLLED)):
             if self.discrete and vocab ** (t + 1) < rounds:
                 # There are fewer prefixes than rounds: read each once.
-                state = gru(state[:, None], gates).reshape(-1, self.width)
+                table = gru(table[:, None], gates).reshape(-1, self.width)
                 prefix = prefix * vocab + jnp.argmax(message[:, t], axis=-1)
-                states.append(state[prefix])
-            else:
-                states.append(gru(states[-1] if states else state, message[:, t] @ gates))
+                states.append((last := table[prefix])[None])
+        if len(rest := message.swapaxes(0, 1)[len(states) :]):
+            states.append(states_of(gru, last, rest, lambda symbol: symbol @ gates))
+        x = jnp.concatenate(states)
         for project, gru in zip(self.inputs[1:], self.cells[1:], strict=True):
-            states = _run(gru, jnp.zeros((1, self.width)), map(project, states))
-        return jnp.stack(states, axis=1)
-
-    def summarize(self, message: Array) -> Array:
-        return self.read(message)[:, -1]
+            x = states_of(gru, zeros, project(x))
+        return x

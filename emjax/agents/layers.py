@@ -21,6 +21,11 @@ def sigmoid(x: Array) -> Array:
     return 0.5 + 0.5 * jnp.tanh(0.5 * x)
 
 
+def gated(scores: Array, gate: Any) -> Array:
+    """Attention scores times an agent's `attention_gate`. With 0 it reads its vectors' average."""
+    return scores if gate is None else gate * scores
+
+
 def stack(module: nn.Module, name: str, layers: int, make: Callable[[], nn.Module]) -> list[Any]:
     """In `setup`, gives `module` the submodules `name`, `name_2`, `name_3` and so on."""
     names = [name, *(f"{name}_{number}" for number in range(2, layers + 1))]
@@ -140,10 +145,13 @@ class Attention(nn.Module):
         self.out = Linear(self.width, self.width)
         self.norm = LayerNorm()
 
-    def __call__(self, x: Array, memory: Factored) -> tuple[Array, Array]:
+    def __call__(
+        self, x: Array, memory: Factored, visible: Any = None, gate: Any = None
+    ) -> tuple[Array, Array]:
         """Updates `x` [..., width] from `memory` [..., n, width].
 
-        Also returns the weights [..., n], averaged over the heads.
+        Also returns the weights [..., n], averaged over the heads. `visible` [..., n] says which
+        vectors may be read, and `gate` multiplies the scores.
         """
 
         def by_head(array: Array) -> Array:
@@ -159,7 +167,10 @@ class Attention(nn.Module):
             probe = jnp.einsum("...w,whd,khd->...hk", x, query, keys)
             probe += jnp.sum(by_head(self.query.bias) * keys, axis=-1).T
             # With so few vectors, a fused multiply and sum beats a batch of tiny matrix products.
-            weights = nn.softmax(jnp.sum(probe[..., None, :, :] * parts, axis=-1), axis=-2)
+            scores = gated(jnp.sum(probe[..., None, :, :] * parts, axis=-1), gate)
+            if visible is not None:
+                scores = jnp.where(visible[..., None], scores, -1e30)
+            weights = nn.softmax(scores, axis=-2)
         mixed = jnp.sum(weights[..., None] * parts, axis=-3)
         out = self.out.kernel.reshape(self.heads, -1, self.width)
         read = jnp.einsum("...hk,khd,hdw->...w", mixed, values, out)

@@ -2,6 +2,8 @@
 
 import dataclasses
 import math
+from functools import partial
+from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -9,7 +11,8 @@ import numpy as np
 from jax import Array
 
 from emjax.agents.factored import Factored
-from emjax.agents.layers import Attention, Embed, FeedForward, LSTMCell, ObjectEncoder, stack
+from emjax.agents.layers import Attention, Embed, FeedForward, LSTMCell, ObjectEncoder, gated, stack
+from emjax.recurrence import states_of
 
 
 class Listener(nn.Module):
@@ -23,6 +26,7 @@ class Listener(nn.Module):
         scaled: whether its attention scores are divided by the root of the width.
         positions: whether to add sinusoidal positional encodings to the symbols.
         one_hot: a promise that every part is one-hot, which allows a shortcut.
+        attention_gate: 1 to attend or 0 not to, as a number that may be traced.
     """
 
     width: int
@@ -31,6 +35,7 @@ class Listener(nn.Module):
     scaled: bool = True
     positions: bool = False
     one_hot: bool = dataclasses.field(default=False, kw_only=True)
+    attention_gate: Any = dataclasses.field(default=None, kw_only=True)
 
     def setup(self) -> None:
         self.encoder = ObjectEncoder(self.width, self.pooling, self.one_hot)
@@ -80,7 +85,8 @@ class Listener(nn.Module):
         return jnp.sum(self._weights(products) * products, axis=2).mean(axis=1)
 
     def _weights(self, products: Array) -> Array:
-        return nn.softmax(products / math.sqrt(self.width) if self.scaled else products, axis=2)
+        scores = products / math.sqrt(self.width) if self.scaled else products
+        return nn.softmax(gated(scores, self.attention_gate), axis=2)
 
 
 class LSTMListener(Listener):
@@ -92,20 +98,14 @@ class LSTMListener(Listener):
         self.leftwards = stack(self, "backward", self.layers, lambda: LSTMCell(self.width // 2))
 
     def read(self, message: Array) -> Array:
-        x, times = self.embed(message), range(message.shape[1])
-
-        def run(lstm: LSTMCell, x: Factored, order: range) -> Array:
-            zeros = jnp.zeros((1, lstm.width))
-            state, outputs = (zeros, zeros), {}
-            for t in order:
-                state = lstm(state, x[:, t])
-                outputs[t] = state[1]
-            return jnp.stack([outputs[t] for t in times], axis=1)
-
-        for forward, backward in zip(self.rightwards, self.leftwards, strict=True):
-            x = Factored(
-                jnp.concatenate([run(forward, x, times), run(backward, x, times[::-1])], -1)
-            )
+        x, start = self.embed(message), (jnp.zeros((1, self.width // 2)),) * 2
+        for both in zip(self.rightwards, self.leftwards, strict=True):
+            inputs, prepare = x.parts.swapaxes(0, 1), partial(Factored, table=x.table)
+            hidden = [
+                states_of(lstm, start, inputs, prepare, reverse)[1]
+                for lstm, reverse in zip(both, (False, True), strict=True)
+            ]
+            x = Factored(jnp.concatenate(hidden, axis=-1).swapaxes(0, 1))
         return x.whole()
 
 

@@ -1,15 +1,15 @@
 """The convolutional network that an image agent's speaker and listener share (Perkins, 2021)."""
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
 from emjax.agents.convolution import convolve
+from emjax.agents.normalization import rectify_and_normalize
 
 _POOLED = (0, 3, 5, 7)
-_MOMENTUM, _EPSILON = 0.1, 1e-5  # of PyTorch's batch norm
+_MOMENTUM = 0.1  # of PyTorch's batch norm
 
 
 def _max_pool(x: Array) -> Array:
@@ -37,26 +37,11 @@ class _Block(nn.Module):
         x = convolve(x, kernel)
         if self.pooled:  # before the bias and the ReLU: the same result, from a quarter of the work
             x = _max_pool(x)
-        shape, pixels = x.shape, x.shape[1] * x.shape[2]
-
-        # Sums over a few channels are slow on a CPU, so each image is one long row, and sums run
-        # down the rows first. The barriers stop XLA from joining the two stages again.
-        def spread(by_channel: Array) -> Array:
-            return jax.lax.optimization_barrier(jnp.tile(by_channel, pixels))
-
-        def average(rows: Array) -> Array:
-            return jax.lax.optimization_barrier(rows.mean(axis=0)).reshape(pixels, -1).mean(axis=0)
-
-        x = nn.relu(x.reshape(len(x), -1) + spread(bias))
-        mean = average(x) if training else running.value[0]
-        x -= spread(mean)
-        variance = average(x * x) if training else running.value[1]
+        known = None if training else running.value
+        x, moments = rectify_and_normalize(x, bias, scale, shift, known)
         if training:
-            moments = jnp.stack([mean, variance])
             running.value = optax.incremental_update(moments, running.value, _MOMENTUM)
-        return (x * spread(scale * jax.lax.rsqrt(variance + _EPSILON)) + spread(shift)).reshape(
-            shape
-        )
+        return x
 
 
 class Perception(nn.Module):

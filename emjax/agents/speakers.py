@@ -1,10 +1,12 @@
 """The autoregressive speakers of Ri et al. (2023), §2.2.2 and Appendix C."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from emjax.agents.factored import Factored
@@ -16,8 +18,10 @@ from emjax.agents.layers import (
     Linear,
     LSTMCell,
     ObjectEncoder,
+    gated,
     stack,
 )
+from emjax.recurrence import states_of
 
 
 class Speaker(nn.Module):
@@ -57,11 +61,14 @@ class EncodingSpeaker(Speaker):
             in `ObjectEncoder`.
         layers: the number of recurrent or Transformer layers.
         one_hot: a promise that every part is one-hot, which allows a shortcut.
+        attention_gate: 1 to attend or 0 not to, as a number that may be traced.
     """
 
     pooling: str = "none"
     layers: int = 1
     one_hot: bool = dataclasses.field(default=False, kw_only=True)
+    attention_gate: Any = dataclasses.field(default=None, kw_only=True)
+    hears_itself: ClassVar[bool] = True
 
     def setup(self) -> None:
         self.encoder = ObjectEncoder(self.width, self.pooling, self.one_hot)
@@ -69,6 +76,17 @@ class EncodingSpeaker(Speaker):
 
     def encode(self, objects: Array) -> Factored:
         return self.encoder(objects)
+
+    def all_logits(self, encoded: Factored, earlier: Any) -> tuple[Array, Array]:
+        """What `step` gives at every place, in one pass: logits and weights [rounds, length, ...].
+
+        `earlier` has the symbols before the last, [rounds, length - 1, vocab].
+        """
+        raise NotImplementedError
+
+
+def _after_silence(earlier: Array) -> Array:
+    return jnp.pad(earlier, ((0, 0), (1, 0), (0, 0)))
 
 
 class _LSTMCarry(NamedTuple):
@@ -103,19 +121,30 @@ class LSTMSpeaker(EncodingSpeaker):
         for lstm, state in zip(self.cells, carry.states, strict=True):
             states.append(lstm(state, inputs))
             inputs = Factored(states[-1][1])
-        cell, hidden = states.pop()
+        return _LSTMCarry(objects, tuple(states)), *self._choose(states[-1][1], objects)
+
+    def all_logits(self, encoded: Factored, earlier: Array) -> tuple[Array, Array]:
+        x, first = self.embed(_after_silence(earlier).swapaxes(0, 1)), self.start(encoded).states[0]
+        for lstm in self.cells:
+            x = Factored(states_of(lstm, first, x.parts, partial(Factored, table=x.table))[1])
+        logits, weights = self._choose(x.parts, encoded)
+        return logits.swapaxes(0, 1), weights.swapaxes(0, 1)
+
+    def _choose(self, hidden: Array, objects: Factored) -> tuple[Array, Array]:
+        """The logits and the attention for hidden states [..., rounds, width]."""
         hidden = self.norm(hidden)
         probe = hidden @ objects.probe(self.bilinear.kernel)
-        weights = nn.softmax(jnp.sum(probe[:, None] * objects.parts, axis=-1))
+        scores = jnp.sum(probe[..., None, :] * objects.parts, axis=-1)
+        weights = nn.softmax(gated(scores, self.attention_gate))
         of_read, of_hidden = jnp.split(self.combine.kernel, 2)
         read = objects.weigh(weights).parts @ objects.times(of_read)
-        logits = self.output(jnp.tanh(read + hidden @ of_hidden))
-        return _LSTMCarry(objects, (*states, (cell, hidden))), logits, weights
+        return self.output(jnp.tanh(read + hidden @ of_hidden)), weights
 
 
 class _TransformerCarry(NamedTuple):
     objects: Factored
-    inputs: tuple[tuple[Array, ...], ...]  # Each layer's inputs so far. The first's are symbols.
+    inputs: tuple[Array, ...]  # Each layer's, [rounds, length, ...]. The first's are symbols.
+    place: Any
 
 
 class TransformerSpeaker(EncodingSpeaker):
@@ -142,17 +171,33 @@ class TransformerSpeaker(EncodingSpeaker):
         self.forwards = stack(self, "feed_forward", layers, FeedForward)
 
     def start(self, encoded: Factored) -> _TransformerCarry:
-        return _TransformerCarry(encoded, ((),) * self.layers)
+        return _TransformerCarry(encoded, (jnp.zeros((1, 1, 1)),) * self.layers, 0)
 
     def step(
         self, carry: _TransformerCarry, symbol: Array
     ) -> tuple[_TransformerCarry, Array, Array]:
-        x, inputs = symbol, []
+        x, inputs, place, places = symbol, [], carry.place, jnp.arange(self.message_length)
         for layer, earlier in enumerate(carry.inputs):
-            inputs.append((*earlier, x))
-            stacked = jnp.stack(jnp.broadcast_arrays(*inputs[-1]), axis=1)
-            prefix = Factored(stacked) if layer else self.embed(stacked)
-            x, _ = self.over_message[layer](prefix[:, -1].whole(), prefix)
-            x, weights = self.over_object[layer](x, carry.objects)
-            x = self.forwards[layer](x)
-        return _TransformerCarry(carry.objects, tuple(inputs)), self.output(x), weights
+            inputs.append(jnp.where(places[:, None] == place, x[:, None], earlier))
+            # In a compiled loop the place is traced, so later places are hidden and not cut off.
+            known = isinstance(place, int)
+            seen, visible = (
+                (inputs[-1][:, : place + 1], None) if known else (inputs[-1], places <= place)
+            )
+            prefix = Factored(seen) if layer else self.embed(seen)
+            x, weights = self._layer(layer, prefix[:, place], prefix, visible, carry.objects)
+        return _TransformerCarry(carry.objects, tuple(inputs), place + 1), self.output(x), weights
+
+    def all_logits(self, encoded: Factored, earlier: Array) -> tuple[Array, Array]:
+        x, causal = self.embed(_after_silence(earlier)), np.tri(self.message_length, dtype=bool)
+        for layer in range(self.layers):
+            output, weights = self._layer(layer, x, x[:, None], causal, encoded[:, None])
+            x = Factored(output)
+        return self.output(output), jnp.broadcast_to(weights, (*x.shape[:2], encoded.shape[1]))
+
+    def _layer(
+        self, layer: int, inputs: Factored, prefix: Factored, visible: Any, objects: Factored
+    ) -> tuple[Array, Array]:
+        x, _ = self.over_message[layer](inputs.whole(), prefix, visible)
+        x, weights = self.over_object[layer](x, objects, gate=self.attention_gate)
+        return self.forwards[layer](x), weights

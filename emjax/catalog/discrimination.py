@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import jax.numpy as jnp
+
 from emjax.catalog import hooks, parts
 from emjax.catalog.signalling import STEPS_TAKEN, Signalling
 from emjax.errors import Error
@@ -71,11 +73,13 @@ class Discriminating(Signalling):
             learned_start=self.start_symbol == "learned",
             heads=self.heads,
             positions=self.positions != "none",
+            attention_gate=self._gate("speaker"),
         )
 
     def listener(self) -> Any:
         scaled = self.listener_attention == "scaled"
-        return parts.listener(self, self._pooling("listener"), scaled, self.positions != "none")
+        listener = parts.listener(self, self._pooling("listener"), scaled, self.positions != "none")
+        return listener.clone(attention_gate=self._gate("listener"))
 
     def _rules(self, views: Game) -> Discrimination:
         return Discrimination(views, holdout=self._holdout_count, candidates=self.candidates)
@@ -83,7 +87,16 @@ class Discriminating(Signalling):
     def _attends(self, agent: str) -> bool:
         return self.attention in (agent, "both")
 
+    def _gate(self, agent: str) -> Any:
+        """Where --attention is traced, as its place among the choices: 1 if `agent` attends."""
+        if isinstance(self.attention, str):
+            return None
+        choices = self.specs()["attention"].choices
+        return sum(jnp.float32(self.attention == choices.index(x)) for x in (agent, "both"))
+
     def _pooling(self, agent: str) -> str:
+        if not isinstance(self.attention, str):
+            return "none"
         pooled = self._averaging if self.encoder == "average" else self.encoder
         return "none" if self._attends(agent) else pooled
 

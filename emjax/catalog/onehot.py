@@ -4,9 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from emjax.catalog.discrimination import FIGURE_2, Discriminating
 from emjax.catalog.symbolic import GridOrTable, SymbolicFlags
 from emjax.errors import Error
+from emjax.experiment import is_ours
+from emjax.learners.protocol import Language
 from emjax.readers.objects import Objects
 
 _APPENDIX_B = FIGURE_2 | {"width": 128, "batch_size": 192, "steps": 30_000}
@@ -51,6 +55,20 @@ class OneHot(SymbolicFlags, Discriminating):
         | {"arch": "transformer", "attention": "speaker", "heads": [1, 2, 4, 8]},
         "compositional": _COMPOSITIONAL,
     }
+
+    def traceable_settings(self) -> list[str]:
+        """Even weights on the parts give their average, so a gate can stand for --attention.
+
+        A user's own code could tell the two apart, by the shape of the weights.
+        """
+        gated = self.encoder == "average" and is_ours(type(self))
+        return super().traceable_settings() + ["attention"] * gated
+
+    def _annotate(self, trials: dict[str, Any], language: Language) -> dict[str, Any]:
+        """An agent without attention has one vector, whether or not a gate stood for that."""
+        pooled = [f"{x}_attention" for x in ("speaker", "listener") if not self._attends(x)]
+        ones = {x: np.ones_like(trials[x][..., :1]) for x in pooled if is_ours(type(self))}
+        return super()._annotate(trials | ones, language)
 
     def check(self) -> None:
         super().check()

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import importlib.util
 import json
 import math
 import os
@@ -107,8 +108,18 @@ class Dataset(Settings):
         flags = (f"--{name}={shlex.quote(str(value))}" for name, value in self.flags().items())
         return " ".join(["python -m", f"data_prep.{self.name}", *flags])
 
+    @staticmethod
+    def require_array_record() -> None:
+        """Refuses where the library that writes and reads the examples is missing."""
+        if importlib.util.find_spec("array_record") is None:
+            raise Error(
+                "The image datasets need the package array-record, which is not installed. It does "
+                "not exist for Windows, so use WSL there."
+            )
+
     def _source(self, split: str) -> Any:
         """A TFDS data source: a sequence of examples."""
+        self.require_array_record()
         import tensorflow_datasets as tfds
 
         return tfds.builder_from_directory(self.path).as_data_source(split=split)
@@ -131,6 +142,8 @@ class Dataset(Settings):
     def _reading(self) -> Iterator[None]:
         try:
             yield
+        except Error:
+            raise
         except Exception as error:  # TFDS, ArrayRecord, protobuf and PIL each have their own
             raise self._damaged(error) from error
 

@@ -9,6 +9,7 @@ from jax import Array
 
 from emjax import channels, losses
 from emjax.checks import check_shape
+from emjax.decoding import as_turn
 from emjax.games.data import Data
 from emjax.games.reconstruction import Reconstruction
 from emjax.games.splits import Pool, Split
@@ -84,7 +85,7 @@ class Scenes(Reconstruction):
         # The choice is a message of one symbol, from a vocabulary of candidates.
         sampled, shape = channels.Sampled(), (rounds, 1, scores.shape[1])
         send = sampled.sender(key, shape, jnp.int32(0))
-        choice = channels.decode(lambda symbol, place: (scores, None), shape, sampled, send)
+        choice = as_turn(sampled, send(scores, 0)[:, None], scores[:, None], None)
         return Interaction(batch, turns, guess, choice.message[..., 0], loss, choice=choice)
 
     def answer(self, interaction: Interaction) -> Array:

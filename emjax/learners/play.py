@@ -9,17 +9,21 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import traverse_util
 from jax import Array
 
 from emjax.agents.factored import Factored
 from emjax.agents.initial import Path, named_initialisers
 from emjax.agents.modes import is_built_in, mode
-from emjax.channels import Channel, Sender, decode
+from emjax.channels import Channel, Sender
 from emjax.checks import check_shape, describe, is_zero
+from emjax.decoding import as_message, as_turn, decode, sent, sent_at_once
 from emjax.errors import Error
 from emjax.games.rules import Rules
 from emjax.interaction import Batch, Interaction, Turn
+
+_FIRST_CALL = np.uint32(2**31)
 
 Networks = dict[str, Any]
 """Something for each network by its name: "speaker", "listener" and perhaps "perception"."""
@@ -66,7 +70,8 @@ class Agents:
         self._cast, self._keys, self._step = cast, keys, step
         self._learning = () if keys is None else cast.modules if learning is None else learning
         self._modules = cast.shortcuts
-        self._turns = self._calls = 0
+        self._turns = 0
+        self._calls: Any = 0  # Of users' modules. Each call has its own key for dropout.
 
     def speak(self, shown: Array) -> Turn:
         """The speaker's message for `shown` [rounds, parts, features]."""
@@ -80,7 +85,7 @@ class Agents:
         check_shape(logits, "In play(), send() takes logits", rounds=None, length=None, vocab=None)
         shape: Any = logits.shape
         channel, send = self._cast.channel, self._sender(shape)
-        return self._delivered(decode(lambda _, t: (logits[:, t], None), shape, channel, send))
+        return self._delivered(as_turn(channel, sent_at_once(channel, send, logits), logits, None))
 
     def listen(self, message: Array, batch: Batch) -> Array:
         """The listener's guess in the rounds of `batch`, on hearing `message`."""
@@ -125,7 +130,13 @@ class Agents:
 
     def dictate(self, shown: Array, message: Array) -> Turn:
         """The speaker's turn for `shown`, if it is made to send `message`."""
-        return self._say(shown, lambda logits, place: message[:, place])
+        channel, message = self._cast.channel, jnp.asarray(message)
+        if not self._takes_whole_messages:
+            return self._say(shown, lambda logits, place: message[:, place])
+        symbols = jax.lax.stop_gradient(message) if channel.reinforced else message
+        earlier = as_message(channel, symbols)[:, :-1]
+        policy = self._run("speaker", "all_logits", self._encoded(shown), earlier)
+        return as_turn(channel, symbols, *policy).replace(shown=shown)
 
     def _run(self, agent: str, method: str, *inputs: Any) -> Any:
         module, variables = self._modules[agent], self.params[agent]
@@ -139,7 +150,9 @@ class Agents:
             self._calls += 1
             keys: Any = self._keys
             rngs = (
-                {"dropout": jax.random.fold_in(keys.dropout, 2**31 + self._calls)} if learns else {}
+                {"dropout": jax.random.fold_in(keys.dropout, _FIRST_CALL + self._calls)}
+                if learns
+                else {}
             )
             with mode(learns):
                 output, changed = module.apply(
@@ -163,15 +176,48 @@ class Agents:
         self._turns += 1
         return turn
 
+    @property
+    def _takes_whole_messages(self) -> bool:
+        """Whether the speaker has the shortcut `all_logits`, as the built-in ones do."""
+        return is_built_in(speaker := self._cast.modules["speaker"]) and hasattr(
+            speaker, "all_logits"
+        )
+
+    def _encoded(self, shown: Array) -> Any:
+        return self._dropped(self._run("speaker", "encode", shown))
+
     def _say(self, shown: Array, send: Sender) -> Turn:
-        speaker, rounds = self._cast.modules["speaker"], len(shown)
-        encoded = self._run("speaker", "encode", shown)
-        carry = self._run("speaker", "start", self._dropped(encoded))
+        speaker, channel = self._cast.modules["speaker"], self._cast.channel
+        encoded, length = self._encoded(shown), speaker.message_length
+        if self._takes_whole_messages and not speaker.hears_itself:
+            logits, attention = self._run("speaker", "all_logits", encoded, None)
+            symbols = sent_at_once(channel, send, logits)
+        elif self._takes_whole_messages and channel.reinforced and self.training and length > 1:
+            # No gradient passes through a sample. So the symbols before the last are drawn with
+            # none, and one pass over them all gives every place's logits.
+            frozen = copy.copy(self)
+            frozen.params, constant = jax.lax.stop_gradient((self.params, encoded))
+            earlier, *_ = frozen._decoded(constant, len(shown), length - 1, send)
+            logits, attention = self._run(
+                "speaker", "all_logits", encoded, as_message(channel, earlier)
+            )
+            last = sent(channel, send, logits[:, -1], length - 1)
+            symbols = jnp.concatenate([earlier, last[:, None]], axis=1)
+        else:
+            symbols, logits, attention = self._decoded(encoded, len(shown), length, send)
+        return as_turn(channel, symbols, logits, attention).replace(shown=shown)
+
+    def _decoded(self, encoded: Any, rounds: int, length: int, send: Sender) -> tuple[Any, ...]:
+        """The first `length` symbols, one after another, with their logits and attention."""
+        speaker, start = self._cast.modules["speaker"], self._run("speaker", "start", encoded)
         what = f"In speaker(), {type(speaker).__name__}.step must give"
 
-        def next_logits(symbol: Array, place: int) -> tuple[Array, Array | None]:
-            nonlocal carry
-            output = self._run("speaker", "step", carry, symbol)
+        def next_logits(state: Any, symbol: Array, place: Any) -> tuple[Any, Array, Array | None]:
+            carry, statistics = state
+            agents = copy.copy(self)
+            agents.params = {"speaker": self.params["speaker"] | statistics}
+            agents._calls = self._calls + place.astype(np.uint32)
+            output = agents._run("speaker", "step", carry, symbol)
             if not isinstance(output, tuple | list) or len(output) != 3:
                 raise Error(
                     f"{what} (carry, logits [rounds, vocab], attention [rounds, vectors] or None). "
@@ -179,10 +225,19 @@ class Agents:
                 )
             carry, logits, attention = output
             check_shape(logits, f"{what} logits", rounds=rounds, vocab=speaker.vocab_size)
-            return logits, attention
+            return (carry, agents._running_statistics()), logits, attention
 
-        shape = rounds, speaker.message_length, speaker.vocab_size
-        return decode(next_logits, shape, self._cast.channel, send).replace(shown=shown)
+        state, shape = (start, self._running_statistics()), (rounds, length, speaker.vocab_size)
+        built_in = is_built_in(speaker)
+        (_, statistics), steps = decode(
+            next_logits, state, shape, self._cast.channel, send, built_in
+        )
+        self.params["speaker"] = self.params["speaker"] | statistics
+        self._calls += 0 if built_in else length
+        return steps
+
+    def _running_statistics(self) -> dict[str, Any]:
+        return {name: x for name, x in self.params["speaker"].items() if name != "params"}
 
     def _dropped(self, encoded: Any) -> Any:
         """All the vectors of an object lose the same features."""

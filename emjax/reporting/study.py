@@ -112,7 +112,7 @@ def _fill(conditions: list[Condition], workdir: Workdir, sweep: Any, groups: int
             Trained(row, workdir.outcome(run, row.get("generation")))
         )
     for group in records:
-        for row in group.curves():
+        for row in group.curves.rows():
             conditions[runs[row["run"]].setting].curves.append(row)
 
 

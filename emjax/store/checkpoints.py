@@ -1,6 +1,8 @@
 """A group's Orbax checkpoints: the newest two, each with a checksum."""
 
+import glob
 import logging
+import os
 import re
 import shutil
 import zlib
@@ -15,7 +17,7 @@ import orbax.checkpoint as ocp
 from emjax import files
 from emjax.errors import Error
 from emjax.store.naming import Misfit, as_arrays, as_state
-from emjax.sweep.loop import Position
+from emjax.sweep.recording import Position
 
 _NAME = re.compile(r"phase(\d+)_step(\d+)")
 _KEPT = 2
@@ -53,7 +55,7 @@ class Checkpoints:
         with files.writing(path, ValueError):
             self._folder.mkdir(parents=True, exist_ok=True)
             try:
-                with _checkpointer() as checkpointer:
+                with _checkpointer(path) as checkpointer:
                     checkpointer.save(path, arrays)
             finally:
                 self._prune()
@@ -117,8 +119,8 @@ class Checkpoints:
             self._prune()
 
     def _read(self, position: Position, shape: Any) -> Checkpoint:
-        with _checkpointer() as checkpointer:
-            arrays = checkpointer.restore(self._path(position))
+        with _checkpointer(path := self._path(position)) as checkpointer:
+            arrays = checkpointer.restore(path)
         if arrays.pop("checksum").item() != _checksum(arrays):
             raise ValueError("its checksum does not match")
         return Checkpoint(position, as_state(arrays, shape), arrays["curve_bytes"].item())
@@ -129,12 +131,14 @@ def _not_about_ocdbt(record: logging.LogRecord) -> bool:
     return "Skipping merge of OCDBT" not in record.getMessage()
 
 
-def _checkpointer() -> Any:
+def _checkpointer(path: Path) -> Any:
+    """It reads both of Orbax's layouts. OCDBT has a dozen files, and the other two an array."""
     logging.getLogger("absl").addFilter(_not_about_ocdbt)
     me = jax.process_index()  # Orbax is not to wait for the other processes
     alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
     # With OCDBT, a "[" anywhere in the path silently gives a checkpoint that cannot be read.
-    handler = ocp.PyTreeCheckpointHandler(use_ocdbt=False, multiprocessing_options=alone)
+    ocdbt = glob.escape(os.fspath(path)) == os.fspath(path)
+    handler = ocp.PyTreeCheckpointHandler(use_ocdbt=ocdbt, multiprocessing_options=alone)
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 

@@ -12,8 +12,7 @@ from emjax.store import provenance
 from emjax.store.workdir import Manifest, Workdir
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.grid import Sweep
-from emjax.sweep.phase import has_diverged
-from emjax.sweep.placement import take
+from emjax.sweep.phase import has_diverged, take
 from emjax.sweep.startup import start_jax
 
 

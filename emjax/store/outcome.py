@@ -25,6 +25,27 @@ def _messages(rows: Sequence[list[int]]) -> np.ndarray:
     return np.array(rows, np.int32) if same_length else np.fromiter(rows, object, len(rows))
 
 
+def _as_lines(language: Language) -> str:
+    """JSON Lines. One format string for the whole file is many times faster than `json.dumps`."""
+    fields: dict[str, Any] = {
+        "meaning": language.meanings,
+        "message": language.messages,
+        "holdout": np.where(language.holdout, "true", "false"),
+    }
+    if language.turns is not None:  # A list of integers prints as JSON.
+        turns = zip(*(turn.tolist() for turn in language.turns), strict=True)
+        fields["turns"] = np.fromiter(map(list, turns), object)
+    if language.vectors is not None:  # Going through text gives a float32 its short form.
+        vectors = language.vectors.astype(str).astype(float).tolist()
+        fields["vectors"] = np.fromiter(map(json.dumps, vectors), object)
+    slots = (
+        f'"{name}": ' + ("%s" if x.ndim == 1 else f"[{', '.join(['%s'] * x.shape[1])}]")
+        for name, x in fields.items()
+    )
+    cells = np.column_stack([x.astype(object) for x in fields.values()])
+    return ("{" + ", ".join(slots) + "}\n") * len(cells) % tuple(cells.ravel())
+
+
 class Outcome:
     def __init__(self, workdir: Path, name: str) -> None:
         self._plain = workdir / "languages" / f"{name}.jsonl"
@@ -37,20 +58,7 @@ class Outcome:
             path.unlink(missing_ok=True)
 
     def write(self, language: Language) -> None:
-        fields: dict[str, Any] = {
-            "meaning": language.meanings.tolist(),
-            "message": language.messages.tolist(),
-            "holdout": np.where(language.holdout, "true", "false").tolist(),
-        }
-        if language.turns is not None:
-            fields["turns"] = list(
-                map(list, zip(*(x.tolist() for x in language.turns), strict=True))
-            )
-        if language.vectors is not None:  # Going through text gives a float32 its short form.
-            fields["vectors"] = map(json.dumps, language.vectors.astype(str).astype(float).tolist())
-        # A list of integers prints as JSON, many times faster than json.dumps makes it.
-        line = "{{" + ", ".join(f'"{name}": {{}}' for name in fields) + "}}\n"
-        content = "".join(map(line.format, *fields.values())).encode()
+        content = _as_lines(language).encode()
         large = len(language.messages) > _MOST_UNZIPPED
         with files.replacing(self._zipped if large else self._plain) as file:
             file.buffer.write(gzip.compress(content, 3, mtime=0) if large else content)

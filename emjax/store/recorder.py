@@ -10,36 +10,37 @@ from emjax.store.checkpoints import Checkpoint
 from emjax.store.records import Records
 from emjax.store.workdir import Workdir
 from emjax.sweep.grid import Row, Run, Sweep
-from emjax.sweep.loop import Position
+from emjax.sweep.plan import Group
+from emjax.sweep.recording import Position
 
 
 class WorkdirRecorder(NamedTuple):
-    """The `Recorder` of the group with this `number`. `groups` has the records of them all."""
+    """The `Recorder` of one `group`. `groups` has the records of them all."""
 
     workdir: Workdir
     sweep: Sweep
     groups: list[Records]
-    number: int
+    group: Group
     warn: Callable[[str], None]
 
     @property
     def _records(self) -> Records:
-        return self.groups[self.number]
+        return self.groups[self.group.number]
 
-    def restore(self, shape_of: Callable[[int], Any]) -> tuple[Position, Any]:
-        checkpoints = self._records.checkpoints
-        saved = checkpoints.restore(shape_of, self.warn)
+    def restore(self) -> tuple[Position, Any]:
+        checkpoints, functions = self._records.checkpoints, self.group.compilations[0].functions
+        saved = checkpoints.restore(lambda phase: functions[phase].shape, self.warn)
         start, state, curve_bytes = saved or (Position(0, 0), None, 0)
         checkpoints.resume_from(start)
-        self._records.rewind_curves(curve_bytes)
+        self._records.curves.rewind(curve_bytes)
         return start, state
 
     def log_curves(self, rows: list[Row]) -> None:
-        self._records.log_curves(rows)
+        self._records.curves.add(rows)
 
     def save(self, position: Position, state: Any) -> None:
         self.workdir.check_held()
-        self._records.checkpoints.save(Checkpoint(position, state, self._records.sync_curves()))
+        self._records.checkpoints.save(Checkpoint(position, state, self._records.sync()))
 
     def keep_language(self, run: Run, generation: int | None, language: Language | None) -> Row:
         point, outcome = self.sweep.points[run.setting], self.workdir.outcome(run, generation)
@@ -53,6 +54,7 @@ class WorkdirRecorder(NamedTuple):
     def report(self, position: Position, rows: list[Row], ends_generation: bool) -> None:
         self._records.report(position, self.sweep.budget, rows)
         if ends_generation:
+            self._records.sync()
             self.workdir.write_results(self.sweep, self.groups)
 
 

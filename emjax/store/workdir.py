@@ -18,7 +18,8 @@ from emjax.store.outcome import Outcome
 from emjax.store.records import Records
 from emjax.sweep.grid import Row, Run, Sweep
 
-FORMAT, VERSION = "emjax-workdir", 1
+FORMAT, VERSION = "emjax-workdir", 2
+_LOCAL_VERSION = 1  # Version 2 adds only the pieces of a curve log, which only a bucket makes.
 _MANIFEST = "sweep.json"
 _LIBRARIES = ("emjax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
@@ -31,6 +32,7 @@ class Manifest(NamedTuple):
     versions: list[dict[str, str]]  # each set of libraries that has trained here
     attachments: dict[str, Any]
     provenance: dict[str, Any]  # Empty for a built-in experiment, and in the first release.
+    version: int
 
     def sweep(self, experiment: type[Experiment]) -> Sweep:
         attached = {name: [experiment.reattach(name, x)] for name, x in self.attachments.items()}
@@ -87,9 +89,8 @@ class Workdir:
         settings = dict(stored["settings"])
         versions, attachments = stored["library_versions"], dict(stored.get("attachments", {}))
         origin = dict(stored.get("provenance", {}))
-        return Manifest(
-            stored["experiment"], settings, seeds, groups, versions, attachments, origin
-        )
+        name, version = stored["experiment"], stored["version"]
+        return Manifest(name, settings, seeds, groups, versions, attachments, origin, version)
 
     def _refuse_strangers(self) -> None:
         harmless = {files.LOCK, _MANIFEST + files.PARTIAL, ".DS_Store", "lost+found"}
@@ -99,6 +100,17 @@ class Workdir:
                     f"--workdir={self.path} holds files that are not an emjax sweep's, such as "
                     f"{strangers[0]}. Choose a new or empty folder."
                 )
+
+    def progress(self) -> list[int]:
+        """Numbers that are greater for a copy of a local work directory that has come further."""
+        with contextlib.suppress(Error):  # The leader meets the same error, and reports it.
+            if not files.in_bucket(self.path) and (manifest := self.manifest()):
+                saved = (
+                    self.records(i).checkpoints.positions() for i in range(len(manifest.groups))
+                )
+                latest = [max(positions, default=(0, 0)) for positions in saved]
+                return [sum(phase for phase, _ in latest), sum(step for _, step in latest)]
+        return []
 
     def resumable(self, sweep: Sweep) -> Manifest | None:
         """The manifest, if there is one. Refuses a sweep that cannot continue it."""
@@ -155,10 +167,14 @@ class Workdir:
                 f"The code of {sweep.experiment.__name__} has changed since this sweep last ran. "
                 "What is done stays as it is. If that change matters, choose another --workdir."
             )
-        if old != Manifest(name, sweep.axes, sweep.seeds, groups, versions, attachments, origin):
+        version = VERSION if files.in_bucket(self.path) else old.version if old else _LOCAL_VERSION
+        new = Manifest(
+            name, sweep.axes, sweep.seeds, groups, versions, attachments, origin, version
+        )
+        if old != new:
             stored = {
                 "format": FORMAT,
-                "version": VERSION,
+                "version": version,
                 "experiment": name,
                 "settings": sweep.axes,
                 "first_seed": sweep.seeds.start,
@@ -198,7 +214,7 @@ class Workdir:
         """Gathers the groups' logs into curves.csv, in two passes so that memory stays flat."""
 
         def rows() -> Iterator[Row]:
-            return (row for records in groups for row in records.curves())
+            return (row for records in groups for row in records.curves.rows())
 
         if columns := dict.fromkeys(name for row in rows() for name in row):
             files.write_csv(self.path / "curves.csv", columns, rows())

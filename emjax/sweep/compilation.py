@@ -1,4 +1,4 @@
-"""Finds the settings that can share compiled code, because they differ only in traced floats."""
+"""Finds the settings that can share compiled code, because they differ only in traced numbers."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
@@ -18,6 +18,9 @@ class Compilation:
 
     Each function builds the learner inside its own trace, from a copy of `point` that has tracers
     for those settings. So whatever is computed from them is traced too, in a user's code as well.
+
+    Attributes:
+        work: the bytes that all the steps of a run compute, by which runs are spread over devices.
     """
 
     def __init__(self, point: Experiment, traced: Sequence[str] = ()) -> None:
@@ -33,11 +36,19 @@ class Compilation:
                 make_phase = partial(self._phase, index)
                 made[key] = PhaseFunctions(make_phase, numbers, previous, data, point.precision)
             self.functions.append(made[key])
+        self.work = sum(
+            phase.steps * max(1, functions.work["advance"])
+            for phase, functions in zip(self._phases, self.functions, strict=True)
+        )
         self.footprint = largest(functions.footprint for functions in made.values())
 
     def numbers(self, point: Experiment) -> dict[str, Any]:
         """The values that `point` has for the traced settings."""
-        return {name: np.float32(getattr(point, name)) for name in self.traced}
+        specs, values = point.specs(), {name: getattr(point, name) for name in self.traced}
+        return {
+            name: np.float32(specs[name].choices.index(x) if specs[name].choices else x)
+            for name, x in values.items()
+        }
 
     def _phase(self, index: int, numbers: dict[str, Any]) -> Phase:
         return (self._point.with_traced(numbers).phases() if numbers else self._phases)[index]

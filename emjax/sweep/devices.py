@@ -1,100 +1,162 @@
-"""A group's runs on their devices: the compiled functions, and the state that they pass on."""
+"""A group's runs on their devices: the calls that train them, and the state that those pass on."""
 
-import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from emjax.learners.protocol import Language
+from emjax.sweep.compilation import Compilation
+from emjax.sweep.compiler import Compiler
 from emjax.sweep.grid import Sweep
-from emjax.sweep.phase import Context, Evaluation, PhaseFunctions
-from emjax.sweep.placement import Placement, take
+from emjax.sweep.machine import Machine
+from emjax.sweep.phase import Context, Evaluation, take
 from emjax.sweep.plan import Group
 
-
-class Compiled(NamedTuple):
-    """A phase's functions, for a whole wave of runs at once."""
-
-    enter: Callable[..., Any]
-    advance: Callable[..., Any]
-    evaluate: Callable[..., Any]
-    language: Callable[..., Any]
+FUNCTIONS = ("advance", "enter", "evaluate", "language")
+"""The names of a phase's functions, in the order in which they are best compiled."""
 
 
-@functools.lru_cache(maxsize=8)
-def _compiled(functions: PhaseFunctions, placement: Placement) -> Compiled:
-    return Compiled(
-        placement.compile(functions.enter),
-        placement.compile(functions.advance, donate=True),
-        placement.compile(functions.evaluate),
-        placement.compile(functions.language),
-    )
+class Wave(NamedTuple):
+    places: list[int]  # Of its runs, in the group.
+    compilation: Compilation
+    device: Any
+
+
+class Devices:
+    """A process's devices, with the code and the data that they have."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.compiler = machine, Compiler()
+        self._cores = ThreadPoolExecutor(machine.devices, "emjax-core")
+        self._data: dict[Any, tuple[Hashable, Any]] = {}
+
+    def close(self) -> None:
+        self.compiler.close()
+        self._cores.shutdown(wait=False)
+
+    def waves(self, group: Group) -> list[Wave]:
+        devices, width = self.machine.jax_devices(group.placement), group.placement.width
+        waves, next_device = [], itertools.cycle(devices).__next__
+        for kind, alike in itertools.groupby(
+            range(len(group.runs)), group.compilations.__getitem__
+        ):
+            places = list(alike)
+            starts = range(0, len(places), width)
+            waves += [Wave(places[start : start + width], kind, next_device()) for start in starts]
+        return waves
+
+    def compile(self, group: Group, phase: int, names: Sequence[str]) -> list[Future[Any]]:
+        """Starts on what the group's `phase` needs of these functions, if that has not begun."""
+        needs = dict.fromkeys((x.compilation.functions[phase], x.device) for x in self.waves(group))
+        return [
+            self.compiler.request(functions, name, group.placement.width, device)
+            for name in names
+            for functions, device in needs
+        ]
+
+    def upload(self, key: Hashable, data: Any, device: Any) -> Any:
+        """`data` on `device`, where it stays until data with another `key` takes its place."""
+        if device not in self._data or self._data[device][0] != key:
+            self._data.pop(device, None)
+            self._data[device] = key, jax.device_put(data, device)  # A CPU reads it in place.
+        return self._data[device][1]
+
+    def release(self, key: Hashable) -> None:
+        self._data = {device: held for device, held in self._data.items() if held[0] != key}
+
+    def map(self, call: Callable[[Any], Any], items: Sequence[Any], at_once: int) -> list[Any]:
+        """`call` on each of `items`. An accelerator queues its calls, and a CPU needs threads."""
+        if not self.machine.is_cpu:
+            return list(map(call, items))
+        waiting, results = enumerate(items), [None] * len(items)
+
+        def work() -> None:
+            for index, item in waiting:
+                results[index] = jax.block_until_ready(call(item))
+
+        tasks = [self._cores.submit(work) for _ in range(min(at_once, len(items)))]
+        for task in wait(tasks).done:
+            task.result()
+        return results
 
 
 class RunsOnDevices:
-    """A group's runs, in one phase at a time. They are cut into waves, and a wave is one call."""
+    """A group's runs, in one phase at a time."""
 
-    def __init__(self, sweep: Sweep, group: Group, data: Any) -> None:
-        self._sweep, self._group, self._placement = sweep, group, group.placement
-        self._data = group.placement.share(data)
-        # The places in the group of each wave's runs, which all have the same compilation.
-        self._members: list[list[int]] = []
-        for _, alike in itertools.groupby(range(len(group.runs)), group.compilations.__getitem__):
-            places, size = list(alike), group.placement.size
-            self._members += [places[start : start + size] for start in range(0, len(places), size)]
-        self._states: list[Any] = [None] * len(self._members)
+    def __init__(
+        self, sweep: Sweep, group: Group, data: tuple[Hashable, Any], devices: Devices
+    ) -> None:
+        """`data` has the key of the data that the runs share, and that data."""
+        self._sweep, self._group, self._devices = sweep, group, devices
+        self._waves = devices.waves(group)
+        self._data = [devices.upload(*data, wave.device) for wave in self._waves]
+        self._states: list[Any] = [None] * len(self._waves)
 
     def begin(self, phase: int, saved: Any = None) -> None:
         """Enters `phase`, or takes it up from a `saved` state."""
-        group, contexts = self._group, []
-        for run, compilation in zip(group.runs, group.compilations, strict=True):
+        contexts = []
+        for run, compilation in zip(self._group.runs, self._group.compilations, strict=True):
             point = self._sweep.points[run.setting]
-            numbers = compilation.numbers(point)
-            contexts.append(Context(numbers, np.uint32(run.seed), phase, point.eval_every))
-        self._contexts = [
-            self._placement.wave(
-                jax.tree.map(lambda *xs: np.stack(xs), *(contexts[i] for i in own))
-            )
-            for own in self._members
+            counts = np.int32(phase), np.int32(point.eval_every)
+            contexts.append(Context(compilation.numbers(point), np.uint32(run.seed), *counts))
+        self._phase = phase
+        self._contexts = self._dealt(jax.tree.map(lambda *xs: np.stack(xs), *contexts))
+        self._states = self._each("enter") if saved is None else self._dealt(saved)
+
+    def _dealt(self, tree: Any) -> list[Any]:
+        """Arrays [runs, ...] as waves on their devices. Copies of its last run fill up a wave."""
+        rows = np.arange(self._group.placement.width)
+        return [
+            jax.device_put(take(tree, np.take(wave.places, rows, mode="clip")), wave.device)
+            for wave in self._waves
         ]
-        functions = [group.compilations[own[0]].functions[phase] for own in self._members]
-        self._stepwise = functions[0].stepwise
-        self._compiled = [_compiled(each, self._placement) for each in functions]
-        if saved is None:
-            self._states = list(self._each("enter"))
-        else:
-            self._states = [self._placement.wave(take(saved, np.array(x))) for x in self._members]
 
-    def _each(self, function: str, *shared: Any) -> Iterator[Any]:
-        for compiled, *wave in zip(self._compiled, self._contexts, self._states, strict=True):
-            yield getattr(compiled, function)(*wave, self._data, *shared)
+    def _each(self, name: str, *shared: Any, waves: Sequence[int] | None = None) -> list[Any]:
+        """Calls the function `name` on every wave, or on those with the indices `waves`."""
+        placement, request = self._group.placement, self._devices.compiler.request
+        functions = {}
+        for index in range(len(self._waves)) if waves is None else waves:
+            _, compilation, device = self._waves[index]
+            made = request(compilation.functions[self._phase], name, placement.width, device)
+            functions[index] = made.result()
 
-    def _joined(self, waves: list[Any]) -> Any:
-        return self._placement.join(waves, list(map(len, self._members)))
+        def call(i: int) -> Any:
+            return functions[i](self._contexts[i], self._states[i], self._data[i], *shared)
+
+        return self._devices.map(call, list(functions), placement.devices)
+
+    def _joined(self, results: list[Any], waves: Sequence[Wave]) -> Any:
+        """What some `waves` gave, without the copies that fill them, as NumPy arrays."""
+        pairs = zip(jax.device_get(results), waves, strict=True)
+        real = (take(result, slice(len(wave.places))) for result, wave in pairs)
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *real)
 
     def advance(self, until: int) -> None:
-        for _ in range(self._steps_to(until) if self._stepwise else 1):
-            self._states = list(self._each("advance", np.int32(until)))
-        jax.block_until_ready([state.steps for state in self._states])
-
-    def _steps_to(self, until: int) -> int:
-        """The most steps that any run still has to take."""
-        steps, done, diverged = self._joined([(x.steps, x.done, x.diverged) for x in self._states])
-        return until - int(steps[~(done | diverged)].min(initial=until))
+        behind = list(range(len(self._waves)))
+        while behind:
+            results = dict(
+                zip(behind, self._each("advance", np.int32(until), waves=behind), strict=True)
+            )
+            for index, (state, _) in results.items():
+                self._states[index] = state
+            behind = [index for index, (_, unfinished) in results.items() if unfinished]
 
     def state(self) -> Any:
         """The state of all the runs, as NumPy arrays [runs, ...]."""
-        return self._joined(self._states)
+        return self._joined(self._states, self._waves)
 
-    def evaluate(self) -> list[Evaluation]:
-        joined = self._joined(list(self._each("evaluate")))
-        return [take(joined, index) for index in range(len(self._group.runs))]
+    def evaluate(self) -> Evaluation:
+        """The evaluation of all the runs, as NumPy arrays [runs]."""
+        return self._joined(self._each("evaluate"), self._waves)
 
-    def languages(self) -> Iterator[Language]:
-        """Each run's language, a wave at a time, because all together might not fit in memory."""
-        for own, wave in zip(self._members, self._each("language"), strict=True):
-            joined = self._placement.join([wave], [len(own)])
-            yield from (take(joined, index) for index in range(len(own)))
+    def languages(self) -> Iterator[tuple[list[int], Language]]:
+        """The places of some runs and their languages. All together might not fit in memory."""
+        at_once = self._group.placement.devices
+        for start in range(0, len(self._waves), at_once):
+            waves = self._waves[start : start + at_once]
+            results = self._each("language", waves=range(start, start + len(waves)))
+            yield [place for wave in waves for place in wave.places], self._joined(results, waves)

@@ -1,105 +1,110 @@
 """Several processes as one sweep, through `jax.distributed`.
 
-Every process runs the same loop on its own devices. The first is the leader: it alone touches the
-work directory, and tells the others what it found. So they need no shared file system.
+Each trains its own groups on its own devices. One is the leader: it alone touches the work
+directory, on behalf of them all. So they need no shared file system.
 """
 
 import contextlib
+import itertools
 import json
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import numpy as np
-from jax.experimental import multihost_utils
 
 from emjax.errors import Error
 from emjax.options import Options
+from emjax.sweep.mail import SILENT_SECONDS, Mail
 
-_SILENT_SECONDS = 30  # after which JAX takes a process for dead, and ends the others
+# The others wait this long at their exit, while the leader's program goes on to draw a report.
+_SHUTDOWN_SECONDS = 3600
 
 
-class Hosts(NamedTuple):
-    processes: int = 1
-    leads: bool = True
+class Hosts:
+    """The processes of a sweep. They must all call the same methods in the same order."""
 
-    @classmethod
-    def join(cls, options: Options) -> "Hosts":
-        """Waits for the other processes, if `options` name any."""
-        if options.cluster == "none" and not options.coordinator:
-            return cls()
-        if not jax.distributed.is_initialized():
-            try:
-                jax.distributed.initialize(
-                    **_how(options), heartbeat_timeout_seconds=_SILENT_SECONDS
-                )
-            except (RuntimeError, ValueError, KeyError) as error:
-                flag = "--coordinator" if options.coordinator else f"--cluster={options.cluster}"
-                raise Error(f"{flag} could not join the other processes: {error}") from error
-        if len({len(jax.local_devices(index)) for index in range(jax.process_count())}) > 1:
-            raise Error(
-                "The processes need equally many devices. On CPUs, set JAX_NUM_CPU_DEVICES."
-            )
-        multihost_utils.sync_global_devices("joined")
-        return cls(jax.process_count(), jax.process_index() == 0)
+    def __init__(self, mail: Mail | None = None) -> None:
+        self.mail, self.leader, self._gathers = mail, 0, itertools.count()
+        self.processes, self.index = (jax.process_count(), jax.process_index()) if mail else (1, 0)
+
+    @property
+    def leads(self) -> bool:
+        return self.index == self.leader
+
+    def gather(self, value: Any) -> list[Any]:
+        """The `value` of every process, by way of JSON."""
+        if self.mail is None:
+            return [value]
+        name = f"gather/{next(self._gathers)}"
+        self.mail.post(f"{name}/{self.index}", json.dumps(value).encode())
+        posted = (self.mail.collect(f"{name}/{i}", i, keep=True) for i in range(self.processes))
+        return list(map(json.loads, posted))
+
+    def elect(self, claim: Callable[[], Any]) -> None:
+        """The first process with the greatest `claim` becomes the leader."""
+        if self.processes > 1:
+            claims = self.gather(claim())
+            self.leader = claims.index(max(claims))
 
     def lead(self, action: Callable[[], Any]) -> Any:
         """Runs `action` on the leader. All get its result, by way of JSON, or its `Error`."""
-        if self.processes == 1:
-            return action()
-        try:
-            outcome = {"result": action() if self.leads else None}
-        except Error as error:
-            outcome = {"error": str(error)}
-        text = np.frombuffer(json.dumps(outcome).encode(), np.uint8)
-        # Each length is compiled apart, so there are few.
-        room = 4 ** int(self.broadcast(np.int32(len(text).bit_length() // 2 + 1)))
-        padded = np.full(room, ord(" "), np.uint8)
-        if self.leads:
-            padded[: len(text)] = text
-        outcome = json.loads(self.broadcast(padded).astype(np.uint8).tobytes())
-        if "error" in outcome:
-            raise Error(outcome["error"])
-        return outcome["result"]
-
-    def broadcast(self, arrays: Any) -> Any:
-        """The leader's `arrays`. The others pass any of the same shapes."""
-        if self.processes == 1:
-            return arrays
-        received = multihost_utils.broadcast_one_to_all(arrays)
-        return jax.tree.map(lambda x, like: np.asarray(x, like.dtype), received, arrays)
-
-    def most(self, *numbers: float) -> list[float]:
-        """The largest value of each number on any process, to float32's precision."""
-        if self.processes == 1:
-            return list(numbers)
-        return multihost_utils.process_allgather(np.array(numbers, np.float32)).max(axis=0).tolist()
+        return self.gather(action() if self.leads else None)[self.leader]
 
     def check_same(self, what: Any) -> None:
         """Refuses, on every process, unless all have the same JSON."""
-        ours = json.loads(json.dumps(what))
-        if self.most(self.lead(lambda: ours) != ours)[0]:
+        first, *others = self.gather(what)
+        if any(other != first for other in others):
             raise Error(
                 "The processes were given different flags. Only --process_index may differ."
             )
 
-    @contextlib.contextmanager
-    def in_contact(self) -> Iterator[None]:
-        """Turns the failure of a collective into a message."""
-        try:
-            yield
-        except Error:
-            raise
-        except (RuntimeError, ValueError) as error:
-            if self.processes == 1 or not any(
-                x in str(error) for x in ("Gloo", "NCCL", "UNAVAILABLE")
-            ):
-                raise
-            raise Error(
-                "Lost contact with another process. Start the same command on all of them again, "
-                "and the sweep resumes from its last checkpoint."
-            ) from error
+
+@contextlib.contextmanager
+def joined(options: Options) -> Iterator[Hosts]:
+    """Waits for any other processes that `options` name. They hear of whatever ends this one."""
+    if options.cluster != "none" or options.coordinator:
+        _initialize(options)
+    if (options.cluster == "none" and not options.coordinator) or jax.process_count() == 1:
+        yield Hosts()
+        return
+    if len({len(jax.local_devices(index)) for index in range(jax.process_count())}) > 1:
+        raise Error("The processes need equally many devices. On CPUs, set JAX_NUM_CPU_DEVICES.")
+    mail, reason = Mail(), f"Process {jax.process_index()} has stopped."
+    try:
+        yield Hosts(mail)
+    except Exception as error:
+        reason = as_message(error)
+        raise
+    finally:
+        mail.close(reason)
+
+
+def as_message(error: BaseException) -> str:
+    """What the other processes say of an error in this one."""
+    if isinstance(error, Error):
+        return str(error)
+    return f"Process {jax.process_index()} failed with {error!r}. Its own output says more."
+
+
+def leave() -> None:
+    """Lets every process end in its own time. After this, none can begin another sweep."""
+    jax.distributed.shutdown()
+
+
+def _initialize(options: Options) -> None:
+    if jax.distributed.is_initialized():
+        return
+    try:
+        jax.distributed.initialize(
+            **_how(options),
+            # JAX ends all the processes without a word, so emjax has to notice a death first.
+            heartbeat_timeout_seconds=SILENT_SECONDS + 10,
+            shutdown_timeout_seconds=_SHUTDOWN_SECONDS,
+        )
+    except (RuntimeError, ValueError, KeyError) as error:
+        flag = "--coordinator" if options.coordinator else f"--cluster={options.cluster}"
+        raise Error(f"{flag} could not join the other processes: {error}") from error
 
 
 def _how(options: Options) -> dict[str, Any]:

@@ -1,193 +1,175 @@
 """The training loop: takes a group of runs from its last checkpoint to the end of its phases."""
 
-import dataclasses
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-import jax
-import numpy as np
-
-from emjax.errors import Error
 from emjax.experiment import as_result
 from emjax.learners.protocol import Language, Phase
 from emjax.sweep import memory
-from emjax.sweep.devices import RunsOnDevices
-from emjax.sweep.grid import Row, Run, Sweep
-from emjax.sweep.hosts import Hosts
-from emjax.sweep.interrupts import Interrupts
-from emjax.sweep.phase import Evaluation
+from emjax.sweep.devices import FUNCTIONS, Devices, RunsOnDevices
+from emjax.sweep.display import Display
+from emjax.sweep.grid import Row, Sweep
+from emjax.sweep.phase import Evaluation, take
 from emjax.sweep.plan import Group
-from emjax.terminal import Progress
+from emjax.sweep.recording import Backlog, Position, Recorder, Saving
 
 _CHUNK_SECONDS = 2.0  # About the longest that a signal or the progress bar has to wait.
 
 
-class Position(NamedTuple):
-    phase: int
-    step: int
+class Shared(NamedTuple):
+    """What the loops of a process have in common.
 
-
-class Recorder(Protocol):
-    """Keeps what one group's training gives. Only the leading process calls it."""
-
-    def restore(self, shape_of: Callable[[int], Any]) -> tuple[Position, Any]:
-        """The last position that was saved, and its state, or the start and None.
-
-        It forgets the curves that came later. `shape_of(phase)` gives one run's state as shapes.
-        """
-
-    def log_curves(self, rows: list[Row]) -> None: ...
-
-    def save(self, position: Position, state: Any) -> None: ...
-
-    def keep_language(self, run: Run, generation: int | None, language: Language | None) -> Row:
-        """Gives the language's result columns. A run that diverged has None for a language."""
-
-    def report(self, position: Position, rows: list[Row], ends_generation: bool) -> None:
-        """Takes each run's results at the end of a phase."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Engine:
-    """What the groups of a sweep share while it trains."""
+    Attributes:
+        must_stop: whether to save and stop now.
+        functions: those of a phase that are used. Without "language", no language is kept.
+    """
 
     sweep: Sweep
-    checkpoint_every: int
-    progress: Progress
-    interrupts: Interrupts
-    hosts: Hosts
-
-    def train(self, number: int, group: Group, data: Any, recorder: Recorder) -> None:
-        """Trains a group. If memory runs out, it goes on from its checkpoint in smaller waves."""
-        while True:
-            try:
-                return TrainingLoop(self, number, group, data, recorder).train()
-            except (MemoryError, RuntimeError, ValueError) as error:
-                if not memory.ran_out(error):
-                    raise
-            # This is past the handler, so that its traceback no longer holds the arrays.
-            if (smaller := group.placement.smaller()) is None:
-                raise Error(
-                    f"Ran out of memory while training {group.placement.size} at once. What was "
-                    "saved is intact. Free some memory, or lower --memory_gb or --vectorize."
-                )
-            self.progress.say(f"Ran out of memory. Training {smaller.size} at once instead.")
-            group = dataclasses.replace(group, placement=smaller)
+    devices: Devices
+    saving: Saving
+    must_stop: Callable[[], bool]
+    display: Display
+    functions: Sequence[str] = FUNCTIONS
 
 
 class TrainingLoop:
     """Trains one group. Whatever it records after a checkpoint, it would record again on resuming.
 
-    Every process takes the same decisions, and reaches the recorder only through `Hosts.lead`.
+    It calls the recorder through the backlog, and goes on training meanwhile.
     """
 
     def __init__(
-        self, engine: Engine, number: int, group: Group, data: Any, recorder: Recorder
+        self, shared: Shared, group: Group, data: Any, recorder: Recorder, backlog: Backlog
     ) -> None:
-        self._engine, self._group, self._recorder = engine, group, recorder
-        self._label = f"group {number + 1}"
-        self._lead: Callable[..., Any] = engine.hosts.lead
-        self._point = engine.sweep.points[group.runs[0].setting]
-        self._phases, self._functions = self._point.phases(), group.compilations[0].functions
-        self._runs = RunsOnDevices(engine.sweep, group, data)
-        self._signal = 0
+        self._shared, self._group, self._recorder, self._backlog = shared, group, recorder, backlog
+        self._point = shared.sweep.points[group.runs[0].setting]
+        self._phases = self._point.phases()
+        self._runs = RunsOnDevices(shared.sweep, group, data, shared.devices)
+        self._last_save: Future[None] | None = None
+        self._saved_at = time.monotonic()
 
     def train(self) -> None:
-        start, state = self._restore()
+        """Returns at the end, or when it must stop. Its backlog may then still have tasks."""
+        start, state = self._recorder.restore()
+        if not self._await_compiler(start):
+            return
+        self._saved_at = time.monotonic()
         for index in range(start.phase, len(self._phases)):
-            self._agree(0)
-            self._engine.interrupts.deliver(self._signal)
-            if self._functions[index] not in self._functions[start.phase : index]:
-                self._engine.progress.show(f"{self._label}  compiling")
-            resumed = index == start.phase
-            self._runs.begin(index, state if resumed else None)
-            self._run_phase(index, start.step if resumed else 0)
+            self._runs.begin(index, state)
+            state, step = None, start.step if index == start.phase else 0
+            if not self._run_phase(index, step):
+                return
             self._report(index)
 
-    def _restore(self) -> tuple[Position, Any]:
-        state = None
+    def _await_compiler(self, start: Position) -> bool:
+        """Has every phase compiled, and waits for the first one's steps. False if it must stop."""
+        shared, group, functions = self._shared, self._group, self._group.compilations[0].functions
+        first = shared.devices.compile(group, start.phase, ["advance"])
+        for index in sorted({functions.index(x, start.phase) for x in functions[start.phase :]}):
+            shared.devices.compile(group, index, shared.functions)
+        if not all(future.done() for future in first):
+            shared.display.show(group.number, "compiling")
+        while wait(first, 0.1).not_done and not shared.must_stop():
+            pass
+        return not shared.must_stop()
 
-        def read() -> Position:
-            nonlocal state
-            start, state = self._recorder.restore(lambda phase: self._functions[phase].shape)
-            return start
-
-        if not (start := Position(*self._lead(read))).step:
-            return start, None
-        if state is None:  # This process is not the leader.
-            runs, shape = len(self._group.runs), self._functions[start.phase].shape
-            state = jax.tree.map(lambda x: np.zeros((runs, *x.shape), x.dtype), shape)
-        return start, self._engine.hosts.broadcast(state)
-
-    def _agree(self, seconds: float) -> float:
-        """The slowest process's `seconds`. A signal to any process becomes that of all."""
-        seconds, signal = self._engine.hosts.most(seconds, self._engine.interrupts.pending)
-        self._signal = int(signal)
-        return seconds
-
-    def _run_phase(self, index: int, start: int) -> None:
-        phase, engine = self._phases[index], self._engine
+    def _run_phase(self, index: int, start: int) -> bool:
+        """False if it had to stop."""
+        phase, saving, display = self._phases[index], self._shared.saving, self._shared.display
         step, end, chunk, every = start, phase.steps, 1, self._point.eval_every
         place = _labels(phase) if len(self._phases) > 1 else {}
-        label = "  ".join([self._label, *(f"{name} {value}" for name, value in place.items())])
+        label = "".join(f"{name} {value}  " for name, value in place.items())
         while step < end:
             began = time.monotonic()
-            stops = (step - step % period + period for period in (every, engine.checkpoint_every))
+            stops = (step - step % period + period for period in (every, saving.steps))
             until = min(step + chunk, end, *stops)
             self._runs.advance(until)
-            seconds = self._agree(time.monotonic() - began)
-            chunk = max(1, min(int(_CHUNK_SECONDS * (until - step) / seconds), 16 * chunk, end))
-            # The first call of a phase may have compiled.
-            self._count(until - step, None if step == start else seconds)
+            seconds, steps = max(time.monotonic() - began, 1e-6), until - step
+            chunk = max(1, min(int(_CHUNK_SECONDS * steps / seconds), 16 * chunk, end))
+            # The first call of a phase may have waited for the compiler.
+            display.count(steps * len(self._group.runs), None if step == start else seconds)
             step = until
-            engine.progress.show(f"{label}  step {step:,}/{end:,}")
+            display.show(self._group.number, f"{label}step {step:,}/{end:,}")
 
             if step % every == 0:
-                evaluations = self._runs.evaluate()
-                self._log_curves(phase, step, evaluations)
-                if all(evaluation.halted for evaluation in evaluations):
-                    self._count(end - step, None)
+                evaluation = self._runs.evaluate()
+                self._backlog.add(partial(self._log_curves, phase, step, evaluation))
+                if evaluation.halted.all():
+                    display.count((end - step) * len(self._group.runs), None)
                     step = end
-            if step % engine.checkpoint_every == 0 or step == end or self._signal:
-                self._lead(partial(self._recorder.save, Position(index, step), self._runs.state()))
-            engine.interrupts.deliver(self._signal)
+            stop, last = self._shared.must_stop(), (index + 1, step) == (len(self._phases), end)
+            if stop or last or saving.is_due(step, step == end, time.monotonic() - self._saved_at):
+                self._save(Position(index, step))
+            if stop:
+                return False
+        return True
 
-    def _count(self, steps: int, seconds: float | None) -> None:
-        self._engine.progress.advance(steps * len(self._group.runs), seconds)
-
-    def _log_curves(self, phase: Phase, step: int, evaluations: list[Evaluation]) -> None:
-        last_point = step - 1 - (step - 1) % self._point.eval_every
-        rows = [
-            {"run": run.name, **_labels(phase), "step": int(e.steps)}
-            | _numbers(e.scores | e.training, e.diverged)
-            for run, e in zip(self._group.runs, evaluations, strict=True)
-            if e.steps > last_point
-        ]
-        self._lead(partial(self._recorder.log_curves, rows))
+    def _save(self, position: Position) -> None:
+        if self._last_save:  # The plan has room for one copy of the state that waits to be saved.
+            self._last_save.result()
+        self._last_save = self._backlog.add(
+            partial(self._recorder.save, position, self._runs.state())
+        )
+        self._saved_at = time.monotonic()
 
     def _report(self, index: int) -> None:
-        phase, evaluations = self._phases[index], self._runs.evaluate()
+        phase, evaluation = self._phases[index], self._runs.evaluate()
         if phase.steps % self._point.eval_every:
             # This point follows the checkpoint, so raising the steps takes it out again.
-            self._log_curves(phase, phase.steps, evaluations)
+            self._backlog.add(partial(self._log_curves, phase, phase.steps, evaluation))
         last = index + 1 == len(self._phases)
         final = last or self._phases[index + 1].generation != phase.generation
-        languages, rows = self._runs.languages(), []
-        for run, evaluation in zip(self._group.runs, evaluations, strict=True):
+        measures: list[Row] = [{} for _ in self._group.runs]
+        if final and "language" in self._shared.functions:
+            for places, languages in self._runs.languages():
+                keep = partial(self._keep, phase, places, languages, evaluation, measures)
+                self._backlog.add(keep, memory.size(languages))
+        self._backlog.add(partial(self._results, index, final, evaluation, measures))
+
+    # The rest runs in the background.
+
+    def _log_curves(self, phase: Phase, step: int, evaluation: Evaluation) -> None:
+        last_point = step - 1 - (step - 1) % self._point.eval_every
+        metrics = evaluation.scores | evaluation.training
+        rows = [
+            {"run": run.name, **_labels(phase), "step": int(evaluation.steps[place])}
+            | _numbers(metrics, place, evaluation.diverged[place])
+            for place, run in enumerate(self._group.runs)
+            if evaluation.steps[place] > last_point
+        ]
+        self._recorder.log_curves(rows)
+
+    def _keep(
+        self,
+        phase: Phase,
+        places: list[int],
+        languages: Language,
+        evaluation: Evaluation,
+        measures: list[Row],
+    ) -> None:
+        for index, place in enumerate(places):
+            language = None if evaluation.diverged[place] else take(languages, index)
+            run = self._group.runs[place]
+            measures[place] = self._recorder.keep_language(run, phase.generation, language)
+
+    def _results(
+        self, index: int, final: bool, evaluation: Evaluation, measures: list[Row]
+    ) -> None:
+        phase, rows = self._phases[index], []
+        for place, run in enumerate(self._group.runs):
             row = run._asdict() | {"generation": phase.generation}
             if phase.name:
-                row[f"{phase.name}_steps"] = int(evaluation.steps)
+                row[f"{phase.name}_steps"] = int(evaluation.steps[place])
             if final:
-                language, diverged = next(languages), bool(evaluation.diverged)
-                keep = partial(self._recorder.keep_language, run, phase.generation)
+                diverged = evaluation.diverged[place]
                 row["status"] = "diverged" if diverged else "ok"
-                row |= _numbers(evaluation.scores, diverged)
-                row |= self._lead(partial(keep, None if diverged else language))
+                row |= _numbers(evaluation.scores, place, diverged) | measures[place]
             rows.append(row)
-        self._lead(partial(self._recorder.report, Position(index, phase.steps), rows, final))
+        self._recorder.report(Position(index, phase.steps), rows, final)
 
 
 def _labels(phase: Phase) -> Row:
@@ -195,5 +177,7 @@ def _labels(phase: Phase) -> Row:
     return {name: value for name, value in labels.items() if value}
 
 
-def _numbers(metrics: dict[str, Any], diverged: Any) -> dict[str, float]:
-    return {name: math.nan if diverged else as_result(name, x) for name, x in metrics.items()}
+def _numbers(metrics: dict[str, Any], place: int, diverged: Any) -> dict[str, float]:
+    return {
+        name: math.nan if diverged else as_result(name, x[place]) for name, x in metrics.items()
+    }

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,10 +38,24 @@ def size(tree: Any) -> int:
     return sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(tree))
 
 
-def trace(function: Callable[..., Any], *args: Any) -> tuple[int, Any]:
-    """The peak bytes of the values that `function` computes, and the shape of its result."""
-    closed, shape = jax.make_jaxpr(function, return_shape=True)(*args)
-    return _peak(closed.jaxpr), shape
+class Cost(NamedTuple):
+    """Bytes of the values that a function computes."""
+
+    peak: int  # The most at one time.
+    work: int  # All of them. This stands for the function's time, very roughly.
+
+    @classmethod
+    def of(cls, jaxpr: core.Jaxpr) -> "Cost":
+        return cls(_peak(jaxpr), _work(jaxpr))
+
+
+def _work(jaxpr: core.Jaxpr) -> int:
+    def of(equation: core.JaxprEqn) -> int:
+        inner = sum(map(_work, core.jaxprs_in_params(equation.params)))
+        trips = equation.params["length"] if equation.primitive.name == "scan" else 1
+        return trips * inner or size([var.aval for var in equation.outvars])
+
+    return sum(map(of, jaxpr.eqns))
 
 
 def _peak(jaxpr: core.Jaxpr) -> int:
@@ -65,12 +79,13 @@ def ran_out(error: Exception) -> bool:
 
 
 def free(devices: Sequence[Any]) -> int:
-    """The bytes that a sweep may take over all `devices`, leaving a fifth for the compiler."""
-    if limit := (devices[0].memory_stats() or {}).get("bytes_limit"):
-        return int(0.8 * limit * len(devices))
+    """The bytes that a sweep may take over all `devices`."""
+    stats = devices[0].memory_stats() or {}
+    if limit := stats.get("bytes_limit"):  # JAX has set aside the driver's share already.
+        return int(0.95 * (limit - stats.get("bytes_in_use", 0)) * len(devices))
     available = psutil.virtual_memory().available
     # A container sees the whole machine's memory, and is killed at its own limit.
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         with contextlib.suppress(OSError, ValueError):
             available = min(available, int(Path("/sys/fs/cgroup", name).read_text()))
-    return int(0.8 * available)
+    return int(0.8 * available)  # The compiler needs the rest.

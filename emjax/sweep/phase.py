@@ -1,13 +1,14 @@
-"""A phase as pure functions of one run: what gets compiled, vectorised and sharded."""
+"""A phase as pure functions of a wave, which is some runs that one device computes together."""
 
 import enum
-import functools
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.extend import core
 
 from emjax.learners.protocol import Language, Metrics, Phase, State
 from emjax.sweep import memory
@@ -69,19 +70,17 @@ def has_diverged(run: RunState) -> Array:
     return run.diverged | ~_finite(run.learner)
 
 
-def _precise(method: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(method)
-    def in_precision(self: "PhaseFunctions", *arguments: Any) -> Any:
-        with jax.default_matmul_precision(_PRODUCTS[self.precision]):
-            return method(self, *arguments)
-
-    return in_precision
-
-
 class PhaseFunctions:
-    """The functions of a phase, with their shapes and memory. Making them compiles nothing.
+    """The functions of a phase, with their shapes and costs. Making them compiles nothing.
 
-    Each function takes the run's context and state, then arguments that all runs share.
+    Each takes the contexts and the states of a wave, as arrays [runs, ...], and then arguments that
+    all runs share. The learner's own code runs here, once, and the functions use its traces.
+
+    Attributes:
+        shape: the state of one run, as shapes.
+        previous: the same for the phase before, or None.
+        numbers, data: the traced settings of some run, and the shapes of the data.
+        work: for each function by its name, the bytes that it computes for one run or one step.
     """
 
     def __init__(
@@ -93,29 +92,49 @@ class PhaseFunctions:
         precision: str,
     ) -> None:
         """`make_phase` gives the phase for a run's traced settings, such as these `numbers`."""
-        self._make_phase, self.precision = make_phase, precision
+        self.previous, self.numbers = previous, numbers
+        self.data = jax.eval_shape(lambda data: data, data)
+        costs: dict[str, memory.Cost] = {}
 
-        def traced(method: str, *arguments: Any) -> tuple[int, Any]:
+        def traced(name: str, method: Callable[..., Any], *shapes: Any) -> tuple[Any, Any]:
+            """`method(phase, ...)` as a function of the numbers, and the shapes of its result."""
+
             def call(numbers: dict[str, Any], *arguments: Any) -> Any:
-                phase = make_phase(numbers)
-                # On a CPU, XLA gives a convolution's gradient a far slower kernel inside any loop.
-                convolves = getattr(phase.learner, "convolves", False)
-                self.stepwise = convolves and jax.default_backend() == "cpu"
-                return getattr(phase if method == "begin" else phase.learner, method)(*arguments)
+                with jax.default_matmul_precision(_PRODUCTS[precision]):
+                    return method(make_phase(numbers), *arguments)
 
-            return memory.trace(call, numbers, *arguments)
+            closed, result = jax.make_jaxpr(call, return_shape=True)(numbers, *shapes)
+            costs[name], replay = memory.Cost.of(closed.jaxpr), jax.jit(core.jaxpr_as_fun(closed))
+
+            def again(*arguments: Any) -> Any:
+                leaves = replay(*jax.tree.leaves(arguments))
+                return jax.tree.unflatten(jax.tree.structure(result), leaves)
+
+            return again, _plain_shapes(result)
+
+        def step(phase: Phase, key: Array, state: State, data: Any) -> Any:
+            learner = phase.learner
+            self._convolves = getattr(learner, "convolves", False)
+            state, metrics = learner.step(key, state, data)
+            losses = [metrics[name] for name in getattr(learner, "losses", metrics)]
+            return state, metrics, jnp.asarray(learner.done(metrics)), ~_finite(losses)
 
         key = jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
-        enter_bytes, state = traced("begin", key, previous and previous.learner, data)
-        step_bytes, (_, metrics) = traced("step", key, state, data)
-        eval_bytes, _ = traced("evaluate", key, state, data)
-        language_bytes, language = traced("language", state, data)
+        self._begin, state = traced("enter", Phase.begin, key, previous and previous.learner, data)
+        self._step, (_, metrics, *_) = traced("advance", step, key, state, data)
+        self._scores, _ = traced(
+            "evaluate", lambda phase, *x: phase.learner.evaluate(*x), key, state, data
+        )
+        self._language, language = traced(
+            "language", lambda phase, *x: phase.learner.language(*x), state, data
+        )
 
         self._metric_names = list(metrics)
-        self.shape: RunState = jax.eval_shape(self._fresh, state)
+        self.shape: RunState = _plain_shapes(jax.eval_shape(self._fresh, state))
+        self.work = {name: cost.work for name, cost in costs.items()}
         self.footprint = memory.Footprint(
             state=memory.size(self.shape),
-            working=max(enter_bytes, step_bytes, eval_bytes, language_bytes),
+            working=max(cost.peak for cost in costs.values()),
             # Measuring and writing a language turns its numbers into Python objects.
             shared=16 * memory.size(language),
             data=memory.size(data),
@@ -125,47 +144,83 @@ class PhaseFunctions:
         totals = {name: jnp.float32(0) for name in self._metric_names}
         return RunState(state, jnp.int32(0), jnp.bool_(False), jnp.bool_(False), totals)
 
-    @_precise
-    def enter(self, context: Context, previous: RunState | None, data: Any) -> RunState:
-        phase, key = self._make_phase(context.numbers), entry_key(context.seed, context.phase)
-        run = self._fresh(phase.begin(key, previous and previous.learner, data))
-        return run if previous is None else run._replace(diverged=has_diverged(previous))
+    def enter(self, contexts: Context, previous: RunState | None, data: Any) -> RunState:
+        def of_one(context: Context, previous: RunState | None) -> RunState:
+            key = entry_key(context.seed, context.phase)
+            run = self._fresh(
+                self._begin(context.numbers, key, previous and previous.learner, data)
+            )
+            return run if previous is None else run._replace(diverged=has_diverged(previous))
 
-    @_precise
-    def advance(self, context: Context, run: RunState, data: Any, until: Array) -> RunState:
-        """Trains up to step `until`, or if `stepwise` takes one step towards it.
+        return _for_each(of_one, contexts, previous)
 
-        Where the host cuts the steps into chunks changes nothing.
+    def advance(
+        self, contexts: Context, runs: RunState, data: Any, until: Array, *, platform: str
+    ) -> tuple[RunState, Array]:
+        """Trains towards step `until`, and says whether another call is needed to get there.
+
+        Where the host cuts the steps into calls changes nothing.
         """
-        learner = self._make_phase(context.numbers).learner
-        stream = key_for(context.seed, Purpose.STEP, context.phase)
 
-        def going(run: RunState) -> Array:
-            return (run.steps < until) & ~run.done & ~run.diverged
+        def going(runs: RunState) -> Array:
+            return (runs.steps < until) & ~runs.done & ~runs.diverged
 
-        def step(run: RunState) -> RunState:
+        def step_of_one(context: Context, stream: Array, run: RunState) -> RunState:
             key = jax.random.fold_in(stream, run.steps)
-            state, metrics = learner.step(key, run.learner, data)
+            state, metrics, done, diverged = self._step(context.numbers, key, run.learner, data)
             restart = run.steps % context.eval_every == 0
             totals = jax.tree.map(lambda t, m: jnp.where(restart, 0, t) + m, run.totals, metrics)
-            losses = [metrics[name] for name in getattr(learner, "losses", metrics)]
-            done = jnp.asarray(learner.done(metrics))
-            return RunState(state, run.steps + 1, done, ~_finite(losses), totals)
+            return RunState(state, run.steps + 1, done, diverged, totals)
 
-        if self.stepwise:
-            return jax.tree.map(lambda new, old: jnp.where(going(run), new, old), step(run), run)
-        # Under vmap, JAX keeps the state of a run whose condition is false while others go on.
-        return jax.lax.while_loop(going, step, run)
+        streams = _for_each(lambda x: key_for(x.seed, Purpose.STEP, x.phase), contexts)
+        step, began = partial(_for_each, step_of_one, contexts, streams), going(runs)
+        # On a CPU, XLA gives a convolution's gradient a far slower kernel inside any loop.
+        if self._convolves and platform == "cpu":
+            runs = _where(began, step(runs), runs)
+        else:
+            # Choosing each run's state at every step would take as long as the optimiser. So the
+            # loop steps them all, and ends as soon as one of those that began has stopped.
+            stepped = jax.lax.while_loop(
+                lambda runs: began.any() & (going(runs) | ~began).all(), step, runs
+            )
+            runs = stepped if len(began) == 1 else _where(began, stepped, runs)
+        return runs, going(runs).any()
 
-    @_precise
-    def evaluate(self, context: Context, run: RunState, data: Any) -> Evaluation:
-        key = jax.random.fold_in(key_for(context.seed, Purpose.EVALUATE, context.phase), run.steps)
-        scores = self._make_phase(context.numbers).learner.evaluate(key, run.learner, data)
-        counted = (run.steps - 1) % context.eval_every + 1
-        training = {name: total / counted for name, total in run.totals.items()}
-        diverged = has_diverged(run) | ~_finite(scores)
-        return Evaluation(run.steps, run.done | run.diverged, diverged, training, scores)
+    def evaluate(self, contexts: Context, runs: RunState, data: Any) -> Evaluation:
+        def of_one(context: Context, run: RunState) -> Evaluation:
+            stream = key_for(context.seed, Purpose.EVALUATE, context.phase)
+            key = jax.random.fold_in(stream, run.steps)
+            scores = self._scores(context.numbers, key, run.learner, data)
+            counted = (run.steps - 1) % context.eval_every + 1
+            training = {name: total / counted for name, total in run.totals.items()}
+            diverged = has_diverged(run) | ~_finite(scores)
+            return Evaluation(run.steps, run.done | run.diverged, diverged, training, scores)
 
-    @_precise
-    def language(self, context: Context, run: RunState, data: Any) -> Language:
-        return self._make_phase(context.numbers).learner.language(run.learner, data)
+        return _for_each(of_one, contexts, runs)
+
+    def language(self, contexts: Context, runs: RunState, data: Any) -> Language:
+        return _for_each(
+            lambda x, run: self._language(x.numbers, run.learner, data), contexts, runs
+        )
+
+
+def take(tree: Any, index: Any) -> Any:
+    """Indexes the first axis of every array."""
+    return jax.tree.map(lambda x: x[index], tree)
+
+
+def _for_each(function: Callable[..., Any], contexts: Context, *more: Any) -> Any:
+    """`jax.vmap`, except that a lone run is computed as if it had no axis of runs."""
+    if len(contexts.seed) > 1:
+        return jax.vmap(function)(contexts, *more)
+    result = function(*jax.tree.map(lambda x: jax.lax.squeeze(x, [0]), (contexts, *more)))
+    return jax.tree.map(lambda x: jnp.expand_dims(x, 0), result)
+
+
+def _where(chosen: Array, new: RunState, old: RunState) -> RunState:
+    return jax.tree.map(partial(jax.vmap(jnp.where), chosen), new, old)
+
+
+def _plain_shapes(tree: Any) -> Any:
+    """Without JAX's weak types, which an array loses in a checkpoint."""
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), tree)

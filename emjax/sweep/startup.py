@@ -14,8 +14,11 @@ def cpu_cores() -> int:
 
 
 def start_jax() -> None:
-    """Makes each core a device and turns on the compilation cache, unless the user has chosen."""
+    """Sets JAX's devices, its share of a GPU and its cache, unless the user has chosen them."""
     config: Any = jax.config
+    # With JAX's three quarters of a 16 GB card, full-size Fashion-MNIST would not fit.
+    if "XLA_CLIENT_MEM_FRACTION" not in os.environ:
+        os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.9")
     forced = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
     if config.jax_num_cpu_devices < 0 and not forced:
         with contextlib.suppress(RuntimeError):  # JAX is running already: its devices are fixed

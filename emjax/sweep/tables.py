@@ -8,7 +8,7 @@ from typing import Any
 from emjax.analysis.statistics import estimate
 from emjax.files import readable
 from emjax.sweep.grid import Row, Sweep
-from emjax.sweep.placement import Machine
+from emjax.sweep.machine import Machine
 from emjax.sweep.plan import Group
 from emjax.sweep.timing import Forecast
 from emjax.terminal import count, duration, render

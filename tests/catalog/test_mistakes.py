@@ -6,10 +6,10 @@ import flax.linen as nn
 import numpy as np
 import optax
 import pytest
+from emjax.sweep.placement import Placement
 
 import emjax
 from emjax import channels, extend
-from emjax.sweep.placement import Placement
 from examples.continuous_channel import Continuous, Gaussian
 from examples.dialogue import Dialogue
 from tests.catalog.support import GRID, GRU, Lookup, Normalised, subclass

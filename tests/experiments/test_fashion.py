@@ -7,13 +7,13 @@ import shutil
 import jax
 import numpy as np
 import pytest
+from emjax.sweep.placement import Placement
 from PIL import Image
 
 import emjax
 from data_prep import _export
 from emjax import Fashion
 from emjax.datasets.fashion import PAIRS, FashionData
-from emjax.sweep.placement import Placement
 from tests.support import read_csv
 
 TINY = {"arch": "lstm", "width": 32, "batch_size": 32, "eval_rounds": 150, "seeds": 2}

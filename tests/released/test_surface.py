@@ -67,7 +67,8 @@ def fields():
         for module in (emjax, *LIBRARY)
         for name in module.__all__
     }
-    private = {"parent", "name", "one_hot", "discrete"}  # Flax's own, and emjax's shortcuts.
+    # These are Flax's own, and emjax's shortcuts.
+    private = {"parent", "name", "one_hot", "discrete", "attention_gate"}
     return {
         name: " ".join(
             shown(x)

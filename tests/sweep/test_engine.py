@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from emjax.sweep.placement import Placement
 
 import emjax
 from emjax.sweep import timing
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.devices import RunsOnDevices
 from emjax.sweep.phase import Context
-from emjax.sweep.placement import Placement
 from tests.support import Descent, Toy, outputs, read_csv
 
 

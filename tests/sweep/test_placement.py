@@ -2,11 +2,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from emjax.sweep.placement import Machine, Placement
 
 from emjax import OneHot
 from emjax.sweep import memory
 from emjax.sweep.compilation import Compilation
-from emjax.sweep.placement import Machine, Placement
 from tests.support import TINY, built
 
 

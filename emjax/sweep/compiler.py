@@ -1,0 +1,92 @@
+"""Compiles a phase's functions in the background, each once for a width and a device."""
+
+import os
+import threading
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from emjax.sweep.compilation import Compilation
+from emjax.sweep.phase import Context, PhaseFunctions
+from emjax.sweep.startup import cpu_cores
+
+_MOST_THREADS = 8  # Each may take a gigabyte.
+# A function that does less work than so many steps is not worth optimising, for how seldom it runs.
+_SLIGHT = {"enter": 100, "evaluate": 3, "language": 100}
+
+
+def _cpu_options(optimised: bool) -> dict[str, Any]:
+    # LLVM's highest level takes a third longer than 2, for code that is no faster.
+    options: dict[str, Any] = {"xla_backend_optimization_level": 2 if optimised else 0}
+    options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"  # Every core has its own runs.
+    if jax.__version_info__ < (0, 12):  # YNNPACK has the fastest products, but slow reductions
+        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+    if jax.__version_info__ < (0, 11) and not optimised:
+        options["xla_cpu_use_fusion_emitters"] = False
+    return options
+
+
+def _options(functions: PhaseFunctions, name: str, platform: str) -> dict[str, Any]:
+    """XLA's options, but for those that the user has chosen. They depend on the setting alone."""
+    if platform != "cpu":
+        return {}
+    slight = functions.work[name] < _SLIGHT.get(name, 0) * functions.work["advance"]
+    chosen = os.environ.get("XLA_FLAGS", "")
+    return {x: value for x, value in _cpu_options(not slight).items() if f"--{x}=" not in chosen}
+
+
+def trace(functions: PhaseFunctions, name: str, width: int, device: Any) -> Any:
+    """The function `name`, traced for a wave of `width` runs on `device`."""
+    sharding = jax.sharding.SingleDeviceSharding(device)
+
+    def on_device(tree: Any, *runs: int) -> Any:
+        return jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct((*runs, *x.shape), x.dtype, sharding=sharding), tree
+        )
+
+    context = Context(functions.numbers, np.uint32(0), np.int32(0), np.int32(0))
+    state = functions.previous if name == "enter" else functions.shape
+    arguments = *on_device((context, state), width), on_device(functions.data)
+    if name != "advance":
+        return jax.jit(getattr(functions, name)).trace(*arguments)
+    advance = jax.jit(partial(functions.advance, platform=device.platform), donate_argnums=1)
+    return advance.trace(*arguments, on_device(np.int32(0)))
+
+
+def compiled(functions: PhaseFunctions, name: str, width: int, device: Any) -> Any:
+    """The same function, ready to be called."""
+    lowered = trace(functions, name, width, device).lower()
+    return lowered.compile(_options(functions, name, device.platform))
+
+
+class Compiler:
+    """Compiles on several threads, in the order of the requests, and keeps what it has made."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(min(cpu_cores(), _MOST_THREADS), "emjax-compiler")
+        self._made: dict[tuple[Any, ...], Future[Any]] = {}
+        self._lock = threading.Lock()
+
+    def request(self, functions: PhaseFunctions, name: str, width: int, device: Any) -> Future[Any]:
+        key = functions, name, width, device
+        with self._lock:
+            if key not in self._made:
+                self._made[key] = self._threads.submit(compiled, *key)
+            return self._made[key]
+
+    def is_idle(self) -> bool:
+        with self._lock:
+            return all(future.done() for future in self._made.values())
+
+    def keep(self, compilations: Iterable[Compilation]) -> None:
+        """Frees all the code but that of these. A large grid has too much of it to keep."""
+        wanted = {functions for compilation in compilations for functions in compilation.functions}
+        with self._lock:
+            self._made = {key: x for key, x in self._made.items() if key[0] in wanted}
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
