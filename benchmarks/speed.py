@@ -16,19 +16,11 @@ from typing import Any
 import emjax
 from benchmarks import whole
 from benchmarks.sides import EmjaxSide, TorchSide
+from benchmarks.workloads import WORKLOADS
 from emjax import command
 from emjax.settings import Settings, Spec, choice, setting
 from emjax.terminal import count, render, say
 
-# Fewer images than the datasets have change no step, and still overflow every cache.
-WORKLOADS: dict[str, Any] = {
-    "onehot_lstm": emjax.OneHot(arch="lstm"),
-    "onehot_transformer": emjax.OneHot(arch="transformer"),
-    "ilm_softmax": emjax.ILMSymbolic(link="softmax", generations=1),
-    "ilm_rl": emjax.ILMSymbolic(link="rl", generations=1),
-    "fashion": emjax.Fashion(images_per_type=100),
-    "shapes": emjax.ILMShapes(generations=1, train_examples=512),
-}
 _STYLES = ("eager", "compile", "vmap", "vmap, compile")
 
 

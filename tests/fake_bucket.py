@@ -6,10 +6,18 @@ import itertools
 import json
 import re
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 _GENERATIONS = itertools.count(1)
+
+
+class _Objects(dict):
+    """Each object's content and generation by its name, with the name and time of each upload."""
+
+    def __init__(self):
+        self.uploads = []
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -27,8 +35,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def describe(self, name):
         content, generation = self.server.objects[name]
-        time = "2026-01-01T00:00:00.000Z"
-        described = {"kind": "storage#object", "bucket": "bucket", "name": name, "updated": time}
+        when = "2026-01-01T00:00:00.000Z"
+        described = {"kind": "storage#object", "bucket": "bucket", "name": name, "updated": when}
         return described | {"size": str(len(content)), "generation": str(generation)}
 
     def serve(self):
@@ -68,6 +76,7 @@ class _Handler(BaseHTTPRequestHandler):
                 content.get_payload(decode=True),
             )
         self.server.objects[name] = body, next(_GENERATIONS)
+        self.server.objects.uploads.append((name, time.monotonic()))
         return self.answer(200, self.describe(name))
 
     def download(self, content, generation):
@@ -92,7 +101,7 @@ def fake_bucket(home):
     """Serves gs://bucket. Gives its objects, and the variables that send every client to it."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         host = f"127.0.0.1:{server.server_port}"
-        server.objects, server.url = {}, f"http://{host}"
+        server.objects, server.url = _Objects(), f"http://{host}"
         threading.Thread(target=server.serve_forever, daemon=True).start()
         variables = {
             "STORAGE_EMULATOR_HOST": server.url,

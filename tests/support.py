@@ -80,7 +80,7 @@ class Forced(channels.Sampled):
     symbols: object
 
     def sender(self, key, shape, step):
-        return lambda logits, place: jax.nn.one_hot(self.symbols[:, place], shape[-1])
+        return lambda logits, place: jax.nn.one_hot(jnp.asarray(self.symbols)[:, place], shape[-1])
 
 
 def loss_and_gradients(learner, state, batch, symbols=None, key=None):

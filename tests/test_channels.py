@@ -7,6 +7,7 @@ from scipy import stats
 
 import emjax
 from emjax import OneHot, channels, losses, metrics
+from emjax.decoding import as_turn, decode
 from emjax.learners.protocol import Language
 from tests.support import TINY, built, loss_and_gradients, read_csv, read_language
 
@@ -92,7 +93,8 @@ def test_entropy_and_length_count_only_what_is_said():
     def said(channel, shape=(40_000, 3, 4)):
         """By a speaker with no preferences, whose every number has a closed form."""
         send = channel.sender(KEY, shape, 0)
-        return channels.decode(lambda *_: (jnp.zeros((40_000, 4)), None), shape, channel, send)
+        _, steps = decode(lambda *_: ((), jnp.zeros((40_000, 4)), None), (), shape, channel, send)
+        return as_turn(channel, *steps)
 
     drawn, soft = said(channels.Sampled(ends=True)), said(channels.Softmax(ends=True))
     expected = sum(0.75**t for t in (1, 2, 3))

@@ -36,6 +36,14 @@ class Factored(struct.PyTreeNode):
     def __mul__(self, mask: Array) -> "Factored":
         return Factored(self.whole() * mask)
 
+    def plus(self, other: "Factored") -> Array:
+        """The sum of two sets of vectors. If both have a table, that is one product."""
+        if self.table is None or other.table is None:
+            return self.whole() + other.whole()
+        leading = jnp.broadcast_shapes(self.shape[:-1], other.shape[:-1])
+        parts = [jnp.broadcast_to(x.parts, (*leading, x.parts.shape[-1])) for x in (self, other)]
+        return jnp.concatenate(parts, axis=-1) @ jnp.concatenate([self.table, other.table])
+
     def mean(self) -> "Factored":
         """Of [n, vectors, width], as [n, 1, width]."""
         return self.replace(parts=self.parts.mean(axis=1, keepdims=True))

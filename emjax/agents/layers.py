@@ -146,7 +146,7 @@ class Attention(nn.Module):
         self.norm = LayerNorm()
 
     def __call__(
-        self, x: Array, memory: Factored, visible: Any = None, gate: Any = None
+        self, x: Factored, memory: Factored, visible: Any = None, gate: Any = None
     ) -> tuple[Array, Array]:
         """Updates `x` [..., width] from `memory` [..., n, width].
 
@@ -158,13 +158,12 @@ class Attention(nn.Module):
             return array.reshape(*array.shape[:-1], self.heads, -1)
 
         keys = by_head(memory.times(self.key.kernel)) / math.sqrt(self.width // self.heads)
-        values, parts = by_head(memory.times(self.value.kernel)), memory.parts[..., None, :]
-        query = by_head(self.query.kernel)
+        query, parts = by_head(x.times(self.query.kernel)), memory.parts[..., None, :]
         if memory.shape[-2] == 1:  # nothing to choose from
-            weights = jnp.ones(parts.shape[:-1])
+            weights = jnp.ones((*memory.shape[:-1], self.heads))
         else:
             # einsum takes the cheapest order for these sizes.
-            probe = jnp.einsum("...w,whd,khd->...hk", x, query, keys)
+            probe = jnp.einsum("...w,whd,khd->...hk", x.parts, query, keys)
             probe += jnp.sum(by_head(self.query.bias) * keys, axis=-1).T
             # With so few vectors, a fused multiply and sum beats a batch of tiny matrix products.
             scores = gated(jnp.sum(probe[..., None, :, :] * parts, axis=-1), gate)
@@ -172,9 +171,14 @@ class Attention(nn.Module):
                 scores = jnp.where(visible[..., None], scores, -1e30)
             weights = nn.softmax(scores, axis=-2)
         mixed = jnp.sum(weights[..., None] * parts, axis=-3)
+        values = by_head(memory.times(self.value.kernel))
         out = self.out.kernel.reshape(self.heads, -1, self.width)
-        read = jnp.einsum("...hk,khd,hdw->...w", mixed, values, out)
-        return self.norm(x + read + self.out(Factored(self.value.bias))), weights.mean(axis=-1)
+        if x.table is None:
+            updated = x.parts + jnp.einsum("...hk,khd,hdw->...w", mixed, values, out)
+        else:  # One product gives both the residual and what is read.
+            table = jnp.einsum("khd,hdw->hkw", values, out).reshape(-1, self.width)
+            updated = x.plus(Factored(mixed.reshape(*mixed.shape[:-2], -1), table))
+        return self.norm(updated + self.out(Factored(self.value.bias))), weights.mean(axis=-1)
 
 
 class FeedForward(nn.Module):

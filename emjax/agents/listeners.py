@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -67,7 +68,7 @@ class Listener(nn.Module):
             return self._score(symbols, encoded)
         # One large matrix product is the faster way, until most of its scores are thrown away.
         if len(table) <= 16 * places.shape[1]:
-            return jnp.take_along_axis(self._score(symbols, encoded), places, axis=1)
+            return self._score(symbols, encoded, places)
         return self._score(symbols, encoded[places])
 
     def attention(self, message: Array, objects: Array) -> Array:
@@ -75,13 +76,16 @@ class Listener(nn.Module):
         vectors = self.encoder(objects).whole()
         return self._weights(jnp.einsum("rtw,rvw->rtv", self.read(message), vectors))
 
-    def _score(self, symbols: Array, encoded: Factored) -> Array:
+    def _score(self, symbols: Array, encoded: Factored, places: Array | None = None) -> Array:
         """Scores [rounds, n] against objects [n, vectors, width] or [rounds, n, vectors, width].
 
         A symbol's product with its attention vector is the weighted sum of its products with the
-        object's vectors, so the attention vector is never built.
+        object's vectors, so the attention vector is never built. With `places`, which is
+        [rounds, candidates], only those of the n objects are scored.
         """
         products = jnp.einsum("...tw,...nvw->...tvn", encoded.probe(symbols), encoded.parts)
+        if places is not None:
+            products = jax.vmap(lambda own, chosen: own[..., chosen])(products, places)
         return jnp.sum(self._weights(products) * products, axis=2).mean(axis=1)
 
     def _weights(self, products: Array) -> Array:
@@ -122,7 +126,7 @@ class TransformerListener(Listener):
     def read(self, message: Array) -> Array:
         x = self.embed(message)
         for attention, feed_forward in zip(self.attentions, self.forwards, strict=True):
-            x = Factored(feed_forward(attention(x.whole(), x[:, None])[0]))
+            x = Factored(feed_forward(attention(x, x[:, None])[0]))
         return x.whole()
 
 

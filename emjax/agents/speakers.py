@@ -198,6 +198,6 @@ class TransformerSpeaker(EncodingSpeaker):
     def _layer(
         self, layer: int, inputs: Factored, prefix: Factored, visible: Any, objects: Factored
     ) -> tuple[Array, Array]:
-        x, _ = self.over_message[layer](inputs.whole(), prefix, visible)
-        x, weights = self.over_object[layer](x, objects, gate=self.attention_gate)
+        x, _ = self.over_message[layer](inputs, prefix, visible)
+        x, weights = self.over_object[layer](Factored(x), objects, gate=self.attention_gate)
         return self.forwards[layer](x), weights

@@ -12,6 +12,7 @@ from emjax.agents.speakers import LSTMSpeaker, Speaker, TransformerSpeaker
 from emjax.catalog.flags import Flags
 from emjax.channels import Channel, Gumbel, Sampled, Softmax
 from emjax.checks import is_zero
+from emjax.learners.optimizers import Flattened
 
 _SPEAKERS: dict[str, Any] = {
     "lstm": LSTMSpeaker,
@@ -61,8 +62,7 @@ def transformation(flags: Flags, agent: str) -> optax.GradientTransformation:
     optimizer = _OPTIMIZERS[flags.optimizer](_scheduled(rate, flags._flag("schedule"), flags.steps))
     if not is_zero(norm := flags._flag("clip_norm")):
         optimizer = optax.chain(optax.clip_by_global_norm(norm), optimizer)
-    # One long vector compiles sooner, and runs faster, than many short ones.
-    return optax.flatten(optimizer)
+    return Flattened.of(optimizer)
 
 
 def _scheduled(rate: Any, schedule: str, steps: int) -> Any:

@@ -1,7 +1,7 @@
 """The referential game: the listener picks the speaker's object from among candidates."""
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import chex
 import jax
@@ -15,6 +15,8 @@ from emjax.games.rules import Rules
 from emjax.games.splits import Pool, below
 from emjax.games.views import view
 from emjax.interaction import Batch, Interaction, Turn
+
+_MOST_UNROLLED = 32  # Candidates. A loop over them takes an accelerator three kernels a trip.
 
 
 class Seen(NamedTuple):
@@ -104,10 +106,14 @@ def draw_candidates(key: Array, objects: Array | int, targets: Array, candidates
     slots = jnp.arange(candidates)[:, None]
     places = jnp.where(slots, below(key, (candidates, len(targets)), objects - slots), targets)
 
-    def make_room(places: Array, slot: Array) -> tuple[Array, None]:
+    def make_room(places: Array, slot: Any) -> tuple[Array, None]:
         return places + ((slots > slot) & (places >= places[slot])), None
 
-    return jax.lax.scan(make_room, places, jnp.arange(candidates - 1), reverse=True)[0].T
+    if candidates > _MOST_UNROLLED:
+        return jax.lax.scan(make_room, places, jnp.arange(candidates - 1), reverse=True)[0].T
+    for slot in reversed(range(candidates - 1)):
+        places, _ = make_room(places, slot)
+    return places.T
 
 
 def chance_of_success(scores: Array, candidates: int, size: Array | int) -> Array:

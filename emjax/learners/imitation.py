@@ -1,7 +1,7 @@
 """A student learns a teacher's language, supervised (Perkins, 2021, §3.1 and §3.3)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -148,6 +148,9 @@ class Imitation:
         descend = self.learner.optimizers.descend
         params, opt_state = descend(state.params, state.opt_state, grads, running)
         return state._replace(params=params, opt_state=opt_state), metrics
+
+    def unflattened(self) -> "Imitation":
+        return replace(self, learner=self.learner.unflattened())
 
     def done(self, metrics: Metrics) -> Array:
         return reaches(metrics["batch_acc"], self.threshold)

@@ -1,7 +1,7 @@
 """A speaker and a listener learn by playing together (Ri et al., §2.3; Perkins, §3.2 to §3.5)."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from emjax.games.rules import Rules
 from emjax.games.splits import Split
 from emjax.interaction import Batch, Interaction
 from emjax.learners.evaluation import language_of, scores, trials
-from emjax.learners.optimizers import Optimizers, statistics, trainable, with_trainable
+from emjax.learners.optimizers import Flattened, Optimizers, statistics, trainable, with_trainable
 from emjax.learners.pair import Pair
 from emjax.learners.play import Agents, Keys, Networks, Play, one_turn
 from emjax.learners.protocol import Language, Metrics
@@ -86,7 +86,7 @@ class Learner:
     _: KW_ONLY
     channel: Channel = field(default_factory=Sampled)
     terms: Any = None
-    transformation: Any = field(default_factory=lambda: optax.flatten(optax.adam(1e-3)))
+    transformation: Any = field(default_factory=lambda: Flattened.of(optax.adam(1e-3)))
     batch_size: int = 64
     play: Play = one_turn
     curves: Mapping[str, Callable[[Interaction], Array]] = field(default_factory=dict)
@@ -156,6 +156,9 @@ class Learner:
 
     def done(self, metrics: Metrics) -> Array:
         return reaches(metrics["batch_acc"], self.threshold)
+
+    def unflattened(self) -> "Learner":
+        return replace(self, transformation=self.optimizers.unflattened())
 
     def starting_from(self, params: Networks, split: Split) -> State:
         """A first state with these parameters."""

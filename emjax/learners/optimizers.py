@@ -11,6 +11,22 @@ import optax
 from emjax.learners.play import Networks
 
 
+class Flattened(optax.GradientTransformationExtraArgs):
+    """`optax.flatten` of a transformation that would give the same updates without it.
+
+    On a CPU one long vector compiles sooner, and runs faster, than many short ones, and checkpoints
+    hold that vector. On an accelerator the copying costs more than it saves.
+    """
+
+    inner: optax.GradientTransformation
+
+    @classmethod
+    def of(cls, inner: optax.GradientTransformation) -> "Flattened":
+        flattened = cls(*optax.flatten(inner))
+        flattened.inner = inner
+        return flattened
+
+
 def trainable(params: Networks) -> Networks:
     """The part of each network's variables that gets gradients, without its running statistics."""
     return {name: variables.get("params", {}) for name, variables in params.items()}
@@ -40,6 +56,11 @@ class Optimizers:
 
     def _of(self, name: str) -> optax.GradientTransformation:
         return self.transformations["listener" if name == "listener" else "speaker"]
+
+    def unflattened(self) -> dict[str, optax.GradientTransformation]:
+        """The same transformations, each with a state for every array where it was `Flattened`."""
+        items = self.transformations.items()
+        return {name: x.inner if isinstance(x, Flattened) else x for name, x in items}
 
     def init(self, params: Networks) -> Networks:
         return {name: self._of(name).init(own) if own else () for name, own in params.items()}

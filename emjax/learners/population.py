@@ -1,6 +1,6 @@
 """Several speakers and listeners, who play in pairs that are drawn anew for each step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -114,6 +114,9 @@ class Population:
 
         terms = by_agent(jax.vmap(next_terms)(interactions, *pairs.values()), "speaker")
         return state._replace(terms=terms), jax.tree.map(jnp.mean, metrics)
+
+    def unflattened(self) -> "Population":
+        return replace(self, learner=self.learner.unflattened())
 
     def done(self, metrics: Metrics) -> Array:
         return self.learner.done(metrics)

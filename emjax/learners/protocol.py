@@ -35,9 +35,10 @@ class Language(NamedTuple):
 class AnyLearner(Protocol):
     """Pure functions of one run. `data` is a pytree of arrays that all runs read.
 
-    Two attributes are optional. `convolves` says that the learner trains convolutions, which keeps
-    its step out of compiled loops on a CPU. `losses` names the metrics that mark a run as diverged
-    if they are not finite; by default they all do.
+    Three attributes are optional. `convolves` says that the learner trains convolutions, which
+    keeps its step out of compiled loops on a CPU. `losses` names the metrics that mark a run as
+    diverged if they are not finite; by default they all do. `unflattened()` gives the same learner
+    with separate arrays where its `opt_state` joins them in one vector, for use on an accelerator.
     """
 
     def init(self, key: Array, data: Any) -> State: ...

@@ -16,9 +16,6 @@ from emjax.sweep.machine import Machine
 from emjax.sweep.phase import Context, Evaluation, take
 from emjax.sweep.plan import Group
 
-FUNCTIONS = ("advance", "enter", "evaluate", "language")
-"""The names of a phase's functions, in the order in which they are best compiled."""
-
 
 class Wave(NamedTuple):
     places: list[int]  # Of its runs, in the group.

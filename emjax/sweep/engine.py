@@ -7,12 +7,13 @@ from typing import Any
 
 from emjax.errors import Error
 from emjax.sweep import memory
-from emjax.sweep.devices import FUNCTIONS, Devices
+from emjax.sweep.devices import Devices
 from emjax.sweep.display import Display
 from emjax.sweep.grid import Sweep
 from emjax.sweep.interrupts import Interrupts
 from emjax.sweep.loop import Shared, TrainingLoop
 from emjax.sweep.machine import Machine
+from emjax.sweep.phase import FUNCTIONS
 from emjax.sweep.plan import Group
 from emjax.sweep.recording import Backlog, Recorder, Saving
 from emjax.terminal import Progress

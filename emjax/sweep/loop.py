@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from emjax.experiment import as_result
 from emjax.learners.protocol import Language, Phase
 from emjax.sweep import memory
-from emjax.sweep.devices import FUNCTIONS, Devices, RunsOnDevices
+from emjax.sweep.devices import Devices, RunsOnDevices
 from emjax.sweep.display import Display
 from emjax.sweep.grid import Row, Sweep
-from emjax.sweep.phase import Evaluation, take
+from emjax.sweep.phase import FUNCTIONS, Evaluation, take
 from emjax.sweep.plan import Group
 from emjax.sweep.recording import Backlog, Position, Recorder, Saving
 

@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,10 +11,13 @@ from jax import Array
 from jax.extend import core
 
 from emjax.learners.protocol import Language, Metrics, Phase, State
-from emjax.sweep import memory
+from emjax.sweep import layout, memory, rewriting
 
 # Left alone, a TPU multiplies float32 as bfloat16, and a GPU as TensorFloat-32.
 _PRODUCTS = {"float32": "highest", "bfloat16": "BF16_BF16_F32"}
+
+FUNCTIONS = ("advance", "enter", "evaluate", "language")
+"""The names of a phase's functions, in the order in which they are best compiled."""
 
 
 class Purpose(enum.IntEnum):
@@ -70,6 +73,28 @@ def has_diverged(run: RunState) -> Array:
     return run.diverged | ~_finite(run.learner)
 
 
+def _key_shape() -> Any:
+    return jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
+
+
+def _step(learner: Any, key: Array, state: State, data: Any) -> tuple[State, Metrics, Array, Array]:
+    """The next state, the step's metrics, and whether the run is now done, and diverged."""
+    state, metrics = learner.step(key, state, data)
+    losses = [metrics[name] for name in getattr(learner, "losses", metrics)]
+    return state, metrics, jnp.asarray(learner.done(metrics)), ~_finite(losses)
+
+
+class _Trace(NamedTuple):
+    """A function as JAX has traced it. Calling it runs none of that function's Python code."""
+
+    closed: Any
+    result: Any  # As shapes.
+
+    def __call__(self, *arguments: Any) -> Any:
+        leaves = jax.jit(core.jaxpr_as_fun(self.closed))(*jax.tree.leaves(arguments))
+        return jax.tree.unflatten(jax.tree.structure(self.result), leaves)
+
+
 class PhaseFunctions:
     """The functions of a phase, with their shapes and costs. Making them compiles nothing.
 
@@ -92,56 +117,57 @@ class PhaseFunctions:
         precision: str,
     ) -> None:
         """`make_phase` gives the phase for a run's traced settings, such as these `numbers`."""
+        self._make_phase, self._precision = make_phase, precision
         self.previous, self.numbers = previous, numbers
         self.data = jax.eval_shape(lambda data: data, data)
-        costs: dict[str, memory.Cost] = {}
 
-        def traced(name: str, method: Callable[..., Any], *shapes: Any) -> tuple[Any, Any]:
-            """`method(phase, ...)` as a function of the numbers, and the shapes of its result."""
+        def step(phase: Phase, *arguments: Any) -> Any:
+            self._convolves = getattr(phase.learner, "convolves", False)
+            self._unflattens = hasattr(phase.learner, "unflattened")
+            return _step(phase.learner, *arguments)
 
-            def call(numbers: dict[str, Any], *arguments: Any) -> Any:
-                with jax.default_matmul_precision(_PRODUCTS[precision]):
-                    return method(make_phase(numbers), *arguments)
+        traced, key, data = self._traced, _key_shape(), self.data
+        self._begin = traced(Phase.begin, key, previous and previous.learner, data)
+        state = self._begin.result
+        self._step = traced(step, key, state, data)
+        self._scores = traced(lambda phase, *x: phase.learner.evaluate(*x), key, state, data)
+        self._language = traced(lambda phase, *x: phase.learner.language(*x), state, data)
 
-            closed, result = jax.make_jaxpr(call, return_shape=True)(numbers, *shapes)
-            costs[name], replay = memory.Cost.of(closed.jaxpr), jax.jit(core.jaxpr_as_fun(closed))
-
-            def again(*arguments: Any) -> Any:
-                leaves = replay(*jax.tree.leaves(arguments))
-                return jax.tree.unflatten(jax.tree.structure(result), leaves)
-
-            return again, _plain_shapes(result)
-
-        def step(phase: Phase, key: Array, state: State, data: Any) -> Any:
-            learner = phase.learner
-            self._convolves = getattr(learner, "convolves", False)
-            state, metrics = learner.step(key, state, data)
-            losses = [metrics[name] for name in getattr(learner, "losses", metrics)]
-            return state, metrics, jnp.asarray(learner.done(metrics)), ~_finite(losses)
-
-        key = jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
-        self._begin, state = traced("enter", Phase.begin, key, previous and previous.learner, data)
-        self._step, (_, metrics, *_) = traced("advance", step, key, state, data)
-        self._scores, _ = traced(
-            "evaluate", lambda phase, *x: phase.learner.evaluate(*x), key, state, data
-        )
-        self._language, language = traced(
-            "language", lambda phase, *x: phase.learner.language(*x), state, data
-        )
-
-        self._metric_names = list(metrics)
+        traces = self._step, self._begin, self._scores, self._language
+        costs = dict(zip(FUNCTIONS, (memory.Cost.of(x.closed.jaxpr) for x in traces), strict=True))
         self.shape: RunState = _plain_shapes(jax.eval_shape(self._fresh, state))
         self.work = {name: cost.work for name, cost in costs.items()}
         self.footprint = memory.Footprint(
             state=memory.size(self.shape),
             working=max(cost.peak for cost in costs.values()),
             # Measuring and writing a language turns its numbers into Python objects.
-            shared=16 * memory.size(language),
+            shared=16 * memory.size(self._language.result),
             data=memory.size(data),
         )
 
+    def _traced(self, method: Callable[..., Any], *shapes: Any) -> _Trace:
+        """`method(phase, ...)` as a function of the numbers, in place of the phase."""
+
+        def call(numbers: dict[str, Any], *arguments: Any) -> Any:
+            with jax.default_matmul_precision(_PRODUCTS[self._precision]):
+                return method(self._make_phase(numbers), *arguments)
+
+        closed, result = jax.make_jaxpr(call, return_shape=True)(self.numbers, *shapes)
+        return _Trace(closed, _plain_shapes(result))
+
+    @cached_property
+    def _unflattened_step(self) -> _Trace | None:
+        if not self._unflattens:
+            return None
+        key, data = _key_shape(), self.data
+        first = self._traced(lambda phase, *x: phase.learner.unflattened().init(*x), key, data)
+        state = self.shape.learner._replace(opt_state=first.result.opt_state)
+        return self._traced(
+            lambda phase, *x: _step(phase.learner.unflattened(), *x), key, state, data
+        )
+
     def _fresh(self, state: State) -> RunState:
-        totals = {name: jnp.float32(0) for name in self._metric_names}
+        totals = {name: jnp.float32(0) for name in self._step.result[1]}
         return RunState(state, jnp.int32(0), jnp.bool_(False), jnp.bool_(False), totals)
 
     def enter(self, contexts: Context, previous: RunState | None, data: Any) -> RunState:
@@ -162,29 +188,48 @@ class PhaseFunctions:
         Where the host cuts the steps into calls changes nothing.
         """
 
+        lone, update = len(contexts.seed) == 1, self._step
+        if platform != "cpu":
+            update = self._unflattened_step or update
+        elif lone:
+            update = update._replace(closed=rewriting.for_a_cpu(update.closed))
+
         def going(runs: RunState) -> Array:
             return (runs.steps < until) & ~runs.done & ~runs.diverged
 
         def step_of_one(context: Context, stream: Array, run: RunState) -> RunState:
             key = jax.random.fold_in(stream, run.steps)
-            state, metrics, done, diverged = self._step(context.numbers, key, run.learner, data)
+            state, metrics, done, diverged = update(context.numbers, key, run.learner, data)
             restart = run.steps % context.eval_every == 0
             totals = jax.tree.map(lambda t, m: jnp.where(restart, 0, t) + m, run.totals, metrics)
             return RunState(state, run.steps + 1, done, diverged, totals)
 
-        streams = _for_each(lambda x: key_for(x.seed, Purpose.STEP, x.phase), contexts)
-        step, began = partial(_for_each, step_of_one, contexts, streams), going(runs)
+        each, whole = (lambda f: f, _with_axis) if lone else (jax.vmap, lambda tree: tree)
+        contexts, runs = _without_axis((contexts, runs)) if lone else (contexts, runs)
+        runs = runs._replace(
+            learner=each(partial(layout.separated, like=update.result[0]))(runs.learner)
+        )
+        streams = each(lambda x: key_for(x.seed, Purpose.STEP, x.phase))(contexts)
+        step, began = partial(each(step_of_one), contexts, streams), going(runs)
+
+        def kept(new: RunState) -> RunState:
+            return jax.tree.map(partial(each(jnp.where), began), new, runs)
+
         # On a CPU, XLA gives a convolution's gradient a far slower kernel inside any loop.
         if self._convolves and platform == "cpu":
-            runs = _where(began, step(runs), runs)
+            runs = kept(step(runs))
+        elif lone:
+            runs = jax.lax.while_loop(going, step, runs)
         else:
             # Choosing each run's state at every step would take as long as the optimiser. So the
             # loop steps them all, and ends as soon as one of those that began has stopped.
-            stepped = jax.lax.while_loop(
-                lambda runs: began.any() & (going(runs) | ~began).all(), step, runs
+            runs = kept(
+                jax.lax.while_loop(lambda x: began.any() & (going(x) | ~began).all(), step, runs)
             )
-            runs = stepped if len(began) == 1 else _where(began, stepped, runs)
-        return runs, going(runs).any()
+        runs = runs._replace(
+            learner=each(partial(layout.joined, like=self.shape.learner))(runs.learner)
+        )
+        return whole(runs), going(runs).any()
 
     def evaluate(self, contexts: Context, runs: RunState, data: Any) -> Evaluation:
         def of_one(context: Context, run: RunState) -> Evaluation:
@@ -213,12 +258,15 @@ def _for_each(function: Callable[..., Any], contexts: Context, *more: Any) -> An
     """`jax.vmap`, except that a lone run is computed as if it had no axis of runs."""
     if len(contexts.seed) > 1:
         return jax.vmap(function)(contexts, *more)
-    result = function(*jax.tree.map(lambda x: jax.lax.squeeze(x, [0]), (contexts, *more)))
-    return jax.tree.map(lambda x: jnp.expand_dims(x, 0), result)
+    return _with_axis(function(*_without_axis((contexts, *more))))
 
 
-def _where(chosen: Array, new: RunState, old: RunState) -> RunState:
-    return jax.tree.map(partial(jax.vmap(jnp.where), chosen), new, old)
+def _without_axis(tree: Any) -> Any:
+    return jax.tree.map(lambda x: jax.lax.squeeze(x, [0]), tree)
+
+
+def _with_axis(tree: Any) -> Any:
+    return jax.tree.map(lambda x: jax.lax.expand_dims(x, [0]), tree)
 
 
 def _plain_shapes(tree: Any) -> Any:

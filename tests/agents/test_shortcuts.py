@@ -11,6 +11,7 @@ from emjax.agents import layers
 from emjax.agents.convolution import convolve
 from emjax.agents.factored import Factored
 from emjax.agents.initial import pytorch_init
+from emjax.agents.normalization import rectify_and_normalize
 
 KEY = jax.random.key(0)
 
@@ -30,18 +31,21 @@ def assert_same(shortcut, plain, *arguments, atol=1e-5):
 @pytest.mark.parametrize(("heads", "vectors"), [(1, 3), (4, 3), (2, 1)])
 @pytest.mark.parametrize("factored", [True, False])
 def test_folded_attention_equals_flaxs_on_projected_keys_and_values(heads, vectors, factored):
-    x, parts, table = normal(5, 8), normal(5, vectors, 4), normal(4, 8)
+    x, parts, table = normal(5, 4), normal(5, vectors, 4), normal(4, 8)
     module = layers.Attention(8, heads)
-    params = jax.jit(lambda: pytorch_init(KEY, module.init(KEY, x, Factored(parts, table))))()
+    params = jax.jit(
+        lambda: pytorch_init(KEY, module.init(KEY, Factored(x, table), Factored(parts, table)))
+    )()
 
     def folded(params, x, parts, table):
-        memory = Factored(parts, table) if factored else Factored(parts @ table)
-        return module.apply(params, x, memory)[0]
+        both = (Factored(y, table) if factored else Factored(y @ table) for y in (x, parts))
+        return module.apply(params, *both)[0]
 
     def plain(params, x, parts, table):
         def dense(name, inputs):
             return nn.Dense(8).apply({"params": params["params"][name]}, inputs)
 
+        x = x @ table
         inputs = {"query": x[:, None], "key": parts @ table, "value": parts @ table}
         read = nn.dot_product_attention(
             *(dense(name, y).reshape(5, -1, heads, 8 // heads) for name, y in inputs.items())
@@ -49,7 +53,7 @@ def test_folded_attention_equals_flaxs_on_projected_keys_and_values(heads, vecto
         norm = {"params": params["params"]["norm"]}
         return layers.LayerNorm().apply(norm, x + dense("out", read.reshape(5, 8)))
 
-    assert_same(folded, plain, params, x, parts, table)
+    assert_same(folded, plain, params, x, parts, table / 2)
 
 
 @pytest.mark.parametrize("pooling", ["none", "average", "concat"])
@@ -69,3 +73,13 @@ def test_the_cpus_convolution_equals_the_plain_one(width, inputs, outputs):
     assert_same(
         convolve, plain, normal(2, 7, width, inputs), normal(3, 3, inputs, outputs), atol=1e-4
     )
+
+
+def test_the_cpus_batch_norm_equals_flaxs():
+    def plain(x, bias, scale, shift):
+        variables = {"params": {"scale": scale, "bias": shift}}
+        norm = nn.BatchNorm(use_running_average=False)
+        return norm.apply(variables, nn.relu(x + bias), mutable="batch_stats")[0]
+
+    arguments = normal(3, 4, 5, 6), *normal(3, 6)
+    assert_same(lambda *x: rectify_and_normalize(*x, None)[0], plain, *arguments, atol=1e-4)

@@ -6,10 +6,10 @@ import flax.linen as nn
 import numpy as np
 import optax
 import pytest
-from emjax.sweep.placement import Placement
 
 import emjax
 from emjax import channels, extend
+from emjax.sweep import compiler
 from examples.continuous_channel import Continuous, Gaussian
 from examples.dialogue import Dialogue
 from tests.catalog.support import GRID, GRU, Lookup, Normalised, subclass
@@ -101,7 +101,7 @@ def giving(name, value):
 def test_a_mistake_is_named_before_anything_is_compiled_or_written(
     attributes, message, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(Placement, "compile", None)
+    monkeypatch.setattr(compiler, "compiled", None)
     with pytest.raises(emjax.Error, match=message):
         emjax.train(subclass(**attributes), **GRU, seeds=2, workdir=tmp_path / "run")
     assert not (tmp_path / "run").exists()

@@ -7,13 +7,14 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from emjax.sweep.placement import Placement
 from PIL import Image
 
 import emjax
 from data_prep import _export
 from emjax import Fashion
 from emjax.datasets.fashion import PAIRS, FashionData
+from emjax.sweep.devices import Devices
+from emjax.sweep.machine import Machine
 from tests.support import read_csv
 
 TINY = {"arch": "lstm", "width": 32, "batch_size": 32, "eval_rounds": 150, "seeds": 2}
@@ -106,8 +107,9 @@ def test_a_student_learns_its_teachers_names_for_images(dataset, tmp_path):
 
 def test_cpu_devices_share_the_features_and_a_step_does_not_copy_them(dataset):
     features = dataset.read().features
-    shards = Placement(devices=2, width=1).share(features).addressable_shards
-    assert [s.data.unsafe_buffer_pointer() for s in shards] == [features.ctypes.data] * 2
+    devices = Devices(Machine("cpu", 2, 0, 0))
+    uploaded = [devices.upload("key", features, device) for device in jax.devices()]
+    assert [x.unsafe_buffer_pointer() for x in uploaded] == [features.ctypes.data] * 2
 
     point = Fashion(arch="lstm", width=8, batch_size=8)
     learner, data, key = point.phases()[0].learner, point.shapes_of_data(), jax.random.key(0)

@@ -17,7 +17,7 @@ from emjax.learners.protocol import Language
 from emjax.readers.objects import Objects
 from emjax.store.workdir import Workdir
 from emjax.sweep.grid import Sweep
-from emjax.sweep.loop import Position
+from emjax.sweep.recording import Position
 
 NAMES = ["<script>document.title='ran'</script>", "=1+1", "$a_b$", r"$\frac$"]
 TABLE = Objects.of(NAMES[1::-1], [NAMES[1:], ["x|y", "50%"]], list(np.ndindex(3, 2)))
@@ -51,7 +51,7 @@ def fabricate(path, experiment=OneHot, seeds=range(12), finished=True, **setting
         for run in sweep.runs:
             scores = dict.fromkeys(experiment.headline, score(*run) * generation / 2)
             labels = {"generation": generation, "phase": "end_to_end"}
-            records.log_curves({"run": run.name, "step": s, **labels, **scores} for s in (250, 500))
+            records.curves.add({"run": run.name, "step": s, **labels, **scores} for s in (250, 500))
             rows.append(run._asdict() | scores | {"status": "ok", "generation": generation})
             attends = sweep.points[run.setting].columns().get("attention") == "both"
             held = np.arange(len(meanings)) >= 4
@@ -59,6 +59,7 @@ def fabricate(path, experiment=OneHot, seeds=range(12), finished=True, **setting
             workdir.outcome(run, generation).write(language)
         if finished:
             records.report(Position(phase, 500), sweep.budget, rows)
+            records.sync()
     return path
 
 

@@ -1,15 +1,17 @@
 """Work directories on gs://, through the real Orbax, TensorStore and gcsfs, against a fake."""
 
+import json
 import os
 import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 
 import emjax
 from tests.fake_bucket import fake_bucket
-from tests.support import TOY_COMMAND, Toy, outputs
+from tests.support import TOY_COMMAND, Toy, outputs, snapshot
 
 SWEEP = {"seeds": 2, "eval_every": 8, "checkpoint_every": 10}
 
@@ -17,7 +19,11 @@ SWEEP = {"seeds": 2, "eval_every": 8, "checkpoint_every": 10}
 @pytest.fixture
 def bucket(tmp_path):
     with fake_bucket(tmp_path) as (objects, variables):
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("GOOGLE_")}
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("GOOGLE_", "EPATH"))}
+        # As on Colab, TensorFlow seems to be installed. Nothing may go through its file system.
+        (tmp_path / "site").mkdir()
+        (tmp_path / "site/tensorflow.py").write_text("raise ImportError('etils chose TensorFlow')")
+        inherited["PYTHONPATH"] = str(tmp_path / "site")
         started = []
 
         def start(command):
@@ -56,6 +62,23 @@ def test_a_sweep_resumes_past_half_a_checkpoint_to_the_same_results(bucket, tmp_
     assert outputs(tmp_path / "toy") == outputs(local)
     kept = sorted(path.name for path in tmp_path.glob("toy/groups/0/checkpoints/*"))
     assert kept == ["phase0_step40", "phase0_step45"]
+    assert len(snapshot(tmp_path / "toy/groups/0/checkpoints/phase0_step45")) < 20
+
+    # A copy of the bucket resumes too, from all the pieces of its curves.
+    assert json.loads((tmp_path / "toy/sweep.json").read_text())["version"] == 2
+    for folder in (tmp_path / "toy", local):
+        emjax.train(Toy, **SWEEP, steps=60, workdir=folder)
+    assert outputs(tmp_path / "toy") == outputs(local)
+
+
+def test_no_curve_is_uploaded_twice_and_no_object_twice_in_a_second(bucket):
+    objects, start = bucket
+    succeeds(start(toy(stages=3, steps=10)))
+    pieces = [name for name, _ in objects.uploads if "groups/0/curves" in name]
+    assert len(pieces) == len(set(pieces)) > 2
+    assert b"".join(objects[name][0] for name in pieces).count(b"\n") == 2 * 3 * 2
+    times = [when for name, when in objects.uploads if name == "toy/groups/0/results.json"]
+    assert min(np.diff(times)) >= 1
 
 
 def test_a_command_stops_once_another_has_taken_over(bucket):

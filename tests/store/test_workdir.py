@@ -83,7 +83,7 @@ def test_another_experiments_folder_is_refused(workdir):
         ("results.csv", "a,b", "such as results.csv"),
         ("sweep.json", '{"method": "bayes"}', "is not emjax's"),
         ("sweep.json", "[1,", "is damaged"),
-        ("sweep.json", '{"format": "emjax-workdir", "version": 2}', "Upgrade emjax"),
+        ("sweep.json", '{"format": "emjax-workdir", "version": 3}', "Upgrade emjax"),
     ],
 )
 def test_a_folder_that_is_not_ours_is_left_alone(tmp_path, name, content, message):
@@ -115,7 +115,7 @@ def empty_every_file(checkpoint):
 
 
 def delete_the_data(checkpoint):
-    (checkpoint / "learner.x" / "0.0").unlink()
+    shutil.rmtree(checkpoint / "ocdbt.process_0")
 
 
 def change_a_number(checkpoint):

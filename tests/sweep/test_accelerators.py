@@ -1,13 +1,17 @@
 """What can be checked for GPUs and TPUs without one."""
 
 import re
+from functools import partial
 
+import chex
 import jax
 import numpy as np
 import pytest
 
 import emjax
+from emjax.agents.perception import Perception
 from emjax.sweep.compilation import compilations_of
+from emjax.sweep.compiler import _cpu_options
 from emjax.sweep.phase import Context
 from tests.support import TINY
 
@@ -39,12 +43,11 @@ def exported(point):
     data, (compilation,) = point.shapes_of_data(), compilations_of([point])
     assert compilation.traced == tuple(point.traceable_settings())
     for phase in compilation.functions[:3]:
-        run = Context(compilation.numbers(point), np.uint32(0), 0, 10), phase.shape
+        context = Context(compilation.numbers(point), np.uint32(0), np.int32(0), np.int32(10))
         wave = jax.tree.map(
-            lambda x: jax.ShapeDtypeStruct((4, *np.shape(x)), jax.numpy.result_type(x)), run
+            lambda x: jax.ShapeDtypeStruct((4, *x.shape), x.dtype), (context, phase.shape)
         )
-        phase.stepwise = False
-        advance = jax.jit(jax.vmap(phase.advance, (0, 0, None, None)))
+        advance = jax.jit(partial(phase.advance, platform="gpu"))
         yield jax.export.export(advance, platforms=["tpu", "cuda"])(*wave, data, np.int32(1))
 
 
@@ -61,6 +64,37 @@ def test_every_step_lowers_for_tpu_and_cuda_in_its_precision(name, precision):
         # A convolution takes no algorithm. Its default is bfloat16 on a TPU, and TF32 on a GPU.
         wanted = "HIGHEST" if precision == "float32" else "bf16|^stablehlo.convolution(?!.*HIGH)"
         assert all(re.search(wanted, product) for product in products)
+
+
+def test_only_the_cpu_has_barriers_in_its_perception():
+    network, images = Perception(2), np.zeros((2, 16, 16, 3), np.float32)
+    variables = jax.eval_shape(network.init, jax.random.key(0), images)
+
+    def loss(variables):
+        return network.apply(variables, images, True, mutable="batch_stats")[0].sum()
+
+    traced = jax.jit(jax.grad(loss)).trace(variables)
+    for platform in ("cpu", "cuda", "tpu"):
+        text = traced.lower(lowering_platforms=(platform,)).as_text()
+        assert ("optimization_barrier" in text) == (platform == "cpu")
+
+
+@pytest.mark.parametrize("more", [{}, {"speakers": 2, "listeners": 3}], ids=["pair", "population"])
+def test_an_accelerators_separate_arrays_give_the_numbers_of_the_cpus_flat_ones(more):
+    settings = {"arch": "gru", "clip_norm": 0.1, "reset_every": 2, "schedule": "cosine"}
+    point = emjax.OneHot(**TINY | settings | more, link="softmax", learning_rate=0.01)
+    ((phase,), data) = compilations_of([point])[0].functions, point.data()
+    contexts = [Context(phase.numbers, np.uint32(seed), 0, 10) for seed in (0, 1)]
+    wave = jax.tree.map(lambda *x: np.array(x), *contexts)
+
+    def both():
+        first = phase.enter(wave, None, data)
+        return [phase.advance(wave, first, data, 3, platform=x)[0] for x in ("cpu", "gpu")]
+
+    flat, separate = jax.jit(both, compiler_options=_cpu_options(optimised=False))()
+    assert len(jax.tree.leaves(phase._unflattened_step.result[0])) > len(jax.tree.leaves(flat)) + 20
+    assert flat.steps.tolist() == [3, 3]
+    chex.assert_trees_all_close(separate, flat, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 import math
 import re
 import signal
+import threading
 import tracemalloc
 from unittest.mock import Mock
 
@@ -8,13 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from emjax.sweep.placement import Placement
 
 import emjax
-from emjax.sweep import timing
+from emjax.sweep import compiler, timing
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.devices import RunsOnDevices
-from emjax.sweep.phase import Context
+from emjax.sweep.interrupts import Interrupts
 from tests.support import Descent, Toy, outputs, read_csv
 
 
@@ -37,13 +37,15 @@ def run_steps(monkeypatch):
 
 
 def signal_at(monkeypatch, step, number):
-    advance = RunsOnDevices.advance
+    advance, receive, received = RunsOnDevices.advance, Interrupts._receive, threading.Event()
 
     def signalling(self, until):
         advance(self, until)
         if until == step:
             signal.raise_signal(number)
+            assert received.wait(60)  # Python handles it on the main thread.
 
+    monkeypatch.setattr(Interrupts, "_receive", lambda *given: (receive(*given), received.set()))
     monkeypatch.setattr(RunsOnDevices, "advance", signalling)
 
 
@@ -64,9 +66,7 @@ def test_a_learner_that_convolves_steps_from_the_host_to_the_same_results(tmp_pa
 
     monkeypatch.setattr(Descent, "convolves", True, raising=False)
     (phase,) = Compilation(Toy()).functions
-    assert "while" not in str(
-        jax.make_jaxpr(phase.advance)(Context({}, 0, 0, 1), phase.shape, 3.0, 1)
-    )
+    assert "while" not in str(compiler.trace(phase, "advance", 1, jax.devices()[0]).jaxpr)
     with monkeypatch.context() as patch:
         signal_at(patch, 8, signal.SIGINT)
         with pytest.raises(KeyboardInterrupt):
@@ -82,15 +82,13 @@ def test_curves_average_the_steps_since_the_last_point(tmp_path):
 
 
 def test_numbers_share_a_compilation_and_shapes_do_not(tmp_path, monkeypatch):
-    compiled, compile_ = [], Placement.compile
-
-    def counting(self, function, **options):
-        compiled.append(function.__name__)
-        return compile_(self, function, **options)
-
-    monkeypatch.setattr(Placement, "compile", counting)
+    compiled, step = Mock(wraps=compiler.compiled), Mock(wraps=Descent.step)
+    monkeypatch.setattr(compiler, "compiled", compiled)
+    monkeypatch.setattr(Descent, "step", lambda *arguments: step(*arguments))
     assert len(train(tmp_path, size=[2, 3], rate=[0.1, 0.2, 0.3, 0.4], seeds=10)) == 80
-    assert compiled.count("advance") == 2
+    names = sorted(call.args[1] for call in compiled.call_args_list)
+    assert names == sorted(["advance", "enter", "evaluate", "language"] * 2)
+    assert step.call_count == 2  # It is traced once for each shape.
 
 
 def test_a_run_does_not_depend_on_the_rest_of_the_grid(tmp_path):
@@ -237,7 +235,7 @@ def test_running_out_of_memory_goes_on_in_smaller_waves(tmp_path, monkeypatch, c
     expected, advance = train(tmp_path / "roomy", seeds=8), RunsOnDevices.advance
 
     def cramped(self, until):
-        if until > 10 and self._placement.width > 1:
+        if until > 10 and self._group.placement.width > 1:
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while allocating")
         advance(self, until)
 
@@ -270,4 +268,4 @@ def test_a_dry_run_multiplies_the_time_of_a_step_by_the_steps_and_the_waves(tmp_
     monkeypatch.setattr(RunsOnDevices, "advance", a_hundredth_a_step)
     monkeypatch.setattr(timing, "time", Mock(perf_counter=lambda: now[0], monotonic=lambda: 0))
     plan = emjax.train(Toy, seeds=5, steps=1000, stages=3, size=[2, 3], dry_run=True)
-    assert "about 0:03:00, as timed just now." in str(plan)  # 2 x 3 waves x 3,000 steps
+    assert "about 0:02:30, as timed just now." in str(plan)  # 10 runs x 3,000 steps on 2 cores

@@ -9,11 +9,12 @@ import sys
 import time
 
 import jax
+import numpy as np
 import pytest
 
 import emjax
 from emjax.store.checkpoints import Checkpoints
-from tests.support import TINY, TOY_COMMAND, Toy, read_csv
+from tests.support import TINY, TOY_COMMAND, Toy, outputs
 
 SWEEP = {"seeds": 5, "rate": "0.01,0.02", "eval_every": 10, "checkpoint_every": 50}
 
@@ -22,11 +23,12 @@ SWEEP = {"seeds": 5, "rate": "0.01,0.02", "eval_every": 10, "checkpoint_every": 
 def start():
     with contextlib.ExitStack() as stack:
 
-        def one(settings, command=TOY_COMMAND, devices=2):
+        def one(settings, command=TOY_COMMAND, devices=2, folder=None):
             flags = [f"--{name}={value}" for name, value in settings.items()]
             process = subprocess.Popen(
                 [*command, *flags],
-                env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)},
+                env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "PYTHONPATH": os.getcwd()},
+                cwd=folder,
                 stderr=subprocess.PIPE,
                 text=True,
             )
@@ -39,11 +41,12 @@ def start():
 
 @pytest.fixture
 def two(start):
-    def both(settings, second=None, **options):
+    def both(settings, second=None, folders=(None, None), **options):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             shared = {"coordinator": f"127.0.0.1:{probe.getsockname()[1]}", "processes": 2}
         own = [{"process_index": 0}, {"process_index": 1} | (second or {})]
-        return [start(settings | shared | flags, **options) for flags in own]
+        pairs = zip(own, folders, strict=True)
+        return [start(settings | shared | flags, folder=x, **options) for flags, x in pairs]
 
     return both
 
@@ -55,17 +58,9 @@ def finish(processes, code=0):
     return said
 
 
-def assert_close(found, expected, columns, tolerance=1e-5):
-    for name in ("results.csv", "curves.csv"):
-        tables = [read_csv(workdir / name) for workdir in (found, expected)]
-        assert [row["run"] for row in tables[0]] == [row["run"] for row in tables[1]]
-        for column in set(columns) & set(tables[1][0]):
-            ours, theirs = ([float(row[column]) for row in table] for table in tables)
-            assert ours == pytest.approx(theirs, tolerance)
-
-
-def wait_for_checkpoint(workdir, processes):
-    while not (saved := Checkpoints(workdir / "groups/0/checkpoints").positions()):
+def wait_for_checkpoint(workdir, processes, group=1):
+    """The second group is the second process's."""
+    while not (saved := Checkpoints(workdir / f"groups/{group}/checkpoints").positions()):
         assert all(process.poll() is None for process in processes), finish(processes)
         time.sleep(0.01)
     return saved[-1].step
@@ -75,19 +70,22 @@ def wait_for_checkpoint(workdir, processes):
 def test_two_processes_train_the_real_game_as_one_does(two, tmp_path):
     settings = TINY | {"seeds": 3, "steps": 10, "eval_every": 5}
     command = [sys.executable, "-m", "experiments.onehot"]
-    processes = two(settings | {"workdir": tmp_path / "two"}, command=command, devices=1)
     emjax.train(emjax.OneHot, **settings, workdir=tmp_path / "one")
+    processes = two(settings | {"workdir": tmp_path / "two"}, command=command, devices=1)
     leader, other = finish(processes)
     assert "1 cpu device in each of 2 processes" in leader
     assert ("Drawing the report" in leader, "Drawing the report" in other) == (True, False)
-    columns = ["train_acc", "speaker_loss", "listener_loss", "entropy"]
-    assert_close(tmp_path / "two", tmp_path / "one", columns, 1e-4)
+    assert outputs(tmp_path / "two") == outputs(tmp_path / "one")
+    trials = [
+        np.load(tmp_path / x / "trials/setting0_seed2_generation1.npz") for x in ("one", "two")
+    ]
+    np.testing.assert_equal(*map(dict, trials))
 
 
 @pytest.mark.slow
 def test_a_killed_worker_costs_at_most_one_checkpoint_interval(two, tmp_path):
-    workdir = tmp_path / "two"
-    leader, worker = two(SWEEP | {"steps": 1000, "workdir": workdir})
+    workdir, settings = tmp_path / "two", SWEEP | {"steps": 1000}
+    leader, worker = two(settings | {"workdir": workdir})
     wait_for_checkpoint(workdir, [leader, worker])
     worker.kill()
     while "Lost contact" not in (line := leader.stderr.readline()):
@@ -96,13 +94,51 @@ def test_a_killed_worker_costs_at_most_one_checkpoint_interval(two, tmp_path):
     leader.kill()
     leader.wait()
 
-    saved = wait_for_checkpoint(workdir, [])
-    trained = (workdir / "groups/0/curves.jsonl").read_text().count("setting0_seed0") * 10
-    assert saved <= trained <= saved + 50 < 1000
-    said = finish(two(SWEEP | {"steps": 1000, "workdir": workdir}))
-    assert f"Resuming: {10 * saved:,} of" in said[0]
-    emjax.train(Toy, **SWEEP, steps=1000, workdir=tmp_path / "one")
-    assert_close(workdir, tmp_path / "one", ["position", "updates", "noise", "loss"])
+    saved = [wait_for_checkpoint(workdir, [], group) for group in (0, 1)]
+    trained = (workdir / "groups/1/curves.jsonl").read_text().count("setting1_seed0") * 10
+    assert saved[1] <= trained <= saved[1] + 50 < 1000
+    said = finish(two(settings | {"workdir": workdir}))
+    assert f"Resuming: {5 * sum(saved):,} of" in said[0]
+    emjax.train(Toy, **settings, workdir=tmp_path / "one")
+    assert outputs(workdir) == outputs(tmp_path / "one")
+
+
+@pytest.mark.slow
+def test_the_process_that_has_the_local_folder_leads_whatever_its_number(two, tmp_path):
+    # So large a state crosses between the processes in several pieces.
+    settings = {"seeds": 2, "size": 600_000, "workdir": "sweep"}
+    for folder in (folders := [tmp_path / "first", tmp_path / "second"]):
+        folder.mkdir()
+    finish(two(settings | {"steps": 2}, folders=folders))
+    said = finish(two(settings | {"steps": 4}, folders=folders[::-1]))
+    assert "Resuming: 4 of 8" in said[1]
+    assert not any(folders[1].iterdir())
+    emjax.train(Toy, **settings | {"workdir": tmp_path / "one"}, steps=4)
+    assert outputs(folders[0] / "sweep") == outputs(tmp_path / "one")
+
+
+WITH_A_SLOW_REPORT = """
+import pathlib, time
+from emjax import extend
+from emjax.reporting import report
+from tests.support import Toy
+
+def until_released(workdir):
+    while not pathlib.Path(workdir, "released").exists():
+        time.sleep(0.01)
+
+report.report = until_released
+extend.main(Toy)
+"""
+
+
+@pytest.mark.slow
+def test_the_other_processes_end_while_the_leader_draws_the_report(two, tmp_path):
+    leader, other = two({"workdir": tmp_path}, command=[sys.executable, "-c", WITH_A_SLOW_REPORT])
+    finish([other])
+    assert leader.poll() is None
+    (tmp_path / "released").touch()
+    finish([leader])
 
 
 def test_a_signal_to_a_worker_saves_and_stops_both(two, tmp_path):
@@ -125,7 +161,7 @@ def test_a_sweep_from_four_devices_resumes_on_one_and_on_two(start, tmp_path):
         assert f"on {devices} cpu device" in finish([process])[0]
     for name in ("moved", "direct"):
         emjax.train(Toy, **SWEEP, steps=60, workdir=tmp_path / name)
-    assert_close(tmp_path / "moved", tmp_path / "direct", ["position", "updates", "noise", "loss"])
+    assert outputs(tmp_path / "moved") == outputs(tmp_path / "direct")
 
 
 @pytest.mark.parametrize(("cluster", "method"), [("slurm", "slurm"), ("tpu", None)])

@@ -1,0 +1,142 @@
+"""Count the kernels and the memory traffic of a training step on an H100, without having one.
+
+XLA's GPU compiler compiles the engine's training loop on this machine's CPU. The figures are
+counts, not timings: they compare two versions of a step. It needs pip install '.[gpu_cost]'.
+"""
+
+import importlib.util
+import json
+import math
+import os
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from benchmarks.workloads import WORKLOADS
+from emjax import Error, command
+from emjax.settings import Settings, Spec, setting
+from emjax.terminal import render, say
+
+# As many as a sweep of each would hold on one card.
+_RUNS = {"onehot_lstm": 1024, "onehot_transformer": 1024, "fashion": 8, "shapes": 5}
+_OTHER_RUNS = 32
+# From NVIDIA's data sheet for the H100 SXM, in the form of XLA's GpuTargetConfigProto.
+_LIMITS = {
+    "threads_per_block_limit": 1024,
+    "threads_per_warp": 32,
+    "threads_per_core_limit": 2048,
+    "shared_memory_per_block": 48 * 1024,
+    "shared_memory_per_block_optin": 227 * 1024,
+    "shared_memory_per_core": 228 * 1024,
+    "registers_per_core_limit": 2**16,
+    "registers_per_block_limit": 2**16,
+    "core_count": 132,
+    "fpus_per_core": 128,
+    "block_dim_limit_x": 2**31 - 1,
+    "block_dim_limit_y": 2**16 - 1,
+    "block_dim_limit_z": 2**16 - 1,
+    "memory_bandwidth": 3_352_320_000_000,
+    "l2_cache_size": 50 * 2**20,
+    "clock_rate_ghz": 1.98,
+    "device_memory_size": 84_978_434_048,
+    "cuda_compute_capability": "{ major: 9 }",
+}
+_H100 = (
+    f"gpu_device_info {{ {' '.join(f'{name}: {x}' for name, x in _LIMITS.items())} }} "
+    'platform_name: "CUDA" dnn_version_info { major: 9 minor: 12 } '
+    'device_description_str: "NVIDIA H100 80GB HBM3"'
+)
+_NO_KERNEL = {"parameter", "get-tuple-element", "tuple", "bitcast", "constant"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counting(Settings):
+    workloads: str = setting(",".join(WORKLOADS), "The steps to count, as a comma list.")
+    runs: int = setting(0, "Runs under one vmap. 0 means as many as a sweep would have.")
+    json: bool = setting(False, "Print the figures as JSON.")
+
+
+def _bytes(shapes: str) -> int:
+    """Of a shape or a tuple of them, in HLO's notation: `f32[8,4]{1,0}`."""
+    total = 0
+    for kind, dimensions in re.findall(r"\b([a-z]\w*)\[([\d,]*)\]", shapes):
+        bits = re.search(r"\d+", kind)
+        width = max(1, int(bits[0]) // 8) if bits else 1
+        total += width * math.prod(int(n) for n in dimensions.split(",") if n)
+    return total
+
+
+def count_step(hlo: str) -> tuple[int, int]:
+    """The kernels of one trip of a compiled module's training loop, and the bytes that they move.
+
+    A kernel moves its operands and its results, whole. An inner loop counts once for each trip.
+    """
+    bodies = dict(re.findall(r"^(?:ENTRY )?%?([\w.-]+) \(.*\{\n((?s:.*?))^\}", hlo, re.MULTILINE))
+
+    def loops_and_cost(name: str) -> tuple[list[str], int, int]:
+        """The loops in a computation that run until a condition holds, and the cost of the rest."""
+        sizes, open_ended, kernels, moved = {}, [], 0, 0
+        pattern = r"^\s*(?:ROOT )?%([\w.-]+) = (\(.*?\)|\S+) ([\w-]+)\((.*?)\)(.*)"
+        for value, shapes, operation, operands, rest in re.findall(pattern, bodies[name], re.M):
+            sizes[value] = _bytes(shapes)
+            if operation == "while":
+                body = re.findall(r"body=%([\w.-]+)", rest)[0]
+                if trips := re.search(r'known_trip_count":\{"n":"(\d+)', rest):
+                    inner, *cost = loops_and_cost(body)
+                    open_ended += inner
+                    kernels, moved = (
+                        kernels + int(trips[1]) * cost[0],
+                        moved + int(trips[1]) * cost[1],
+                    )
+                else:
+                    open_ended.append(body)
+            elif operation not in _NO_KERNEL:
+                kernels += 1
+                moved += sizes[value] + sum(sizes[x] for x in re.findall(r"%([\w.-]+)", operands))
+        return open_ended, kernels, moved
+
+    loops, _, _ = loops_and_cost(re.findall(r"^ENTRY %?([\w.-]+)", hlo, re.MULTILINE)[0])
+    inner, kernels, moved = loops_and_cost(loops[0]) if len(loops) == 1 else (loops, 0, 0)
+    if inner or not kernels:
+        raise Error("The compiled module does not have exactly one loop of unknown length.")
+    return kernels, moved
+
+
+def _h100() -> Any:
+    if importlib.util.find_spec("jax_cuda13_plugin") is None:
+        raise Error("This needs XLA's GPU compiler, on Linux: pip install -e '.[gpu_cost]'.")
+    # The first would time kernels on a card, and the second asks one how much memory a sort needs.
+    flags = "--xla_gpu_autotune_level=0 --xla_gpu_enable_cub_radix_sort=false"
+    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {flags}"
+    import jax
+    from jax.experimental import topologies
+
+    jax.config.update("jax_platforms", "cpu")
+    jax.devices()  # This loads the plugin.
+    return topologies.get_topology_desc("", "cuda", target_config=_H100, topology="1x1x1").devices[
+        0
+    ]
+
+
+def count(**given: Any) -> str:
+    options = Counting(**given)
+    names = Spec("", "", tuple(WORKLOADS)).parse_list("workloads", options.workloads)
+    device, found, rows = _h100(), {}, []
+    from emjax.sweep.compilation import compilations_of
+    from emjax.sweep.compiler import compiled
+
+    for name in names:
+        runs = options.runs or _RUNS.get(name, _OTHER_RUNS)
+        say(f"Compiling {name} for an H100, with {runs:,} runs")
+        (compilation,) = compilations_of([WORKLOADS[name]])
+        kernels, moved = count_step(
+            compiled(compilation.functions[0], "advance", runs, device).as_text()
+        )
+        found[name] = {"kernels": kernels, "mib_per_run": round(moved / runs / 2**20, 2)}
+        rows.append([name, runs, *found[name].values()])
+    headers = ["workload", "runs", "kernels a step", "MiB moved, a run and step"]
+    return json.dumps(found) if options.json else render(headers, rows)
+
+
+if __name__ == "__main__":
+    command.run(__doc__, Counting.specs(), count)

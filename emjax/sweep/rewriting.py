@@ -1,0 +1,102 @@
+"""Replaces some operations of a traced step with equal ones that XLA's CPU backend runs faster.
+
+This works on the trace, after differentiation, so no model has to know of it.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.extend import core
+
+_LONG = 32  # XLA splits a sum of more terms than this into two slow kernels.
+_ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
+
+
+def for_a_cpu(closed: Any) -> Any:
+    """The closed jaxpr with the same results, to within rounding."""
+    equations = closed.jaxpr.eqns
+    transposed = {id(x.invars[0]) for x in equations if x.primitive.name == "transpose"}
+    rewritten = [_rewritten(x, any(id(y) in transposed for y in x.outvars)) for x in equations]
+    return core.ClosedJaxpr(closed.jaxpr.replace(eqns=rewritten), closed.consts)
+
+
+def _rewritten(equation: Any, then_transposed: bool) -> Any:
+    if equation.primitive.name in ("jit", "scan"):
+        return equation.replace(
+            params=equation.params | {"jaxpr": for_a_cpu(equation.params["jaxpr"])}
+        )
+    if (faster := _replacement(equation, then_transposed)) is None:
+        return equation
+    shapes = (jax.ShapeDtypeStruct(x.aval.shape, x.aval.dtype) for x in equation.invars)
+    (call,) = jax.make_jaxpr(faster)(*shapes).jaxpr.eqns
+    return call.replace(invars=equation.invars, outvars=equation.outvars)
+
+
+def _replacement(equation: Any, then_transposed: bool) -> Callable[..., Array] | None:
+    name, params = equation.primitive.name, equation.params
+    if name not in ("dot_general", "reduce_sum", "random_bits"):
+        return None
+    first = equation.invars[0].aval
+    if name == "random_bits":
+        threefry = str(first.dtype) == "key<fry>" and jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
+        usual = threefry and params["bit_width"] == 32 and math.prod(params["shape"]) < 2**31
+        return partial(_threefry_bits, shape=params["shape"]) if usual else None
+    if any(x.aval.dtype != np.float32 for x in (*equation.invars, *equation.outvars)):
+        return None
+    if name == "dot_general":
+        (left, right), batch = params["dimension_numbers"]
+        over_rows = tuple(left) == tuple(right) == tuple(range(len(left))) and not batch[0]
+        matrices = all(x.aval.ndim == len(left) + 1 for x in equation.invars)
+        if over_rows and matrices and then_transposed:
+            return partial(_product_over_rows, precision=params["precision"])
+        return None
+    axes = sorted(params["axes"])
+    if math.prod(first.shape[axis] for axis in axes) >= _LONG and first.size > _LONG**2:
+        if axes == list(range(len(axes))):
+            return partial(_sum_of_first_axes, axes=len(axes))
+        if axes == list(range(first.ndim - len(axes), first.ndim)):
+            return partial(_sum_of_last_axes, axes=len(axes))
+    return None
+
+
+@partial(jax.jit, static_argnames="precision")
+def _product_over_rows(left: Array, right: Array, precision: Any) -> Array:
+    """The gradient of a weight matrix. JAX computes its transpose, which costs XLA a large copy."""
+    left, right = (x.reshape(math.prod(x.shape[:-1]), x.shape[-1]) for x in (left, right))
+    return jnp.dot(right.T, left, precision=precision).T
+
+
+@partial(jax.jit, static_argnames="axes")
+def _sum_of_first_axes(x: Array, axes: int) -> Array:
+    """XLA uses vector instructions in a product with ones, and none in a sum."""
+    terms = math.prod(x.shape[:axes])
+    return jnp.dot(jnp.ones(terms, x.dtype), x.reshape(terms, -1)).reshape(x.shape[axes:])
+
+
+@partial(jax.jit, static_argnames="axes")
+def _sum_of_last_axes(x: Array, axes: int) -> Array:
+    terms = math.prod(x.shape[-axes:])
+    return jnp.dot(x.reshape(-1, terms), jnp.ones(terms, x.dtype)).reshape(x.shape[:-axes])
+
+
+@partial(jax.jit, static_argnames="shape")
+def _threefry_bits(keys: Array, shape: tuple[int, ...]) -> Array:
+    """Threefry-2x32 (Salmon et al., 2011) of each place's number, as `jax.random.bits` has it.
+
+    This is one kernel. On a CPU, JAX's own is a loop around several.
+    """
+    words = jax.random.key_data(keys).reshape(*keys.shape, *[1] * len(shape), 2)
+    schedule = words[..., 0], words[..., 1], words[..., 0] ^ words[..., 1] ^ np.uint32(0x1BD11BDA)
+    x, y = schedule[0], schedule[1] + jnp.arange(math.prod(shape), dtype=np.uint32).reshape(shape)
+    for group in range(1, 6):
+        for bits in _ROTATIONS[(group - 1) % 2]:
+            x += y
+            y = (y << bits | y >> (32 - bits)) ^ x
+        x, y = x + schedule[group % 3], y + schedule[(group + 1) % 3] + group
+    return x ^ y
