@@ -1,7 +1,8 @@
 """Count the kernels and the memory traffic of a training step on an H100, without having one.
 
 XLA's GPU compiler compiles the engine's training loop on this machine's CPU. The figures are
-counts, not timings: they compare two versions of a step. It needs pip install '.[gpu_cost]'.
+counts, not timings: they compare two versions of a step. Unless JAX's CUDA 13 plugin is
+installed, the first run downloads that compiler with pip, into ~/.cache/emjax.
 """
 
 import importlib.util
@@ -9,12 +10,21 @@ import json
 import math
 import os
 import re
+import subprocess
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import jax
+from jax.experimental import topologies
+
 from benchmarks.workloads import WORKLOADS
-from emjax import Error, command
+from emjax import Error, command, files
 from emjax.settings import Settings, Spec, setting
+from emjax.sweep.compilation import compilations_of
+from emjax.sweep.compiler import compiled
+from emjax.sweep.startup import cache_folder
 from emjax.terminal import render, say
 
 # As many as a sweep of each would hold on one card.
@@ -102,15 +112,30 @@ def count_step(hlo: str) -> tuple[int, int]:
     return kernels, moved
 
 
-def _h100() -> Any:
-    if importlib.util.find_spec("jax_cuda13_plugin") is None:
-        raise Error("This needs XLA's GPU compiler, on Linux: pip install -e '.[gpu_cost]'.")
-    # The first would time kernels on a card, and the second asks one how much memory a sort needs.
-    flags = "--xla_gpu_autotune_level=0 --xla_gpu_enable_cub_radix_sort=false"
-    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {flags}"
-    import jax
-    from jax.experimental import topologies
+def _fetch_compiler() -> Path:
+    """Installs it apart from JAX, which would otherwise look for a GPU at every start."""
+    folder = cache_folder() / f"gpu_compiler_{jax.__version__}"
+    if not folder.exists():
+        say(f"Downloading XLA's GPU compiler and ptxas into {folder}")
+        packages = [f"jax-cuda13-{part}=={jax.__version__}" for part in ("plugin", "pjrt")]
+        partial = folder.with_name(folder.name + files.PARTIAL)
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--upgrade"]
+        install = [*pip, "--target", str(partial), *packages, "nvidia-cuda-nvcc", "nvidia-nvvm"]
+        if subprocess.run(install, stdout=sys.stderr).returncode:
+            raise Error(
+                f"pip could not install {' and '.join(packages)}. They exist only for Linux."
+            )
+        partial.rename(folder)
+    return folder
 
+
+def _h100() -> Any:
+    # The first would time kernels on a card, and the second asks one how much memory a sort needs.
+    flags = ["--xla_gpu_autotune_level=0", "--xla_gpu_enable_cub_radix_sort=false"]
+    if importlib.util.find_spec("jax_cuda13_plugin") is None:
+        sys.path.append(str(folder := _fetch_compiler()))
+        flags.append(f"--xla_gpu_cuda_data_dir='{folder / 'nvidia' / 'cu13'}'")
+    os.environ["XLA_FLAGS"] = " ".join([os.environ.get("XLA_FLAGS", ""), *flags])
     jax.config.update("jax_platforms", "cpu")
     jax.devices()  # This loads the plugin.
     return topologies.get_topology_desc("", "cuda", target_config=_H100, topology="1x1x1").devices[
@@ -122,9 +147,6 @@ def count(**given: Any) -> str:
     options = Counting(**given)
     names = Spec("", "", tuple(WORKLOADS)).parse_list("workloads", options.workloads)
     device, found, rows = _h100(), {}, []
-    from emjax.sweep.compilation import compilations_of
-    from emjax.sweep.compiler import compiled
-
     for name in names:
         runs = options.runs or _RUNS.get(name, _OTHER_RUNS)
         say(f"Compiling {name} for an H100, with {runs:,} runs")

@@ -4,30 +4,33 @@ The sides take turns, so that a machine whose speed drifts treats them alike. On
 every core. On a GPU they share the first card, and emjax is timed for 1 to 4,096 runs.
 """
 
-import contextlib
 import importlib.util
+import itertools
 import json
 import os
-import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
+
 import emjax
-from benchmarks import whole
-from benchmarks.sides import EmjaxSide, TorchSide
+from benchmarks import floor, starts, steps, whole
 from benchmarks.workloads import WORKLOADS
 from emjax import command
 from emjax.settings import Settings, Spec, choice, setting
+from emjax.sweep.startup import start_jax
 from emjax.terminal import count, render, say
 
+_CHOICES = (*WORKLOADS, "sweeps", "starts")
 _STYLES = ("eager", "compile", "vmap", "vmap, compile")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Benchmark(Settings):
     workloads: str = setting(
-        ",".join([*WORKLOADS, "sweeps"]), "What to time. sweeps is start-up, overhead and scaling."
+        ",".join(_CHOICES),
+        "What to time. sweeps is overhead and scaling, and starts is compiling and sharing cores.",
     )
     rivals: str = choice("all eager", "all adds torch.compile and torch.func.vmap to onehot.")
     seeds: str = setting(
@@ -39,10 +42,11 @@ class Benchmark(Settings):
     turns: int = setting(5, "Timings of each side.", least=1)
     seconds: float = setting(2.0, "About how long one timing lasts.", least=0.01)
     sweep_steps: int = setting(emjax.OneHot.steps, "The steps of the default sweep.", least=2)
+    baseline: str = setting("9a5a15f", "The commit that a cold start is compared with.")
     json: bool = setting(False, "Print the figures as JSON.")
 
     def listed(self, name: str) -> list[Any]:
-        named = Spec("", "", (*WORKLOADS, "sweeps"))
+        named = Spec("", "", _CHOICES)
         return (named if name == "workloads" else Spec(0, "")).parse_list(name, getattr(self, name))
 
 
@@ -55,49 +59,15 @@ def _rivals(point: Any, options: Benchmark) -> dict[str, tuple[Any, str]]:
 
 
 def _compare(name: str, options: Benchmark, matrix_rate: float) -> Iterator[dict[str, Any]]:
-    import jax
-    import torch
-
-    from benchmarks.floor import flops_of_a_step
-    from emjax.sweep.startup import cpu_cores
-
-    point, platform = WORKLOADS[name], jax.default_backend()
-    device = "cuda" if platform == "gpu" and torch.cuda.is_available() else "cpu"
-    processes, flops = 1 if device == "cuda" else cpu_cores(), flops_of_a_step(point)
+    point, flops = WORKLOADS[name], floor.flops_of_a_step(WORKLOADS[name])
     counts = [n for n in options.listed("seeds") if n]
-    counts = counts or ([32] if platform == "cpu" else [1, 8, 64, 512, 4096])
+    counts = counts or ([32] if jax.default_backend() == "cpu" else [*steps.RUNS_ON_AN_ACCELERATOR])
     if isinstance(point, emjax.Fashion | emjax.ILMShapes):
         counts = [jax.local_device_count()]
-
-    with contextlib.ExitStack() as stack:
-        theirs = {}
-        for label, rival in _rivals(point, options).items():
-            say(f"Starting PyTorch on {name}: {label}")
-            side = TorchSide(*rival, min(max(counts), 512), processes, device)
-            theirs[label] = stack.enter_context(contextlib.closing(side))
-        for seeds in counts:
-            for vectorize in options.listed("vectorize"):
-                say(f"Timing {name} with {count(seeds, 'run')}")
-                ours = EmjaxSide(point, seeds, vectorize)
-                sides: list[Any] = [ours, *theirs.values()]
-                turns = [[s.rate(options.seconds) for s in sides] for _ in range(options.turns)]
-                own, *others = zip(*turns, strict=True)
-                for label, rates in zip(theirs, others, strict=True):
-                    ratios = [a / b for a, b in zip(own, rates, strict=True)]
-                    yield {
-                        "workload": name,
-                        "runs": seeds,
-                        "vectorize": ours.width,
-                        "emjax": statistics.median(own),
-                        "flops": flops,
-                        "floor": matrix_rate / flops,
-                        "rival": label
-                        if device == "cuda" or platform == "cpu"
-                        else f"{label}, CPU",
-                        "pytorch": statistics.median(rates),
-                        "ratio": statistics.median(ratios),
-                        "ratio_range": [min(ratios), max(ratios)],
-                    }
+    sizes = list(itertools.product(counts, options.listed("vectorize")))
+    say(f"The workload {name}")
+    for row in steps.compare(point, _rivals(point, options), sizes, options.turns, options.seconds):
+        yield {"workload": name, **row, "flops": flops, "floor": matrix_rate / flops}
 
 
 def _as_text(found: dict[str, Any]) -> str:
@@ -138,20 +108,17 @@ def _as_text(found: dict[str, Any]) -> str:
 def benchmark(**given: Any) -> str:
     options = Benchmark(**given)
     chosen, *_ = map(options.listed, ("workloads", "seeds", "vectorize"))
-    if importlib.util.find_spec("torch") is None:
+    if set(chosen) & set(WORKLOADS) and importlib.util.find_spec("torch") is None:
         raise emjax.Error("The benchmark needs PyTorch: pip install -e '.[benchmark]'.")
     # These come first, because only one process at a time can have a TPU.
     sweeps = whole.measure(options.sweep_steps) if "sweeps" in chosen else {}
+    if "starts" in chosen:
+        sweeps |= starts.measure(options.baseline, options.sweep_steps, options.turns)
 
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs room too
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
-    import jax
-
-    from benchmarks.floor import matrix_rate
-    from emjax.sweep.startup import start_jax
-
     start_jax()
-    rate = matrix_rate()
+    rate = floor.matrix_rate()
     found = {
         "devices": count(jax.local_device_count(), f"{jax.devices()[0].device_kind} device"),
         "gflops": rate / 1e9,

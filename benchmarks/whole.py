@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,23 +37,26 @@ def _observe(settings: dict[str, Any]) -> dict[str, float]:
     }
 
 
+def observed(cache: Path, **settings: Any) -> dict[str, float]:
+    """The times and the memory of a sweep in a new process, with this compilation `cache`."""
+    say(f"Timing a sweep: {settings}")
+    variables = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
+    with tempfile.TemporaryDirectory() as workdir:
+        given = json.dumps(settings | {"workdir": workdir})
+        command, began = [sys.executable, "-m", "benchmarks.whole", given], time.time()
+        done = subprocess.run(command, env=variables, capture_output=True, check=True)
+    found = json.loads(done.stdout)
+    return found | {"start": found["first_step"] - began}
+
+
 def measure(steps: int) -> dict[str, float]:
     """`steps` is the default sweep's budget. The two that test scaling have a fifth of its work."""
     with tempfile.TemporaryDirectory() as folder:
-        variables = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path(folder, "cache"))}
-
-        def sweep(name: str, **settings: Any) -> dict[str, float]:
-            say(f"Timing a sweep: {name}")
-            given = json.dumps(settings | {"workdir": str(Path(folder, name))})
-            command, began = [sys.executable, "-m", "benchmarks.whole", given], time.time()
-            done = subprocess.run(command, env=variables, capture_output=True, check=True)
-            found = json.loads(done.stdout)
-            return found | {"start": found["first_step"] - began}
-
+        sweep = partial(observed, Path(folder))
         unit = max(2, steps // 10)
-        cold, small = sweep("cold", seeds=2, steps=2), sweep("small", seeds=2, steps=unit)
-        runs, longer = sweep("runs", seeds=20, steps=unit), sweep("steps", seeds=2, steps=10 * unit)
-        default = sweep("default", steps=steps)
+        cold, small = sweep(seeds=2, steps=2), sweep(seeds=2, steps=unit)
+        runs, longer = sweep(seeds=20, steps=unit), sweep(seeds=2, steps=10 * unit)
+        default = sweep(steps=steps)
 
     began = time.time()
     subprocess.check_output([sys.executable, "-m", "experiments.onehot", "--help"])

@@ -1,4 +1,5 @@
 import gc
+import importlib
 import os
 import shutil
 import tempfile
@@ -11,15 +12,24 @@ import pytest
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
-# Much of the tests' time is compilation, and these save a third of it. XLA_FLAGS= leaves them out.
-_QUICK = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+gc.set_threshold(100_000)  # tracing makes many objects that live long
+
+# Most of the tests' time would be compilation. With XLA_FLAGS= they compile as users do.
+_AS_USERS_DO = "XLA_FLAGS" in os.environ and "EMJAX_QUICK_TESTS" not in os.environ
+_QUICK = "--xla_llvm_disable_expensive_passes=true"
 if metadata.version("jaxlib").startswith("0.10."):
     _QUICK += " --xla_cpu_use_fusion_emitters=false"
-os.environ.setdefault("XLA_FLAGS", _QUICK)
-gc.set_threshold(100_000)  # tracing makes many objects that live long
+_UNOPTIMISED = f"{_QUICK} --xla_backend_optimization_level=0"
 
 
 def pytest_configure(config):
+    if not _AS_USERS_DO:
+        # XLA reads its flags once. So a test's own `jit` is not optimised, and the engine, which
+        # reads them whenever it compiles, still optimises its training loops.
+        os.environ.update(XLA_FLAGS=_UNOPTIMISED, EMJAX_QUICK_TESTS="1")
+        importlib.import_module("jax").devices()
+        os.environ["XLA_FLAGS"] = _QUICK
     if not hasattr(config, "workerinput"):
         cache = os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(prefix="emjax-tests-")
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
@@ -45,6 +55,5 @@ def opengl(missing):
 @pytest.fixture
 def unoptimised(monkeypatch):
     """For a test that takes only a few steps, whose time is then nearly all compilation."""
-    from emjax.sweep import compiler
-
-    monkeypatch.setattr(compiler, "_options", lambda *_: compiler._cpu_options(optimised=False))
+    if not _AS_USERS_DO:
+        monkeypatch.setenv("XLA_FLAGS", _UNOPTIMISED)

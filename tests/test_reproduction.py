@@ -32,7 +32,7 @@ def test_a_table_has_every_run_of_its_command(name, tmp_path, monkeypatch):
     given = dict(flag.removeprefix("--").split("=") for flag in flags)
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
     monkeypatch.setattr(Experiment.known[experiment][0], "check_data", lambda points: None)
-    sweep, _ = interpret(Experiment.known[experiment][0], given.pop("preset", None), given)
+    sweep, *_ = interpret(Experiment.known[experiment][0], given.pop("preset", None), given)
     last = [row for row in rows if int(row["generation"]) == sweep.budget["generations"]]
     expected = [
         [*(str(sweep.points[run.setting].columns()[n]) for n in sweep.varied), str(run.seed)]

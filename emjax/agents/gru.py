@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax.agents.factored import Factored
-from emjax.agents.layers import gated, sigmoid, stack
+from emjax.agents.layers import Dense, gated, sigmoid, stack
 from emjax.agents.listeners import Listener
 from emjax.agents.speakers import EncodingSpeaker
 from emjax.recurrence import MOST_UNROLLED, states_of
@@ -21,7 +21,7 @@ class GRUCell(nn.Module):
 
     @nn.compact
     def __call__(self, hidden: Array, from_input: Array) -> Array:
-        from_hidden = nn.Dense(3 * self.width, name="hidden")(hidden)
+        from_hidden = Dense(3 * self.width, name="hidden")(hidden)
         reset, keep, new = zip(
             jnp.split(from_input, 3, axis=-1), jnp.split(from_hidden, 3, axis=-1), strict=True
         )
@@ -39,7 +39,7 @@ class GRUSpeaker(EncodingSpeaker):
 
     def setup(self) -> None:
         super().setup()
-        self.inputs = stack(self, "input", self.layers, lambda: nn.Dense(3 * self.width))
+        self.inputs = stack(self, "input", self.layers, lambda: Dense(3 * self.width))
         self.cells = stack(self, "gru", self.layers, lambda: GRUCell(self.width))
 
     def all_logits(self, encoded: Factored, earlier: Any) -> tuple[Array, Array]:
@@ -73,7 +73,7 @@ class GRUListener(Listener):
 
     def setup(self) -> None:
         super().setup()
-        self.inputs = stack(self, "input", self.layers, lambda: nn.Dense(3 * self.width))
+        self.inputs = stack(self, "input", self.layers, lambda: Dense(3 * self.width))
         self.cells = stack(self, "gru", self.layers, lambda: GRUCell(self.width))
 
     def read(self, message: Array) -> Array:

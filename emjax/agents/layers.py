@@ -12,7 +12,6 @@ from jax import Array
 
 from emjax.agents.factored import Factored
 
-LayerNorm = partial(nn.LayerNorm, epsilon=1e-5)
 _gelu = partial(nn.gelu, approximate=False)
 
 
@@ -41,7 +40,29 @@ def sinusoids(length: int, width: int) -> np.ndarray:
     return np.where(column % 2, np.cos(angle), np.sin(angle)).astype(np.float32)
 
 
-class Linear(nn.Module):
+class _QuickParameters(nn.Module):
+    """Flax traces a parameter's initialiser at every use, to check its shape. This just compares.
+
+    That saves a third of the time in which a step is traced.
+    """
+
+    @nn.nowrap
+    def param(self, name: str, initialiser: Any, shape: Any, *more: Any, **options: Any) -> Any:  # type: ignore[override]
+        found = self.get_variable("params", name)
+        if getattr(found, "shape", None) == tuple(shape):
+            return found
+        return super().param(name, initialiser, shape, *more, **options)
+
+
+class Dense(_QuickParameters, nn.Dense):
+    pass
+
+
+class LayerNorm(_QuickParameters, nn.LayerNorm):
+    epsilon: float = 1e-5
+
+
+class Linear(_QuickParameters):
     """`nn.Dense` for factored vectors, with weights that a caller can fold into others."""
 
     inputs: int
@@ -59,7 +80,7 @@ class Linear(nn.Module):
         return x.parts @ x.times(self.kernel) + self.bias
 
 
-class Embed(nn.Module):
+class Embed(_QuickParameters):
     """Embeds messages [rounds, length, vocab].
 
     With `start`, the all-zero symbol has an embedding too. `positions` adds sinusoids.
@@ -99,7 +120,7 @@ class ObjectEncoder(nn.Module):
     def __call__(self, objects: Array) -> Factored:
         n, parts, features = objects.shape
         width = self.width // parts if self.pooling == "concat" else self.width
-        project = nn.Dense(width, name="project")
+        project = Dense(width, name="project")
         if self.pooling == "linear":
             return Factored(project(objects.sum(axis=1, keepdims=True)))
         if self.pooling == "average_first":
@@ -123,7 +144,7 @@ class LSTMCell(nn.Module):
     def __call__(self, state: tuple[Array, Array], inputs: Factored) -> tuple[Array, Array]:
         cell, hidden = state
         gates = Linear(inputs.shape[-1], 4 * self.width, name="input")(inputs)
-        gates = gates + nn.Dense(4 * self.width, name="hidden")(hidden)
+        gates = gates + Dense(4 * self.width, name="hidden")(hidden)
         enter, forget, update, leave = jnp.split(gates, 4, axis=-1)
         cell = sigmoid(forget) * cell + sigmoid(enter) * jnp.tanh(update)
         return cell, sigmoid(leave) * jnp.tanh(cell)
@@ -187,5 +208,5 @@ class FeedForward(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         width = x.shape[-1]
-        inner = nn.relu(nn.Dense(2 * width, name="expand")(x))
-        return LayerNorm(name="norm")(x + nn.Dense(width, name="contract")(inner))
+        inner = nn.relu(Dense(2 * width, name="expand")(x))
+        return LayerNorm(name="norm")(x + Dense(width, name="contract")(inner))

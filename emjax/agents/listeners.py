@@ -12,7 +12,16 @@ import numpy as np
 from jax import Array
 
 from emjax.agents.factored import Factored
-from emjax.agents.layers import Attention, Embed, FeedForward, LSTMCell, ObjectEncoder, gated, stack
+from emjax.agents.layers import (
+    Attention,
+    Dense,
+    Embed,
+    FeedForward,
+    LSTMCell,
+    ObjectEncoder,
+    gated,
+    stack,
+)
 from emjax.recurrence import states_of
 
 
@@ -144,7 +153,7 @@ class Reconstructor(nn.Module):
     @nn.compact
     def __call__(self, message: Array) -> Array:
         summary, values = self.listener.summarize(message), max(self.sizes)
-        logits = nn.Dense(len(self.sizes) * values, name="output")(summary)
+        logits = Dense(len(self.sizes) * values, name="output")(summary)
         logits = logits.reshape(-1, len(self.sizes), values)
         # An attribute with fewer values than the others never chooses from the rest of its row.
         real = np.arange(values) < np.array(self.sizes)[:, None]

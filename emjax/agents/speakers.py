@@ -1,7 +1,6 @@
 """The autoregressive speakers of Ri et al. (2023), §2.2.2 and Appendix C."""
 
 import dataclasses
-from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
@@ -12,6 +11,7 @@ from jax import Array
 from emjax.agents.factored import Factored
 from emjax.agents.layers import (
     Attention,
+    Dense,
     Embed,
     FeedForward,
     LayerNorm,
@@ -21,7 +21,7 @@ from emjax.agents.layers import (
     gated,
     stack,
 )
-from emjax.recurrence import states_of
+from emjax.recurrence import over_places
 
 
 class Speaker(nn.Module):
@@ -72,7 +72,7 @@ class EncodingSpeaker(Speaker):
 
     def setup(self) -> None:
         self.encoder = ObjectEncoder(self.width, self.pooling, self.one_hot)
-        self.output = nn.Dense(self.vocab_size)
+        self.output = Dense(self.vocab_size)
 
     def encode(self, objects: Array) -> Factored:
         return self.encoder(objects)
@@ -117,22 +117,31 @@ class LSTMSpeaker(EncodingSpeaker):
         return _LSTMCarry(encoded, (state,) * self.layers)
 
     def step(self, carry: _LSTMCarry, symbol: Array) -> tuple[_LSTMCarry, Array, Array]:
-        objects, inputs, states = carry.objects, self.embed(symbol[:, None])[:, 0], []
-        for lstm, state in zip(self.cells, carry.states, strict=True):
-            states.append(lstm(state, inputs))
-            inputs = Factored(states[-1][1])
-        return _LSTMCarry(objects, tuple(states)), *self._choose(states[-1][1], objects)
+        states = self._next_states(carry.states, self.embed(symbol[:, None])[:, 0])
+        return _LSTMCarry(carry.objects, states), *self._choose(states[-1][1], carry.objects)
 
     def all_logits(self, encoded: Factored, earlier: Array) -> tuple[Array, Array]:
-        x, first = self.embed(_after_silence(earlier).swapaxes(0, 1)), self.start(encoded).states[0]
-        for lstm in self.cells:
-            x = Factored(states_of(lstm, first, x.parts, partial(Factored, table=x.table))[1])
-        logits, weights = self._choose(x.parts, encoded)
+        x, (module, variables) = self.embed(_after_silence(earlier).swapaxes(0, 1)), self.unbind()
+
+        def step(states: Any, parts: Array) -> tuple[Any, Array]:
+            states = module.apply(variables, states, x.replace(parts=parts), method="_next_states")
+            return states, states[-1][1]
+
+        _, hidden = over_places(step, self.start(encoded).states, x.parts)
+        logits, weights = self._choose(hidden, encoded)
         return logits.swapaxes(0, 1), weights.swapaxes(0, 1)
+
+    def _next_states(self, earlier: Any, inputs: Factored) -> tuple[tuple[Array, Array], ...]:
+        """Each layer's next cell and hidden state. The last one's hidden state is normalised."""
+        states = []
+        for lstm, state in zip(self.cells, earlier, strict=True):
+            states.append(lstm(state, inputs))
+            inputs = Factored(states[-1][1])
+        cell, hidden = states.pop()
+        return *states, (cell, self.norm(hidden))
 
     def _choose(self, hidden: Array, objects: Factored) -> tuple[Array, Array]:
         """The logits and the attention for hidden states [..., rounds, width]."""
-        hidden = self.norm(hidden)
         probe = hidden @ objects.probe(self.bilinear.kernel)
         scores = jnp.sum(probe[..., None, :] * objects.parts, axis=-1)
         weights = nn.softmax(gated(scores, self.attention_gate))

@@ -99,7 +99,7 @@ def spread(groups: Sequence[Group], machine: Machine) -> list[Group]:
     for group in sorted(groups, key=lambda group: -group.work):
         # Groups that differ by one run get waves of one width, which are compiled once.
         runs = len(group.runs) + (len(group.runs) + 1 in sizes[group.compilations[0]])
-        placement = _placement(group, runs, loads.size * len(group.runs) // together, machine)
+        placement = _placement(group, runs, loads.size * runs // together, machine)
         # Any core of a CPU takes any wave.
         width = machine.devices if machine.is_cpu else placement.devices
         windows = np.lib.stride_tricks.sliding_window_view(loads, width, axis=1).max(axis=-1)

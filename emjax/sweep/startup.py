@@ -13,6 +13,10 @@ def cpu_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "emjax")
+
+
 def start_jax() -> None:
     """Sets JAX's devices, its share of a GPU and its cache, unless the user has chosen them."""
     config: Any = jax.config
@@ -24,9 +28,8 @@ def start_jax() -> None:
         with contextlib.suppress(RuntimeError):  # JAX is running already: its devices are fixed
             config.update("jax_num_cpu_devices", cpu_cores())
     if config.jax_compilation_cache_dir is None:
-        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         with contextlib.suppress(OSError):  # without a home to write in, every start is cold
-            (cache := Path(home, "emjax", "jax")).mkdir(parents=True, exist_ok=True)
+            (cache := cache_folder() / "jax").mkdir(parents=True, exist_ok=True)
             config.update("jax_compilation_cache_dir", str(cache))
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         config.update("jax_persistent_cache_min_compile_time_secs", 0.2)

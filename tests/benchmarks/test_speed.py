@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import jax
 import pytest
 
 import emjax
@@ -9,7 +10,7 @@ import emjax
 pytestmark = pytest.mark.oracle
 
 
-def test_the_benchmark_times_both_sides_and_whole_sweeps():
+def test_the_benchmark_times_both_sides_and_whole_sweeps(unoptimised):
     from benchmarks.speed import _as_text
 
     flags = "--workloads=ilm_rl,sweeps --seeds=1,4 --vectorize=2 --turns=1 --seconds=0.1 --json"
@@ -50,3 +51,86 @@ def test_the_vmapped_rival_learns_in_every_run(arch):
     for _ in range(300):
         runs.step()
     assert max(listener_loss(0), listener_loss(1)) < 1.1
+
+
+def test_the_ratios_of_starts_compare_the_right_commands(monkeypatch):
+    from benchmarks import starts
+
+    def cold(checkout, *flags):
+        return (1 if checkout == starts._ROOT else 4) * (3 if "--message_length=30" in flags else 1)
+
+    monkeypatch.setattr(starts, "_cold", cold)
+    monkeypatch.setattr(starts, "_extract", lambda *_: True)
+    monkeypatch.setattr(starts.whole, "observed", lambda _, seeds, **x: {"seconds": 1 / seeds})
+    assert list(starts.measure("old", 10, 1).values()) == [0.25, 3, 3, 2]
+
+
+def test_the_accelerators_benchmark_runs_on_a_cpu_without_tfds(tmp_path, unoptimised):
+    hidden = "import runpy, sys; sys.modules['tensorflow_datasets'] = None"
+    code = f"{hidden}; runpy.run_module('benchmarks.accelerator', run_name='__main__')"
+    output = tmp_path / "results.jsonl"
+    flags = ["--workloads=onehot_lstm", f"--output={output}"]
+    subprocess.run([sys.executable, "-c", code, *flags], check=True)
+    machine, agreement, figure, *steps = map(json.loads, output.read_text().splitlines())
+    assert (machine["kind"], machine["size"]) == ("cpu", "small")
+    assert 0 < agreement["gradient_error"] < 1e-4
+    assert (figure["runs"], figure["diverged"]) == (8, 0)
+    assert [(row["runs"], row["rival"]) for row in steps] == [(1, "eager"), (2, "eager")]
+
+
+def test_a_device_with_wrong_gradients_fails_the_check(monkeypatch, unoptimised):
+    from benchmarks import accelerator
+
+    compiled = accelerator.compiled
+
+    def faulty(functions, name, width, device):
+        def with_other_weights(context, run, *shared):
+            params = jax.tree.map(lambda x: 1.01 * x, run.learner.params)
+            return function(
+                context, run._replace(learner=run.learner._replace(params=params)), *shared
+            )
+
+        function = compiled(functions, name, width, device)
+        return with_other_weights if width > 1 else function
+
+    monkeypatch.setattr(accelerator, "compiled", faulty)
+    point = emjax.ILMSymbolic(width=8, message_length=1, generations=1)
+    assert accelerator.agreement("symbolic", point)["ok"] is False
+
+
+MODULE = """
+%inner (x: f32[8]) -> f32[8] {
+  %x = f32[8]{0} parameter(0)
+  ROOT %y = f32[8]{0} fusion(%x), kind=kLoop, calls=%fused
+}
+
+%step (state: (f32[8], pred[2])) -> (f32[8], pred[2]) {
+  %state = (f32[8]{0}, pred[2]{0}) parameter(0)
+  %a = f32[8]{0} get-tuple-element(%state), index=0
+  %b = (bf16[8,2]{1,0}, pred[2]{0}) fusion(%a, %a), kind=kLoop, calls=%fused
+  %c = f32[8]{0} while(%a), body=%inner, backend_config={"known_trip_count":{"n":"5"}}
+}
+
+ENTRY %main (p: f32[8]) -> f32[8] {
+  %p = f32[8]{0} parameter(0)
+  %once = f32[8]{0} copy(%p)
+  ROOT %loop = f32[8]{0} while(%once), condition=%going, body=%step
+}
+"""
+
+
+def test_an_inner_loops_kernels_count_once_for_each_trip():
+    from benchmarks.gpu_cost import count_step
+
+    assert count_step(MODULE) == (1 + 5, (32 + 2 + 2 * 32) + 5 * (32 + 32))
+    with pytest.raises(emjax.Error, match="exactly one loop"):
+        count_step(MODULE.replace("known_trip_count", "unknown"))
+
+
+def test_the_transformers_step_compiles_for_an_h100_into_few_kernels():
+    flags = ["--workloads=onehot_transformer", "--json"]
+    printed = subprocess.check_output([sys.executable, "-m", "benchmarks.gpu_cost", *flags])
+    found = json.loads(printed)["onehot_transformer"]
+    # Reading and writing a run's state takes 2.4 MiB. The first release had 384 kernels and 18 MiB.
+    assert 100 < found["kernels"] < 320
+    assert 2.4 < found["mib_per_run"] < 12.5

@@ -115,7 +115,7 @@ def empty_every_file(checkpoint):
 
 
 def delete_the_data(checkpoint):
-    shutil.rmtree(checkpoint / "ocdbt.process_0")
+    shutil.rmtree(checkpoint / "d")
 
 
 def change_a_number(checkpoint):

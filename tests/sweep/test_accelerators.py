@@ -92,7 +92,9 @@ def test_an_accelerators_separate_arrays_give_the_numbers_of_the_cpus_flat_ones(
         return [phase.advance(wave, first, data, 3, platform=x)[0] for x in ("cpu", "gpu")]
 
     flat, separate = jax.jit(both, compiler_options=_cpu_options(optimised=False))()
-    assert len(jax.tree.leaves(phase._unflattened_step.result[0])) > len(jax.tree.leaves(flat)) + 20
+    assert max(
+        x.ndim for x in jax.tree.leaves(phase._unflattened_step.result[0].opt_state)
+    ) > 1 + bool(more)
     assert flat.steps.tolist() == [3, 3]
     chex.assert_trees_all_close(separate, flat, rtol=1e-3, atol=1e-4)
 

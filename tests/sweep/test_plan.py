@@ -113,7 +113,7 @@ def test_full_size_fashion_fits_a_t4_and_a_refusal_speaks_of_one_card(cards):
     sweep = Sweep.product(emjax.Fashion, {}, range(1))
     (group,) = plan(sweep, cards(1, 14.56, "7.5"), [])
     assert group.bytes > 9.4 * GIB
-    with pytest.raises(emjax.Error, match=r"about 1\d.\d GiB .* a device has 6.8 GiB"):
+    with pytest.raises(emjax.Error, match=r"about 9.\d GiB .* a device has 6.8 GiB"):
         plan(sweep, cards(8, 8, "8.6"), [])
 
 
