@@ -33,3 +33,4 @@ def main(experiment: type[Experiment]) -> None:
     with command.without_tracebacks():
         specs = {"preset": preset} | Options.specs() | experiment.specs()
     command.run(about, specs, train_and_report)
+    gc.freeze()  # Looking through those objects again would only delay the exit.

@@ -1,5 +1,4 @@
 import gc
-import importlib
 import os
 import shutil
 import tempfile
@@ -16,20 +15,14 @@ os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 gc.set_threshold(100_000)  # tracing makes many objects that live long
 
 # Most of the tests' time would be compilation. With XLA_FLAGS= they compile as users do.
-_AS_USERS_DO = "XLA_FLAGS" in os.environ and "EMJAX_QUICK_TESTS" not in os.environ
+_UNOPTIMISED = " --xla_backend_optimization_level=0"
 _QUICK = "--xla_llvm_disable_expensive_passes=true"
 if metadata.version("jaxlib").startswith("0.10."):
     _QUICK += " --xla_cpu_use_fusion_emitters=false"
-_UNOPTIMISED = f"{_QUICK} --xla_backend_optimization_level=0"
+os.environ.setdefault("XLA_FLAGS", _QUICK + _UNOPTIMISED)
 
 
 def pytest_configure(config):
-    if not _AS_USERS_DO:
-        # XLA reads its flags once. So a test's own `jit` is not optimised, and the engine, which
-        # reads them whenever it compiles, still optimises its training loops.
-        os.environ.update(XLA_FLAGS=_UNOPTIMISED, EMJAX_QUICK_TESTS="1")
-        importlib.import_module("jax").devices()
-        os.environ["XLA_FLAGS"] = _QUICK
     if not hasattr(config, "workerinput"):
         cache = os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(prefix="emjax-tests-")
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
@@ -53,7 +46,12 @@ def opengl(missing):
 
 
 @pytest.fixture
+def optimised(monkeypatch):
+    """For a test that trains for long: the engine optimises its loops, as it does for users."""
+    monkeypatch.setenv("XLA_FLAGS", os.environ["XLA_FLAGS"].replace(_UNOPTIMISED, ""))
+
+
+@pytest.fixture
 def unoptimised(monkeypatch):
-    """For a test that takes only a few steps, whose time is then nearly all compilation."""
-    if not _AS_USERS_DO:
-        monkeypatch.setenv("XLA_FLAGS", _UNOPTIMISED)
+    """For a command that only has to run, even where the other tests compile as users do."""
+    monkeypatch.setenv("XLA_FLAGS", _QUICK + _UNOPTIMISED)

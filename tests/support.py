@@ -14,6 +14,7 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from flax import struct
 
 import emjax
@@ -27,6 +28,11 @@ from emjax.settings import choice, setting
 
 TINY = {"arch": "lstm", "values": 4, "candidates": 4, "vocab_size": 8, "width": 16}
 TOY_COMMAND = [sys.executable, "-m", "tests.support"]
+
+
+def slow(*values):
+    """One case of a parametrised test that `make slow` runs, while `make test` runs another."""
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def read_csv(path):

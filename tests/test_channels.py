@@ -139,6 +139,7 @@ def train(workdir, **settings):
     ],
     ids=lambda settings: settings["link"],
 )
+@pytest.mark.slow
 def test_agents_learn_over_each_link_and_are_scored_on_discrete_symbols(settings, tmp_path):
     rows = train(tmp_path, vocab_size=16, learning_rate=1e-3, entropy_weight=0, **settings)
     assert all(row["train_acc"] > 0.6 for row in rows)  # chance is 0.25
@@ -148,6 +149,8 @@ def test_agents_learn_over_each_link_and_are_scored_on_discrete_symbols(settings
 
 
 @pytest.mark.parametrize(("link", "cost"), [("rl", 0.2), ("gumbel", 0.02)])
+@pytest.mark.usefixtures("optimised")
+@pytest.mark.slow
 def test_agents_learn_with_variable_lengths_and_a_cost_shortens_them(link, cost, tmp_path):
     settings = {"lengths": "variable", "message_length": 3, "baseline": "batch_mean"}
     settings["entropy_weight"] = 0.1 if link == "rl" else 0

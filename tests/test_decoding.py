@@ -14,7 +14,7 @@ from emjax import decoding, extend, recurrence
 from emjax.learners.play import Agents
 from emjax.sweep.compilation import compilations_of
 from emjax.sweep.compiler import _cpu_options
-from tests.support import TINY, built, loss_and_gradients
+from tests.support import TINY, built, loss_and_gradients, slow
 
 KEY = jax.random.key(0)
 
@@ -40,9 +40,9 @@ def unroll_up_to(monkeypatch, places):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"arch": "transformer", "layers": 2, "heads": 2, "attention": "speaker"},
+        slow({"arch": "transformer", "layers": 2, "heads": 2, "attention": "speaker"}),
         {"arch": "transformer", "link": "gumbel", "attention": "none", "listener_arch": "gru"},
-        {"arch": "lstm", "layers": 2},
+        slow({"arch": "lstm", "layers": 2}),
         {"arch": "gru", "layers": 2, "vocab_size": 2},
     ],
     ids=lambda settings: "-".join(map(str, settings.values())),
@@ -105,7 +105,7 @@ def test_a_users_speaker_is_looped_only_if_that_changes_nothing(carries, loops, 
     chex.assert_trees_all_close(computed(outcome, learner, data), unrolled, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("arch", ["lstm", "transformer", "gru"])
+@pytest.mark.parametrize("arch", [slow("lstm"), slow("transformer"), "gru"])
 def test_a_closed_gate_equals_an_agent_without_attention(arch):
     points = [emjax.OneHot(**TINY | {"arch": arch}, attention=x) for x in ("speaker", "listener")]
     (compilation, same), data = compilations_of(points), points[0].data()

@@ -33,7 +33,7 @@ def cut(line):
 
 @pytest.mark.manual
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
-def test_every_command_and_snippet_runs(page, tmp_path, opengl, unoptimised):
+def test_every_command_and_snippet_runs(page, tmp_path, opengl):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     options = {"cwd": tmp_path, "env": os.environ | {"TFDS_DATA_DIR": str(tmp_path / "data")}}
     program, together = "", []

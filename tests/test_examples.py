@@ -55,6 +55,7 @@ def test_an_example_is_short_and_uses_public_names_alone(name):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_a_new_game_sweeps_resumes_learns_and_reports(tmp_path):
     settings = LEARNING | {"eval_rounds": 200, "workdir": tmp_path, "wobble": 0.01}
     flags = [f"--{name}={value}" for name, value in settings.items()]
@@ -74,6 +75,7 @@ def test_a_new_game_sweeps_resumes_learns_and_reports(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_a_new_speaker_learns_across_its_own_setting_and_generations(tmp_path):
     chain = {"generations": 2, "steps": 1000, "supervised_steps": 200}
     rows = emjax.train(Slots, **TINY | LEARNING | chain, sharpness=4, workdir=tmp_path).rows
@@ -87,6 +89,7 @@ def train(experiment, workdir, **settings):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_the_comparing_listener_learns_and_its_scores_depend_on_the_other_candidates(tmp_path):
     rows = train(Comparing, tmp_path, **SMALL, contrast=[0, 1], steps=1500)
     assert all(row["train_acc"] > 0.7 for row in rows)  # Chance is 0.25.
@@ -101,6 +104,7 @@ def test_the_comparing_listener_learns_and_its_scores_depend_on_the_other_candid
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_the_cost_of_a_vocabulary_shrinks_it(tmp_path):
     train(SmallVocabulary, tmp_path, **SMALL, vocabulary_cost=[0, 1], steps=1000)
     curves = read_csv(tmp_path / "curves.csv")
@@ -126,6 +130,7 @@ def test_the_split_holds_out_what_it_says_and_novelty_counts_new_messages(tmp_pa
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_one_continuous_symbol_says_more_than_a_discrete_one_could(tmp_path):
     settings = SMALL | {"vocab_size": 2, "message_length": 1, "deviation": 0.05, "steps": 1500}
     rows = train(Continuous, tmp_path, **settings)
@@ -146,6 +151,7 @@ def test_one_continuous_symbol_says_more_than_a_discrete_one_could(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_a_question_lets_one_bit_do_what_it_could_not_do_alone(tmp_path):
     rows = train(Dialogue, tmp_path, hears_question=[False, True])
     # One bit at best separates 6 x 6 of the 66 pairs of training objects, and the rest are guessed.

@@ -16,7 +16,7 @@ from emjax.sweep.startup import cpu_cores
 
 _MOST_THREADS = 8  # Each may take a gigabyte.
 # A function that does less work than so many steps is not worth optimising, for how seldom it runs.
-_SLIGHT = {"enter": 100, "evaluate": 3, "language": 100}
+_SLIGHT = {"enter": 50, "evaluate": 2, "language": 50}
 
 
 def _cpu_options(optimised: bool) -> dict[str, Any]:

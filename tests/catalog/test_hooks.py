@@ -21,7 +21,7 @@ from examples.slot_speaker import Slots
 from examples.small_vocabulary import SmallVocabulary
 from tests.catalog.support import GRID, GRU, KEY, OWN, Lookup, changed, subclass
 from tests.released.programs import Branching
-from tests.support import built, read_csv, read_language, states
+from tests.support import built, read_csv, read_language, slow, states
 
 
 class Counter(terms.Term):
@@ -50,9 +50,8 @@ class Observed(OneHot):
 
 
 @pytest.mark.parametrize(
-    "players", [{}, {"speakers": 2, "listeners": 3}], ids=["pair", "population"]
+    "players", [{}, slow({"speakers": 2, "listeners": 3})], ids=["pair", "population"]
 )
-@pytest.mark.usefixtures("unoptimised")
 def test_terms_curves_and_metrics_are_recorded_and_resume(tmp_path, players):
     settings = GRU | players | {"seeds": 2, "eval_every": 2, "workdir": tmp_path}
     emjax.train(Observed, **settings, steps=4)
@@ -70,7 +69,6 @@ def test_terms_curves_and_metrics_are_recorded_and_resume(tmp_path, players):
         assert "first_symbol" in emjax.report(tmp_path).read_text("utf-8")
 
 
-@pytest.mark.usefixtures("unoptimised")
 def test_observers_can_be_added_to_a_finished_sweep_and_taken_out_again(tmp_path):
     settings = GRU | {"seeds": 1, "eval_every": 4, "workdir": tmp_path}
     emjax.train(subclass(), **settings, steps=2)
@@ -117,7 +115,7 @@ def test_a_term_may_give_the_agents_inputs_that_are_not_one_hot():
     assert jax.jit(lambda: watched.step(KEY, watched.init(KEY, data), data))()[1]["errors"] < 1e-5
 
 
-@pytest.mark.parametrize("base", [OneHot, emjax.ILMSymbolic])
+@pytest.mark.parametrize("base", [OneHot, slow(emjax.ILMSymbolic)])
 def test_a_split_decides_what_every_phase_trains_on_and_is_scored_on(base):
     held = (GRID[:, 0] == GRID[:, 1]) | (np.arange(16) == 1)
     rows = subclass(base, split=lambda self, key: np.flatnonzero(held))
@@ -186,7 +184,6 @@ class Scaling(extend.Referential):
         return Scaled(self.scale * np.eye(8))
 
 
-@pytest.mark.usefixtures("unoptimised")
 def test_a_game_with_an_array_trains_each_setting_on_its_own_and_loads(tmp_path):
     settings = OWN | {"seeds": 1, "steps": 3, "eval_every": 3}
     emjax.train(Scaling, **settings, scale=[0, 3], workdir=tmp_path / "both")
@@ -250,7 +247,6 @@ def test_the_new_flags_reach_their_agents():
     assert widths == [16, 6]
 
 
-@pytest.mark.usefixtures("unoptimised")
 def test_a_schedule_runs_its_course_in_each_phase_and_forbids_more_steps(tmp_path):
     point = OneHot(
         **GRU,

@@ -52,7 +52,6 @@ def test_batch_norm_and_dropout_have_their_modes_and_the_optimiser_leaves_statis
 @pytest.mark.parametrize(
     "more", [{"generations": 2, "supervised_steps": 20}, {"speakers": 2}], ids=str
 )
-@pytest.mark.usefixtures("unoptimised")
 def test_such_a_speaker_trains_loads_and_reports(tmp_path, more):
     rows = emjax.train(normalised(), **GRU, **more, seeds=1, steps=20, workdir=tmp_path).rows
     meanings, messages, _ = read_language(tmp_path, rows[-1])

@@ -18,8 +18,6 @@ from tests.released.cases import STORED
 from tests.released.programs import Blurred, Branching, Namesakes
 from tests.support import TINY, read_csv, snapshot
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 GRU = TINY | {"arch": "gru"}
 GRID = np.array(list(np.ndindex(4, 4)))
 QUICK = {"arch": "gru", "width": 8, "candidates": 4, "eval_rounds": 4, "seeds": 1, "steps": 2}

@@ -1,6 +1,8 @@
 """The export and the reader, on a dataset that takes no time to make."""
 
 import dataclasses
+import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -126,3 +128,17 @@ def test_a_damaged_dataset_is_refused_with_the_command_that_builds_it(tmp_path, 
         (shard if damage == "missing" else dataset.path / "dataset_info.json").unlink()
     with pytest.raises(emjax.Error, match=r"(?s)cannot be read.*python -m data_prep\.numbers"):
         dataset.read()
+
+
+@pytest.mark.parametrize(
+    ("package", "message"),
+    [("array_record", "array-record.*Windows"), ("moderngl", "Linux on Arm.*pip install moderngl")],
+)
+def test_a_package_that_some_systems_lack_is_named(package, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, package, None)
+    monkeypatch.setattr(
+        sys, "argv", ["shapes", "--size=16", "--preset=small", f"--data_dir={tmp_path}"]
+    )
+    with pytest.raises(SystemExit):
+        runpy.run_module("data_prep.shapes", run_name="__main__")
+    assert re.search(message, capsys.readouterr().err)

@@ -84,6 +84,7 @@ def test_shapes_are_lit_and_have_the_colour_that_is_recorded(renderer):
         assert np.ptp(cube.max(axis=1)) > 5
 
 
+@pytest.mark.slow
 def test_a_killed_export_resumes_to_the_same_bytes_and_another_seed_differs(tmp_path, opengl):
     settings = {"shapes": 2, "size": 16, "train_examples": 520, "holdout_examples": 3}
     flags = [f"--{name}={value}" for name, value in settings.items()]

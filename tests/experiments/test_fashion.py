@@ -46,6 +46,7 @@ def dataset(tmp_path_factory):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkeypatch):
     reads, read = [], FashionData.read
     monkeypatch.setattr(FashionData, "read", lambda self: reads.append(self) or read(self))
@@ -94,6 +95,7 @@ def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkey
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_a_student_learns_its_teachers_names_for_images(dataset, tmp_path):
     learning = {"learning_rate": 1.5e-3, "baseline": "standardized", "entropy_weight": 0.01}
     chain = {"generations": 2, "steps": 400, "supervised_steps": 150, "attention": "none"}

@@ -121,7 +121,6 @@ def test_agents_learn_and_load_back(dataset, tmp_path, settings, bar):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_a_frozen_speaker_freezes_perception_and_hooks_do_not_read_the_dataset_again(
     dataset, tmp_path, monkeypatch
 ):

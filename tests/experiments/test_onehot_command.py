@@ -3,6 +3,7 @@
 import contextlib
 import os
 import resource
+import runpy
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import emjax
-from tests.support import TINY, outputs, read_csv, running
+from tests.support import TINY, outputs, read_csv, running, slow
 
 COMMAND = [sys.executable, "-m", "experiments.onehot"]
 SWEEP = TINY | {"seeds": 3, "learning_rate": "0.001,1e30", "steps": 600, "eval_every": 40}
@@ -84,7 +85,7 @@ def test_kill_9_changes_nothing(unbroken, tmp_path, start):
     assert len(list(tmp_path.glob("groups/0/checkpoints/*"))) == 2
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, slow(signal.SIGTERM)])
 def test_a_signal_saves_and_exits(tmp_path, start, number):
     process = start(tmp_path, "groups/0/curves.jsonl", steps=10**7, checkpoint_every=10**7)
     while "step" not in (line := process.stderr.readline()):
@@ -99,6 +100,7 @@ def test_a_signal_saves_and_exits(tmp_path, start, number):
     assert speaker([[0, 0]]).shape == (1, 2)
 
 
+@pytest.mark.slow
 def test_a_second_process_is_refused(tmp_path, start):
     first = start(tmp_path, "sweep.json", steps=10**7)
     second = run(*flags(tmp_path, steps=10**7))
@@ -135,17 +137,22 @@ def test_a_checkpoint_that_does_not_fit_keeps_the_last_good_one(unbroken, tmp_pa
         ("--flagfile=missing.txt", "missing.txt"),
     ],
 )
-def test_a_bad_flag_gets_one_line(argument, message):
-    done = run(argument)
-    assert done.returncode == 2
-    assert message in done.stderr
-    assert len(done.stderr.splitlines()) == 1
+def test_a_bad_flag_gets_one_line(argument, message, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["onehot", argument])
+    with pytest.raises(SystemExit) as ended:
+        runpy.run_module("experiments.onehot", run_name="__main__")
+    said = capsys.readouterr().err
+    assert ended.value.code == 2
+    assert message in said
+    assert len(said.splitlines()) == 1
 
 
 def test_a_flagfile_from_windows_and_a_preset_are_overridden_by_flags(tmp_path):
     text = "# a sweep\r\n--preset=paper\r\n\r\n--arch=lstm \r\n--seeds=7\r\n"
     (flagfile := tmp_path / "sweep.txt").write_text(text, encoding="utf-8-sig")
-    done = run(f"--flagfile={flagfile}", "--attention=none", "--seeds", "2", "--dry_run")
+    done = run(
+        f"--flagfile={flagfile}", "--attention=none", "--seeds", "2", "--width=8", "--dry_run"
+    )
     assert "6 runs: 3 settings x 2 seeds, in 1 group with 1 compilation" in done.stdout
     assert "MiB" in done.stdout
     assert "Work directory: runs/onehot_arch-lstm_attention-none" in done.stderr

@@ -17,7 +17,7 @@ from emjax.learners.imitation import first_occurrences
 from emjax.learners.protocol import Language
 from emjax.store.workdir import Workdir
 from emjax.sweep.grid import Run
-from tests.support import built, loss_and_gradients, outputs, read_csv, states
+from tests.support import built, loss_and_gradients, outputs, read_csv, slow, states
 
 KEY = jax.random.key(0)
 SMALL = {"values": 6, "holdout_size": 6, "message_length": 3, "width": 32, "batch_size": 32}
@@ -209,7 +209,8 @@ def train(workdir, **settings):
     return emjax.train(ILMSymbolic, workdir=workdir, **SMALL | defaults | settings).rows
 
 
-@pytest.mark.parametrize(("link", "bar"), [("softmax", 0.9), ("rl", 0.6)])
+@pytest.mark.parametrize(("link", "bar"), [("softmax", 0.9), slow("rl", 0.6)])
+@pytest.mark.usefixtures("optimised")
 def test_generations_learn_and_pass_their_language_on(tmp_path, link, bar):
     rows = train(tmp_path, link=link, entropy_weight=0.1)  # RL explores too little at 0.01
     assert [(row["seed"], row["generation"]) for row in rows] == [(0, 1), (0, 2), (1, 1), (1, 2)]
@@ -248,6 +249,7 @@ def test_generations_learn_and_pass_their_language_on(tmp_path, link, bar):
     ],
     ids=lambda settings: settings["arch"],
 )
+@pytest.mark.usefixtures("optimised")
 def test_the_attention_papers_agents_learn_to_reconstruct(tmp_path, settings):
     rows = train(
         tmp_path,
@@ -263,6 +265,7 @@ def test_the_attention_papers_agents_learn_to_reconstruct(tmp_path, settings):
     assert all(row["holdout_acc"] == row["holdout_acc_discrete"] for row in rows)
 
 
+@pytest.mark.slow
 def test_raising_generations_continues_a_chain_and_raising_steps_is_refused(tmp_path):
     settings = {"steps": 30, "supervised_steps": 20, "method": ["ilm", "equal_steps"]}
     rows = train(tmp_path / "direct", generations=3, **settings)

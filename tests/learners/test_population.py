@@ -86,6 +86,7 @@ def test_listeners_start_afresh_in_turn_with_their_optimisers():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_a_population_learns_and_its_measures_are_those_of_its_agents(tmp_path):
     settings = {"speakers": 3, "listeners": 2, "width": 32, "learning_rate": 2e-3, "seeds": 2}
     results = emjax.train(OneHot, **SMALL | settings, steps=1200, workdir=tmp_path)

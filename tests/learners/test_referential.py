@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import emjax
-from tests.support import TINY, built, read_language, states
+from tests.support import TINY, built, read_language, slow, states
 
 KEY = jax.random.key(0)
 
@@ -13,18 +13,21 @@ KEY = jax.random.key(0)
     "agents",
     [
         {"arch": "lstm", "attention": "both", "baseline": "none"},
-        {"arch": "lstm", "attention": "none", "baseline": "moving_average", "init": "flax"},
-        {"arch": "gru", "attention": "both", "baseline": "batch_mean"},
-        {
-            "arch": "transformer",
-            "listener_arch": "gru",
-            "attention": "listener",
-            "baseline": "batch_mean",
-        },
-        {"arch": "transformer", "attention": "speaker", "encoder": "concat", "heads": 2},
+        slow({"arch": "lstm", "attention": "none", "baseline": "moving_average", "init": "flax"}),
+        slow({"arch": "gru", "attention": "both", "baseline": "batch_mean"}),
+        slow(
+            {
+                "arch": "transformer",
+                "listener_arch": "gru",
+                "attention": "listener",
+                "baseline": "batch_mean",
+            }
+        ),
+        slow({"arch": "transformer", "attention": "speaker", "encoder": "concat", "heads": 2}),
     ],
     ids=lambda agents: "-".join(map(str, agents.values())),
 )
+@pytest.mark.usefixtures("optimised")
 def test_agents_learn_and_load_back(agents, tmp_path):
     settings = TINY | agents | {"width": 32, "learning_rate": 1e-3}
     results = emjax.train(emjax.OneHot, **settings, steps=2000, seeds=2, workdir=tmp_path)

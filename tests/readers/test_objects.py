@@ -108,6 +108,7 @@ def test_settings_that_a_table_does_not_allow_are_refused(tmp_path):
     ],
     ids=["onehot", "ilm_symbolic"],
 )
+@pytest.mark.slow
 def test_agents_learn_a_table_whose_file_may_then_move_but_not_change(
     tmp_path, experiment, settings
 ):

@@ -18,10 +18,8 @@ from emjax.datasets.shapes import ShapesData
 from tests.released.cases import FEATURES, FRESH, SCENES, STORED
 from tests.support import read_csv, read_language
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 NUMBERS = json.loads(Path(__file__).with_name("numbers.json").read_text())
-QUICK = {"population", "stopped", "namesakes", "onehot_transformer_rl", "symbolic_gru_rl"}
+QUICK = {"stopped", "namesakes", "onehot_transformer_rl", "symbolic_gru_rl"}
 
 
 def cases(names):

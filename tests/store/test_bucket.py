@@ -48,6 +48,7 @@ def succeeds(process):
     return said
 
 
+@pytest.mark.slow
 def test_a_sweep_resumes_past_half_a_checkpoint_to_the_same_results(bucket, tmp_path):
     objects, start = bucket
     succeeds(start(toy(steps=20)))
@@ -71,6 +72,7 @@ def test_a_sweep_resumes_past_half_a_checkpoint_to_the_same_results(bucket, tmp_
     assert outputs(tmp_path / "toy") == outputs(local)
 
 
+@pytest.mark.slow
 def test_no_curve_is_uploaded_twice_and_no_object_twice_in_a_second(bucket):
     objects, start = bucket
     succeeds(start(toy(stages=3, steps=10)))

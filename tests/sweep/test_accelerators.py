@@ -13,7 +13,7 @@ from emjax.agents.perception import Perception
 from emjax.sweep.compilation import compilations_of
 from emjax.sweep.compiler import _cpu_options
 from emjax.sweep.phase import Context
-from tests.support import TINY
+from tests.support import TINY, slow
 
 POINTS = {
     "lstm": (emjax.OneHot, TINY),
@@ -34,7 +34,8 @@ POINTS = {
     "fashion": (emjax.Fashion, {}),
     "softmax": (emjax.ILMSymbolic, {"generations": 2}),
     "rl": (emjax.ILMSymbolic, {"link": "rl", "generations": 1}),
-    "shapes": (emjax.ILMShapes, {"generations": 2}),
+    "shapes": (emjax.ILMShapes, {"generations": 2, "message_length": 2}),
+    "one generation of shapes": (emjax.ILMShapes, {"generations": 1, "message_length": 7}),
 }
 
 
@@ -53,7 +54,16 @@ def exported(point):
 
 @pytest.mark.parametrize(
     ("name", "precision"),
-    [*((name, "float32") for name in POINTS), ("lstm", "bfloat16"), ("shapes", "bfloat16")],
+    [
+        ("lstm", "bfloat16"),
+        ("transformer", "float32"),
+        *(
+            slow(name, "float32")
+            for name in POINTS
+            if name not in ("transformer", "one generation of shapes")
+        ),
+        slow("one generation of shapes", "bfloat16"),
+    ],
 )
 def test_every_step_lowers_for_tpu_and_cuda_in_its_precision(name, precision):
     experiment, settings = POINTS[name]
@@ -80,6 +90,7 @@ def test_only_the_cpu_has_barriers_in_its_perception():
 
 
 @pytest.mark.parametrize("more", [{}, {"speakers": 2, "listeners": 3}], ids=["pair", "population"])
+@pytest.mark.slow
 def test_an_accelerators_separate_arrays_give_the_numbers_of_the_cpus_flat_ones(more):
     settings = {"arch": "gru", "clip_norm": 0.1, "reset_every": 2, "schedule": "cosine"}
     point = emjax.OneHot(**TINY | settings | more, link="softmax", learning_rate=0.01)
@@ -100,6 +111,7 @@ def test_an_accelerators_separate_arrays_give_the_numbers_of_the_cpus_flat_ones(
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_agents_learn_in_bfloat16(tmp_path):
     settings = TINY | {"width": 32, "learning_rate": 1e-3, "steps": 2000, "seeds": 2}
     rows = emjax.train(emjax.OneHot, **settings, precision="bfloat16", workdir=tmp_path).rows

@@ -148,6 +148,7 @@ def test_a_signal_to_a_worker_saves_and_stops_both(two, tmp_path):
     assert all("The same command resumes" in said for said in finish(processes, 143))
 
 
+@pytest.mark.slow
 def test_a_refusal_reaches_every_process(two, tmp_path):
     said = finish(two({"workdir": tmp_path}, second={"seeds": 3}), 2)
     assert all("different flags" in text for text in said)
@@ -155,6 +156,7 @@ def test_a_refusal_reaches_every_process(two, tmp_path):
     assert all("thesis.tex" in text for text in finish(two({"workdir": tmp_path}), 2))
 
 
+@pytest.mark.slow
 def test_a_sweep_from_four_devices_resumes_on_one_and_on_two(start, tmp_path):
     for devices, steps in ((4, 20), (1, 40)):
         process = start(SWEEP | {"steps": steps, "workdir": tmp_path / "moved"}, devices=devices)
