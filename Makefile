@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses=4 --dist=worksteal
 
 .PHONY: run test slow lint oracle manual benchmark
 
@@ -8,7 +9,7 @@ run: $(VENV)/.installed
 	$(BIN)/python -m experiments.onehot --attention=none,both --seeds=4 --steps=10000
 
 test: $(VENV)/.installed
-	$(BIN)/python -m pytest -m "not (slow or manual or oracle)" -n auto --maxprocesses=4
+	$(PYTEST) -m "not (slow or manual or oracle)"
 
 lint: $(VENV)/.dev $(VENV)/.benchmark
 	$(BIN)/ruff check .
@@ -16,10 +17,10 @@ lint: $(VENV)/.dev $(VENV)/.benchmark
 	$(BIN)/mypy
 
 oracle: $(VENV)/.benchmark
-	$(BIN)/python -m pytest -m oracle -n auto --maxprocesses=4
+	$(PYTEST) -m oracle
 
 slow manual: $(VENV)/.installed
-	$(BIN)/python -m pytest -m $@ -n auto --maxprocesses=4
+	$(PYTEST) -m $@
 
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks.speed

@@ -28,6 +28,11 @@ def pytest_configure(config):
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests start first, so that no core is left alone with one at the end."""
+    items.sort(key=lambda item: item.get_closest_marker("manual") is None)
+
+
 @pytest.fixture(scope="session")
 def missing():
     """Skips a test that lacks a system package. CI installs them all, so there it fails."""

@@ -48,7 +48,7 @@ class _QuickParameters(nn.Module):
 
     @nn.nowrap
     def param(self, name: str, initialiser: Any, shape: Any, *more: Any, **options: Any) -> Any:  # type: ignore[override]
-        found = self.get_variable("params", name)
+        found: Any = self.get_variable("params", name)
         if getattr(found, "shape", None) == tuple(shape):
             return found
         return super().param(name, initialiser, shape, *more, **options)

@@ -16,6 +16,7 @@ def _plain(
     scale: Array,
     shift: Array,
     moments: Array | None,
+    *,
     spread: Callable[[Array], Array] = lambda by_channel: by_channel,
     average: Callable[[Array], Array] = lambda x: x.mean(axis=(0, 1, 2)),
 ) -> tuple[Array, Array]:

@@ -73,26 +73,19 @@ class Discriminating(Signalling):
             learned_start=self.start_symbol == "learned",
             heads=self.heads,
             positions=self.positions != "none",
-            attention_gate=self._gate("speaker"),
+            attention_gate=_gate(self, "speaker"),
         )
 
     def listener(self) -> Any:
         scaled = self.listener_attention == "scaled"
         listener = parts.listener(self, self._pooling("listener"), scaled, self.positions != "none")
-        return listener.clone(attention_gate=self._gate("listener"))
+        return listener.clone(attention_gate=_gate(self, "listener"))
 
     def _rules(self, views: Game) -> Discrimination:
         return Discrimination(views, holdout=self._holdout_count, candidates=self.candidates)
 
     def _attends(self, agent: str) -> bool:
         return self.attention in (agent, "both")
-
-    def _gate(self, agent: str) -> Any:
-        """Where --attention is traced, as its place among the choices: 1 if `agent` attends."""
-        if isinstance(self.attention, str):
-            return None
-        choices = self.specs()["attention"].choices
-        return sum(jnp.float32(self.attention == choices.index(x)) for x in (agent, "both"))
 
     def _pooling(self, agent: str) -> str:
         if not isinstance(self.attention, str):
@@ -121,3 +114,11 @@ class Discriminating(Signalling):
                 flag, width = self._widths[agent]
                 if width < count and not self._attends(agent):
                     raise Error(f"--encoder=concat needs a {flag} of at least {count}, one a part.")
+
+
+def _gate(point: Discriminating, agent: str) -> Any:
+    """Where --attention is traced, as its place among the choices: 1 if `agent` attends, or 0."""
+    if isinstance(point.attention, str):
+        return None
+    choices = point.specs()["attention"].choices
+    return sum(jnp.float32(point.attention == choices.index(x)) for x in (agent, "both"))

@@ -158,6 +158,8 @@ class Learner:
         return reaches(metrics["batch_acc"], self.threshold)
 
     def unflattened(self) -> "Learner":
+        if type(self) is not Learner:  # A subclass may rely on the layout that it was written for.
+            return self
         return replace(self, transformation=self.optimizers.unflattened())
 
     def starting_from(self, params: Networks, split: Split) -> State:

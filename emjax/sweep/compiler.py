@@ -41,7 +41,7 @@ def _options(functions: PhaseFunctions, name: str, platform: str) -> dict[str, A
 
 def trace(functions: PhaseFunctions, name: str, width: int, device: Any) -> Any:
     """The function `name`, traced for a wave of `width` runs on `device`."""
-    sharding = jax.sharding.SingleDeviceSharding(device)
+    sharding = jax.sharding.make_single_device_sharding(device)
 
     def on_device(tree: Any, *runs: int) -> Any:
         return jax.tree.map(

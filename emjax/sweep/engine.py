@@ -83,8 +83,8 @@ class Engine:
         self._waiting = [group for alike in together.values() for group in alike]
         try:
             while self._backlogs or (self._waiting and not self.must_stop()):
-                while not self.must_stop() and (group := self._next()):
-                    self._start(group, recorder_of(group))
+                while not self.must_stop() and (ready := self._next()):
+                    self._start(ready, recorder_of(ready))
                 self._compile_ahead()
                 last_tasks = (x.last for g, x in self._backlogs.items() if g not in self._training)
                 # Python handles a signal only when this thread wakes.

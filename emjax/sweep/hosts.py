@@ -26,7 +26,8 @@ class Hosts:
 
     def __init__(self, mail: Mail | None = None) -> None:
         self.mail, self.leader, self._gathers = mail, 0, itertools.count()
-        self.processes, self.index = (jax.process_count(), jax.process_index()) if mail else (1, 0)
+        self.processes: int = jax.process_count() if mail else 1
+        self.index: int = jax.process_index() if mail else 0
 
     @property
     def leads(self) -> bool:

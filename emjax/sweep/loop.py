@@ -54,6 +54,12 @@ class TrainingLoop:
 
     def train(self) -> None:
         """Returns at the end, or when it must stop. Its backlog may then still have tasks."""
+        try:
+            self._train()
+        finally:
+            del self._runs  # Those tasks are not to keep the devices' memory from the next group.
+
+    def _train(self) -> None:
         start, state = self._recorder.restore()
         if not self._await_compiler(start):
             return

@@ -15,7 +15,7 @@ from emjax import files
 from emjax.sweep import memory
 from emjax.sweep.hosts import Hosts
 from emjax.sweep.memory import Footprint
-from emjax.sweep.startup import start_jax
+from emjax.sweep.startup import cpu_cores, has_chosen_cpu_devices, start_jax
 
 _WIDEST = 1024
 _CPU_GROUP = 32  # runs: small enough that the first results of a long sweep come early
@@ -68,8 +68,10 @@ class Machine:
         generations = [str(getattr(x, "compute_capability", "")).split(".")[0] for x in devices]
         old = any(x.isdigit() and int(x) < 8 for x in generations)
         has_bfloat16 = not any(hosts.gather(old))
-        platform = devices[0].platform
-        return cls(platform, len(devices), budget, vectorize, hosts.processes, has_bfloat16)
+        platform, count = devices[0].platform, len(devices)
+        if platform == "cpu" and hosts.processes == 1 and not has_chosen_cpu_devices():
+            count = cpu_cores()  # JAX began with one device, before emjax could ask for more.
+        return cls(platform, count, budget, vectorize, hosts.processes, has_bfloat16)
 
     @property
     def is_cpu(self) -> bool:

@@ -123,11 +123,13 @@ class PhaseFunctions:
 
         def step(phase: Phase, *arguments: Any) -> Any:
             self._convolves = getattr(phase.learner, "convolves", False)
-            self._unflattens = hasattr(phase.learner, "unflattened")
+            self._unflattens = "unflattened" in vars(type(phase.learner))  # Not by inheritance.
             return _step(phase.learner, *arguments)
 
         traced, key, data = self._traced, _key_shape(), self.data
-        self._begin = traced(Phase.begin, key, previous and previous.learner, data)
+        self._begin = traced(
+            lambda phase, *x: phase.begin(*x), key, previous and previous.learner, data
+        )
         state = self._begin.result
         self._step = traced(step, key, state, data)
         self._scores = traced(lambda phase, *x: phase.learner.evaluate(*x), key, state, data)

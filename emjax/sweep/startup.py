@@ -13,6 +13,12 @@ def cpu_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def has_chosen_cpu_devices() -> bool:
+    config: Any = jax.config
+    forced = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    return forced or config.jax_num_cpu_devices >= 0
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "emjax")
 
@@ -23,8 +29,7 @@ def start_jax() -> None:
     # With JAX's three quarters of a 16 GB card, full-size Fashion-MNIST would not fit.
     if "XLA_CLIENT_MEM_FRACTION" not in os.environ:
         os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.9")
-    forced = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    if config.jax_num_cpu_devices < 0 and not forced:
+    if not has_chosen_cpu_devices():
         with contextlib.suppress(RuntimeError):  # JAX is running already: its devices are fixed
             config.update("jax_num_cpu_devices", cpu_cores())
     if config.jax_compilation_cache_dir is None:

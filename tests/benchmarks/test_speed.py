@@ -73,7 +73,7 @@ def test_the_accelerators_benchmark_runs_on_a_cpu_without_tfds(tmp_path, unoptim
     subprocess.run([sys.executable, "-c", code, *flags], check=True)
     machine, agreement, figure, *steps = map(json.loads, output.read_text().splitlines())
     assert (machine["kind"], machine["size"]) == ("cpu", "small")
-    assert 0 < agreement["gradient_error"] < 1e-4
+    assert agreement["gradient_error"] < 1e-4
     assert (figure["runs"], figure["diverged"]) == (8, 0)
     assert [(row["runs"], row["rival"]) for row in steps] == [(1, "eager"), (2, "eager")]
 

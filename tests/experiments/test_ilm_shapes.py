@@ -93,6 +93,7 @@ def test_a_lesson_is_the_speakers_image_and_a_tie_does_not_favour_the_target():
     [({"link": "rl", "generations": 2}, 0.3), ({"link": "softmax", "generations": 1}, 0.6)],
     ids=["rl", "softmax"],
 )
+@pytest.mark.usefixtures("optimised")
 def test_agents_learn_and_load_back(dataset, tmp_path, settings, bar):
     training = {"steps": 500, "supervised_steps": 100, "dropout": 0, "baseline": "standardized"}
     rows = emjax.train(

@@ -125,6 +125,14 @@ def test_bfloat16_is_refused_by_name_before_ampere(cards):
         assert toys(cards(1, 15, capability), 1, precision="bfloat16")
 
 
+def test_every_core_is_used_even_if_jax_has_started_with_one_device(monkeypatch):
+    monkeypatch.setattr(jax, "local_devices", lambda first=jax.devices()[:1]: first)  # noqa: B008
+    monkeypatch.setattr("emjax.sweep.machine.cpu_cores", lambda: 70)
+    assert Machine.find(1, 0, Hosts()).devices == 1
+    monkeypatch.setattr("emjax.sweep.machine.has_chosen_cpu_devices", lambda: False)
+    assert Machine.find(1, 0, Hosts()).devices == 70
+
+
 def test_the_peak_counts_what_is_alive_together():
     def chain(x):
         return jnp.sin(jnp.cos(jnp.exp(x))).sum()
