@@ -9,7 +9,7 @@ import emjax
 from emjax import OneHot, channels, losses, metrics
 from emjax.decoding import as_turn, decode
 from emjax.learners.protocol import Language
-from tests.support import TINY, built, loss_and_gradients, read_csv, read_language
+from tests.support import TINY, built, loss_and_gradients, read_csv, read_language, slow
 
 KEY = jax.random.key(0)
 P = np.array([0.6, 0.3, 0.1])
@@ -65,7 +65,7 @@ def test_noise_has_its_rate_and_never_changes_a_length(ends):
     assert (heard[1, 0] == 20_000) == ends
 
 
-@pytest.mark.parametrize("arch", ["lstm", "transformer", "gru"])
+@pytest.mark.parametrize("arch", ["lstm", slow("transformer"), slow("gru")])
 def test_what_follows_the_end_changes_no_loss_gradient_or_score(arch):
     point = OneHot(**TINY | {"arch": arch}, lengths="variable", length_cost=0.1, message_length=3)
     learner, data = built(point)
@@ -167,6 +167,7 @@ def test_agents_learn_with_variable_lengths_and_a_cost_shortens_them(link, cost,
         assert "(empty)" in emjax.report(tmp_path).read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_limit_of_one_allows_one_symbol_and_noise_costs_accuracy_in_training_alone(tmp_path):
     settings = {"lengths": "variable", "message_length": 1, "baseline": "batch_mean"}
     rows = train(tmp_path, vocab_size=16, noise=0.4, steps=3000, **settings)

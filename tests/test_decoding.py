@@ -94,7 +94,7 @@ class Own(extend.Speaker):
 
 
 @pytest.mark.parametrize(
-    ("carries", "loops"), [("arrays", True), ("a count", False), ("a list", False)]
+    ("carries", "loops"), [("arrays", True), slow("a count", False), slow("a list", False)]
 )
 def test_a_users_speaker_is_looped_only_if_that_changes_nothing(carries, loops, monkeypatch):
     learner, data = built(emjax.OneHot(**TINY, message_length=3, kl_weight=0))

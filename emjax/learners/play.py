@@ -130,7 +130,8 @@ class Agents:
 
     def dictate(self, shown: Array, message: Array) -> Turn:
         """The speaker's turn for `shown`, if it is made to send `message`."""
-        channel, message = self._cast.channel, jnp.asarray(message)
+        channel, length = self._cast.channel, self._cast.modules["speaker"].message_length
+        message = jnp.asarray(message)[:, :length]
         if not self._takes_whole_messages:
             return self._say(shown, lambda logits, place: message[:, place])
         symbols = jax.lax.stop_gradient(message) if channel.reinforced else message

@@ -69,6 +69,7 @@ def test_terms_curves_and_metrics_are_recorded_and_resume(tmp_path, players):
         assert "first_symbol" in emjax.report(tmp_path).read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_observers_can_be_added_to_a_finished_sweep_and_taken_out_again(tmp_path):
     settings = GRU | {"seeds": 1, "eval_every": 4, "workdir": tmp_path}
     emjax.train(subclass(), **settings, steps=2)
@@ -184,6 +185,7 @@ class Scaling(extend.Referential):
         return Scaled(self.scale * np.eye(8))
 
 
+@pytest.mark.slow
 def test_a_game_with_an_array_trains_each_setting_on_its_own_and_loads(tmp_path):
     settings = OWN | {"seeds": 1, "steps": 3, "eval_every": 3}
     emjax.train(Scaling, **settings, scale=[0, 3], workdir=tmp_path / "both")

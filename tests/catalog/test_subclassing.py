@@ -83,6 +83,7 @@ class Kinds(OneHot):
     flavour: str = extend.choice("sweet sour", "", default="sour")
 
 
+@pytest.mark.slow
 def test_bools_numpy_scalars_and_choices_sweep_and_open(tmp_path, monkeypatch, capsys):
     flags = [
         f"--{name}={x}" for name, x in (GRU | {"seeds": 1, "steps": 1, "workdir": tmp_path}).items()
@@ -222,6 +223,7 @@ def test_a_class_that_gives_another_game_is_refused_and_the_first_is_loaded(tmp_
     assert open_sweep(tmp_path)[2].points[0].game() == Blurred(0.0)
 
 
+@pytest.mark.slow
 def test_a_class_can_be_defined_again_as_in_a_notebook(tmp_path, capsys):
     def cell(width, more=""):
         exec(PROGRAM.format(width=width) + more, names := {"__name__": "notebook"})

@@ -1,6 +1,7 @@
 """The export and the reader, on a dataset that takes no time to make."""
 
 import dataclasses
+import importlib.util
 import re
 import runpy
 import shutil
@@ -140,5 +141,5 @@ def test_a_package_that_some_systems_lack_is_named(package, message, tmp_path, m
         sys, "argv", ["shapes", "--size=16", "--preset=small", f"--data_dir={tmp_path}"]
     )
     with pytest.raises(SystemExit):
-        runpy.run_module("data_prep.shapes", run_name="__main__")
+        runpy.run_path(importlib.util.find_spec("data_prep.shapes").origin, run_name="__main__")
     assert re.search(message, capsys.readouterr().err)

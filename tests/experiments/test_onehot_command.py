@@ -63,6 +63,7 @@ def test_the_command_shows_progress_then_a_table_and_writes_its_results(unbroken
     assert any(Path(os.environ["XDG_CACHE_HOME"]).glob("emjax/jax/*"))
 
 
+@pytest.mark.slow
 def test_one_run_alone_is_the_same_to_the_last_digit(unbroken, tmp_path):
     assert run(*flags(tmp_path, first_seed=1, seeds=1, learning_rate=0.001)).returncode == 0
     among_others = [r for r in read_csv(unbroken[0] / "curves.csv") if r["run"] == "setting0_seed1"]
@@ -147,6 +148,7 @@ def test_a_bad_flag_gets_one_line(argument, message, monkeypatch, capsys):
     assert len(said.splitlines()) == 1
 
 
+@pytest.mark.slow
 def test_a_flagfile_from_windows_and_a_preset_are_overridden_by_flags(tmp_path):
     text = "# a sweep\r\n--preset=paper\r\n\r\n--arch=lstm \r\n--seeds=7\r\n"
     (flagfile := tmp_path / "sweep.txt").write_text(text, encoding="utf-8-sig")

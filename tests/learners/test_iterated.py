@@ -176,7 +176,7 @@ def test_reading_each_prefix_once_equals_reading_each_message(rounds, shared_pla
     assert str(jax.make_jaxpr(shortcut)(params, message)).count("argmax[") == shared_places
 
 
-@pytest.mark.parametrize("experiment", [ILMSymbolic, emjax.OneHot])
+@pytest.mark.parametrize("experiment", [ILMSymbolic, slow(emjax.OneHot)])
 def test_dropout_falls_on_training_alone(experiment):
     settings = (
         SMALL if experiment is ILMSymbolic else {"arch": "gru", "width": 32, "link": "softmax"}
