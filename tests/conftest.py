@@ -10,6 +10,7 @@ import pytest
 # this, and share a compilation cache that is not the user's.
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # Every core has tests of its own.
 os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 gc.set_threshold(100_000)  # tracing makes many objects that live long
