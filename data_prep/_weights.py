@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep import _pth
 from emjax.errors import Error
 from emjax.files import reason
+from emjax.readers import torch_file
 from emjax.terminal import say
 
 HUB = {"convnext_tiny": "timm/convnext_tiny.fb_in1k", "resnet18": "timm/resnet18.a1_in1k"}
@@ -47,13 +47,21 @@ def read(path: Path) -> dict[str, np.ndarray]:
     from safetensors.numpy import load_file
 
     try:
-        tensors = _pth.read(path) if zipfile.is_zipfile(path) else load_file(path)
+        tensors = _state_dict(path) if zipfile.is_zipfile(path) else load_file(path)
         return dict(_as_timm(name, tensor) for name, tensor in tensors.items())
     except Exception as error:  # a damaged pickle can raise anything
         raise Error(
             f"--weights={path} cannot be read ({reason(error)}). It must be a safetensors file, "
             "or a state dict saved by PyTorch 1.6 or later."
         ) from error
+
+
+def _state_dict(path: Path) -> dict[str, np.ndarray]:
+    with zipfile.ZipFile(path) as archive:
+        tensors = dict(torch_file.load(archive))
+    if not all(isinstance(tensor, np.ndarray) for tensor in tensors.values()):
+        raise ValueError("it holds other things than tensors")
+    return tensors
 
 
 def _as_timm(name: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:

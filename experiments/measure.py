@@ -1,11 +1,12 @@
 """Print every metric for a language in a file, from any tool.
 
-FILE is CSV or TSV with a `message` column and a column an attribute; JSON Lines of "meaning" and
-"message"; the dump of EGG's external game; or bare messages, one a line. Spaces separate symbols.
+FILE is a table with a `message` column and a column for each attribute; JSON or JSON Lines; an
+array saved by NumPy or PyTorch; any of EGG's dumps; or bare messages, one a line. The command says
+what it read, and warns where the file could mean something else.
 """
 
-from emjax.catalog.measure import Measure
+from emjax.catalog.measure import Measure, report
 from emjax.command import run
 
 if __name__ == "__main__":
-    run(__doc__, Measure.specs(), lambda path, **given: Measure(**given).report(path), "FILE")
+    run(__doc__, Measure.specs(), report, "FILE")

@@ -2,60 +2,226 @@
 
 import json
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from emjax import metrics
+from emjax.errors import Error
+from emjax.metrics import distances, topography
 from emjax.readers.languages import Corpus, read_language
-from emjax.readers.text import plain
-from emjax.settings import Settings, choice, setting
-from emjax.terminal import count, render, say
+from emjax.readers.matrices import read_distances
+from emjax.readers.meanings import TakeAs, check_finite
+from emjax.readers.reading import Reading
+from emjax.settings import choice, setting
+from emjax.terminal import render, say
+
+# Ranking real distances holds every pair, and the Mantel test visits each for each permutation.
+_RANKED_ROWS, _MANTEL_ROWS = 5000, 1000
+
+Scores = dict[str, float]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Measure(Settings):
-    json: bool = setting(False, "Print one JSON object, with null for what is undefined.")
+class Measure(Reading):
+    json: bool = setting(
+        False,
+        "Print one JSON object, with null for what is undefined. With --group_by it is a list of "
+        "them.",
+    )
     eos: str = setting("", "A symbol that ends a message. It and what follows are dropped.")
-    meaning_distance: str = choice("hamming cosine", "TopSim's distance between meanings.")
-    message_distance: str = choice("edit hamming", "TopSim's distance between messages.")
+    meaning_distance: str = choice(
+        distances.OF_MEANINGS,
+        "TopSim's distance between meanings. hamming and cosine take the values as categories, "
+        "and the others as numbers. If you give none, real vectors get euclidean.",
+    )
+    meaning_matrix: str = setting(
+        "",
+        "Your own distances between the meanings, in a .npy or text file: a matrix with a row and "
+        "a column for each row of FILE.",
+    )
+    message_distance: str = choice(distances.OF_MESSAGES, "TopSim's distance between messages.")
+    correlation: str = choice(topography.CORRELATIONS, "TopSim's correlation.")
     topsim_rows: int = setting(
         20_000,
         "The most rows in TopSim, whose time grows with their square. A longer file is sampled, "
-        "always alike. 0 means all.",
+        f"always alike. 0 means all. If you give none, it is {_RANKED_ROWS} where real distances "
+        f"are ranked, and {_MANTEL_ROWS} in the Mantel test.",
+    )
+    permutations: int = setting(
+        0, "Permutations in a Mantel test of TopSim, such as 999. 0 means no test.", most=10**6
+    )
+    harris: bool = setting(
+        False, "Cut the messages into words by Harris's method, and at random as a control."
+    )
+    harris_threshold: float = setting(
+        0.8, "With --harris, the rise of the branching entropy that makes a cut, in bits."
+    )
+    seed: int = setting(0, "The seed of the Mantel test, and of the random cuts of --harris.")
+
+    def check(self) -> None:
+        if self.meaning_matrix and self.meaning_distance != "hamming":
+            raise Error("--meaning_matrix replaces --meaning_distance: give one of them.")
+
+
+def report(path: str, **given: Any) -> str:
+    """What `measure` prints for the file, given some of `Measure`'s settings."""
+    measurement = _Measurement(path, Measure(**given), given)
+    corpus, flags = measurement.corpus, measurement.flags
+    if flags.json:
+        say(corpus.description)
+    results = [(labels, measurement.scores(rows)) for labels, rows in corpus.groups]
+    if shared := results[0][0].keys() & results[0][1].keys():
+        raise Error(f"--group_by has {min(shared)!r}, which is also a metric. Rename that column.")
+    if flags.json:
+        found = [a | {k: None if math.isnan(x) else x for k, x in b.items()} for a, b in results]
+        return json.dumps(found if flags.group_by else found[0])
+    if flags.group_by:
+        rows = [[*labels.values(), *map(_shown, scores.values())] for labels, scores in results]
+        table = render([*results[0][0], *results[0][1]], rows)
+    else:
+        table = render(["metric", "value"], [[k, _shown(x)] for k, x in results[0][1].items()])
+    return f"{corpus.description}\n\n{table}"
+
+
+def _shown(score: float) -> str:
+    return (
+        str(score)
+        if isinstance(score, int)
+        else "undefined"
+        if math.isnan(score)
+        else f"{score:.4f}"
     )
 
-    def report(self, path: str) -> str:
-        corpus = read_language(path)
-        what = f"{len(corpus.meanings[0])} attributes" if corpus.meanings else "no meanings"
-        say(f"{path}: {corpus.format}, {count(len(corpus.messages), 'message')}, {what}")
-        scores = self.scores(corpus)
-        if self.json:
-            return json.dumps({name: None if math.isnan(x) else x for name, x in scores.items()})
-        rows = [[name, "undefined" if math.isnan(x) else f"{x:.4f}"] for name, x in scores.items()]
-        return render(["metric", "value"], rows)
 
-    def scores(self, corpus: Corpus) -> dict[str, float]:
-        _, meanings, messages = corpus
-        if end := plain(self.eos.strip()):
-            if not any(end in message for message in messages):
-                say(f"--eos={end} is in no message.")
-            messages = [m[: m.index(end)] if end in m else m for m in messages]
-        scores = {}
-        if meanings:
-            sample = np.arange(len(messages))
-            if 0 < self.topsim_rows < len(messages):
-                say(f"TopSim is taken on a sample of {self.topsim_rows:,} rows (--topsim_rows).")
-                sample = np.random.RandomState(0).permutation(sample)[: self.topsim_rows]
-            scores["topsim"] = metrics.topsim(
-                [meanings[i] for i in sample],
-                [messages[i] for i in sample],
-                self.meaning_distance,
-                self.message_distance,
+def _take(values: Any, rows: np.ndarray) -> Any:
+    return values[rows] if isinstance(values, np.ndarray) else [values[i] for i in rows.tolist()]
+
+
+class _Measurement:
+    """A file, and how its languages are measured."""
+
+    def __init__(self, path: str, flags: Measure, given: Collection[str]) -> None:
+        self.flags, self._given, self._said = flags, given, set[str]()
+        self._distance = flags.meaning_distance
+        take_as: TakeAs = "categories" if "meaning_distance" in given else "either"
+        if flags.meaning_matrix or self._distance in distances.OF_VECTORS:
+            take_as = "numbers"
+        self.corpus: Corpus = read_language(path, flags, flags.eos, take_as)
+        meanings, columns = self.corpus.meanings, self.corpus.columns
+        self._matrix = (
+            read_distances(flags.meaning_matrix, len(columns)) if flags.meaning_matrix else None
+        )
+        self._has_topsim = meanings is not None or self._matrix is not None
+        if flags.permutations and not self._has_topsim:
+            raise Error(f"--permutations needs meanings, and {path} has none. See --meaning.")
+        if meanings is None or self._matrix is not None:
+            return
+        if meanings.categories is None and self._distance not in distances.OF_VECTORS:
+            self._distance = "euclidean"
+            columns.file.warn(
+                "the meanings are real vectors, so TopSim uses --meaning_distance=euclidean, and "
+                "the measures of attributes are undefined."
             )
-            for metric in (metrics.posdis, metrics.bosdis):
-                scores[metric.__name__] = metric(meanings, messages)
-        return scores | {
-            "message_entropy": metrics.message_entropy(messages),
-            "uniqueness": metrics.uniqueness(messages),
+        if self._distance in distances.OF_VECTORS:
+            if meanings.numbers is None:
+                raise Error(
+                    f"--meaning_distance={self._distance} needs numbers, and {path} has words."
+                )
+            check_finite(columns, meanings.numbers)
+            zeros = np.flatnonzero(~meanings.numbers.any(axis=1))
+            if self._distance == "vector_cosine" and len(zeros):
+                raise columns.error(zeros[0], "the meaning is all zeros, and has no vector_cosine.")
+
+    def scores(self, rows: np.ndarray) -> Scores:
+        """The metrics of the language in these rows of the file."""
+        corpus, flags = self.corpus, self.flags
+        messages = _take(corpus.messages, rows)
+        frequencies = None if corpus.frequencies is None else corpus.frequencies[rows]
+        scores: Scores = {}
+        if self._has_topsim:
+            scores["topsim"] = self._topsim(rows, messages)
+        of_attributes = self._of_attributes(rows, messages)
+        scores |= {name: of_attributes.pop(name) for name in ("posdis", "bosdis") if of_attributes}
+        scores["message_entropy"] = metrics.message_entropy(messages)
+        scores["uniqueness"] = metrics.uniqueness(messages)
+        scores |= of_attributes
+        scores["length_frequency"] = metrics.length_frequency(messages, frequencies)
+        scores |= {"rows": len(rows), "distinct_messages": len(set(messages))}
+        if flags.permutations:
+            pairs = self._pairs(
+                rows, messages, "The Mantel test", _MANTEL_ROWS, topography.MOST_HELD
+            )
+            test = metrics.mantel(*pairs, permutations=flags.permutations, seed=flags.seed)
+            scores |= {"mantel_p": test.p_value, "mantel_z": test.z_score}
+        return scores | (self._harris(rows, messages) if flags.harris else {})
+
+    def _of_attributes(self, rows: np.ndarray, messages: list[Any]) -> Scores:
+        if (found := self.corpus.meanings) is None:
+            return {}
+        of_categories = (
+            metrics.posdis,
+            metrics.bosdis,
+            metrics.context_independence,
+            metrics.conflict_count,
+        )
+        if found.categories is None:
+            scores = {metric.__name__: math.nan for metric in of_categories}
+            meanings = [vector.tobytes().hex() for vector in _take(found.numbers, rows) + 0.0]
+        else:
+            meanings = _take(found.categories, rows)
+            scores = {metric.__name__: metric(meanings, messages) for metric in of_categories}
+        scores["mutual_information"] = metrics.mutual_information(meanings, messages)
+        return scores | {"distinct_meanings": len(set(meanings))}
+
+    def _topsim(self, rows: np.ndarray, messages: list[Any]) -> float:
+        flags = self.flags
+        real_meanings = self._matrix is not None or self._distance in distances.OF_VECTORS
+        real_messages = distances.is_real(flags.message_distance, max(map(len, messages)))
+        usual, most = flags.topsim_rows, len(rows)
+        if flags.correlation == "spearman" and (real_meanings or real_messages):
+            both = real_meanings and real_messages
+            usual, most = _RANKED_ROWS, topography.MOST_HELD if both else topography.MOST_RANKED
+        return metrics.topsim(*self._pairs(rows, messages, "TopSim", usual, most))
+
+    def _pairs(
+        self, rows: np.ndarray, messages: list[Any], job: str, usual: int, most: int
+    ) -> tuple[Any, Any, Any, str, str]:
+        """The arguments of `topsim`, on a sample if there are too many rows for the job."""
+        flags, meanings = self.flags, self.corpus.meanings
+        size = min(
+            (flags.topsim_rows if "topsim_rows" in self._given else usual) or len(rows), len(rows)
+        )
+        if size > most:
+            raise Error(f"{job} takes at most {most:,} of these rows. Give --topsim_rows={most}.")
+        if size < len(rows):
+            self._say_once(f"{job} is taken on a sample of {size:,} rows (--topsim_rows).")
+            sample = np.random.RandomState(0).permutation(len(rows))[:size]
+            rows, messages = rows[sample], _take(messages, sample)
+        if self._matrix is not None or meanings is None:
+            meant, distance = rows, self._matrix[np.ix_(rows, rows)]  # type: ignore[index]
+        else:
+            of_vectors = self._distance in distances.OF_VECTORS
+            meant, distance = (
+                _take(meanings.numbers if of_vectors else meanings.categories, rows),
+                self._distance,
+            )
+        return meant, messages, distance, flags.message_distance, flags.correlation
+
+    def _harris(self, rows: np.ndarray, messages: list[Any]) -> Scores:
+        found = metrics.harris_segmentation(messages, self.flags.harris_threshold, self.flags.seed)
+        scores: Scores = {
+            "harris_cuts": float(np.mean([max(len(m) - 1, 0) for m in found.segments]))
         }
+        for name, segmented in (("harris", found.segments), ("random", found.random_segments)):
+            scores[f"{name}_vocabulary"] = len({word for words in segmented for word in words})
+            if self._has_topsim:
+                scores[f"{name}_topsim"] = self._topsim(rows, segmented)
+        return scores
+
+    def _say_once(self, remark: str) -> None:
+        if remark not in self._said:
+            self._said.add(remark)
+            say(remark)

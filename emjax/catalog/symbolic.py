@@ -14,8 +14,16 @@ from emjax.catalog.sources import Source
 from emjax.errors import Error
 from emjax.games.data import Data
 from emjax.readers.objects import Legend, Objects, read_objects
+from emjax.readers.reading import Reading
 from emjax.settings import Settings, setting
 from emjax.terminal import say
+
+_OF_THE_FILE = ("meaning", "ignore", "encoding")
+
+
+def _of_the_file(name: str) -> Any:
+    """The digest of the objects stands for these flags in results."""
+    return setting("", f"For --objects. {Reading.specs()[name].help}", stored=False, before="")
 
 
 def _on_a_grid(s: "SymbolicFlags") -> bool:
@@ -26,13 +34,21 @@ def _on_a_grid(s: "SymbolicFlags") -> bool:
 class SymbolicFlags(Settings):
     objects: str = setting(
         "",
-        "A file of your own objects: CSV with a named column for each attribute, or lines of "
-        "integers. Without it, the objects are every combination of values.",
+        "A file of your own objects: a table or JSON with a named column for each attribute, an "
+        "array, or lines of integers. Without it, the objects are every combination of values.",
         sweepable=False,
         applies=lambda s: bool(s.objects),
     )
+    meaning: str = _of_the_file("meaning")
+    ignore: str = _of_the_file("ignore")
+    encoding: str = _of_the_file("encoding")
     attributes: int = setting(2, "Attributes of an object.", least=1, most=64, applies=_on_a_grid)
     values: int = setting(8, "Values of each attribute.", least=2, applies=_on_a_grid)
+
+
+def _as_text(names: Any) -> Any:
+    """In Python, several columns may be given as a list."""
+    return ",".join(map(str, names)) if isinstance(names, list | tuple) else names
 
 
 def table_of(point: Any) -> Objects | None:
@@ -85,11 +101,17 @@ class GridOrTable(Source):
 
     def complete(self, experiment: Any, given: dict[str, Any]) -> dict[str, Any]:
         specs = experiment.specs()
+        ours = [name for name in _OF_THE_FILE if name not in experiment._namesakes]
+        reading = {name: _as_text(given.get(name, specs[name].default)) for name in ours}
+        stray = [name for name in ours if given.get(name)]
+        given = {name: value for name, value in given.items() if name not in ours}
         if (path := given.get("objects", specs["objects"].default)) == "":
+            if stray:
+                raise Error(f"--{stray[0]} needs --objects.")
             return given
         if not isinstance(path, str | os.PathLike):
             raise Error("--objects takes the path of one file.")
-        table = read_objects(os.fspath(path))
+        table = read_objects(os.fspath(path), Reading(**reading))
         if len(table.rows) < 4:
             raise Error(f"--objects={path} has {len(table.rows)} distinct objects. A game needs 4.")
         lists = {

@@ -1,11 +1,32 @@
-"""Measures of a language. They need NumPy and RapidFuzz, and never import JAX.
+"""Measures of a language. They need NumPy, SciPy and RapidFuzz, and never import JAX.
 
-`meanings` has a row an object and a categorical value (a number or a word) an attribute.
-`messages` has a row an object, each a sequence of symbols of any length. Lists and arrays both
-do. A measure that is undefined for a language is NaN.
+`meanings` has a row an object and a categorical value (a number or a word) an attribute. Any
+further axes are flattened. `messages` has a row an object, each a sequence of symbols of any
+length. Lists and arrays both do. A measure that is undefined for a language is NaN.
 """
 
-from emjax.metrics.information import bosdis, message_entropy, posdis, uniqueness
-from emjax.metrics.topography import topsim
+from emjax.metrics.abbreviation import length_frequency
+from emjax.metrics.association import conflict_count, context_independence
+from emjax.metrics.information import (
+    bosdis,
+    message_entropy,
+    mutual_information,
+    posdis,
+    uniqueness,
+)
+from emjax.metrics.segmentation import harris_segmentation
+from emjax.metrics.topography import mantel, topsim
 
-__all__ = ["bosdis", "message_entropy", "posdis", "topsim", "uniqueness"]
+__all__ = [
+    "bosdis",
+    "conflict_count",
+    "context_independence",
+    "harris_segmentation",
+    "length_frequency",
+    "mantel",
+    "message_entropy",
+    "mutual_information",
+    "posdis",
+    "topsim",
+    "uniqueness",
+]

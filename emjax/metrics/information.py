@@ -1,17 +1,26 @@
-"""Measures from counts: entropy, uniqueness and disentanglement."""
+"""Measures from counts: entropy, mutual information, uniqueness and disentanglement."""
 
 import math
 from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from emjax.metrics.coding import Rows, encode_meanings, encode_messages
+from emjax.metrics.coding import Rows, distinct, encode_meanings, encode_messages
 
 
 def message_entropy(messages: Rows) -> float:
     """The entropy of whole messages, in bits."""
     table, _ = encode_messages(messages)
-    return _entropy(table) if len(table) else math.nan
+    return _entropy(distinct(table)[1]) if len(table) else math.nan
+
+
+def mutual_information(meanings: Rows, messages: Rows) -> float:
+    """H(message) + H(meaning) - H(both), of whole meanings and whole messages, in bits."""
+    table, _ = encode_messages(messages)
+    said, meant = distinct(table)[1], distinct(encode_meanings(meanings, len(table)))[1]
+    if not len(table):
+        return math.nan
+    return max(_entropy(said) + _entropy(meant) - _entropy(said * len(table) + meant), 0.0)
 
 
 def uniqueness(messages: Rows) -> float:
@@ -19,7 +28,7 @@ def uniqueness(messages: Rows) -> float:
     table, _ = encode_messages(messages)
     if len(table) < 2:
         return math.nan
-    return (len(np.unique(table, axis=0)) - 1) / (len(table) - 1)
+    return (len(distinct(table)[0]) - 1) / (len(table) - 1)
 
 
 def posdis(meanings: Rows, messages: Rows) -> float:
@@ -28,7 +37,7 @@ def posdis(meanings: Rows, messages: Rows) -> float:
     Short messages are padded with a symbol of their own.
     """
     table, _ = encode_messages(messages)
-    return _information_gap(encode_meanings(meanings, table), table.T)
+    return _information_gap(encode_meanings(meanings, len(table)), table.T)
 
 
 def bosdis(meanings: Rows, messages: Rows, ignore_symbol: Hashable | None = None) -> float:
@@ -39,11 +48,11 @@ def bosdis(meanings: Rows, messages: Rows, ignore_symbol: Hashable | None = None
     table, codes = encode_messages(messages)
     kept = (code for symbol, code in codes.items() if symbol != ignore_symbol)
     counts = (np.sum(table == code, axis=1) for code in kept)
-    return _information_gap(encode_meanings(meanings, table), counts)
+    return _information_gap(encode_meanings(meanings, len(table)), counts)
 
 
 def _entropy(values: np.ndarray) -> float:
-    counts = np.unique(values, axis=0 if values.ndim > 1 else None, return_counts=True)[1]
+    counts = np.unique(values, return_counts=True)[1]
     return float(np.sum(counts / len(values) * np.log2(len(values) / counts)))
 
 

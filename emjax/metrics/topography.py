@@ -1,115 +1,134 @@
-"""Topographic similarity, exact over all pairs.
+"""Topographic similarity, exact over all pairs, and its permutation test.
 
-Distances are small integers, so Spearman's rho follows from their joint histogram, and no list of
-pairs is ever held.
+Where both distances have few values, the correlation follows from their joint histogram, and no
+list of pairs is ever held. Pearson's r never needs one. Ranking real distances does.
 """
 
 import math
-from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
-from rapidfuzz.process import cdist
 
-from emjax.metrics.coding import PAD, Rows, encode_meanings, encode_messages
+from emjax.metrics import distances
+from emjax.metrics.coding import Rows
+from emjax.metrics.correlation import of_histogram, pearson, ranks, spearman_with_levels
+from emjax.metrics.distances import Distance
+from emjax.metrics.subsets import count_by_subsets
 
-_TILE = 1024
+CORRELATIONS = ("spearman", "pearson")
+# Each of these limits keeps a measure within about 3 GiB.
+MOST_RANKED = 20_000  # rows, where one distance is real
+MOST_HELD = 8_000  # rows, where both are, and in the Mantel test
 
 
 def topsim(
     meanings: Rows,
     messages: Rows,
-    meaning_distance: str = "hamming",
-    message_distance: str = "edit",
+    meaning_distance: Any = "hamming",
+    message_distance: Any = "edit",
+    correlation: str = "spearman",
 ) -> float:
-    """Spearman's correlation of the distances between meanings with those between messages.
+    """The correlation of the distances between meanings with those between messages.
 
     Args:
-        meanings: [n, attributes], categorical.
+        meanings: [n, ...], categories or real numbers. Axes after the first are flattened.
         messages: n sequences of symbols.
-        meaning_distance: "hamming", or "cosine" between the meanings' one-hot vectors. That is
-            the Hamming distance over the number of attributes, so the two rank pairs alike.
-        message_distance: "edit" (Levenshtein), or "hamming" with short messages padded.
+        meaning_distance: between categories, "hamming", or "cosine" between the meanings' one-hot
+            vectors. That is the Hamming distance over the number of attributes, so the two give
+            the same result. Between real vectors, "euclidean" or "vector_cosine". It may also be
+            a function of two meanings, or a matrix of distances: [n, n], or as `pdist` gives it.
+        message_distance: "edit" (Levenshtein), that over the two messages' mean length
+            ("edit_over_mean") or over the longer one's ("edit_over_longer"), or "hamming" with
+            short messages padded. The distances between real vectors, a function and a matrix
+            are allowed here too.
+        correlation: "spearman" or "pearson".
     """
-    if meaning_distance not in ("hamming", "cosine"):
-        raise ValueError(f"meaning_distance is 'hamming' or 'cosine', not {meaning_distance!r}")
-    if message_distance not in ("edit", "hamming"):
-        raise ValueError(f"message_distance is 'edit' or 'hamming', not {message_distance!r}")
-    said, _ = encode_messages(messages)
-    meant = encode_meanings(meanings, said)
-    if message_distance == "edit":
-        return _spearman(_count_pairs(meant, said, _edit))
-    subsets = 2 ** (meant.shape[1] + said.shape[1])
-    if 8 * subsets < len(said):
-        return _spearman(_count_by_subsets(meant, said))
-    return _spearman(_count_pairs(meant, said, _hamming))
+    _check(correlation)
+    meant, said = distances.of_language(meanings, messages, meaning_distance, message_distance)
+    if meant.levels is not None and said.levels is not None:
+        values = (meant.levels, said.levels) if correlation == "pearson" else None
+        return of_histogram(_histogram(meant, said, len(meant.levels), len(said.levels)), values)
+    if correlation == "pearson":
+        return pearson(zip(meant.values(), said.values(), strict=True))
+    if meant.levels is None and said.levels is None:
+        _limit(said.rows, MOST_HELD, "ranking two real distances")
+        return pearson([(ranks(_all(meant)), ranks(_all(said)))])
+    _limit(said.rows, MOST_RANKED, "ranking real distances")
+    few, real = (said, meant) if meant.levels is None else (meant, said)
+    return spearman_with_levels(zip(few.pairs(), real.pairs(), strict=True))
 
 
-def _hamming(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    distances = np.zeros((len(a), len(b)), np.int32)
-    for left, right in zip(a.T, np.ascontiguousarray(b.T), strict=True):
-        distances += left[:, None] != right
-    return distances
+class Mantel(NamedTuple):
+    """The outcome of a Mantel test.
 
-
-def _edit(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    left, right = ([[s for s in row if s != PAD] for row in x.tolist()] for x in (a, b))
-    return cdist(left, right, scorer=Levenshtein.distance, dtype=np.int32)
-
-
-def _count_pairs(
-    meant: np.ndarray, said: np.ndarray, distance: Callable[[np.ndarray, np.ndarray], np.ndarray]
-) -> np.ndarray:
-    """The histogram [meaning distance, message distance] of all pairs, a tile at a time."""
-    rows, columns = meant.shape[1] + 1, said.shape[1] + 1
-    ordered = np.zeros(rows * columns, np.int64)
-    for i in range(0, len(said), _TILE):
-        for j in range(i, len(said), _TILE):
-            a, b = slice(i, i + _TILE), slice(j, j + _TILE)
-            cells = _hamming(meant[a], meant[b]) * columns + distance(said[a], said[b])
-            ordered += np.bincount(cells.ravel(), minlength=ordered.size) * (1 if i == j else 2)
-    ordered[0] -= len(said)  # a row and itself
-    return ordered.reshape(rows, columns) // 2
-
-
-def _count_by_subsets(meant: np.ndarray, said: np.ndarray) -> np.ndarray:
-    """The same histogram for two Hamming distances, in time linear in the rows.
-
-    Grouping the rows counts the pairs that agree on a subset of the columns. Summed over the
-    subsets of a meaning columns and b message columns, that counts a pair which agrees on exactly
-    (i, j) columns C(i, a) C(j, b) times. Binomial inversion undoes this.
+    Attributes:
+        correlation: TopSim.
+        p_value: the share of the pairings, the real one included, whose TopSim is as high.
+        z_score: by how many standard deviations TopSim exceeds that of the shuffled pairings.
     """
-    attributes, length = meant.shape[1], said.shape[1]
-    columns = [np.unique(column, return_inverse=True)[1] for column in (*meant.T, *said.T)]
-    moments = np.zeros((attributes + 1, length + 1), object)  # Python's integers cannot overflow
 
-    def visit(rows: np.ndarray, keys: np.ndarray, first: int, a: int, b: int) -> None:
-        if keys.max() > 8 * len(keys):
-            keys = np.unique(keys, return_inverse=True)[1]
-        sizes = np.bincount(keys)
-        moments[a, b] += int(sizes @ (sizes - 1)) // 2
-        shared = sizes > 1  # a row alone in its group is in no pair of any larger subset
-        keep = shared[keys]
-        rows, groups = rows[keep], np.cumsum(shared)[keys[keep]]
-        for c in range(first, len(columns) if len(rows) else 0):
-            values = columns[c][rows]
-            finer = groups * (values.max() + 1) + values
-            visit(rows, finer, c + 1, a + (c < attributes), b + (c >= attributes))
-
-    def inversion(n: int) -> np.ndarray:
-        signed = [[(-1) ** (k + i) * math.comb(k, i) for k in range(n + 1)] for i in range(n + 1)]
-        return np.array(signed, object)
-
-    visit(np.arange(len(said)), np.zeros(len(said), np.int64), 0, 0, 0)
-    agreements = inversion(attributes) @ moments @ inversion(length).T
-    return agreements[::-1, ::-1].astype(np.int64)
+    correlation: float
+    p_value: float
+    z_score: float
 
 
-def _spearman(histogram: np.ndarray) -> float:
-    """Spearman's rho of a joint histogram, with tied values at their mean rank."""
-    margins = histogram.sum(axis=1), histogram.sum(axis=0)
-    if any(np.count_nonzero(margin) < 2 for margin in margins):
-        return math.nan
-    x, y = (np.cumsum(margin) - margin / 2 - margin.sum() / 2 for margin in margins)
-    rho = x @ histogram @ y / math.sqrt((margins[0] @ x**2) * (margins[1] @ y**2))
-    return float(np.clip(rho, -1, 1))
+def mantel(
+    meanings: Rows,
+    messages: Rows,
+    meaning_distance: Any = "hamming",
+    message_distance: Any = "edit",
+    correlation: str = "spearman",
+    permutations: int = 999,
+    seed: int = 0,
+) -> Mantel:
+    """Tests whether TopSim is higher than when the messages are dealt to the meanings at random.
+
+    Args:
+        meanings, messages, meaning_distance, message_distance, correlation: as for `topsim`.
+        permutations: how many random pairings to try.
+        seed: of those pairings.
+    """
+    _check(correlation)
+    if permutations < 1:
+        raise ValueError(f"permutations should be at least 1, not {permutations}")
+    both = distances.of_language(meanings, messages, meaning_distance, message_distance)
+    _limit(rows := both[0].rows, MOST_HELD, "the Mantel test")
+    matrices = []
+    for values in map(_all, both):
+        if len(values) < 2 or np.ptp(values) == 0:
+            return Mantel(math.nan, math.nan, math.nan)
+        values = ranks(values) if correlation == "spearman" else values - values.mean()
+        matrices.append(distances.square(values / math.sqrt(2 * values @ values), rows))
+    meant, said = matrices
+    rng = np.random.default_rng(seed)
+    orders = (rng.permutation(rows) for _ in range(permutations))
+    shuffled = np.array([np.vdot(meant, said[order].take(order, axis=1)) for order in orders])
+    found, spread = float(np.clip(np.vdot(meant, said), -1, 1)), shuffled.std()
+    as_high = np.sum(shuffled >= found - 1e-12)  # Equal sums differ with the order of their terms.
+    z_score = (found - shuffled.mean()) / spread if spread > 1e-12 else math.nan
+    return Mantel(found, float((as_high + 1) / (permutations + 1)), float(z_score))
+
+
+def _check(correlation: str) -> None:
+    if correlation not in CORRELATIONS:
+        raise ValueError(f"correlation is 'spearman' or 'pearson', not {correlation!r}")
+
+
+def _limit(rows: int, most: int, job: str) -> None:
+    if rows > most:
+        raise ValueError(f"{job} takes at most {most:,} rows, not {rows:,}: take a sample")
+
+
+def _all(distance: Distance) -> np.ndarray:
+    return np.concatenate([np.zeros(0), *distance.values()])
+
+
+def _histogram(meant: Distance, said: Distance, rows: int, columns: int) -> np.ndarray:
+    """How many pairs have each [meaning distance, message distance]."""
+    are_hamming = meant.codes is not None and said.codes is not None
+    if are_hamming and 2 ** (rows + columns + 1) < said.rows:  # 8 rows for each subset of columns
+        return count_by_subsets(meant.codes, said.codes)  # type: ignore[arg-type]
+    counts = np.zeros(rows * columns, np.int64)
+    for x, y in zip(meant.pairs(), said.pairs(), strict=True):
+        counts += np.bincount(x * columns + y, minlength=counts.size)
+    return counts.reshape(rows, columns)

@@ -128,9 +128,9 @@ def test_malformed_input_is_refused(measure):
 
 def test_unknown_distances_are_refused():
     with pytest.raises(ValueError, match="meaning_distance"):
-        metrics.topsim([[0]], [[0]], meaning_distance="euclidean")
+        metrics.topsim([[0]], [[0]], meaning_distance="edit")
     with pytest.raises(ValueError, match="message_distance"):
-        metrics.topsim([[0]], [[0]], message_distance="euclidean")
+        metrics.topsim([[0]], [[0]], message_distance="cosine")
 
 
 def test_metrics_work_without_jax():

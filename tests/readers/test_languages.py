@@ -1,5 +1,7 @@
 import gzip
+import itertools
 import json
+import re
 import subprocess
 import sys
 
@@ -7,9 +9,8 @@ import pytest
 
 import emjax
 from emjax import metrics
-from emjax.catalog.measure import Measure
-from emjax.readers import text
-from emjax.readers.languages import read_language
+from emjax.readers import file
+from tests.readers.support import measured, read, write
 
 MEANINGS = [("red", "1"), ("red", "2"), ("café", "1"), ("café", "2")]
 MESSAGES = [("0", "7"), ("0", "8", "8"), ("2", "7"), ("2",)]
@@ -18,13 +19,6 @@ JSONL = "".join(
     json.dumps({"meaning": [color, int(size)], "message": list(map(int, said))}) + "\n"
     for (color, size), said in zip(MEANINGS, MESSAGES, strict=True)
 )
-
-
-def read(tmp_path, content):
-    (path := tmp_path / "language.txt").write_bytes(
-        content if isinstance(content, bytes) else content.encode()
-    )
-    return read_language(path)
 
 
 def each_line(change, content=CSV):
@@ -50,6 +44,10 @@ SAVED = {
     "pandas index": each_line(lambda i, line: f"{i - 1 if i else ''},{line}"),
     "whole floats": CSV.replace(",1,", ",1.0,", 1).replace("2 7", "2.0 7.0"),
     "printed lists": CSV.replace("0 8 8", '"[0, 8, 8]"').replace("2 7", "[2 7]"),
+    "commas": CSV.replace("0 8 8", '"0,8,8"').replace("2 7", '"2, 7"'),
+    "end of file mark": CSV + "\x1a",
+    "a title in braces": '{"lr": 0.1}\n' + CSV,
+    "a title in brackets": "[run 3]\n" + CSV,
     "joined files": CSV.replace("café,1", "\ufeffcolor,size,message\ncafé,1"),
     "json lines": JSONL,
     "json array": json.dumps(list(map(json.loads, JSONL.splitlines())), indent=2),
@@ -61,7 +59,7 @@ SAVED = {
 
 @pytest.mark.parametrize("name", SAVED)
 def test_however_it_was_saved_it_is_the_same_language(tmp_path, name):
-    assert read(tmp_path, SAVED[name])[1:] == (MEANINGS, MESSAGES)
+    assert read(tmp_path, SAVED[name]) == (MEANINGS, MESSAGES)
 
 
 @pytest.mark.parametrize(
@@ -69,20 +67,20 @@ def test_however_it_was_saved_it_is_the_same_language(tmp_path, name):
 )
 def test_a_doubtful_value_is_kept_with_a_warning(tmp_path, capsys, value, warning):
     for content in (CSV, JSONL):
-        assert read(tmp_path, content.replace("red", value, 1)).meanings[0] == (value, "1")
+        assert read(tmp_path, content.replace("red", value, 1))[0][0] == (value, "1")
         assert warning in capsys.readouterr().err
 
 
 def test_eggs_dump_after_its_log(tmp_path):
     dump = 'Namespace(a=1)\n{"loss": 0.1}\n1.0 0.5;3 0;1;1\n0.0 1.0;4 4 0;tensor(0);0\n'
     expected = [("1", "0.5"), ("0", "1")], [("3", "0"), ("4", "4", "0")]
-    assert read(tmp_path, dump)[1:] == expected
-    assert read(tmp_path, "input;message;output;gold\n" + dump.split("\n", 2)[2])[1:] == expected
+    assert read(tmp_path, dump) == expected
+    assert read(tmp_path, "input;message;output;gold\n" + dump.split("\n", 2)[2]) == expected
 
 
 @pytest.mark.parametrize("header", ["", "Message\n"])
 def test_bare_messages_have_no_meanings(tmp_path, header):
-    assert read(tmp_path, header + "0 7\n\n 0 8  8\n2 7\n2")[1:] == (None, MESSAGES)
+    assert read(tmp_path, header + "0 7\n\n 0 8  8\n2 7\n2") == (None, MESSAGES)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +91,13 @@ def test_bare_messages_have_no_meanings(tmp_path, header):
             "line 3: there are 2 cells, and the header in line 1 has 3",
         ),
         (CSV.replace("0 7", "0,7"), "line 2: there are 4 cells"),
-        (CSV.replace("0 7", '"0,7"'), "line 2: .* separated by spaces"),
+        (CSV.replace("0 7", '"[0, ..., 7]"'), "line 2: .* was printed with '...'"),
+        (CSV.replace("0 7", '"[0, 7"'), "line 2: the list .* is not closed"),
+        (CSV.replace("0 7", '"[0, None, 7]"'), "line 2: symbol 2 of the message is missing"),
+        (JSONL.replace("[0, 7]", "null"), "line 1: the message has no value"),
+        (JSONL.replace("[0, 8, 8]", "[[0, 8]]"), "line 1: the message should be one list"),
+        (JSONL + "[1, 2]", "line 5: this should be a record"),
+        ("[1, 2]\n[3, 4\n[5, 6]", "line 2: the list .* is not closed"),
         (CSV.replace("red,2", ",2"), "line 3: 'color' has no value"),
         (CSV.replace("0 7", '"0 7'), "line 2: a quote is not closed"),
         (CSV.replace("size", "Color"), "line 1: two columns are named 'color'"),
@@ -103,12 +107,14 @@ def test_bare_messages_have_no_meanings(tmp_path, header):
         ("\na,message\n", "line 2: there are no rows"),
         (JSONL[:-5], "line 4: this is not one JSON object"),
         (JSONL.replace('"red", 2', '"red"'), "line 2: the meaning has 1 values, and line 1's 2"),
-        (JSONL.replace('"red", 2', '"red", null'), 'line 2: "meaning" should be a list'),
-        (JSONL + '{"message": [1]}', 'line 5: some lines have a "meaning"'),
+        (JSONL.replace('"red", 2', '"red", null'), "line 2: 'meaning' has no value"),
+        (JSONL + '{"message": [1]}', "line 5: 'meaning' has no value"),
         ("1 0;3 0;1;1\n1 0;3\n", "line 2: this is not input;message"),
         ("1 0 . 2 1 . 1\n", "line 1: this is a round of EGG's discrimination game"),
         (" \n", "is empty"),
-        (b"PK\x03\x04\x14\x00\x00\x00", "is not text"),
+        (b"PK\x03\x04\x14\x00\x00\x00", "cannot be read"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "is not text"),
+        (b"\x80\x04K\x01.", "is a pickle"),
         (gzip.compress(JSONL.encode(), mtime=0)[:-9], "cannot be read"),
     ],
 )
@@ -119,36 +125,198 @@ def test_what_is_broken_is_named_with_its_file_and_line(tmp_path, content, messa
 
 @pytest.mark.parametrize(("limit", "pack"), [("MOST_LINES", bytes), ("MOST_BYTES", gzip.compress)])
 def test_a_file_past_the_limits_is_refused_even_if_zipped(tmp_path, monkeypatch, limit, pack):
-    monkeypatch.setattr(text, limit, 500)
-    assert len(read(tmp_path, pack(b"1 2\n" * 100)).messages) == 100
+    monkeypatch.setattr(file, limit, 500)
+    assert len(read(tmp_path, pack(b"1 2\n" * 100))[1]) == 100
     with pytest.raises(emjax.Error, match="too large"):
         read(tmp_path, pack(b"1 2\n" * 600))
 
 
+def test_encoding_overrules_the_guess(tmp_path, capsys):
+    content = CSV.replace("café", "синий").encode("cp1251")
+    assert read(tmp_path, content)[0][2][0] != "синий"
+    assert "give --encoding" in capsys.readouterr().err
+    assert read(tmp_path, content, encoding="cp1251")[0][2][0] == "синий"
+    with pytest.raises(emjax.Error, match=r"line 4: this is not utf-8\. Name it with --encoding"):
+        read(tmp_path, content, encoding="utf-8")
+    for name in ("klingon", "hex"):
+        with pytest.raises(emjax.Error, match=f"--encoding={name} is unknown"):
+            read(tmp_path, content, encoding=name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("value", ["señor", "€", "Ørn", "crème"])
+def test_one_accent_is_enough_even_at_the_end_of_a_long_file(tmp_path, encoding, value):
+    for rows in (1, 30_000):
+        content = "color,message\n" + "red,1 2\n" * rows + f"{value},3\n"
+        assert read(tmp_path, content.encode(encoding))[0][-1] == (value,)
+
+
+@pytest.mark.parametrize(
+    "symbols", ["[CLS] a", "[UNK]", "( a b )", "[a] [b]", "# a", "1. 2.", "a,b c", "{ a }", "[ a"]
+)
+def test_symbols_that_look_like_lists_or_comments_stay_symbols(tmp_path, symbols):
+    table = f"n\tmessage\n1\tx #\n2\t{symbols}\n"
+    assert read(tmp_path, table)[1][1] == tuple(symbols.split())
+    if "," not in symbols:
+        assert read(tmp_path, f"x #\n{symbols}\ny\n")[1][1] == tuple(symbols.split())
+
+
+def test_a_list_beside_other_attributes_is_one_value_until_it_is_chosen(tmp_path, capsys):
+    table = 'rgb,shape,message\n"(9, 0, 0)",a,1\n"(9, 0, 0)",b,2\n"(0, 9, 0)",a,3\n'
+    assert read(tmp_path, table)[0][0] == ("(9, 0, 0)", "a")
+    assert "'rgb' has several values in a cell" in capsys.readouterr().err
+    assert read(tmp_path, table, meaning="rgb,shape")[0][0] == ("9", "0", "0", "a")
+
+
+def with_column(name, values):
+    return each_line(lambda i, line: f"{line},{values[i - 1] if i else name}")
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "warning"),
+    [
+        ("photo", "abcd", "different in every row.*--ignore=photo"),
+        ("val acc", "0110", "looks like a score.*--ignore='val acc'"),
+        ("isCorrect", "0110", "looks like a score"),
+        ("message2", "0110", "more of the message.*--message"),
+        ("seed", "0110", "several languages.*--group_by=seed"),
+        ("x", ["0.5", "0.5", "0.1", "0.1"], "taken as a category.*--ignore"),
+    ],
+)
+def test_a_doubtful_column_counts_with_a_warning_until_a_flag_settles_it(
+    tmp_path, capsys, name, values, warning
+):
+    content = with_column(name, values)
+    assert read(tmp_path, content)[0][0] == ("red", "1", values[0])
+    assert re.search(warning, capsys.readouterr().err)
+    for flags in ({"ignore": name}, {"meaning": "Color, size"}):
+        assert read(tmp_path, content, **flags) == (MEANINGS, MESSAGES)
+        assert capsys.readouterr().err == ""
+
+
+def test_an_ignored_column_may_have_gaps(tmp_path):
+    content = with_column("note", ["", "odd", "", ""])
+    assert read(tmp_path, content, ignore="note") == (MEANINGS, MESSAGES)
+
+
+@pytest.mark.parametrize(
+    "extra", ['"loss": 0.5', '"speaker": "a"', '"trace": [1, null]', '"x": null']
+)
+def test_json_with_no_meaning_is_still_measured(tmp_path, capsys, extra):
+    content = "".join(f'{{"message": [{i}, 1], {extra}}}\n' for i in range(3))
+    assert read(tmp_path, content) == (None, [(str(i), "1") for i in range(3)])
+    assert "--meaning" in capsys.readouterr().err
+
+
+def test_one_record_is_one_row(tmp_path):
+    assert read(tmp_path, '{"meaning": [0, 1], "message": [4, 5]}') == ([("0", "1")], [("4", "5")])
+
+
+def test_columns_with_no_names_count_from_one(tmp_path, capsys):
+    headerless = CSV.split("\n", 1)[1]
+    assert read(tmp_path, headerless, message="3") == (MEANINGS, MESSAGES)
+    assert read(tmp_path, "1,4\n1,5,5\n", symbols="words")[1] == [("1", "4"), ("1", "5", "5")]
+    assert read(tmp_path, "7 1 4\n8 1\n", message="2,3") == ([("7",), ("8",)], [("1", "4"), ("1",)])
+    with pytest.raises(emjax.Error, match="--message"):
+        read(tmp_path, headerless, symbols="words")
+    read(tmp_path, CSV, message="3")
+    assert "If it is a header" in capsys.readouterr().err
+
+
+def test_pairs_of_one_length_each_are_taken_in_order_with_a_warning(tmp_path, capsys):
+    pairs = "[[1, 4], [0, 0]]\n[[1, 5], [0, 1]]\n"
+    first, second = [("1", "4"), ("1", "5")], [("0", "0"), ("0", "1")]
+    assert read(tmp_path, pairs) == (second, first)
+    assert "--message=2" in capsys.readouterr().err
+    assert read(tmp_path, pairs, message="2") == (first, second)
+
+
+def test_one_hot_columns_of_a_table_are_joined_only_on_request(tmp_path, capsys):
+    table = "a,b,c,d,message\n1,0,1,0,1\n1,0,0,1,2\n0,1,1,0,3\n"
+    assert read(tmp_path, table)[0][1] == ("1", "0", "0", "1")
+    assert "--one_hot=yes" in capsys.readouterr().err
+    assert read(tmp_path, table, one_hot="yes")[0] == [("0", "0"), ("0", "1"), ("1", "0")]
+    with pytest.raises(emjax.Error, match="are not one-hot"):
+        read(tmp_path, CSV, one_hot="yes")
+
+
+def test_a_set_of_items_is_not_taken_for_one_hot_vectors(tmp_path):
+    sets = [[1, 1, 0, 0], [0, 1, 1, 0], [0, 0, 1, 1], [1, 0, 0, 1]]
+    content = "".join(json.dumps({"meaning": x, "message": [1]}) + "\n" for x in sets)
+    assert read(tmp_path, content)[0] == [tuple(map(str, x)) for x in sets]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"meaning": "colour"}, "--meaning=colour: .* has no 'colour', only color, size, message"),
+        ({"ignore": "size,id"}, "--ignore=size,id: .* has no 'id'"),
+        ({"group_by": "seed"}, "--group_by=seed: .* has no 'seed'"),
+        ({"message": "word"}, "no header has a column named 'word'"),
+        ({"meaning": "message"}, "also used otherwise"),
+        ({"frequency": "color"}, "line 2: --frequency needs a number"),
+        ({"message": "size,message"}, "line 2: each column of --message should have one symbol"),
+        ({"meaning_distance": "euclidean"}, "needs numbers"),
+        ({"meaning_matrix": "x", "meaning_distance": "euclidean"}, "give one of them"),
+    ],
+)
+def test_a_flag_that_does_not_fit_the_file_is_named(tmp_path, flags, message):
+    with pytest.raises(emjax.Error, match=message):
+        measured(write(tmp_path, CSV), **flags)
+
+
 def test_flags_change_the_end_symbol_the_distance_and_the_sample(tmp_path, capsys):
-    corpus = read(tmp_path, CSV)
-    assert Measure().scores(corpus)["uniqueness"] == 1
-    assert Measure(eos="0").scores(corpus)["message_entropy"] == pytest.approx(1.5)  # two are empty
-    shifted = corpus._replace(messages=[tuple(m) for m in ("abcd", "bcda", "abce", "xyzw")])
-    found = [Measure(message_distance=d).scores(shifted)["topsim"] for d in ("edit", "hamming")]
-    assert found[0] == metrics.topsim(MEANINGS, shifted.messages, "hamming", "edit") != found[1]
-    assert Measure(topsim_rows=3).scores(corpus)["topsim"] != Measure().scores(corpus)["topsim"]
+    path = write(tmp_path, CSV)
+    assert measured(path)["uniqueness"] == 1
+    assert measured(path, eos="0")["message_entropy"] == pytest.approx(1.5)  # two are empty
+    assert measured(path, topsim_rows=3)["topsim"] != measured(path)["topsim"]
     assert "sample of 3 rows" in capsys.readouterr().err
 
+    shifted = ["abcd", "bcda", "abce", "xyzw"]
+    path = write(tmp_path, with_column("word", shifted))
+    flags = {"message": "word", "symbols": "letters", "ignore": "message"}
+    found = [measured(path, message_distance=d, **flags)["topsim"] for d in ("edit", "hamming")]
+    assert found[0] == metrics.topsim(MEANINGS, shifted, "hamming", "edit") != found[1]
 
-def test_the_command_prints_each_metric_under_its_functions_name(tmp_path):
+
+def test_frequencies_the_mantel_test_and_segments_are_the_librarys(tmp_path):
+    meanings = list(itertools.product(range(4), range(4)))
+    messages = [[a, a, 9, 4 + b, 4 + b] + [8] * (a == 3) for a, b in meanings]
+    counts = list(range(16, 0, -1))
+    path = write(tmp_path, json.dumps({"meaning": meanings, "message": messages, "n": counts}))
+    scores = measured(path, frequency="n", permutations=19, harris=True, seed=3)
+    test = metrics.mantel(meanings, messages, permutations=19, seed=3)
+    words, control = metrics.harris_segmentation(messages, seed=3)
+    assert scores["length_frequency"] == metrics.length_frequency(messages, counts) < 0
+    assert (scores["mantel_p"], scores["mantel_z"]) == pytest.approx(test[1:])
+    assert scores["harris_cuts"] == sum(len(x) - 1 for x in words) / 16 > 0
+    assert scores["harris_vocabulary"] == len(set().union(*words)) < scores["random_vocabulary"]
+    assert scores["harris_topsim"] == metrics.topsim(meanings, words)
+    assert scores["random_topsim"] == metrics.topsim(meanings, control)
+
+
+def test_the_command_says_what_it_read_and_prints_each_metric_under_its_name(tmp_path):
     def run(*arguments):
         command = [sys.executable, "-m", "experiments.measure", *arguments]
         return subprocess.run(command, capture_output=True, text=True)
 
-    (path := tmp_path / "a.csv").write_text(CSV, "utf-8")
-    scores = json.loads(run(path, "--json").stdout)
-    assert set(scores) == set(metrics.__all__)
+    path = write(tmp_path, CSV)
+    description = (
+        f"{path}: a table, 4 rows\n  meaning: color, size (2 attributes)\n  message: message\n"
+        "  first row: meaning [red, 1], message [0, 7]\n"
+    )
+    done = run(path, "--json")
+    scores = json.loads(done.stdout)
+    assert done.stderr == description
+    assert set(metrics.__all__) - set(scores) == {"mantel", "harris_segmentation"}
     assert scores["posdis"] == metrics.posdis(MEANINGS, MESSAGES)
-    assert f"| topsim          | {scores['topsim']:.4f}" in run(path).stdout
+    printed = run(path).stdout
+    assert printed.startswith(description)
+    assert re.search(rf"\| topsim +\| {scores['topsim']:.4f}", printed)
 
     path.write_text("1 2\n")
-    assert json.loads(run("--json", path).stdout) == {"message_entropy": 0, "uniqueness": None}
+    scores = json.loads(run("--json", path).stdout)
+    assert (scores["message_entropy"], scores["uniqueness"], "topsim" in scores) == (0, None, False)
     for arguments, message in {
         (): "Give a FILE",
         (path, path): "one FILE",
@@ -156,3 +324,12 @@ def test_the_command_prints_each_metric_under_its_functions_name(tmp_path):
     }.items():
         done = run(*arguments)
         assert (done.returncode, message in done.stderr, "Traceback" in done.stderr) == (2, 1, 0)
+
+
+def test_the_command_needs_neither_jax_nor_pytorch(tmp_path):
+    code = (
+        "import sys, runpy; sys.modules['jax'] = sys.modules['torch'] = None\n"
+        "runpy.run_module('experiments.measure', run_name='__main__')"
+    )
+    flags = [write(tmp_path, CSV), "--json", "--harris", "--permutations=9"]
+    assert json.loads(subprocess.check_output([sys.executable, "-c", code, *flags]))["rows"] == 4

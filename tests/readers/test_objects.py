@@ -1,24 +1,25 @@
+import dataclasses
+import io
 import itertools
 import json
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import emjax
 from emjax import ILMSymbolic, OneHot
 from emjax.readers.objects import read_objects
+from tests.readers import support
 
 COLORS, SIZES = ["blue", "café", "red"], ["2", "10"]
 ROWS = [f"{color},{size}" for color, size in itertools.product(COLORS, SIZES)]
 CSV = "\n".join(["color,size", *ROWS, ""])
 
 
-def write(tmp_path, content, name="objects.csv"):
-    (path := tmp_path / name).write_bytes(
-        content if isinstance(content, bytes) else content.encode()
-    )
-    return path
+def write(tmp_path, content):
+    return support.write(tmp_path, content, "objects.csv")
 
 
 SAVED = {
@@ -30,6 +31,13 @@ SAVED = {
     "unicode text": CSV.replace(",", "\t").encode("utf-16"),
     "title and spaces": "My objects\n\n" + CSV.replace(",", " , "),
     "index": "\n".join([",color,size", *(f"{i},{row}" for i, row in enumerate(ROWS))]),
+    **{
+        f"json, {orient}": pd.read_csv(io.StringIO(CSV)).to_json(orient=orient, indent=1)
+        for orient in ("records", "columns", "index", "split", "table")
+    },
+    "json lines": pd.read_csv(io.StringIO(CSV)).to_json(orient="records", lines=True),
+    "json columns": json.dumps(pd.read_csv(io.StringIO(CSV)).to_dict("list")),
+    "parquet": pd.read_csv(io.StringIO(CSV)).to_parquet(),
 }
 
 
@@ -47,6 +55,38 @@ def test_eggs_integers(tmp_path):
     assert table.legend.values == [["0", "2"], ["1"], ["0", "5"]]
     assert table.rows.tolist() == [[0, 0, 1], [1, 0, 0]]
 
+    rows = np.array([[2, 1, 0], [0, 1, 5]])
+    for save in (np.save, np.savez, np.savetxt, lambda *x: np.savetxt(*x, header="my objects")):
+        save(stream := io.BytesIO(), rows)
+        assert read_objects(write(tmp_path, stream.getvalue())) == table
+    assert read_objects(write(tmp_path, json.dumps(rows.tolist()))) == table
+    np.savetxt(path := tmp_path / "named.txt", rows, header="a b c")
+    assert read_objects(path).legend == (["a", "b", "c"], table.legend.values)
+
+
+def test_flags_choose_the_columns_and_the_encoding(tmp_path, capsys):
+    named = "\n".join(["имя,color,size", *(f"n{i},{row}" for i, row in enumerate(ROWS))])
+    expected = read_objects(write(tmp_path, CSV.replace("é", "e")))
+    path = write(tmp_path, named.replace("é", "e").encode("cp1251"))
+    for flags in ({"ignore": "имя"}, {"meaning": ["color", "size"]}):
+        for experiment in (OneHot, ILMSymbolic):
+            assert fitted(experiment, objects=path, encoding="cp1251", **flags).objects == expected
+    said = "meaning: color, size (2 attributes)\n  left out: имя\n  first row: meaning [blue, 2]"
+    assert said in capsys.readouterr().err
+    with pytest.raises(emjax.Error, match="--ignore needs --objects"):
+        emjax.build(OneHot, ignore="name")
+
+
+def test_a_class_may_have_the_names_of_those_flags_for_itself(tmp_path):
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class Mine(OneHot):
+        encoding: str = emjax.extend.choice("binary unary", "My own.")
+
+        def meaning(self):
+            return self.encoding
+
+    assert fitted(Mine, objects=write(tmp_path, CSV), encoding="unary").meaning() == "unary"
+
 
 @pytest.mark.parametrize(
     ("content", "message"),
@@ -54,7 +94,7 @@ def test_eggs_integers(tmp_path):
         ("1 0 . 2 1 . 1\n", "line 1: this is a round of EGG's discrimination game"),
         ("1 0\n1 0 2\n", "line 2: there are 3 values, and 2 in line 1"),
         ("1 0\n1 0.5\n", "line 2: '0.5' is not a whole number"),
-        ("1,0\n1,2\n", "line 1: these are numbers. Add a header"),
+        ("1,0\n1,2\n", "line 1: these are numbers. The header is missing"),
         ("\n".join(ROWS), "line 1: this looks like an object"),
         ("Made on May 1, 2026\n" + CSV, "line 2: this looks like a header, and so does line 1"),
         (CSV.replace(",", " "), "line 2: columns under a header need commas"),
