@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import emjax
-from emjax.datasets.dataset import allocate
+from emjax.host_memory import allocate
 from emjax.sweep.devices import Devices, RunsOnDevices
 from emjax.sweep.grid import Sweep
 from emjax.sweep.hosts import Hosts

@@ -108,15 +108,14 @@ def variables_from(backbone: str, tensors: Mapping[str, np.ndarray]) -> Any:
 
 
 def encoder(backbone: str, variables: Any) -> Callable[[np.ndarray], np.ndarray]:
-    """Grey uint8 images [n, height, width] -> float32 features."""
+    """uint8 images [n, height, width], or in colour [n, height, width, 3] -> float32 features."""
 
     @jax.jit
-    def encode(variables: Any, grey: Array) -> Any:
-        images = (grey[..., None] / 255 - jnp.array(_IMAGENET_MEAN)) / jnp.array(
-            _IMAGENET_DEVIATION
-        )
+    def encode(variables: Any, pixels: Array) -> Any:
+        colored = pixels if pixels.ndim == 4 else pixels[..., None]
+        images = (colored / 255 - jnp.array(_IMAGENET_MEAN)) / jnp.array(_IMAGENET_DEVIATION)
         with jax.default_matmul_precision("float32"):  # accelerators round more by default
             return BACKBONES[backbone].apply(variables, images)
 
     on_device = jax.device_put(variables)
-    return lambda grey: np.asarray(encode(on_device, grey))
+    return lambda pixels: np.asarray(encode(on_device, pixels))

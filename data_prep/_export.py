@@ -31,6 +31,7 @@ class Recipe(NamedTuple):
     shard_size: int
     examples: Callable[[str, range], Iterable[Example]]  # of a split, by index
     contact_sheet: Callable[[Dataset], Any]  # a PIL image of the finished dataset
+    other_place: str = "--data_dir"  # the flag that makes room for other sources
 
 
 def run(
@@ -79,7 +80,7 @@ def export(dataset: Dataset, recipe: Recipe) -> str:
         elif built.get("sources") != recipe.sources:
             raise Error(
                 f"{dataset.path} was made from other sources, listed in its {METADATA}. Delete "
-                "it, or choose another --data_dir."
+                f"it, or choose another {recipe.other_place}."
             )
         else:
             say("The dataset is complete already.")

@@ -1,17 +1,15 @@
 """Encode pairs of Fashion-MNIST items with a pretrained backbone, as a TFDS dataset for fashion."""
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from data_prep import _export, _idx, _weights
+from data_prep import _encoding, _export, _idx
 from data_prep._sheet import contact_sheet
 from emjax.datasets import fashion
 from emjax.datasets.dataset import Dataset, Example
 from emjax.datasets.fashion import CANVAS, CLASSES, ITEM, PAIRS, FashionData
-from emjax.errors import Error
 from emjax.settings import Spec
 
 _BATCH = 15  # divides the 45 types, so that every batch is whole
@@ -22,11 +20,7 @@ _FLAGS = {name: spec for name, spec in FashionData.specs().items() if name != "w
         "A folder with Fashion-MNIST's IDX files. By default they come from Debian's "
         "dataset-fashion-mnist if it is installed, and are downloaded if not.",
     ),
-    "weights": Spec(
-        "",
-        "The backbone's weights, as timm or torchvision names them, in a .safetensors or .pth "
-        "file. By default they come from the Hugging Face hub.",
-    ),
+    "weights": _encoding.WEIGHTS_FLAG,
 }
 
 
@@ -43,24 +37,6 @@ def compose(items: _idx.Items, seed: int, index: int) -> Example:
     }
 
 
-def _encoder(backbone: str, weights: Path) -> Callable[[np.ndarray], np.ndarray]:
-    tensors = _weights.read(weights)
-    from data_prep import _backbones  # JAX loads only now, so that refusals are quick
-
-    try:
-        encode = _backbones.encoder(backbone, _backbones.variables_from(backbone, tensors))
-    except ValueError as error:
-        raise Error(f"--weights={weights} does not fit --backbone={backbone}: {error}.") from error
-
-    def in_float16(images: np.ndarray) -> np.ndarray:
-        features = encode(images)
-        if not np.abs(features).max() <= np.finfo(np.float16).max:
-            raise Error(f"--weights={weights} gives features that are not finite in float16.")
-        return features.astype(np.float16)
-
-    return in_float16
-
-
 def _sheet(dataset: Dataset) -> Any:
     """One image of each type, redrawn from what is stored."""
     tiles = [
@@ -71,14 +47,11 @@ def _sheet(dataset: Dataset) -> Any:
 
 
 def build(source_dir: str = "", weights: str = "", **settings: Any) -> str:
-    path = Path(weights).expanduser()
-    dataset = FashionData(**settings, weights_id=_weights.sha256(path)[:8] if weights else "hub")
+    dataset = FashionData(**settings, weights_id=_encoding.weights_id(weights))
     feature_bytes = 2 * fashion.GRID**2 * fashion.CHANNELS[dataset.backbone]
     _export.require_space(dataset, feature_bytes + 2 * fashion.ORIGINAL**2 + 500)
     items = _idx.load(source_dir, dataset.root / "downloads" / "fashion-mnist")
-    if not weights:
-        path = _weights.download(dataset.backbone)
-    encode = _encoder(dataset.backbone, path)
+    encode, origin = _encoding.encoder(dataset.backbone, weights)
 
     def examples(split: str, indices: range) -> Iterator[Example]:
         for start in indices[::_BATCH]:
@@ -89,8 +62,7 @@ def build(source_dir: str = "", weights: str = "", **settings: Any) -> str:
     sources = {
         "classes": list(CLASSES),
         "items_sha256": items.checksums,
-        "weights_sha256": _weights.sha256(path),
-        "weights_repository": None if weights else _weights.HUB[dataset.backbone],
+        **origin,
     }
     description = (
         f"{dataset.backbone} features of pairs of items (Ri et al., 2023) from Zalando's "

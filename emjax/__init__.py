@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from emjax.catalog.ilm_shapes import ILMShapes
     from emjax.catalog.ilm_symbolic import ILMSymbolic
     from emjax.catalog.onehot import OneHot
+    from emjax.catalog.reconstruction_game import ReconstructionGame
+    from emjax.catalog.referential_game import ReferentialGame
     from emjax.errors import Error
     from emjax.games.data import Data
     from emjax.interaction import Batch, Interaction, Turn
@@ -36,6 +38,8 @@ __all__ = [
     "Learner",
     "OneHot",
     "Phase",
+    "ReconstructionGame",
+    "ReferentialGame",
     "Turn",
     "agents",
     "analysis",
@@ -67,6 +71,8 @@ _HOMES = {
     "Learner": "learners.learner",
     "OneHot": "catalog.onehot",
     "Phase": "learners.protocol",
+    "ReconstructionGame": "catalog.reconstruction_game",
+    "ReferentialGame": "catalog.referential_game",
     "Turn": "interaction",
     "build": "building",
     "build_phases": "building",

@@ -14,9 +14,11 @@ _EXPERIMENTS = (
     "ilm_grammar",
     "report",
     "measure",
+    "referential",
+    "reconstruction",
 )
 _COMMANDS = {name: f"experiments.{name}" for name in _EXPERIMENTS} | {
-    f"prepare_{name}": f"data_prep.{name}" for name in ("fashion", "shapes")
+    f"prepare_{name}": f"data_prep.{name}" for name in ("fashion", "shapes", "images")
 }
 _ROOT = Path(__file__).parent.parent
 

@@ -47,7 +47,7 @@ def build_phases(
     (point,) = sweep.points
     if not is_ours(experiment):
         Compilation(point)  # Tracing finds the mistakes in a user's methods.
-        check_runs(Sweep(sweep.points, range(1)))
+    check_runs(Sweep(sweep.points, range(1)))
     return point.phases(), jax.device_put(point.data())
 
 
@@ -93,8 +93,8 @@ def _saving(options: Options, chosen: Collection[str]) -> Saving:
 
 
 def check_runs(sweep: Sweep) -> None:
-    """Lets a user's experiment refuse runs that would fail later, as with an empty split."""
-    if not is_ours(sweep.experiment):
+    """Lets an experiment refuse runs that would fail later, as with an empty split."""
+    if not is_ours(sweep.experiment) or any(point.has_uncertain_split() for point in sweep.points):
         sweep.experiment.check_runs(sweep.points, first_keys(sweep.seeds))
 
 

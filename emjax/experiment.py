@@ -136,6 +136,10 @@ class Experiment(Settings):
         """What its author should know of how the class is understood."""
         return []
 
+    def has_uncertain_split(self) -> bool:
+        """Whether the settings alone cannot tell that every seed's split will do."""
+        return False
+
     @classmethod
     def check_runs(cls, points: Sequence[Any], keys: Any) -> None:
         """Raises `Error` if runs of `points` that start from these random keys would fail later."""

@@ -17,6 +17,9 @@ class Batch(struct.PyTreeNode):
         places: [rounds, candidates], the rows of `table` that are each round's candidates. If it
             is None, `table` has each round's candidates already.
         target: [rounds], the place of the target among the candidates.
+        excluded: [rounds, candidates], true for a place that does not count in its round, or None.
+        table_objects: the row in the meanings of each object of `table`, in games that give it.
+        whole_table: a promise that each round's `places` are all of `table`, in order.
     """
 
     objects: Array
@@ -25,6 +28,9 @@ class Batch(struct.PyTreeNode):
     table: Any = None
     places: Any = None
     target: Any = None
+    excluded: Any = None
+    table_objects: Any = None
+    whole_table: bool = struct.field(pytree_node=False, default=False)
 
     @property
     def candidates(self) -> Any:

@@ -1,7 +1,7 @@
 """Speakers and listeners, as Flax modules."""
 
 from emjax.agents.gru import GRUListener, GRUSpeaker
-from emjax.agents.listeners import LSTMListener, Reconstructor, TransformerListener
+from emjax.agents.listeners import LSTMListener, Reconstructor, Regressor, TransformerListener
 from emjax.agents.speakers import LSTMSpeaker, Speaker, TransformerSpeaker
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "LSTMListener",
     "LSTMSpeaker",
     "Reconstructor",
+    "Regressor",
     "Speaker",
     "TransformerListener",
     "TransformerSpeaker",

@@ -158,3 +158,20 @@ class Reconstructor(nn.Module):
         # An attribute with fewer values than the others never chooses from the rest of its row.
         real = np.arange(values) < np.array(self.sizes)[:, None]
         return logits if real.all() else jnp.where(real, logits, -1e9)
+
+
+class Regressor(nn.Module):
+    """Puts a head on a built-in listener, to give real numbers [rounds, *shape].
+
+    Attributes:
+        listener: reads the message.
+        shape: that of one object, (parts, features).
+    """
+
+    listener: Listener
+    shape: tuple[int, ...]
+
+    @nn.compact
+    def __call__(self, message: Array) -> Array:
+        output = Dense(math.prod(self.shape), name="output")
+        return output(self.listener.summarize(message)).reshape(-1, *self.shape)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from emjax import games
-from emjax.catalog import hooks, measures, parts
+from emjax.catalog import hooks, measures, parts, sampling
 from emjax.catalog.discrimination import Discriminating
 from emjax.catalog.reconstruction import Reconstructing
 from emjax.catalog.signalling import STEPS_TAKEN, Signalling
@@ -74,11 +74,15 @@ class Reconstruction(Reconstructing):
     def _rules(self, views: games.Game) -> games.Reconstruction:
         return games.Reconstruction(views, self._source.sizes(self), holdout=self.holdout_fraction)
 
+    @property
+    def _holdout_count(self) -> int:
+        return round(self.holdout_fraction * self._source.count(self))
+
     def check(self) -> None:
         super().check()
-        objects = self._source.count(self)
-        held = round(self.holdout_fraction * objects)
-        if not 0 < held < objects and not hooks.is_overridden(self, "split"):
+        objects, held = self._source.count(self), self._holdout_count
+        is_drawn = sampling.draws_holdout(self) and not hooks.is_overridden(self, "split")
+        if not 0 < held < objects and self.holdout_fraction and is_drawn:
             raise Error(
                 f"--holdout_fraction={self.holdout_fraction:g} holds out {held} of the {objects} "
                 f"objects from {self._source.origin(self)}. Each side needs one."

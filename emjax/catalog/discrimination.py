@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import jax.numpy as jnp
 
-from emjax.catalog import hooks, parts
+from emjax.catalog import hooks, parts, sampling
 from emjax.catalog.signalling import STEPS_TAKEN, Signalling
 from emjax.errors import Error
 from emjax.games.discrimination import Discrimination
@@ -82,7 +82,11 @@ class Discriminating(Signalling):
         return listener.clone(attention_gate=_gate(self, "listener"))
 
     def _rules(self, views: Game) -> Discrimination:
-        return Discrimination(views, holdout=self._holdout_count, candidates=self.candidates)
+        return Discrimination(
+            views,
+            holdout=sampling.holdout_of(self, self._holdout_count),
+            candidates=self.candidates,
+        )
 
     def _attends(self, agent: str) -> bool:
         return self.attention in (agent, "both")
@@ -97,13 +101,21 @@ class Discriminating(Signalling):
     def _holdout_count(self) -> int:
         return round(self.holdout_fraction * self._source.count(self))
 
+    @property
+    def _fewest(self) -> int:
+        """The objects that each side of the split needs."""
+        return self.candidates
+
     def check(self) -> None:
         super().check()
         objects, held = self._source.count(self), self._holdout_count
+        # Whole classes may be more than the share, and a column has nothing to do with it.
+        is_drawn = sampling.kind_of_holdout(self) in ("random", "combinations")
+        is_drawn = is_drawn and not hooks.is_overridden(self, "split")
         for side, size in {"held-out": held, "training": objects - held}.items():
-            if self.candidates > size and not hooks.is_overridden(self, "split"):
+            if self._fewest > size and is_drawn:
                 raise Error(
-                    f"--candidates={self.candidates} is more than the {size} {side} objects that "
+                    f"--candidates={self._fewest} is more than the {size} {side} objects that "
                     f"--holdout_fraction={self.holdout_fraction:g} gives of the {objects} from "
                     f"{self._source.origin(self)}."
                 )
@@ -114,6 +126,16 @@ class Discriminating(Signalling):
                 flag, width = self._widths[agent]
                 if width < count and not self._attends(agent):
                     raise Error(f"--encoder=concat needs a {flag} of at least {count}, one a part.")
+
+
+def fitted_to(experiment: Any, count: int, given: dict[str, Any]) -> dict[str, Any]:
+    """Holds out at least two of `count` objects, and has candidates that both sides can fill."""
+    specs = experiment.specs()
+    share = given.get("holdout_fraction", max(specs["holdout_fraction"].default, 2 / count))
+    fractions = specs["holdout_fraction"].parse_list("holdout_fraction", share)
+    sides = [side for f in fractions for side in (round(f * count), count - round(f * count))]
+    candidates = max(2, min(specs["candidates"].default, *sides))
+    return {"holdout_fraction": fractions[0], "candidates": candidates}
 
 
 def _gate(point: Discriminating, agent: str) -> Any:

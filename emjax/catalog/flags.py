@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from emjax.errors import Error
-from emjax.experiment import Experiment
+from emjax.experiment import Experiment, built_in_base
 from emjax.settings import choice, setting
 
 
@@ -205,7 +205,9 @@ class Flags(Experiment):
 
     def _flag(self, name: str) -> Any:
         """A flag that the first release lacked. It stays off if a user's class has its name."""
-        return Flags.specs()[name].before if name in self._namesakes else getattr(self, name)
+        if name in self._namesakes:
+            return built_in_base(type(self)).specs()[name].before
+        return getattr(self, name)
 
     @property
     def _listens_with(self) -> str:

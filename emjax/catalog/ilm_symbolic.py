@@ -8,11 +8,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from emjax.catalog import hooks, parts
+from emjax.catalog import hooks, parts, sampling
 from emjax.catalog.reconstruction import Reconstructing
+from emjax.catalog.sampling import SamplingFlags
 from emjax.catalog.symbolic import GridOrTable, SymbolicFlags, table_of
 from emjax.errors import Error
 from emjax.games.reconstruction import Reconstruction
+from emjax.games.rules import MOST_EVALUATED
 from emjax.games.views import Game
 from emjax.readers.objects import Objects
 from emjax.settings import choice, like, setting
@@ -53,11 +55,13 @@ def _fit(experiment: Any, table: Objects, given: dict[str, list[Any]]) -> dict[s
 
 
 @dataclass(frozen=True, kw_only=True)
-class ILMSymbolic(SymbolicFlags, Reconstructing):
+class ILMSymbolic(SymbolicFlags, SamplingFlags, Reconstructing):
     """Pass a language down generations of neural agents, on symbolic meanings."""
 
     name = "ilm_symbolic"
     _source = GridOrTable(_fit)
+    results = (*Reconstructing.results, *sampling.RESULTS)
+    extras: ClassVar = Reconstructing.extras | sampling.RESULTS
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         f"{space}_{row}": {**meanings, **training, "seeds": 5}
         for space, meanings in _SPACES.items()
@@ -71,9 +75,13 @@ class ILMSymbolic(SymbolicFlags, Reconstructing):
     )
     attention: str = choice("none speaker", "Whether the speaker attends to the attributes.")
     values: int = like(SymbolicFlags, "values", default=33)
-    holdout_size: int = setting(128, "Meanings kept from training.", least=1)
+    holdout_size: int = setting(
+        128, "Meanings kept from training.", least=1, applies=sampling.draws_holdout
+    )
     most_shared: int = setting(
-        2, "The most attributes that a training meaning may share with a held-out one."
+        2,
+        "The most attributes that a training meaning may share with a held-out one.",
+        applies=lambda s: sampling.kind_of_holdout(s) == "random",
     )
     first_language: str = choice(
         "random untrained",
@@ -95,13 +103,16 @@ class ILMSymbolic(SymbolicFlags, Reconstructing):
         return parts.speaker(self, "none" if self.attention == "speaker" else "linear")
 
     def _rules(self, views: Game) -> Reconstruction:
+        sizes, holdout = self._source.sizes(self), sampling.holdout_of(self, self.holdout_size)
+        if sampling.kind_of_holdout(self) != "random":
+            return Reconstruction(views, sizes, holdout=holdout, most_evaluated=MOST_EVALUATED)
         most_shared = None if hooks.is_overridden(self, "split") else self.most_shared
-        sizes = self._source.sizes(self)
-        return Reconstruction(views, sizes, holdout=self.holdout_size, most_shared=most_shared)
+        return Reconstruction(views, sizes, holdout=holdout, most_shared=most_shared)
 
     def check(self) -> None:
+        sampling.check(self, self.legend)
         super().check()
-        if hooks.is_overridden(self, "split"):
+        if hooks.is_overridden(self, "split") or not sampling.draws_holdout(self):
             return
         size, held, origin = self._source.count(self), self.holdout_size, self._source.origin(self)
         if size <= held:
@@ -109,7 +120,8 @@ class ILMSymbolic(SymbolicFlags, Reconstructing):
                 f"--holdout_size={held} leaves nothing to train on, of the {size} meanings from "
                 f"{origin}."
             )
-        if hooks.is_overridden(self, "meanings"):  # Each seed's own split is checked instead.
+        if hooks.is_overridden(self, "meanings") or sampling.kind_of_holdout(self) != "random":
+            # Each seed's own split is checked instead.
             return
         if table := table_of(self):
             share, enough = _share_kept(table, held, self.most_shared), _ENOUGH_OF_A_TABLE

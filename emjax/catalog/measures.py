@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-import scipy
 
 from emjax import metrics
 from emjax.learners.protocol import Language
@@ -12,10 +11,10 @@ from emjax.learners.protocol import Language
 Metric = Callable[[Language], float]
 
 _MOST_IN_TOPSIM = 10_000  # An edit distance is needed for every pair of meanings.
-_MOST_VECTORS = 2000  # Real distances have no histogram, so all their pairs are held.
+MOST_VECTORS = 2000  # Real distances have no histogram, so all their pairs are held.
 
 
-def _sample(rows: np.ndarray, most: int) -> np.ndarray:
+def sample(rows: np.ndarray, most: int) -> np.ndarray:
     return rows[np.random.RandomState(0).permutation(len(rows))[:most]]
 
 
@@ -24,12 +23,8 @@ def _topsim(language: Language, rows: np.ndarray, message_distance: str) -> floa
     if language.vectors is None:
         meanings, messages = language.meanings[rows], language.messages[rows]
         return metrics.topsim(meanings, messages, "hamming", message_distance)
-    rows = _sample(rows, _MOST_VECTORS)
-    meant = scipy.spatial.distance.pdist(language.meanings[rows], "hamming")
-    said = scipy.spatial.distance.pdist(language.vectors[rows].reshape(len(rows), -1))
-    if len(rows) < 3 or not (np.ptp(meant) and np.ptp(said)):
-        return math.nan
-    return float(scipy.stats.spearmanr(meant, said).statistic)
+    rows = sample(rows, MOST_VECTORS)
+    return metrics.topsim(language.meanings[rows], language.vectors[rows], "hamming", "euclidean")
 
 
 def _of_symbols(metric: Metric) -> Metric:
@@ -38,7 +33,7 @@ def _of_symbols(metric: Metric) -> Metric:
 
 
 OF_ALL_MEANINGS: dict[str, Metric] = {
-    "topsim": lambda x: _topsim(x, _sample(np.arange(len(x.meanings)), _MOST_IN_TOPSIM), "edit"),
+    "topsim": lambda x: _topsim(x, sample(np.arange(len(x.meanings)), _MOST_IN_TOPSIM), "edit"),
     "posdis": _of_symbols(lambda x: metrics.posdis(x.meanings, x.messages)),
     "bosdis": _of_symbols(lambda x: metrics.bosdis(x.meanings, x.messages)),
 }

@@ -6,12 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from emjax.catalog.discrimination import FIGURE_2, Discriminating
+from emjax.catalog import sampling
+from emjax.catalog.discrimination import FIGURE_2, Discriminating, fitted_to
+from emjax.catalog.sampling import SamplingFlags
 from emjax.catalog.symbolic import GridOrTable, SymbolicFlags
 from emjax.errors import Error
 from emjax.experiment import is_ours
 from emjax.learners.protocol import Language
-from emjax.readers.objects import Objects
+from emjax.settings import like
 
 _APPENDIX_B = FIGURE_2 | {"width": 128, "batch_size": 192, "steps": 30_000}
 # Tuned on seeds 0 to 13. Shorter lessons lose the language, and longer ones pass on its flaws.
@@ -31,21 +33,16 @@ _COMPOSITIONAL = {
 }
 
 
-def _fit(experiment: Any, table: Objects, given: dict[str, list[Any]]) -> dict[str, Any]:
-    """Holds out at least two objects, and has no more candidates than either side has objects."""
-    count, specs = len(table.rows), experiment.specs()
-    fractions = given.get("holdout_fraction", [max(specs["holdout_fraction"].default, 2 / count)])
-    sides = [side for f in fractions for side in (round(f * count), count - round(f * count))]
-    candidates = max(2, min(specs["candidates"].default, *sides))
-    return {"holdout_fraction": fractions[0], "candidates": candidates}
-
-
 @dataclass(frozen=True, kw_only=True)
-class OneHot(SymbolicFlags, Discriminating):
+class OneHot(SymbolicFlags, SamplingFlags, Discriminating):
     """Train speakers and listeners, with and without attention, on the one-hot referential game."""
 
     name = "onehot"
-    _source = GridOrTable(_fit)
+    _source = GridOrTable(
+        lambda experiment, table, given: fitted_to(experiment, len(table.rows), given)
+    )
+    results = (*Discriminating.results, *sampling.RESULTS)
+    extras: ClassVar = Discriminating.extras | sampling.RESULTS
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "paper": FIGURE_2,
         "appendix_b_4x4": _APPENDIX_B | {"values": 4, "attributes": 4, "message_length": 4},
@@ -55,6 +52,10 @@ class OneHot(SymbolicFlags, Discriminating):
         | {"arch": "transformer", "attention": "speaker", "heads": [1, 2, 4, 8]},
         "compositional": _COMPOSITIONAL,
     }
+
+    holdout_fraction: float = like(
+        Discriminating, "holdout_fraction", applies=sampling.draws_holdout
+    )
 
     def traceable_settings(self) -> list[str]:
         """Even weights on the parts give their average, so a gate can stand for --attention.
@@ -71,6 +72,7 @@ class OneHot(SymbolicFlags, Discriminating):
         return super()._annotate(trials | ones, language)
 
     def check(self) -> None:
+        sampling.check(self, self.legend)
         super().check()
         attributes = len(self._source.sizes(self))
         for flag, width in self._widths.values():

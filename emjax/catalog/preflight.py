@@ -53,8 +53,8 @@ def check_learner(learner: Learner, keys: jax.Array, data: Data) -> None:
             )
     if not own and data.kinds is None and getattr(game, "most_shared", None) is None:
         return
-    for name, side in zip(("training", "held-out"), _splits(learner, keys, data), strict=True):
-        if (size := int(side.size.min())) < game.fewest:
+    for name, side in zip(("training", "held-out"), splits_of(learner, keys, data), strict=True):
+        if (size := int(side.size.min())) < game.fewest and game.holds_out:
             why = ", one for each of --candidates" * (game.fewest > 1)
             raise Error(
                 f"{'split()' if own else 'The split'} leaves a run with {size} {name} objects, and "
@@ -63,7 +63,7 @@ def check_learner(learner: Learner, keys: jax.Array, data: Data) -> None:
             )
 
 
-def _splits(learner: Learner, keys: jax.Array, data: Data) -> Any:
+def splits_of(learner: Learner, keys: jax.Array, data: Data) -> Any:
     """The split of each key. That needs none of the data's arrays."""
     split = jax.jit(jax.vmap(learner.pair.split, (0, None)))
     return jax.device_get(split(keys, data._replace(arrays=None)))
@@ -89,7 +89,7 @@ def _check_metrics(point: Any, learner: Learner, key: jax.Array, data: Data) -> 
         lambda x: rng.integers(vocab, size=x.shape, dtype=np.int32), (shapes.messages, shapes.turns)
     )
     vectors = jax.tree.map(lambda x: rng.random(x.shape, np.float32), shapes.vectors)
-    rows, size = jax.tree.map(lambda x: x[0], _splits(learner, key[None], data).holdout)
+    rows, size, *_ = jax.tree.map(lambda x: x[0], splits_of(learner, key[None], data).holdout)
     holdout = np.isin(np.arange(len(messages)), rows[:size])
     language = point.finish(Language(data.meanings, messages, holdout, None, vectors, turns))
     built_in = built_in_base(type(point)).metrics(point)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import optax
 
-from emjax.catalog import assembly, hooks, measures, namesakes, parts, preflight
+from emjax.catalog import assembly, hooks, measures, namesakes, parts, preflight, sampling
 from emjax.catalog.flags import Flags
 from emjax.catalog.sources import Source, own_arrays, remembered, summary_of_arrays
 from emjax.channels import Channel
@@ -100,7 +100,7 @@ class Signalling(Flags):
     def metrics(self) -> dict[str, Callable[[Language], Any]]:
         """The result columns that measure a run's language, by name."""
         length = {"mean_length": measures.mean_length} if self.lengths == "variable" else {}
-        return {**self._measures, **length}
+        return {**self._measures, **length, **sampling.metrics_of(self)}
 
     # What follows is for the engine, the store and the report.
 
@@ -148,7 +148,12 @@ class Signalling(Flags):
 
     @classmethod
     def check_runs(cls, points: Sequence[Any], keys: Any) -> None:
-        preflight.check_experiments(points, keys)
+        sampling.check_splits([x for x in points if x.has_uncertain_split()], keys)
+        if not is_ours(cls):
+            preflight.check_experiments(points, keys)
+
+    def has_uncertain_split(self) -> bool:
+        return sampling.is_uncertain(self)
 
     def replaced_parts(self) -> list[str]:
         return [
@@ -212,7 +217,7 @@ class Signalling(Flags):
 
     @classmethod
     def reattach(cls, name: str, content: Any) -> Any:
-        return cls._source.reattach(content)
+        return cls._source.reattach(name, content)
 
     def legend(self) -> Legend:
         """The names of the attributes and values in a meaning."""
@@ -221,7 +226,7 @@ class Signalling(Flags):
     def language_metrics(self) -> dict[str, Callable[[Language], Any]]:
         built_in, own = built_in_base(type(self)).metrics(self), hooks.call(self, "metrics")
         columns = {"run", "setting", "seed", "status", *self.specs(), *self.results}
-        if taken := sorted(set(own) & columns - set(built_in) - {"mean_length"}):
+        if taken := sorted(set(own) & columns - set(built_in) - {"mean_length", "weighted_length"}):
             raise Error(f"In metrics(), {taken[0]!r} needs another name: a column has that one.")
         return built_in | dict(own)
 

@@ -82,5 +82,5 @@ class Source:
     def attachments(self, point: Any) -> dict[str, Any]:
         return {}
 
-    def reattach(self, content: Any) -> Any:
+    def reattach(self, name: str, content: Any) -> Any:
         raise NotImplementedError

@@ -8,9 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from emjax.catalog import hooks
+from emjax.catalog import hooks, sampling
 from emjax.catalog.limits import count_meanings
-from emjax.catalog.sources import Source
+from emjax.catalog.sources import Source, remembered
 from emjax.errors import Error
 from emjax.games.data import Data
 from emjax.readers.objects import Legend, Objects, read_objects
@@ -18,12 +18,12 @@ from emjax.readers.reading import Reading
 from emjax.settings import Settings, setting
 from emjax.terminal import say
 
-_OF_THE_FILE = ("meaning", "ignore", "encoding")
-
 
 def _of_the_file(name: str) -> Any:
     """The digest of the objects stands for these flags in results."""
-    return setting("", f"For --objects. {Reading.specs()[name].help}", stored=False, before="")
+    return setting(
+        "", f"For a table of yours. {Reading.specs()[name].help}", stored=False, before=""
+    )
 
 
 def _on_a_grid(s: "SymbolicFlags") -> bool:
@@ -31,7 +31,14 @@ def _on_a_grid(s: "SymbolicFlags") -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SymbolicFlags(Settings):
+class TableFlags(Settings):
+    meaning: str = _of_the_file("meaning")
+    ignore: str = _of_the_file("ignore")
+    encoding: str = _of_the_file("encoding")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SymbolicFlags(TableFlags):
     objects: str = setting(
         "",
         "A file of your own objects: a table or JSON with a named column for each attribute, an "
@@ -39,16 +46,20 @@ class SymbolicFlags(Settings):
         sweepable=False,
         applies=lambda s: bool(s.objects),
     )
-    meaning: str = _of_the_file("meaning")
-    ignore: str = _of_the_file("ignore")
-    encoding: str = _of_the_file("encoding")
     attributes: int = setting(2, "Attributes of an object.", least=1, most=64, applies=_on_a_grid)
     values: int = setting(8, "Values of each attribute.", least=2, applies=_on_a_grid)
 
 
-def _as_text(names: Any) -> Any:
-    """In Python, several columns may be given as a list."""
-    return ",".join(map(str, names)) if isinstance(names, list | tuple) else names
+def reading_of(experiment: Any, given: dict[str, Any]) -> tuple[Reading, dict[str, Any]]:
+    """What the `TableFlags` among the `given` settings say, and the other settings."""
+    specs = experiment.specs()
+    ours = [name for name in TableFlags.specs() if name not in experiment._namesakes]
+    values = {name: given.get(name, specs[name].default) for name in ours}
+    # In Python, several columns may be given as a list.
+    texts = {
+        k: ",".join(map(str, x)) if isinstance(x, list | tuple) else x for k, x in values.items()
+    }
+    return Reading(**texts), {name: value for name, value in given.items() if name not in ours}
 
 
 def table_of(point: Any) -> Objects | None:
@@ -74,16 +85,28 @@ class GridOrTable(Source):
 
     def read(self, point: Any) -> Data:
         own = hooks.is_overridden(point, "meanings")
-        return super().read(point) if own else Data(self.meanings(point))
+        if sampling.is_plain(point):
+            return super().read(point) if own else Data(self.meanings(point))
+        if "arranged" not in remembered(point):
+            data = super().read(point) if own else Data(self.meanings(point))
+            roles = table.roles if (table := table_of(point)) and not own else {}
+            remembered(point)["arranged"] = sampling.arranged(
+                point, data, self.legend(point), roles
+            )
+        return remembered(point)["arranged"]
 
     def shapes(self, point: Any) -> Data:
-        if table_of(point) or hooks.is_overridden(point, "meanings"):
+        if (
+            table_of(point)
+            or hooks.is_overridden(point, "meanings")
+            or not sampling.is_plain(point)
+        ):
             return self.read(point)
         shape = count_meanings(point.attributes, point.values), point.attributes
         return Data(jax.ShapeDtypeStruct(shape, np.int32))
 
     def key(self, point: Any) -> Hashable:
-        return point.objects, point.attributes, point.values
+        return point.objects, point.attributes, point.values, sampling.settings_of(point)
 
     def sizes(self, point: Any) -> tuple[int, ...]:
         if table := table_of(point):
@@ -101,23 +124,39 @@ class GridOrTable(Source):
 
     def complete(self, experiment: Any, given: dict[str, Any]) -> dict[str, Any]:
         specs = experiment.specs()
-        ours = [name for name in _OF_THE_FILE if name not in experiment._namesakes]
-        reading = {name: _as_text(given.get(name, specs[name].default)) for name in ours}
-        stray = [name for name in ours if given.get(name)]
-        given = {name: value for name, value in given.items() if name not in ours}
+        stray = [
+            name
+            for name in TableFlags.specs()
+            if given.get(name) and name not in experiment._namesakes
+        ]
+        reading, given = reading_of(experiment, given)
+        wanted = sampling.wanted_columns(experiment, given)
         if (path := given.get("objects", specs["objects"].default)) == "":
             if stray:
                 raise Error(f"--{stray[0]} needs --objects.")
+            sampling.refuse_columns(wanted, "--objects")
             return given
         if not isinstance(path, str | os.PathLike):
             raise Error("--objects takes the path of one file.")
-        table = read_objects(os.fspath(path), Reading(**reading))
+        table = read_objects(os.fspath(path), reading, wanted)
         if len(table.rows) < 4:
             raise Error(f"--objects={path} has {len(table.rows)} distinct objects. A game needs 4.")
         lists = {
             n: specs[n].parse_list(n, x) for n, x in given.items() if n in specs and n != "objects"
         }
         fitted = {n: x for n, x in self.fit(experiment, table, lists).items() if n not in given}
+        if wanted.holdout:  # The column has settled the sides' sizes.
+            sides = [
+                x
+                for name, held in table.roles.items()
+                if "holdout=" in name
+                for x in (held.sum(), (~held).sum())
+            ]
+            fitted = {
+                n: max(2, min(specs[n].default, *map(int, sides)))
+                for n in fitted
+                if n == "candidates"
+            }
         changed = "".join(f" --{n}={x}" for n, x in fitted.items() if x != specs[n].default)
         shape = " x ".join(str(len(values)) for values in table.legend.values)
         using = f" Using{changed}" if changed else ""
@@ -127,5 +166,5 @@ class GridOrTable(Source):
     def attachments(self, point: Any) -> dict[str, Any]:
         return {"objects": table.as_json()} if (table := table_of(point)) else {}
 
-    def reattach(self, content: Any) -> Objects:
+    def reattach(self, name: str, content: Any) -> Objects:
         return Objects.of(**content)

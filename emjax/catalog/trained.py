@@ -15,6 +15,8 @@ from emjax.errors import Error
 from emjax.games.data import Data
 from emjax.games.discrimination import Discrimination
 from emjax.games.fashion import Patches
+from emjax.games.features import Features
+from emjax.games.regression import Regression
 from emjax.games.scenes import Scenes, as_floats, match
 from emjax.games.views import Attributes
 from emjax.interaction import Batch, Turn
@@ -98,7 +100,7 @@ def _messages(speaker: TrainedSpeaker, params: Any, objects: Array) -> Array:
 
 class TrainedListener(_Trained):
     def apply(self, params: Any, messages: Any, candidates: Any = None) -> Array:
-        """Scores [n, candidates], or in reconstruction logits [n, attributes, values].
+        """Scores [n, candidates], or in reconstruction logits [n, attributes, values] or vectors.
 
         `messages` are numbers [n, length], or vectors such as a turn's. `candidates` are k objects,
         or [n, k] of them to give each message its own. It is pure, and checks no values.
@@ -108,6 +110,11 @@ class TrainedListener(_Trained):
         messages = jnp.asarray(messages)
         message = pair.vectors(messages) if messages.ndim == 2 else messages
         rounds = jnp.arange(len(message))
+        if isinstance(pair.game, Regression):
+            vectors = pair.game.scaling.undo(agents.apply("listener", message))
+            return (
+                vectors.reshape(-1, *form.shape) if type(pair.game.views) is Features else vectors
+            )
         if candidates is None:
             return agents.apply("listener", message)
         candidates = jnp.asarray(candidates)
@@ -148,7 +155,8 @@ def _answers(listener: TrainedListener, params: Any, messages: Array, candidates
 
     def block(rows: Array) -> Array:
         own = candidates[rows] if each else candidates
-        return listener.apply(params, messages[rows], own).argmax(axis=-1)
+        guess = listener.apply(params, messages[rows], own)
+        return guess if isinstance(listener._pair.game, Regression) else guess.argmax(axis=-1)
 
     return listener._pair.in_blocks(block, jnp.arange(len(messages)))
 
@@ -177,6 +185,11 @@ def agents_of(point: Any, state: Any, speaker: int, listener: int) -> TrainedAge
     return TrainedAgents(TrainedSpeaker("speaker", pair, params, spoken), own)
 
 
+def _of_features(shape: tuple[int, ...], scaling: Any) -> Form:
+    """An object as the user's file has it."""
+    return Form(shape, None, lambda x: scaling(x).reshape(len(x), -1, shape[-1]))
+
+
 def _forms(point: Any, pair: Pair, params: Networks) -> tuple[Form, Form]:
     """How the speaker and the listener are given an object."""
     views, data = pair.game.views, point.shapes_of_data()
@@ -185,6 +198,13 @@ def _forms(point: Any, pair: Pair, params: Networks) -> tuple[Form, Form]:
         return image, image
     if type(views) is Attributes:
         spoken = heard = Form((len(views.sizes),), views.sizes, partial(views.speaker_view, None))
+    elif type(views) is Features:
+        spoken = _of_features(point.features.shape[1:], views.speaker)
+        heard = (
+            _of_features(point.listener_features.shape[1:], views.listener)
+            if views.listener
+            else spoken
+        )
     elif type(views) is Patches:
         shape = GRID, GRID, data.arrays["features"].shape[-1]
         spoken = heard = Form(shape, None, lambda x: jnp.float32(x.reshape(len(x), GRID**2, -1)))

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import importlib.util
 import json
-import math
 import os
 import shlex
 from collections.abc import Iterable, Iterator
@@ -129,7 +128,7 @@ class Dataset(Settings):
             source = self._source(split)
             return [source[index] for index in indices]
 
-    def _examples(self) -> Iterator[Example]:
+    def examples(self) -> Iterator[Example]:
         """Every split's examples in order, with progress."""
         say(f"Reading {self.path}")
         progress = Progress(sum(self.splits.values()), 0, unit="examples")
@@ -152,11 +151,3 @@ class Dataset(Settings):
             f"The dataset in {self.path} cannot be read ({reason(error)}). If it is damaged, "
             f"delete that folder and build it again:\n\n  {self.command}"
         )
-
-
-def allocate(like: Any) -> np.ndarray:
-    """An empty array on a 64-byte boundary, which JAX's CPU devices all use without a copy."""
-    size = math.prod(like.shape) * like.dtype.itemsize
-    memory = np.empty(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(like.dtype).reshape(like.shape)

@@ -9,8 +9,9 @@ import numpy as np
 from jax import ShapeDtypeStruct
 from PIL import Image
 
-from emjax.datasets.dataset import Dataset, allocate
+from emjax.datasets.dataset import Dataset, Example
 from emjax.errors import Error
+from emjax.host_memory import allocate
 from emjax.settings import choice, setting
 
 CLASSES = (
@@ -55,6 +56,19 @@ class FashionData(Dataset):
         # Each run holds out types of its own.
         return {"train": self.images_per_type * len(PAIRS)}
 
+    @property
+    def feature_shape(self) -> tuple[int, ...]:
+        return GRID, GRID, CHANNELS[self.backbone]
+
+    def label_values(self) -> dict[str, list[str]]:
+        return {"first": list(CLASSES), "second": list(CLASSES)}
+
+    def labels_of(self, example: Example) -> Any:
+        return example["classes"]
+
+    def picture_of(self, example: Example) -> np.ndarray:
+        return draw(example["items"], example["boxes"])
+
     def flags(self) -> dict[str, Any]:
         flags = super().flags()
         if flags.pop("weights_id") != "hub":
@@ -64,11 +78,12 @@ class FashionData(Dataset):
     def features(self) -> Any:
         from tensorflow_datasets import features
 
-        patches = GRID, GRID, CHANNELS[self.backbone]
         items = 2, ORIGINAL, ORIGINAL
         return features.FeaturesDict(
             {
-                "features": features.Tensor(shape=patches, dtype=np.float16, encoding="bytes"),
+                "features": features.Tensor(
+                    shape=self.feature_shape, dtype=np.float16, encoding="bytes"
+                ),
                 "classes": features.Tensor(shape=(2,), dtype=np.int32),
                 "boxes": features.Tensor(shape=(2, 4), dtype=np.int32),
                 "items": features.Tensor(shape=items, dtype=np.uint8, encoding="bytes"),
@@ -82,7 +97,7 @@ class FashionData(Dataset):
 
     def read(self) -> Data:
         features = allocate(self.shapes_of_data().features)
-        for index, example in enumerate(self._examples()):
+        for index, example in enumerate(self.examples()):
             features[divmod(index, len(PAIRS))] = example["features"].reshape(GRID * GRID, -1)
         return Data(self.meanings(), features)
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import ShapeDtypeStruct
 
-from emjax.datasets.dataset import Dataset, allocate
+from emjax.datasets.dataset import Dataset
+from emjax.host_memory import allocate
 from emjax.settings import choice, setting
 
 SHAPES = ("cube", "sphere", "cylinder")
@@ -62,7 +63,7 @@ class ShapesData(Dataset):
 
     def read(self) -> Data:
         data = Data(*map(allocate, self.shapes_of_data()))
-        for index, example in enumerate(self._examples()):
+        for index, example in enumerate(self.examples()):
             data.meanings[index] = example["colors"][0]
             data.images[index] = [example[role] for role in ROLES]
         return data

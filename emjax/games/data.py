@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from emjax.errors import Error
@@ -15,23 +16,40 @@ class Data(NamedTuple):
         meanings: [objects, attributes], whole numbers from 0.
         arrays: any pytree of arrays, which the game's views may read.
         kinds: [objects], the first row that has each row's meaning, or None if none repeats.
+            A split keeps the rows of one kind together, so a game may also group them otherwise.
+        frequencies: [objects], how often each is a target in training, or None if equally often.
+        held_out: [objects], true for those that every run holds out, or None if the game draws.
     """
 
     meanings: Any
     arrays: Any = None
     kinds: Any = None
+    frequencies: Any = None
+    held_out: Any = None
 
     @classmethod
     def of(cls, meanings: ArrayLike, arrays: Any = None) -> "Data":
         """Checks the `meanings`, and notes which are equal, so that a split keeps them together."""
         rows = checked_meanings(meanings, "The meanings must be")
-        order = np.lexsort(rows.T)
-        new = np.append(True, (rows[order[1:]] != rows[order[:-1]]).any(axis=1))
-        if new.all():
-            return cls(rows, arrays)
-        kinds = np.empty(len(rows), np.int32)
-        kinds[order] = order[new][np.cumsum(new) - 1]
-        return cls(rows, arrays, kinds)
+        kinds = first_alike(rows)
+        return cls(rows, arrays, None if np.all(kinds == np.arange(len(rows))) else kinds)
+
+
+def first_alike(rows: np.ndarray) -> np.ndarray:
+    """For each of `rows` [n, columns], the first that equals it."""
+    order = np.lexsort(rows.T)
+    new = np.append(True, (rows[order[1:]] != rows[order[:-1]]).any(axis=1))
+    firsts = np.empty(len(rows), np.int32)
+    firsts[order] = order[new][np.cumsum(new) - 1]
+    return firsts
+
+
+def joined_kinds(*groupings: np.ndarray) -> np.ndarray:
+    """The kinds [n] in which rows are together if any chain of `groupings` links them."""
+    rows = np.arange(len(groupings[0]))
+    links = np.tile(rows, len(groupings)), np.concatenate(groupings)
+    graph = scipy.sparse.coo_matrix((np.ones(len(links[0]), bool), links), (len(rows),) * 2)
+    return first_alike(scipy.sparse.csgraph.connected_components(graph, directed=False)[1][:, None])
 
 
 def checked_meanings(meanings: Any, what: str) -> np.ndarray:

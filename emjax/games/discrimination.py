@@ -76,9 +76,13 @@ class Discrimination(Rules):
 
     def hide_targets(self, key: Array, batch: Batch) -> Batch:
         """Moves each target to a random place, so that its place tells the listener nothing."""
-        target = below(key, batch.target.shape, self.candidates)
-        order = (jnp.arange(self.candidates) - target[:, None]) % self.candidates
-        return batch.replace(places=jnp.take_along_axis(batch.places, order, 1), target=target)
+        candidates = batch.places.shape[1]
+        target = below(key, batch.target.shape, candidates)
+        order = (jnp.arange(candidates) + (batch.target - target)[:, None]) % candidates
+        places, excluded = jax.tree.map(
+            lambda x: jnp.take_along_axis(x, order, 1), (batch.places, batch.excluded)
+        )
+        return batch.replace(places=places, target=target, excluded=excluded, whole_table=False)
 
     def listener_inputs(self, batch: Batch) -> tuple[Array, ...]:
         return (batch.candidates,)
@@ -87,9 +91,10 @@ class Discrimination(Rules):
         self, key: Array | None, batch: Batch, turns: tuple[Turn, ...], guess: Array
     ) -> Interaction:
         rounds = len(batch.objects)
-        check_shape(
-            guess, "The listener() must give scores", rounds=rounds, candidates=self.candidates
-        )
+        candidates = self.candidates if batch.places is None else batch.places.shape[1]
+        check_shape(guess, "The listener() must give scores", rounds=rounds, candidates=candidates)
+        if batch.excluded is not None:
+            guess = jnp.where(batch.excluded, -1e9, guess)
         right = losses.success(guess, batch.target)[:, None]
         return Interaction(batch, turns, guess, right, losses.choice_loss(guess, batch.target))
 

@@ -23,17 +23,24 @@ class Reconstruction(Rules):
         sizes: the number of values of each attribute.
         most_shared: if given, training leaves out each meaning that shares more attributes than
             this with a held-out one.
+        most_evaluated: if given, the held-out accuracy is taken on at most so many meanings.
     """
 
     sizes: tuple[int, ...]
     _: KW_ONLY
     most_shared: int | None = None
+    most_evaluated: int | None = None
 
     held_out_score = "holdout_acc_discrete"
 
+    @property
+    def holds_out(self) -> bool:
+        """Here `holdout` may be 0, and then there are no held-out scores."""
+        return self.holdout != 0
+
     def split(self, key: Array, data: Data) -> Split:
         train, holdout = super().split(key, data)
-        if (most_shared := self.most_shared) is None:
+        if (most_shared := self.most_shared) is None or not self.holds_out:
             return Split(train, holdout)
         meanings = jnp.asarray(data.meanings)
         columns = meanings[train.rows].T
@@ -65,6 +72,8 @@ class Reconstruction(Rules):
         return jnp.argmax(interaction.guess, axis=-1)
 
     def accuracies(self, train: Array, holdout: Pool, right: Array) -> dict[str, Array]:
+        if not self.holds_out:
+            return {"train_acc": train}
         return {
             "train_acc": train,
             "holdout_acc": holdout.mean(right.mean(axis=1)),

@@ -11,7 +11,14 @@ from jax import Array
 from emjax.checks import describe
 from emjax.errors import Error
 from emjax.games.data import Data
-from emjax.games.splits import Pool, Split, chosen_split, random_split
+from emjax.games.splits import (
+    Combinations,
+    Pool,
+    Split,
+    chosen_split,
+    random_split,
+    split_of_combinations,
+)
 from emjax.games.views import Game, view
 from emjax.interaction import Batch, Interaction, Turn
 
@@ -31,7 +38,7 @@ class Rules:
 
     views: Game
     _: KW_ONLY
-    holdout: int | float | Callable[[Array], Any] = 0.25
+    holdout: int | float | Combinations | Callable[[Array], Any] = 0.25
 
     held_out_score: ClassVar[str]  # The name of the held-out accuracy on greedy messages.
 
@@ -50,14 +57,23 @@ class Rules:
         """The fewest objects that each side of the split needs."""
         return 1
 
+    @property
+    def holds_out(self) -> bool:
+        """Whether the split has a held-out side."""
+        return True
+
     def split(self, key: Array, data: Data) -> Split:
         if not isinstance(data, Data):
             raise Error(f"data must be emjax.Data.of(meanings). It is {describe(data)}.")
         if callable(self.holdout):
             return chosen_split(key, data, self.holdout(key))
+        if data.held_out is not None:
+            return chosen_split(key, data, data.held_out)
+        if isinstance(self.holdout, Combinations):
+            return split_of_combinations(key, data, self.holdout.objects)
         objects = len(data.meanings)
         count = round(self.holdout * objects) if isinstance(self.holdout, float) else self.holdout
-        if min(count, objects - count) < self.fewest:
+        if min(count, objects - count) < self.fewest and self.holds_out:
             raise Error(
                 f"holdout={self.holdout} holds out {count} of {objects} objects, and the game "
                 f"needs {self.fewest} on each side."

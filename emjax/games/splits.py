@@ -10,6 +10,39 @@ from emjax.checks import describe
 from emjax.errors import Error
 from emjax.games.data import Data
 
+_LOTS = 2**30  # Whole numbers sum exactly, where float32 would lose the rarest objects.
+
+
+class Peers(NamedTuple):
+    """Groups of objects, from which to draw another member of an object's own group.
+
+    Attributes:
+        order: [objects], all the rows, a group after another.
+        place, start, size: for each row, its place in `order`, and its group's first and count.
+    """
+
+    order: Array
+    place: Array
+    start: Array
+    size: Array
+
+    @classmethod
+    def of(cls, keys: Array) -> "Peers":
+        """The groups of equal rows of `keys` [objects, columns]."""
+        order = jnp.lexsort(keys.T)
+        places = jnp.arange(len(order))
+        new = jnp.append(True, jnp.any(keys[order[1:]] != keys[order[:-1]], axis=1))
+        starts, place = jax.lax.cummax(places * new), places.at[order].set(places)
+        return cls(
+            order, place, starts[place], jnp.bincount(starts, length=len(order))[starts[place]]
+        )
+
+    def draw(self, key: Array, rows: Array) -> Array:
+        """Another row of the group of each of `rows`, or the row itself if it is alone."""
+        start, size = self.start[rows], self.size[rows]
+        onwards = 1 + below(key, rows.shape, jnp.maximum(size - 1, 1))
+        return self.order[start + (self.place[rows] - start + onwards) % size]
+
 
 class Pool(NamedTuple):
     """A set whose size may differ from run to run, kept in arrays whose shape does not.
@@ -17,10 +50,14 @@ class Pool(NamedTuple):
     Attributes:
         rows: an array [capacity, ...], or a tree of them.
         size: how many rows, from the first, belong to the set.
+        lots: [capacity], the running total of the rows' odds, if they are not drawn equally often.
+        peers: in a game that needs them, the `Peers` of all objects.
     """
 
     rows: Any
     size: Array
+    lots: Any = None
+    peers: Any = None
 
     @classmethod
     def of(cls, rows: Any, keep: Array) -> "Pool":
@@ -34,10 +71,18 @@ class Pool(NamedTuple):
 
     def draw(self, key: Array, n: int) -> Array:
         """The places of `n` random rows, drawn with replacement."""
-        return below(key, (n,), self.size)
+        if self.lots is None:
+            return below(key, (n,), self.size)
+        return jnp.searchsorted(self.lots, jax.random.randint(key, (n,), 0, self.lots[-1]), "right")
+
+    def weighted(self, frequencies: Any) -> "Pool":
+        """The same set, drawn by the `frequencies` of all objects."""
+        own = jnp.asarray(frequencies)[self.rows] * (jnp.arange(len(self.rows)) < self.size)
+        return self._replace(lots=jnp.cumsum(jnp.int32(jnp.round(own / own.sum() * _LOTS))))
 
     def first(self, n: int) -> "Pool":
-        return Pool(jax.tree.map(lambda x: x[:n], self.rows), jnp.minimum(self.size, n))
+        rows = jax.tree.map(lambda x: x[:n], self.rows)
+        return Pool(rows, jnp.minimum(self.size, n), peers=self.peers)
 
     def cycle(self) -> Array:
         """Places that fill the capacity by going through the set again and again."""
@@ -52,7 +97,7 @@ class Pool(NamedTuple):
         rows = jnp.concatenate([self.rows, other.rows])
         places = jnp.arange(len(rows))
         places += jnp.where(places < self.size, 0, len(self.rows) - self.size)
-        return Pool(rows.at[places].get(mode="clip"), self.size + other.size)
+        return Pool(rows.at[places].get(mode="clip"), self.size + other.size, peers=self.peers)
 
     def mean(self, values: Array) -> Array:
         """The mean of `values` [capacity] over the rows that belong to the set."""
@@ -60,7 +105,7 @@ class Pool(NamedTuple):
 
     def mask(self, objects: int) -> Array:
         """For each of so many objects, whether it is in the set."""
-        return jnp.zeros(objects, bool).at[self.filled()].set(True)
+        return jnp.zeros(objects, bool).at[self.filled()].set(self.size > 0)
 
 
 class Split(NamedTuple):
@@ -73,10 +118,31 @@ class Split(NamedTuple):
 def random_split(key: Array, data: Data, count: int) -> Split:
     """Holds out `count` random objects, and any others with the same meanings."""
     order = jax.random.permutation(key, len(data.meanings))
+    if not count:  # A checkpoint cannot hold an empty array.
+        return Split(Pool.whole(order), Pool(order[:1], jnp.int32(0)))
     if data.kinds is None:
         return Split(Pool.whole(order[count:]), Pool.whole(order[:count]))
     ranks = order[data.kinds]
     return _sides(jax.random.fold_in(key, 1), ranks <= jnp.sort(ranks)[count - 1])
+
+
+class Combinations(NamedTuple):
+    """A number of objects to hold out, each of whose values some training object must have."""
+
+    objects: int
+
+
+def split_of_combinations(key: Array, data: Data, count: int) -> Split:
+    """Like `random_split`, except that the last kind to be drawn with each value stays."""
+    objects = len(data.meanings)
+    ranks = jax.random.permutation(key, objects)
+    ranks = ranks if data.kinds is None else ranks[data.kinds]
+    stays = jnp.zeros(objects, bool)  # by rank
+    for values in jnp.asarray(data.meanings).T:
+        stays = stays.at[jax.ops.segment_max(ranks, values, objects)[values]].set(True)
+    ranks = jnp.where(stays[ranks], objects, ranks)
+    held = ranks <= jnp.minimum(jnp.sort(ranks)[count - 1], objects - 1)
+    return _sides(jax.random.fold_in(key, 1), held)
 
 
 def chosen_split(key: Array, data: Data, chosen: Any) -> Split:

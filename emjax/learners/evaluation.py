@@ -11,13 +11,20 @@ from jax import Array
 from emjax.channels import Softmax
 from emjax.games.data import Data
 from emjax.games.discrimination import Discrimination, chance_of_success
+from emjax.games.regression import Regression
+from emjax.games.retrieval import Retrieval
 from emjax.games.rules import MOST_EVALUATED
 from emjax.games.splits import Pool, Split
 from emjax.games.views import Attributes
-from emjax.interaction import Turn
 from emjax.learners.pair import Pair
 from emjax.learners.play import Agents, Networks, as_symbols, one_turn
 from emjax.learners.protocol import Language, Metrics
+from emjax.learners.rounds import (
+    of_retrieval,
+    speakers_part,
+    trials_of_retrieval,
+    weighted_accuracy,
+)
 
 Trials = dict[str, Array]
 
@@ -27,6 +34,27 @@ _EXAMPLE_ROUNDS = 6  # Held-out rounds of reconstruction that are kept.
 
 def scores(pair: Pair, key: Array, params: Networks, split: Split, data: Data) -> Metrics:
     """The accuracies on both sides of the split."""
+    found = _accuracies(pair, key, params, split, data)
+    if isinstance(pair.game, Regression):
+        found |= pair.game.errors(found)
+    if data.frequencies is not None:
+        found["weighted_acc"] = weighted_accuracy(pair, key, params, split.train, data)
+    return found
+
+
+def evaluated(pair: Pair, holdout: Pool) -> Pool:
+    """The held-out objects that an accuracy is taken on, one round each."""
+    most = (
+        MOST_EVALUATED
+        if isinstance(pair.game, Retrieval)
+        else getattr(pair.game, "most_evaluated", None)
+    )
+    return holdout.first(most) if most else holdout
+
+
+def _accuracies(pair: Pair, key: Array, params: Networks, split: Split, data: Data) -> Metrics:
+    if isinstance(pair.game, Retrieval):
+        return of_retrieval(pair, key, params, split, data)
     if isinstance(pair.game, Discrimination):
         rounds = _survey(pair, key, params, split, data, pair.game.eval_rounds)
         success, weight = rounds["success"], rounds["weight"]
@@ -39,7 +67,7 @@ def scores(pair: Pair, key: Array, params: Networks, split: Split, data: Data) -
         pairs.insert(
             0, dataclasses.replace(pair, channel=_SoftmaxInTesting(ends=pair.channel.ends))
         )
-    holdout, train = split.holdout, split.train.first(MOST_EVALUATED)
+    holdout, train = evaluated(pair, split.holdout), split.train.first(MOST_EVALUATED)
     both, held = Pool.whole(jnp.concatenate([holdout.rows, train.rows])), len(holdout.rows)
 
     def right(targets: Array) -> list[Array]:
@@ -48,6 +76,8 @@ def scores(pair: Pair, key: Array, params: Networks, split: Split, data: Data) -
 
     marks = pair.in_blocks(right, jnp.arange(len(both.rows)))
     found = pair.game.accuracies(train.mean(marks[0][held:].mean(axis=1)), holdout, marks[0][:held])
+    if not pair.game.holds_out:
+        return found
     return found | {"holdout_acc_discrete": holdout.mean(marks[-1][:held].mean(axis=1))}
 
 
@@ -73,31 +103,30 @@ def utterances(pair: Pair, params: Networks, data: Data, objects: Array) -> tupl
         else:  # What is said may depend on the candidates, so whole rounds are played.
             key = jax.random.fold_in(jax.random.key(0), rows[0])
             turns = pair.test(key, params, data, everything, rows).turns
-        own = _speakers_part(turns)
+        own = speakers_part(turns)
         every_turn = tuple(map(as_symbols, turns)) if len(turns) > 1 else None
         return jnp.argmax(own, axis=-1), own if pair.channel.continuous else None, every_turn
 
     return pair.in_blocks(block, objects)
 
 
-def _speakers_part(turns: tuple[Turn, ...]) -> Array:
-    """The speaker's messages, joined end to end."""
-    own = [turn.message for turn in turns if turn.shown is not None]
-    return jnp.concatenate(own or [turns[-1].message], axis=1)
-
-
 def trials(pair: Pair, params: Networks, split: Split, data: Data) -> Trials:
     """Some rounds in testing mode, for the report."""
     key, game = jax.random.key(0), pair.game
+    if isinstance(game, Retrieval):
+        return trials_of_retrieval(pair, params, split, data, _TRIALS)
     if isinstance(game, Discrimination):
         rounds = _survey(pair, key, params, split, data, min(game.eval_rounds, _TRIALS))
         return {name: x for name, x in rounds.items() if name != "weight"}
-    played = pair.test(key, params, data, split.holdout, split.holdout.cycle()[:_EXAMPLE_ROUNDS])
-    return {
+    side = split.holdout if game.holds_out else split.train
+    played = pair.test(key, params, data, side, side.cycle()[:_EXAMPLE_ROUNDS])
+    found = {
         "object": played.batch.objects,
-        "message": jnp.argmax(_speakers_part(played.turns), axis=-1),
-        "answer": game.answer(played),  # type: ignore[attr-defined]
+        "message": jnp.argmax(speakers_part(played.turns), axis=-1),
     }
+    if isinstance(game, Regression):
+        return found
+    return found | {"answer": game.answer(played)}  # type: ignore[attr-defined]
 
 
 def _survey(
@@ -159,7 +188,7 @@ def _against_drawn_distractors(
     def on_one_side(key: Array, side: Pool) -> Trials:
         played = pair.test(key, params, data, side, side.cycle())
         found = {
-            "message": jnp.argmax(_speakers_part(played.turns), axis=-1),
+            "message": jnp.argmax(speakers_part(played.turns), axis=-1),
             "success": played.right[:, 0],
         }
         return found | (

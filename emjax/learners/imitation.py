@@ -14,7 +14,7 @@ from emjax.games.data import Data
 from emjax.games.rules import MOST_EVALUATED
 from emjax.games.splits import Pool, Split
 from emjax.interaction import Batch, Turn
-from emjax.learners.evaluation import language_of
+from emjax.learners.evaluation import evaluated, language_of
 from emjax.learners.learner import Learner, reaches
 from emjax.learners.optimizers import statistics, trainable, with_trainable
 from emjax.learners.play import Agents, Keys, Networks, one_turn
@@ -69,8 +69,12 @@ class Imitation:
         choose_key, babble_key = jax.random.split(key, 6)[4:]
         split = teacher.split if teacher else split
 
-        numbers, size = split.train
-        order = jax.random.permutation(choose_key, len(numbers))
+        numbers, size = split.train.rows, split.train.size
+        if data.frequencies is None:
+            order = jax.random.permutation(choose_key, len(numbers))
+        else:  # This is drawing without replacement, so frequent meanings tend to be taught.
+            odds = jnp.log(jnp.asarray(data.frequencies)[numbers])
+            order = jnp.argsort(-odds - jax.random.gumbel(choose_key, odds.shape))
         capacity = math.ceil(self.lesson_fraction * len(numbers))
         places = Pool.of(order, order < size).rows[:capacity]
         rows = jnp.concatenate([numbers[places], split.holdout.rows])
@@ -158,10 +162,11 @@ class Imitation:
     def evaluate(self, key: Array, state: State, data: Data) -> Metrics:
         """Agreement with the teacher, on the lesson and on the held-out meanings."""
         pair, (train, holdout) = self.learner.pair, state.split
+        holdout = evaluated(pair, holdout)
         lesson, held = state.lesson.first(MOST_EVALUATED), len(holdout.rows)
         pool = holdout.followed_by(train)
         targets = jnp.concatenate([holdout.cycle(), holdout.size + lesson.rows[0]])
-        messages = jnp.concatenate([state.exam, lesson.rows[1]])
+        messages = jnp.concatenate([state.exam[:held], lesson.rows[1]])
 
         def attempt(block: Array) -> Array:
             batch = self._deal(key, data, pool, targets[block])

@@ -29,7 +29,7 @@ from emjax.terms import Sum, policy_entropy, standard
 _TAKEN = {
     *("run", "seed", "generation", "phase", "step", "train_acc", "gen_acc", "holdout_acc"),
     *("holdout_acc_discrete", "holdout_acc_exact", "cross_play", "agreement", "ease_of_teaching"),
-    "batch_acc",
+    *("batch_acc", "weighted_acc", "chance", "train_chance", "train_mse", "holdout_mse"),
 }
 
 

@@ -12,7 +12,7 @@ from jax import Array
 
 from emjax.agents.gru import GRUListener
 from emjax.agents.initial import pytorch_init
-from emjax.agents.listeners import Listener, Reconstructor
+from emjax.agents.listeners import Listener, Reconstructor, Regressor
 from emjax.agents.modes import is_built_in
 from emjax.channels import Channel, Sampled
 from emjax.checks import describe
@@ -53,7 +53,7 @@ class Pair:
     def _with_shortcuts(self, module: Any) -> Any:
         if not is_built_in(module):
             return module
-        if isinstance(module, Reconstructor):
+        if isinstance(module, Reconstructor | Regressor):
             return module.clone(listener=self._with_shortcuts(module.listener))
         if isinstance(module, GRUListener):
             module = module.clone(discrete=type(self.channel) is Sampled)
@@ -65,7 +65,10 @@ class Pair:
 
     def split(self, key: Array, data: Data) -> Split:
         """The split that `begin` gives with `key`. It depends on the key and the game alone."""
-        return self.game.split(jax.random.split(key, 4)[0], data)
+        split = self.game.split(jax.random.split(key, 4)[0], data)
+        if data.frequencies is None:
+            return split
+        return split._replace(train=split.train.weighted(data.frequencies))
 
     def begin(self, key: Array, data: Data) -> tuple[Networks, Split]:
         """Fresh parameters, and the split."""

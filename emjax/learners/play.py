@@ -91,7 +91,8 @@ class Agents:
         """The listener's guess in the rounds of `batch`, on hearing `message`."""
         check_shape(message, "In play(), listen() takes", rounds=None, length=None, vocab=None)
         if self._cast.scores_tables:
-            return self.apply("listener", message, batch.table, batch.places, method="score_table")
+            places = None if batch.whole_table else batch.places
+            return self.apply("listener", message, batch.table, places, method="score_table")
         inputs, listener = self._cast.game.listener_inputs(batch), self._cast.modules["listener"]
         try:
             inspect.signature(type(listener).__call__).bind(listener, message, *inputs)

@@ -128,7 +128,8 @@ class Population:
             lambda pair: self.learner.evaluate(key, self.member(state, *pair), data), pairs
         )
         found = jax.tree.map(lambda x: x[0], scores)
-        found["cross_play"] = scores[self.learner.game.held_out_score].mean()
+        game = self.learner.game
+        found["cross_play"] = scores[game.held_out_score if game.holds_out else "train_acc"].mean()
         if self.speakers > 1 and not self.learner.channel.continuous:
             found["agreement"] = self._agreement(state, data)
         return found

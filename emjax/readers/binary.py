@@ -26,12 +26,8 @@ def read(file: File, message: str | None) -> Columns | None:
         message: the text of --message, or None for a file of objects.
     """
     stream = io.BytesIO(file.content)
-    if file.content.startswith(_PICKLES):
-        raise Error(
-            f"{file.path} is a pickle, which could run any code. Save it as CSV, JSON or .npz, or "
-            "with torch.save of PyTorch 1.6 or later."
-        )
-    with _damage(file):
+    refuse_pickle(file.path, file.content)
+    with damage(file.path):
         if file.content.startswith(np.lib.format.MAGIC_PREFIX):
             format, value = "a NumPy array", _array(file, stream)
         elif file.content.startswith(b"PAR1") and file.content.endswith(b"PAR1"):
@@ -55,14 +51,22 @@ def read(file: File, message: str | None) -> Columns | None:
     return documents.read(file, format, value, None, message)
 
 
+def refuse_pickle(path: object, start: bytes) -> None:
+    if start.startswith(_PICKLES):
+        raise Error(
+            f"{path} is a pickle, which could run any code. Save it as CSV or .npz, or with "
+            "torch.save of PyTorch 1.6 or later."
+        )
+
+
 @contextlib.contextmanager
-def _damage(file: File) -> Iterator[None]:
+def damage(path: object) -> Iterator[None]:
     try:
         yield
     except Error:
         raise
     except Exception as error:  # Each library has errors of its own, and a pickle can raise any.
-        raise Error(f"{file.path} cannot be read: {reason(error).rstrip('.')}.") from error
+        raise Error(f"{path} cannot be read: {reason(error).rstrip('.')}.") from error
 
 
 def _size(file: File, value: Any, known: dict[int, int]) -> int:
@@ -78,17 +82,21 @@ def _size(file: File, value: Any, known: dict[int, int]) -> int:
     return known[id(value)]
 
 
-def _array(file: File, stream: Any) -> Any:
-    major, _ = np.lib.format.read_magic(stream)
+def npy_header(path: object, stream: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """The shape of the array that follows, whether it is in Fortran's order, and its type."""
     npy = np.lib.format
-    shape, _, kind = (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(
-        stream
-    )
-    if kind.hasobject:
+    major, _ = npy.read_magic(stream)
+    header = (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(stream)
+    if header[2].hasobject:
         raise Error(
-            f"{file.path} holds Python objects in a pickle, which could run any code. Pad its rows "
-            "to one length, or save them as JSON."
+            f"{path} holds Python objects in a pickle, which could run any code. Save plain "
+            "numbers, with its rows padded to one length."
         )
+    return header
+
+
+def _array(file: File, stream: Any) -> Any:
+    shape, _, kind = npy_header(file.path, stream)
     file.check_size(int(np.prod(shape, dtype=object)) * kind.itemsize, max(shape[:1], default=0))
     stream.seek(0)
     array = np.load(stream, allow_pickle=False)

@@ -1,11 +1,12 @@
 """A user's file as bytes or as lines of text, and messages that point into it."""
 
 import gzip
+import itertools
 import re
 import unicodedata
 import zlib
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import chardet
@@ -15,6 +16,7 @@ from emjax.files import readable, reason
 from emjax.terminal import say
 
 MOST_BYTES, MOST_LINES = 2**29, 5_000_000
+_BLOCK = 2**20
 _ZERO_WIDTH = "\ufeff\u200b"  # joined files have a byte-order mark in the middle
 # A table has too few accents to tell the 8-bit encodings apart: with all of them allowed, a third
 # of small Windows-1252 tables pass for another. Those others take --encoding.
@@ -25,14 +27,20 @@ _ENCODINGS = (
 
 
 class File:
-    def __init__(self, path: str | Path, encoding: str = "") -> None:
-        self.path, self._encoding = path, encoding
+    def __init__(self, path: str | Path, encoding: str = "", content: bytes | None = None) -> None:
+        """With `content` nothing is opened, and `path` only names it in messages."""
+        self.path, self._encoding, self.content = path, encoding, content or b""
+        if content is not None:
+            return
         try:
             place = Path(path).expanduser()
             self.check_size(place.stat().st_size)
             with place.open("rb") as file:
                 zipped = file.peek(2).startswith(b"\x1f\x8b")
-                self.content = (gzip.open(file) if zipped else file).read(MOST_BYTES + 1)  # noqa: SIM115
+                read = (gzip.open(file) if zipped else file).read  # noqa: SIM115
+                # Asking for the most at once would set that much memory aside.
+                blocks = iter(partial(read, _BLOCK), b"")
+                self.content = b"".join(itertools.islice(blocks, MOST_BYTES // _BLOCK + 1))
         except (OSError, EOFError, zlib.error) as error:
             raise Error(f"{path} cannot be read: {reason(error)}.") from error
         self.check_size(len(self.content))

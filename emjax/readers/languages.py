@@ -16,6 +16,7 @@ from emjax.readers.file import File
 from emjax.readers.meanings import Meanings, TakeAs, read_meanings
 from emjax.readers.messages import read_messages
 from emjax.readers.reading import Reading
+from emjax.readers.roles import read_frequencies
 
 _MOST_GROUPS = 10_000
 _RECORD = re.compile(r"""\[?\{(\S|\s*["']|$)""")
@@ -65,9 +66,10 @@ def read_language(
         columns, meanings, messages[0], {"group by": group_by, "frequency": frequency}
     )
     groups = _groups(columns, group_by)
-    return Corpus(
-        columns, meanings, messages, groups, _frequencies(columns, frequency), description
-    )
+    if len(frequency) > 1:
+        raise Error(f"--frequency takes one column, not {listed(frequency)}.")
+    frequencies = read_frequencies(columns, frequency[0], "frequency") if frequency else None
+    return Corpus(columns, meanings, messages, groups, frequencies, description)
 
 
 def _columns(file: File, reading: Reading) -> Columns:
@@ -133,15 +135,3 @@ def _groups(columns: Columns, names: list[str]) -> list[tuple[dict[str, str], np
     if len(rows) > _MOST_GROUPS:
         raise Error(f"--group_by gives {len(rows):,} languages, and the most is {_MOST_GROUPS:,}.")
     return [(dict(zip(names, values, strict=True)), np.array(own)) for values, own in rows.items()]
-
-
-def _frequencies(columns: Columns, names: list[str]) -> np.ndarray | None:
-    def number(cell: object) -> float:
-        text = str(cells.parse(cell))
-        if not cells.NUMBER.fullmatch(text) or not 0 <= float(text) < np.inf:
-            raise Unreadable(f"--frequency needs a number of 0 or more, not {text!r:.60}.")
-        return float(text)
-
-    if len(names) > 1:
-        raise Error(f"--frequency takes one column, not {listed(names)}.")
-    return np.array(columns.each(number, columns.cells[names[0]])) if names else None

@@ -73,6 +73,8 @@ def digest_of(point: Any, trials: Trials) -> Digest:
             some = chance.sum() > 1e-4
             digest.numbers[outcome] = float(np.average(apart, weights=chance)) if some else math.nan
         digest.numbers["gap"] = digest.numbers["failure"] - digest.numbers["success"]
+    if "unnamed_parts" in trials:
+        return digest
     counts = _counts(point, trials, agents[0])
     classes = attention.classify_symbols(counts)
     digest.numbers.update({f"{kind} symbols": classes.count(kind) for kind in attention.CLASSES})
@@ -128,6 +130,8 @@ def over_seeds(study: Study) -> Iterator[Table | Picture]:
             "Mean attention discrepancy in held-out rounds.",
             {"success": "Successes", "failure": "Failures", "gap": "Failures less successes"},
         )
+    if not any("synonyms" in own[0].numbers for own in digests.values()):
+        return
     yield table(
         "symbol_classes",
         "The number of symbols in each class, by the speaker's attention if it has any, and the "
@@ -156,6 +160,18 @@ def _histograms(panels: dict[str, list[dict[str, np.ndarray]]], x_label: str, y_
 def of_run(point: Any, trials: Trials) -> Iterator[Table | Picture]:
     if not (agents := _attending(trials)):
         return
+    if "unnamed_parts" not in trials:
+        yield from _concepts(point, trials, agents)
+    if "images" in trials:
+        yield Picture(
+            "attention_maps",
+            "Attention over held-out images, for each symbol. Both agents see the speaker's image "
+            "here. Each map is scaled to its own largest weight.",
+            _over_images(trials, agents),
+        )
+
+
+def _concepts(point: Any, trials: Trials, agents: list[str]) -> Iterator[Table | Picture]:
     names, counts = _concept_names(point, trials), {a: _counts(point, trials, a) for a in agents}
     rule = "holds its weights' centre of gravity" if "boxes" in trials else "has its largest weight"
     yield Picture(
@@ -164,13 +180,6 @@ def of_run(point: Any, trials: Trials) -> Iterator[Table | Picture]:
         _maps(counts, [*names, "none"] if "boxes" in trials else names),
     )
     yield _symbols(trials, counts[agents[0]], names, agents[0])
-    if "images" in trials:
-        yield Picture(
-            "attention_maps",
-            "Attention over held-out images, for each symbol. Both agents see the speaker's image "
-            "here. Each map is scaled to its own largest weight.",
-            _over_images(trials, agents),
-        )
 
 
 def _symbols(trials: Trials, counts: np.ndarray, names: list[str], agent: str) -> Table:

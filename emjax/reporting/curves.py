@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from emjax.analysis.statistics import mean_interval
 from emjax.reporting import style
 from emjax.reporting.page import Picture
-from emjax.reporting.study import Condition, Study, label
+from emjax.reporting.study import Condition, Study, is_number, label
 
 _MOST_LINES = 6  # in a panel
 _BANDS = "the mean over seeds. A band is its 95% interval, or with two seeds their range."
@@ -100,7 +100,7 @@ def learning(study: Study) -> Iterator[Picture]:
         budget = point.steps if plays else point.supervised_steps
         phase = "end_to_end" if plays else "speaker"
         for row in condition.curves:
-            if row.get("phase", phase) == phase and not math.isnan(row[column]):
+            if row.get("phase", phase) == phase and is_number(row.get(column)):
                 # A run that met its threshold ends between two points: it counts at the next.
                 step = min(math.ceil(row["step"] / point.eval_every) * point.eval_every, budget)
                 series[(row.get("generation", 1) - 1) * budget + step].append(row[column])
@@ -109,7 +109,9 @@ def learning(study: Study) -> Iterator[Picture]:
 
     if conditions := study.drawn(lambda condition: condition.curves):
         x_label = "Steps, over all generations" if study.generational else "Steps"
-        figure = _lines(study, conditions, ("train_acc", study.held_out), x_label, draw)
+        figure = _lines(
+            study, conditions, list(dict.fromkeys(("train_acc", study.held_out))), x_label, draw
+        )
         lessons = " Supervised steps are left out, unless a method has no others."
         caption = f"Learning curves: {_BANDS}"
         yield Picture("curves", caption + lessons * study.generational, figure)
@@ -128,6 +130,7 @@ def generations(study: Study) -> Iterator[Picture]:
 
     def scatter(ax: Any, condition: Condition, column: str, kind: int, name: str) -> None:
         rows = [trained.row for g in each(condition) for trained in condition.ok(g)]
+        rows = [row for row in rows if row[column] is not None]
         sizes = [4 + 20 * row["generation"] / len(each(condition)) for row in rows]
         x, y = ([row[key] for row in rows] for key in ("topsim", column))
         color, marker = style.COLORS[kind], style.MARKERS[kind]

@@ -43,7 +43,7 @@ def language(point: Any, trained: Trained) -> Table:
     if stored.turns is not None:
         caption += " These are the speaker's turns in one dialogue; languages/ has every turn."
     if any(counts.total() > 1 for counts in said.values()):
-        caption += " Each is the commonest over that meaning's images."
+        caption += " Each is the commonest over that meaning's objects."
 
     attributes, values = legend = point.legend()
     if legend.has_items:
@@ -71,7 +71,8 @@ def language(point: Any, trained: Trained) -> Table:
 def example_rounds(point: Any, trials: dict[str, np.ndarray]) -> Iterator[Table | Picture]:
     if "answer" not in trials:
         return
-    caption = "The first held-out rounds, on discrete symbols."
+    side = "held-out" if np.all(trials.get("holdout", True)) else "training"
+    caption = f"The first {side} rounds, on discrete symbols."
     if "images" in trials:
         caption += " A frame marks the listener's choice: solid if right, and dashed if wrong."
         yield Picture("rounds", caption, _scenes(trials))

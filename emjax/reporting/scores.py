@@ -1,6 +1,5 @@
 """The report's final scores: summary tables and box plots."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from emjax.reporting import style
 from emjax.reporting.page import Picture, Table
-from emjax.reporting.study import Condition, Study
+from emjax.reporting.study import Condition, Study, is_number
 from emjax.sweep import tables
 
 
@@ -38,14 +37,15 @@ def box_plots(study: Study) -> Iterator[Picture]:
 def _boxes(study: Study, conditions: list[Condition], select_by: str | None) -> Any:
     labels = [style.short(condition.label, 64) for condition in conditions]
     extra = 0.5 + 0.06 * max(map(len, labels)), 0.9
-    figure, axes = style.panels(3, 3, (2.0, max(0.7, 0.22 * len(conditions))), extra)
+    columns = dict.fromkeys(("train_acc", study.held_out, "topsim"))
+    figure, axes = style.panels(len(columns), 3, (2.0, max(0.7, 0.22 * len(conditions))), extra)
     series = [condition.settings.get(study.series or "") for condition in conditions]
     kinds = list(dict.fromkeys(series))
-    for ax, column in zip(axes, ("train_acc", study.held_out, "topsim"), strict=True):
+    for ax, column in zip(axes, columns, strict=True):
         for y, (condition, kind) in enumerate(zip(conditions, series, strict=True)):
             rows = [trained.row for trained in condition.ok()]
             rows = tables.top(rows, select_by) if select_by else rows
-            values = [row[column] for row in rows if not math.isnan(row[column])]
+            values = [row[column] for row in rows if is_number(row[column])]
             if len(values) > 2:
                 line = {"color": "0.2", "linewidth": 0.7}
                 parts = dict.fromkeys(("boxprops", "whiskerprops", "medianprops"), line)

@@ -14,6 +14,12 @@ from emjax.store.workdir import Workdir
 from emjax.sweep.grid import Row, Run, Sweep, ordered
 
 MOST_DRAWN = 96  # settings in a figure
+_FILES = ("objects", "features", "listener_features", "labels")
+
+
+def is_number(value: Any) -> bool:
+    """A measure is None where it does not apply, and NaN where it is undefined."""
+    return value is not None and not math.isnan(value)
 
 
 class Trained(NamedTuple):
@@ -49,7 +55,7 @@ class Condition:
     def values(self, column: str, generation: int | None = None) -> dict[int, float]:
         """By seed, where they are defined."""
         rows = (t.row for t in self.ok(generation))
-        return {row["seed"]: row[column] for row in rows if not math.isnan(row[column])}
+        return {row["seed"]: row[column] for row in rows if is_number(row[column])}
 
     @property
     def unfinished(self) -> int:
@@ -70,7 +76,10 @@ class Study(NamedTuple):
 
     @property
     def held_out(self) -> str:
-        return self.experiment.held_out
+        """The column of held-out accuracy, or of training accuracy if nothing was held out."""
+        name = self.experiment.held_out
+        rows = [row for c in self.conditions for row in (*c.curves, *(t.row for t in c.ok()))]
+        return name if not rows or any(row.get(name) is not None for row in rows) else "train_acc"
 
     @property
     def series(self) -> str | None:
@@ -144,8 +153,8 @@ def _study(experiment: Any, sweeps: dict[Path, list[Condition]]) -> Study:
 def _varied(experiment: Any, conditions: list[Condition]) -> list[str]:
     def differs(name: str) -> bool:
         values = {condition.settings[name] for condition in conditions}
-        # None means that another setting rules this one out, but for objects it means a grid.
-        return len(values if name == "objects" else values - {None}) > 1
+        # None means that another setting rules this one out, but for a file it means its lack.
+        return len(values if name in _FILES else values - {None}) > 1
 
     names = [*ordered(experiment.specs(), experiment.specs()), "sweep"]
     return [name for name in names if name in conditions[0].settings and differs(name)]

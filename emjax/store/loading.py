@@ -4,7 +4,14 @@ import os
 import warnings
 from typing import Any
 
-from emjax.catalog import fashion, ilm_shapes, ilm_symbolic, onehot  # noqa: F401  They are known.
+from emjax.catalog import (  # noqa: F401  Importing them makes them known.
+    fashion,
+    ilm_shapes,
+    ilm_symbolic,
+    onehot,
+    reconstruction_game,
+    referential_game,
+)
 from emjax.catalog.trained import TrainedAgents, agents_of
 from emjax.errors import Error
 from emjax.experiment import Experiment

@@ -1,14 +1,13 @@
 """How much memory a run needs, found without compiling, and how much there is."""
 
-import contextlib
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import psutil
 from jax.extend import core
+
+from emjax import host_memory
 
 
 class Footprint(NamedTuple):
@@ -83,9 +82,4 @@ def free(devices: Sequence[Any]) -> int:
     stats = devices[0].memory_stats() or {}
     if limit := stats.get("bytes_limit"):  # JAX has set aside the driver's share already.
         return int(0.95 * (limit - stats.get("bytes_in_use", 0)) * len(devices))
-    available = psutil.virtual_memory().available
-    # A container sees the whole machine's memory, and is killed at its own limit.
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):
-            available = min(available, int(Path("/sys/fs/cgroup", name).read_text()))
-    return int(0.8 * available)  # The compiler needs the rest.
+    return host_memory.available()

@@ -89,6 +89,6 @@ def test_one_set_follows_another_without_the_rows_that_fill_them_up():
         Pool(jnp.array([7, 8, -1, -1]), jnp.int32(2)),
         Pool(jnp.array([3, -1]), jnp.int32(1)),
     )
-    rows, size = first.followed_by(second)
+    rows, size, *_ = first.followed_by(second)
     assert rows[:size].tolist() == [7, 8, 3]
     assert np.flatnonzero(first.mask(10)).tolist() == [7, 8]

@@ -1,0 +1,120 @@
+"""Finds the pictures in a user's folder, opens them as they are meant to look, and labels them."""
+
+import collections
+import os
+import unicodedata
+import warnings
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from emjax.errors import Error
+from emjax.readers import table
+from emjax.readers.columns import listed
+from emjax.readers.file import File
+from emjax.terminal import count, say
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
+_MOST_PIXELS = 2**28
+_FILE_COLUMNS = ("file", "filename", "file_name", "path", "filepath", "image", "name")
+
+
+def files_in(folder: Path, but: Path | None) -> list[str]:
+    """Every file that is not hidden, by its path within `folder`, in order."""
+
+    def refuse(error: OSError) -> None:
+        raise Error(f"--source_dir: {error.filename} cannot be read: {error.strerror}.")
+
+    found, visited = [], set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:  # A link may lead back.
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(x for x in folders if not x.startswith((".", "__MACOSX")))
+        paths = (Path(parent, name) for name in names if not name.startswith("."))
+        found += [
+            x.relative_to(folder).as_posix()
+            for x in paths
+            if not but or x.resolve() != but.resolve()
+        ]
+    return sorted(found)
+
+
+def as_text(name: str) -> str:
+    """A file's name may have bytes that are no letters."""
+    return os.fsencode(name).decode("utf-8", "backslashreplace")
+
+
+def load(path: Path, side: int) -> np.ndarray:
+    """uint8 [side, side, 3]: upright, white where it is transparent, and stretched to fit."""
+    if not path.is_file():
+        raise ValueError("it is not a plain file")
+    Image.MAX_IMAGE_PIXELS = _MOST_PIXELS // 2  # Pillow refuses at twice this, and warns before.
+    with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as stored:
+        stored.draft(None, (2 * side, 2 * side))  # A large JPEG decodes far faster at a small size.
+        image = ImageOps.exif_transpose(stored)
+        if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8.
+            image = Image.fromarray(np.uint8(np.asarray(image).clip(0, 65535) >> 8))
+        if image.has_transparency_data:
+            white = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(white, image.convert("RGBA"))
+        return np.asarray(image.convert("RGB").resize((side, side), Image.Resampling.BICUBIC))
+
+
+def labels_from_folders(names: Sequence[str]) -> dict[str, list[str]]:
+    """A column for each level of subfolders that all the pictures have."""
+    folders = [PurePosixPath(as_text(name)).parent.parts for name in names]
+    levels = min(map(len, folders))
+    if not levels and any(folders):
+        raise Error(
+            f"{as_text(names[folders.index(())])} is in no subfolder, though other pictures are, "
+            "so it has no label. Move it, or give --labels."
+        )
+    titles = ["class"] if levels == 1 else [f"folder_{i + 1}" for i in range(levels)]
+    return {title: [own[i] for own in folders] for i, title in enumerate(titles)}
+
+
+class LabelTable:
+    """A table with a column of file names. Each is a path in the folder, or the end of one."""
+
+    def __init__(self, path: str, encoding: str) -> None:
+        file = File(path, encoding)
+        header = table.header_with(file, _FILE_COLUMNS) or table.any_header(file)
+        self._columns = table.read(file, header)
+        known = (found for name in _FILE_COLUMNS for found in self._columns.named(name))
+        self._files = next(known, next(iter(self._columns.cells)))
+
+    def labels_of(self, names: Sequence[str]) -> dict[str, list[str]]:
+        columns, by_ending = self._columns, collections.defaultdict(list)
+        for at, name in enumerate(names):
+            path = PurePosixPath(_composed(name))
+            endings = {path.parts[i:] for i in range(len(path.parts))} | {(path.stem,)}
+            for ending in endings:
+                by_ending[ending].append(at)
+        whole = {PurePosixPath(_composed(name)).parts: [at] for at, name in enumerate(names)}
+        rows: dict[int, int] = {}
+        for row, cell in enumerate(columns.cells[self._files]):
+            parts = PurePosixPath(cell.replace("\\", "/")).parts
+            longer = (whole[parts[i:]] for i in range(1, len(parts)) if parts[i:] in whole)
+            found = whole.get(parts) or by_ending.get(parts) or next(longer, [])
+            if len(found) > 1:
+                raise columns.error(row, f"{cell!r} may be {listed(names[at] for at in found)}.")
+            if found and rows.setdefault(found[0], row) != row:
+                raise columns.error(row, f"{cell!r} is also in {columns.place(rows[found[0]])}.")
+        if missing := [as_text(name) for at, name in enumerate(names) if at not in rows]:
+            raise Error(
+                f"--labels={columns.file.path} has no row for {count(len(missing), 'picture')}, by "
+                f"its column {self._files!r}: {listed(missing)}."
+            )
+        if spare := len(columns) - len(rows):
+            say(f"{columns.file.path}: {count(spare, 'row')} with no readable picture left out.")
+        others = {name: own for name, own in columns.cells.items() if name != self._files}
+        return {name: [own[rows[at]] for at in range(len(names))] for name, own in others.items()}
+
+
+def _composed(name: str) -> str:
+    """macOS stores an accent apart from its letter, and a table's text is read with them joined."""
+    return unicodedata.normalize("NFC", as_text(name))

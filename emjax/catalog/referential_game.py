@@ -1,0 +1,117 @@
+"""The referential game on a user's own features."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+from emjax.catalog import own_features, sampling
+from emjax.catalog.discrimination import Discriminating, fitted_to
+from emjax.catalog.own_features import FeatureFlags, OwnFeatures
+from emjax.catalog.sampling import SamplingFlags
+from emjax.catalog.symbolic import TableFlags
+from emjax.errors import Error
+from emjax.games.retrieval import Retrieval
+from emjax.games.views import Game
+from emjax.learners.protocol import Language
+from emjax.settings import choice, like, setting
+from emjax.terminal import say
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReferentialGame(FeatureFlags, TableFlags, SamplingFlags, Discriminating):
+    """Train a listener to pick the speaker's object from among candidates, on your own features."""
+
+    name = "referential"
+    results = (*Discriminating.results, "chance", "train_chance", *sampling.RESULTS)
+    headline: ClassVar = {
+        "train_acc": "TrainAcc",
+        "gen_acc": "GenAcc",
+        "chance": "chance",
+        "topsim": "TopSim",
+    }
+    extras: ClassVar = Discriminating.extras | sampling.RESULTS
+    select_by = None  # type: ignore[assignment]
+    _source = OwnFeatures()
+    _fixed_parts = ("meanings",)
+
+    target: str = choice(
+        "object labels",
+        "What the listener must find: the speaker's own object, or another with the same labels.",
+    )
+    distractors: str = choice(
+        "random batch hard",
+        "The other candidates: random objects; all the other targets of the batch, which makes "
+        "--batch_size candidates; or hard ones, whose features are closest to the target's.",
+    )
+    candidates: int = like(Discriminating, "candidates", applies=lambda s: s.distractors != "batch")
+    holdout_fraction: float = like(
+        Discriminating, "holdout_fraction", applies=sampling.draws_holdout
+    )
+    eval_rounds: int = setting(2048, "Rounds of evaluation on each side, at least.", least=1)
+
+    arch: str = like(Discriminating, "arch", default="gru")
+    vocab_size: int = like(Discriminating, "vocab_size", default=16)
+    message_length: int = like(Discriminating, "message_length", default=4)
+    link: str = like(Discriminating, "link", default="gumbel")
+    batch_size: int = like(Discriminating, "batch_size", default=128)
+    learning_rate: float = like(Discriminating, "learning_rate", default=2e-3)
+    entropy_weight: float = like(Discriminating, "entropy_weight", default=0.0)
+    baseline: str = like(Discriminating, "baseline", default="standardized")
+    kl_weight: float = like(Discriminating, "kl_weight", default=0.0)
+    steps: int = like(Discriminating, "steps", default=5000)
+
+    def game(self) -> Game:
+        return own_features.views_of(self)
+
+    def metrics(self) -> dict[str, Any]:
+        found = super().metrics()
+        if not own_features.labels_of(self):
+            found["topsim"] = partial(own_features.topsim_of_features, self)
+        return found
+
+    def _rules(self, views: Game) -> Retrieval:
+        return Retrieval(
+            views,
+            holdout=sampling.holdout_of(self, self._holdout_count),
+            candidates=self.batch_size if self.distractors == "batch" else self.candidates,
+            eval_rounds=self.eval_rounds,
+            distractors=self.distractors,
+            by_meaning=self.target == "labels",
+        )
+
+    @property
+    def _fewest(self) -> int:
+        return 2 if self.distractors == "batch" else self.candidates
+
+    def check(self) -> None:
+        if not hasattr(self.features, "shape"):
+            raise Error("Pass features to emjax.train or emjax.build, which read them.")
+        sampling.check(self, partial(own_features.labels_of, self))
+        super().check()
+        if self.target == "labels" and not own_features.labels_of(self):
+            raise Error("--target=labels needs --labels.")
+        if self.distractors == "batch" and not 2 <= self.batch_size <= 8192:
+            raise Error(
+                f"--distractors=batch needs a --batch_size from 2 to 8192, not {self.batch_size}."
+            )
+
+    @classmethod
+    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
+        given, specs = super().complete(given), cls.specs()
+        fitted = fitted_to(cls, given["features"][0].shape[0], given)
+        fitted = {
+            name: x for name, x in fitted.items() if name not in given and x != specs[name].default
+        }
+        if fitted:
+            say(
+                "Using "
+                + " ".join(f"--{name}={x}" for name, x in fitted.items())
+                + " for so few objects."
+            )
+        return given | fitted
+
+    def _parts_in_report(self, language: Language) -> int:
+        return own_features.array_of(self, "speaker").with_parts[1]
+
+    def _annotate(self, trials: dict[str, Any], language: Language) -> dict[str, Any]:
+        return own_features.with_pictures(self, super()._annotate(trials, language))

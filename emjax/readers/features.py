@@ -1,0 +1,136 @@
+"""Reads a user's features into the one array that all runs share."""
+
+import hashlib
+import math
+import os
+import types
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from emjax import host_memory
+from emjax.digests import digest
+from emjax.errors import Error
+from emjax.readers import array_files
+from emjax.readers.array_files import Stream
+from emjax.terminal import count, say
+
+_KEPT = ("float16", "uint8")  # Any other type becomes float32.
+
+
+class FeatureArray(str):
+    """Features as the value of a setting. As text they are a digest of their content.
+
+    A work directory keeps the first five attributes, which are enough to rebuild the agents.
+
+    Attributes:
+        shape: as the user gave them: [objects, features], or [objects, parts, features].
+        mean, deviation: see `games.features.Scaling`.
+        has_copies: whether any two rows are identical.
+        values: [objects, parts, features], or None in a sweep that was only opened.
+        copies: [objects], the first row that is identical to each.
+        dataset: the exported dataset that they came from, if they did.
+        derived: whatever has been worked out from the values, so that all runs share that too.
+    """
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    mean: np.ndarray
+    deviation: float
+    has_copies: bool
+    values: Any = None
+    copies: Any = None
+    dataset: Any = None
+    derived: dict[str, Any]
+
+    @classmethod
+    def stored(
+        cls, name: str, shape: Any, dtype: str, mean: Any, deviation: float, has_copies: bool
+    ) -> "FeatureArray":
+        self = cls(name)
+        self.shape, self.dtype, self.mean = (
+            tuple(shape),
+            np.dtype(dtype),
+            np.array(mean, np.float32),
+        )
+        self.deviation, self.has_copies, self.derived = deviation, has_copies, {}
+        return self
+
+    def as_json(self) -> dict[str, Any]:
+        """The arguments of `stored`."""
+        described = {"name": str(self), "shape": list(self.shape), "dtype": self.dtype.name}
+        scaling = {"mean": self.mean.tolist(), "deviation": self.deviation}
+        return described | scaling | {"has_copies": self.has_copies}
+
+    @property
+    def with_parts(self) -> tuple[int, int, int]:
+        return self.shape[0], math.prod(self.shape[1:-1]), self.shape[-1]
+
+
+def read_features(given: Any, flag: str, encoding: str = "") -> FeatureArray:
+    """`given` is an array, a path, or a path, a colon and the name of an array in that file."""
+    if not isinstance(given, str | os.PathLike):
+        try:
+            array = np.asarray(given)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise Error(f"{flag} is neither a path nor an array: {error}") from None
+        return from_stream(Stream.of("an array", array), flag)
+    path, key = os.path.expanduser(given), ""
+    if not os.path.exists(path) and os.path.exists(path.rpartition(":")[0]):
+        path, _, key = path.rpartition(":")
+    with array_files.opened(Path(path), key, encoding) as stream:
+        return from_stream(stream, os.fspath(given))
+
+
+def from_stream(stream: Stream, name: str) -> FeatureArray:
+    """Checks and gathers the rows. `name` is their file, for messages."""
+    shape = stream.shape
+    if stream.dtype.kind not in "biuf" and stream.dtype.name != "bfloat16":
+        raise Error(f"{name} holds {stream.dtype.name}, and features must be real numbers.")
+    if len(shape) not in (2, 3) or not all(shape):
+        raise Error(
+            f"{name} has the shape {list(shape)}. Features are [objects, features], or "
+            "[objects, parts, features]."
+        )
+    dtype = np.dtype(stream.dtype.name if stream.dtype.name in _KEPT else np.float32)
+    array_files.require_memory(name, math.prod(shape) * dtype.itemsize)
+    with_parts = shape[0], math.prod(shape[1:-1]), shape[-1]
+    values, start = host_memory.allocate(types.SimpleNamespace(shape=with_parts, dtype=dtype)), 0
+    for chunk in stream.chunks:
+        own = values[start : start + len(chunk)]
+        with np.errstate(over="ignore", invalid="ignore"):
+            own[:] = chunk.reshape(own.shape)
+            own += dtype.type(0)  # This makes 0 of -0, so that equal rows have equal bytes.
+        if len(broken := np.flatnonzero(~np.isfinite(own).all(axis=(1, 2)))):
+            row = start + broken[0]
+            place = f"line {stream.lines[row]}" if stream.lines else f"row {row} (counting from 0)"
+            raise Error(f"{name}, {place}: a value is NaN, infinite, or too large for float32.")
+        start += len(chunk)
+
+    firsts: dict[bytes, int] = {}
+    rows = (hashlib.sha256(row).digest() for row in values)
+    copies = np.array([firsts.setdefault(row, at) for at, row in enumerate(rows)], np.int32)
+    if len(firsts) == 1:
+        raise Error(f"{name} has no two objects that differ.")
+    mean = sum(x.sum(axis=(0, 1)) for x in _chunks(values)) / math.prod(with_parts[:2])
+    deviation = math.sqrt(sum(np.square(x - mean).sum() for x in _chunks(values)) / values.size)
+    content = digest([with_parts, dtype.name, b"".join(firsts), copies])
+    repeats = shape[0] - len(firsts)
+    features = FeatureArray.stored(
+        f"array_{content}", shape, dtype.name, mean, deviation, repeats > 0
+    )
+    features.values, features.copies = values, copies
+
+    parts = f"{count(shape[1], 'part')} of " * (len(shape) == 3)
+    copied = f", of which {repeats:,} repeat an earlier one" * (repeats > 0)
+    say(
+        f"{name}: {stream.format}, {count(shape[0], 'object')}{copied}. "
+        f"Each has {parts}{count(shape[-1], 'feature')}."
+    )
+    return features
+
+
+def _chunks(values: np.ndarray) -> Iterator[np.ndarray]:
+    return (chunk.astype(float) for chunk in Stream.of("", values).chunks)
