@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import struct
+from PIL import Image
 
 import emjax
 from emjax import channels, command
@@ -129,6 +130,19 @@ def write_idx(folder, images=None, labels=None, rename=str, pack=bytes):
     (folder / rename("train-images-idx3-ubyte")).write_bytes(pack(images or idx(IMAGES)))
     (folder / rename("train-labels-idx1-ubyte")).write_bytes(pack(labels or idx(LABELS)))
     return str(folder)
+
+
+def write_photos(folder, each):
+    """Pictures of a square on noise, in a subfolder for each of four colours."""
+    rng = np.random.default_rng(0)
+    for color in ("red", "green", "blue", "yellow"):
+        (folder / color).mkdir(parents=True)
+        for number in range(each):
+            image = Image.fromarray(rng.integers(90, 160, (60 + number, 80, 3), np.uint8))
+            left, top = rng.integers(30, size=2).tolist()
+            image.paste(color, (left, top, left + 30, top + 30))
+            image.save(folder / color / f"{number}.{('jpg', 'png', 'webp')[number % 3]}")
+    return folder
 
 
 class Descent(struct.PyTreeNode):

@@ -110,7 +110,10 @@ class Discriminating(Signalling):
         super().check()
         objects, held = self._source.count(self), self._holdout_count
         # Whole classes may be more than the share, and a column has nothing to do with it.
-        is_drawn = sampling.kind_of_holdout(self) in ("random", "combinations")
+        kind = sampling.kind_of_holdout(self)
+        is_drawn = kind in ("random", "combinations") or (
+            kind == "classes" and not 0 < held < objects
+        )
         is_drawn = is_drawn and not hooks.is_overridden(self, "split")
         for side, size in {"held-out": held, "training": objects - held}.items():
             if self._fewest > size and is_drawn:

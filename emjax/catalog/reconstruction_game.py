@@ -49,8 +49,14 @@ class ReconstructionGame(FeatureFlags, SymbolicFlags, SamplingFlags, Reconstruct
         help="The share of objects kept from training. With 0, as with --holdout=none, none is.",
         applies=sampling.draws_holdout,
     )
-    batch_size: int = like(Reconstruction, "batch_size", default=128)
-    steps: int = like(Reconstruction, "steps", default=5000)
+
+    # Tuned on seed 100. A warm start keeps many values from sharing a message.
+    vocab_size: int = like(Reconstruction, "vocab_size", default=32)
+    temperature: float = like(Reconstruction, "temperature", default=3.0)
+    cooling_steps: int = like(Reconstruction, "cooling_steps", default=5000)
+    batch_size: int = like(Reconstruction, "batch_size", default=256)
+    learning_rate: float = like(Reconstruction, "learning_rate", default=4e-3)
+    entropy_weight: float = like(Reconstruction, "entropy_weight", default=0.0)
 
     @property
     def _source(self) -> Source:  # type: ignore[override]

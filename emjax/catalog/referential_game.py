@@ -49,8 +49,8 @@ class ReferentialGame(FeatureFlags, TableFlags, SamplingFlags, Discriminating):
     )
     eval_rounds: int = setting(2048, "Rounds of evaluation on each side, at least.", least=1)
 
+    # Tried on seeds 100 and 101, with Fashion-MNIST's pixels.
     arch: str = like(Discriminating, "arch", default="gru")
-    vocab_size: int = like(Discriminating, "vocab_size", default=16)
     message_length: int = like(Discriminating, "message_length", default=4)
     link: str = like(Discriminating, "link", default="gumbel")
     batch_size: int = like(Discriminating, "batch_size", default=128)

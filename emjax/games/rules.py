@@ -73,7 +73,8 @@ class Rules:
             return split_of_combinations(key, data, self.holdout.objects)
         objects = len(data.meanings)
         count = round(self.holdout * objects) if isinstance(self.holdout, float) else self.holdout
-        if min(count, objects - count) < self.fewest and self.holds_out:
+        held = count if data.kinds is None or not count else objects  # Whole kinds may be more.
+        if min(held, objects - count) < self.fewest and self.holds_out:
             raise Error(
                 f"holdout={self.holdout} holds out {count} of {objects} objects, and the game "
                 f"needs {self.fewest} on each side."

@@ -9,7 +9,7 @@ from emjax.readers import cells
 from emjax.readers.cells import Words
 from emjax.readers.columns import PART, Columns, key
 
-_MISSING = {"na", "n/a", "#n/a", "nan", "null", "inf"}
+_NO_VALUES = {"na", "n/a", "#n/a", "nan", "null", "inf", "#div/0!", "#value!", "#ref!", "total"}
 _FRACTION = re.compile(r"-?\d*[.,]\d+(e[-+]?\d+)?|-?\de-\d+")
 _OF_A_GROUP = "a label of several languages"
 _OF_A_MESSAGE = "more of the message"
@@ -66,8 +66,13 @@ def of_values(columns: Columns, names: Sequence[str], meanings: Sequence[Words])
             if (other := seen.setdefault(folded, value)) != value:
                 columns.file.warn(f"{name!r} has both {other!r} and {value!r}, as two values.")
                 break
-        for folded in sorted(_MISSING & seen.keys()):
-            columns.file.warn(f"{name!r} has {seen[folded]!r}, which is taken as a value.")
+        words = [value for value in seen.values() if not cells.NUMBER.fullmatch(value)]
+        odd = {seen[folded] for folded in _NO_VALUES & seen.keys()}
+        odd |= {value for value in words if not value.isprintable() and value.isascii()}
+        if len(words) == 1 and len(seen) > 2 and column.count(words[0]) == 1:  # among numbers
+            odd |= set(words)
+        for value in sorted(odd)[:3]:
+            columns.file.warn(f"{name!r} has {value!r}, which is taken as a value.")
 
 
 def of_fractions(columns: Columns, names: Sequence[str], meanings: Sequence[Words]) -> None:

@@ -191,9 +191,11 @@ def _block(columns: Columns, name: str, spread_lists: bool, spread_text: bool) -
     rows = columns.each(values, column)
     if all(len(row) == 1 and isinstance(row[0], str) for row in rows):
         split = [cells.split(row[0]) for row in rows]
-        if spread_text:
+        # Among objects and labels, a value such as "Barn Owl" is far likelier than two of them.
+        are_numbers = all(map(cells.NUMBER.fullmatch, split[0]))
+        if spread_text and (columns.message or are_numbers or last(name) in MEANING_NAMES):
             rows = _split_alike(columns, name, rows, split, column)
-        elif spread_lists and all(len(words) > 1 for words in split):
+        elif spread_lists and columns.message and all(len(words) > 1 for words in split):
             if all(cells.NUMBER.fullmatch(x) for x in rows[0][0].split()):
                 rows = split
             else:

@@ -52,9 +52,8 @@ def _table(file: File) -> Columns:
         raise file.error(header.line, f"these are numbers. {remedy}")
     below = (row for _, row in table.rows_of(file, header.separator, header.line))
     for row in below:
-        if row != header.names and any(
-            a == b != "" for a, b in zip(header.names, row, strict=False)
-        ):
+        is_header = row == header.names and len(row) > 1  # of a second file, joined on
+        if not is_header and any(a == b != "" for a, b in zip(header.names, row, strict=False)):
             raise file.error(header.line, f"this looks like an object. {remedy}")
     columns = table.read(file, header)
     if numbers := [name for name in columns.cells if NUMBER.fullmatch(name)]:

@@ -11,6 +11,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from emjax.readers.cells import word
 from emjax.readers.columns import Columns, key
 from emjax.readers.file import File
 
@@ -82,14 +83,18 @@ def numbered_header(file: File) -> Header | None:
 def any_header(file: File) -> Header:
     """The first row as wide as most are, under the separator that gives the most such rows."""
 
-    def fit(separator: str) -> tuple[tuple[bool, int, int], Header]:
+    def fit(separator: str) -> tuple[tuple[bool, bool, int, int], Header]:
         rows = _sample(file, separator) or [(1, [])]
         # The last rows come first, so that they win a tie with a title.
         widths = collections.Counter(_width(cells) for _, cells in reversed(rows))
         ((width, count),) = widths.most_common(1)
         # An unnamed first column is an index.
         wide = (r for r in rows if _width(r[1]) + (r[1][:1] == [""] and width > 2) >= width)
-        return (width > 1 and 2 * count >= len(rows), count, width), Header(separator, *next(wide))
+        is_usual, splits_all = (
+            width > 1 and 2 * count >= len(rows),
+            all(len(x) > 1 for _, x in rows),
+        )
+        return (is_usual, splits_all and not is_usual, count, width), Header(separator, *next(wide))
 
     return max(map(fit, SEPARATORS), key=lambda pair: pair[0])[1]
 
@@ -127,7 +132,7 @@ def read(file: File, header: Header) -> Columns:
 
 def _check_index(file: File, at: int, cells: list[tuple[int, str]], leads: bool) -> None:
     """pandas and R number the rows in a first column that has no name."""
-    if not leads or not all(cell.isdigit() for _, cell in cells):
+    if not leads or not all(word(cell).isdigit() for _, cell in cells):
         line, cell = min(cells, key=lambda found: (not found[1], leads and found[1].isdigit()))
         raise file.error(line, f"{cell!r} is in column {at + 1}, which has no name.")
     if len({cell for _, cell in cells}) == len(cells):

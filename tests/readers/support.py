@@ -1,3 +1,4 @@
+import io
 import json
 
 from emjax.catalog.measure import report
@@ -8,6 +9,11 @@ from emjax.readers.reading import Reading
 def write(folder, content, name="language.txt"):
     (path := folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
+
+
+def saved(save, *arrays, **named):
+    save(stream := io.BytesIO(), *arrays, **named)
+    return stream.getvalue()
 
 
 def read(folder, content, **flags):

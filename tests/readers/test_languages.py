@@ -63,12 +63,22 @@ def test_however_it_was_saved_it_is_the_same_language(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("value", "warning"), [("RED", "both 'RED' and 'red'"), ("n/a", "'n/a', which is taken as")]
+    ("value", "warning"),
+    [
+        ("RED", "both 'RED' and 'red'"),
+        ("n/a", "'n/a', which is taken as"),
+        ("Total", "'Total', which"),
+    ],
 )
 def test_a_doubtful_value_is_kept_with_a_warning(tmp_path, capsys, value, warning):
     for content in (CSV, JSONL):
         assert read(tmp_path, content.replace("red", value, 1))[0][0] == (value, "1")
         assert warning in capsys.readouterr().err
+
+
+def test_a_stray_word_among_numbers_has_a_warning(tmp_path, capsys):
+    read(tmp_path, CSV.replace("red,1", "red,about 1"))
+    assert "'size' has 'about 1'" in capsys.readouterr().err
 
 
 def test_eggs_dump_after_its_log(tmp_path):

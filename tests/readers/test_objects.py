@@ -98,6 +98,7 @@ def test_a_class_may_have_the_names_of_those_flags_for_itself(tmp_path):
         ("\n".join(ROWS), "line 1: this looks like an object"),
         ("Made on May 1, 2026\n" + CSV, "line 2: this looks like a header, and so does line 1"),
         (CSV.replace(",", " "), "line 2: columns under a header need commas"),
+        ("color,size\n,1\n,2\n,3\n", "line 2: 'color' has no value"),
         (CSV + "green,\n", "line 8: 'size' has no value"),
     ],
 )

@@ -14,7 +14,7 @@ from scipy.stats import spearmanr
 import emjax
 from emjax import metrics
 from emjax.readers import file
-from tests.readers.support import measured, read, write
+from tests.readers.support import measured, read, saved, write
 
 ORIENTS = ("records", "columns", "index", "split", "table")
 CELLS = {
@@ -51,11 +51,6 @@ def check(folder, content, meanings, messages, **flags):
         expected[metric.__name__] = metric(meanings, messages)
     assert ("topsim" in scores) == bool(meanings)
     assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=1e-9)
-
-
-def saved(save, *arrays, **named):
-    save(stream := io.BytesIO(), *arrays, **named)
-    return stream.getvalue()
 
 
 def by_pandas(frame):

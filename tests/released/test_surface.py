@@ -15,7 +15,14 @@ from emjax import command, extend
 from emjax.__main__ import _COMMANDS
 
 PINNED = Path(__file__).with_name("surface.json")
-EXPERIMENTS = (emjax.OneHot, emjax.Fashion, emjax.ILMSymbolic, emjax.ILMShapes)
+EXPERIMENTS = (
+    emjax.OneHot,
+    emjax.Fashion,
+    emjax.ILMSymbolic,
+    emjax.ILMShapes,
+    emjax.ReferentialGame,
+    emjax.ReconstructionGame,
+)
 METHODS = {
     extend.Game: ("speaker_view", "listener_view"),
     extend.Referential: (

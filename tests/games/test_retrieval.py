@@ -1,0 +1,115 @@
+"""How rounds are dealt on a user's own features, against brute force."""
+
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.spatial.distance import cdist
+
+import emjax
+from emjax.games import retrieval
+from emjax.games.splits import Pool
+
+rng = np.random.default_rng(0)
+FEATURES = rng.normal(size=(120, 5)).astype(np.float32)
+FEATURES[100:] = FEATURES[:20]
+LABELS = np.arange(120) % 5
+SAME = cdist(FEATURES, FEATURES) == 0
+SMALL = {"features": FEATURES, "labels": LABELS, "candidates": 6, "width": 8, "message_length": 1}
+
+
+def dealt(rounds, side="train", **settings):
+    """A batch, the rows [rounds, candidates] in it, and the rows of its side of the split."""
+    learner, data = emjax.build(emjax.ReferentialGame, **SMALL | settings)
+
+    @jax.jit
+    def deal(key):
+        pool = getattr(learner.pair.split(key, data), side)
+        return learner.game.deal(key, data, pool, pool.draw(key, rounds)), pool
+
+    batch, pool = jax.device_get(deal(jax.random.key(0)))
+    return batch, batch.table_objects[batch.places], pool.rows[: pool.size]
+
+
+@pytest.mark.parametrize("target", ["object", "labels"])
+@pytest.mark.parametrize("distractors", ["random", "hard", "batch"])
+@pytest.mark.parametrize("side", ["train", "holdout"])
+def test_a_round_has_one_right_answer_and_distinct_candidates_from_its_side(
+    side, distractors, target
+):
+    batch, rows, pool = dealt(40, side, distractors=distractors, target=target)
+    alike = SAME | ((LABELS[:, None] == LABELS) & (target == "labels"))
+    centred = FEATURES - FEATURES.mean(0)
+    np.testing.assert_allclose(batch.candidates[:, :, 0], centred[rows] / centred.std(), atol=1e-5)
+    np.testing.assert_allclose(batch.shown[:, 0], centred[batch.objects] / centred.std(), atol=1e-5)
+    for spoken, own, excluded, at in zip(
+        batch.objects, rows, batch.excluded, batch.target, strict=True
+    ):
+        counted = own[~excluded]
+        assert set(counted) <= set(pool)
+        assert len(set(counted)) == len(counted)
+        assert counted[alike[spoken, counted]].tolist() == [own[at]]
+        assert (own[at] == spoken) == (target == "object")
+        if distractors == "batch":
+            assert set(counted) - {own[at]} == set(own[~alike[spoken, own]])
+        else:
+            assert len(counted) == 6
+        if distractors == "hard":
+            distances = cdist(FEATURES[[own[at]]], FEATURES)[0]
+            closest = np.sort(distances[pool[~alike[spoken, pool]]])[:5]
+            np.testing.assert_allclose(np.sort(distances[own[1:]]), closest, 1e-5)
+
+
+def test_hard_distractors_among_many_are_the_closest_of_a_sample(monkeypatch):
+    monkeypatch.setattr(retrieval, "NEIGHBOURHOOD", 30)
+    distances = {}
+    for kind in ("random", "hard"):
+        _, rows, _ = dealt(200, distractors=kind)
+        distances[kind] = np.linalg.norm(FEATURES[rows[:, 1:]] - FEATURES[rows[:, :1]], axis=-1)
+    assert distances["hard"].mean() < 0.75 * distances["random"].mean()
+
+
+def test_each_other_object_with_the_labels_is_sought_equally_often():
+    batch, rows, pool = dealt(30_000, target="labels")
+    first = pool[0]
+    others = sorted(set(pool[LABELS[pool] == LABELS[first]]) - {first})
+    found, counts = np.unique(rows[batch.objects == first, 0], return_counts=True)
+    assert found.tolist() == others
+    assert stats.chisquare(counts).pvalue > 0.001
+
+
+@pytest.mark.parametrize("size", [5, 24, 37, 100])
+def test_the_shared_set_is_distinct_and_reaches_every_object(size):
+    pool = Pool(jax.numpy.arange(100), size)
+    keys = jax.random.split(jax.random.key(0), 200)
+    rows, real = jax.device_get(
+        jax.jit(jax.vmap(lambda key: retrieval._distinct(key, pool, 24)))(keys)
+    )
+    assert {len(set(own[kept])) for own, kept in zip(rows, real, strict=True)} == {min(size, 24)}
+    assert set(rows[real]) == set(range(size))
+
+
+def test_the_listener_has_features_of_its_own():
+    own = rng.normal(3, 2, size=(120, 2, 3))
+    batch, rows, _ = dealt(9, listener_features=own, distractors="hard")
+    centred = own - own.mean((0, 1))
+    np.testing.assert_allclose(batch.candidates, centred[rows] / centred.std(), atol=1e-5)
+    assert batch.shown.shape == (9, 1, 5)
+
+
+def test_a_large_batch_encodes_each_candidate_once_and_hiding_its_target_changes_nothing():
+    features = rng.normal(size=(3000, 5))
+    settings = SMALL | {"features": features, "labels": "", "distractors": "batch"}
+    learner, data = emjax.build(emjax.ReferentialGame, **settings, batch_size=1024)
+    key = jax.random.key(0)
+    state = jax.eval_shape(learner.init, key, data)
+    played = jax.eval_shape(learner.interact, key, state, data)
+    assert (played.guess.shape, played.batch.table.shape) == ((1024, 1024), (1024, 1, 5))
+
+    batch, rows, _ = dealt(40, distractors="batch")
+    hidden = jax.device_get(learner.game.hide_targets(key, batch))
+    moved = hidden.table_objects[hidden.places]
+    np.testing.assert_array_equal(moved[np.arange(40), hidden.target], batch.objects)
+    assert np.mean(hidden.target == batch.target) < 0.3
+    for before, after, old, new in zip(rows, moved, batch.excluded, hidden.excluded, strict=True):
+        assert sorted(before[~old]) == sorted(after[~new])
