@@ -42,18 +42,20 @@ _FLAGS = {
 
 def _readable(folder: Path, names: list[str]) -> dict[str, str]:
     """The digest of each picture that opens. The others are named."""
-    found = {}
+
+    def digest(name: str) -> str | None:
+        try:
+            return hashlib.sha256(_photos.load(folder / name, CANVAS).tobytes()).hexdigest()
+        except Image.UnidentifiedImageError:
+            cause = "it is not JPEG, PNG or WebP"
+        except Exception as error:  # Each of Pillow's decoders has errors of its own.
+            cause = reason(error).rstrip(".")
+        progress.say(f"Left out {_photos.as_text(name)}: {cause}.")
+        return None
+
     with Progress(len(names), 0, unit="files") as progress:
-        for name in progress.over(names, "checking"):
-            try:
-                found[name] = hashlib.sha256(
-                    _photos.load(folder / name, CANVAS).tobytes()
-                ).hexdigest()
-            except Image.UnidentifiedImageError:
-                progress.say(f"Left out {_photos.as_text(name)}: it is not JPEG, PNG or WebP.")
-            except Exception as error:  # Each of Pillow's decoders has errors of its own.
-                progress.say(f"Left out {_photos.as_text(name)}: {reason(error).rstrip('.')}.")
-    return found
+        found = zip(names, progress.over(map(digest, names), "checking"), strict=True)
+        return {name: own for name, own in found if own}
 
 
 def _thumbnail(pixels: np.ndarray) -> io.BytesIO:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import write_photos
+
 ROOT = Path(__file__).parent.parent
 PAGES = ["README.md", "BUILD.md", *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))]
 # These install, or need a cluster. CI itself runs make, pip and apt-get.
@@ -24,7 +26,7 @@ def cut(line):
     program, *words = shlex.split(line, comments=True)
     if "fashion" in line:
         words.append("--images_per_type=2")
-    if re.search(r"onehot|experiments.(fashion|ilm_s)|examples/", line):
+    if re.search(r"onehot|experiments.(fashion|ilm_s|referential|reconstruction)|examples/", line):
         words += ["--steps=4", "--seeds=2"]  # own_loop.py takes no flags, and ignores these.
         if re.search("ilm_s|--generations|compositional", line):
             words.append("--supervised_steps=2")
@@ -35,6 +37,7 @@ def cut(line):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
 def test_every_command_and_snippet_runs(page, tmp_path, opengl):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
+    write_photos(tmp_path / "photos", each=4)
     options = {"cwd": tmp_path, "env": os.environ | {"TFDS_DATA_DIR": str(tmp_path / "data")}}
     program, together = "", []
     for name, language, content in blocks(page):

@@ -73,6 +73,8 @@ class Listener(nn.Module):
         rows of the table, and otherwise all of them.
         """
         symbols, encoded = self.read(message), self.encoder(table)
+        if places is None and encoded.shape[1] == 1:  # Attention over one vector is that vector.
+            return encoded.probe(symbols.mean(axis=1)) @ encoded.parts[:, 0].T
         if places is None:
             return self._score(symbols, encoded)
         # One large matrix product is the faster way, until most of its scores are thrown away.
