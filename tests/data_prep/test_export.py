@@ -34,7 +34,7 @@ class Numbers(Dataset):
         return features.FeaturesDict({"x": features.Tensor(shape=(2,), dtype=np.int32)})
 
     def read(self):
-        return [example["x"].tolist() for example in self._examples()]
+        return [example["x"].tolist() for example in self.examples()]
 
 
 EXPECTED = [[5, i] for i in range(7)] + [[7, 0], [7, 1]]

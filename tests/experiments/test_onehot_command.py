@@ -55,7 +55,7 @@ def test_the_command_shows_progress_then_a_table_and_writes_its_results(unbroken
     assert (workdir / "report/setting0_seed0_symbol_maps.pdf").exists()
     rows = read_csv(workdir / "results.csv")
     results = {"seed", "status", "train_acc", "gen_acc", "topsim", "posdis", "bosdis"}
-    assert set(rows[0]) >= {"run", *emjax.OneHot.specs(), *results}
+    assert set(rows[0]) >= {"run", *emjax.OneHot.stored_specs(), *results}
     assert [row["status"] for row in rows] == ["ok"] * 3 + ["diverged"] * 3
     assert (rows[0]["arch"], rows[0]["heads"]) == ("lstm", "")
     with pytest.raises(emjax.Error, match="diverged"):

@@ -79,6 +79,7 @@ def test_agents_learn_to_find_the_same_labels_in_another_modality(tmp_path):
     assert "kind" in emjax.report(tmp_path).read_text("utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
 def test_agents_learn_every_value_and_frequencies_weight_the_results(tmp_path):
     settings = QUICK | {"attributes": 1, "values": 30, "frequencies": "zipf", "cooling_steps": 600}

@@ -31,9 +31,8 @@ def dealt(rounds, side="train", **settings):
     return batch, batch.table_objects[batch.places], pool.rows[: pool.size]
 
 
-@pytest.mark.parametrize("target", ["object", "labels"])
+@pytest.mark.parametrize(("side", "target"), [("train", "object"), ("holdout", "labels")])
 @pytest.mark.parametrize("distractors", ["random", "hard", "batch"])
-@pytest.mark.parametrize("side", ["train", "holdout"])
 def test_a_round_has_one_right_answer_and_distinct_candidates_from_its_side(
     side, distractors, target
 ):

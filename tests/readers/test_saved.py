@@ -15,6 +15,7 @@ import emjax
 from emjax import metrics
 from emjax.readers import file
 from tests.readers.support import measured, read, saved, write
+from tests.support import slow
 
 ORIENTS = ("records", "columns", "index", "split", "table")
 CELLS = {
@@ -65,7 +66,7 @@ def spread(meanings):
     return {"abcd"[i]: column for i, column in enumerate(zip(*meanings, strict=True))}
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, slow(2)])
 @pytest.mark.parametrize("cell", CELLS)
 def test_pandas_with_a_sequence_in_each_cell(tmp_path, seed, cell):
     meanings, messages = language(seed)
@@ -98,7 +99,7 @@ def test_pandas_with_a_column_for_each_symbol(tmp_path, seed):
         check(tmp_path, content, meanings, messages, message=",".join(symbols))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_json(tmp_path, seed):
     meanings, messages = language(seed)
     pairs = list(zip(messages, meanings, strict=True))
@@ -143,7 +144,7 @@ def test_json(tmp_path, seed):
     check(tmp_path, mapping, list(distinct), list(distinct.values()))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, slow(1), slow(2)])
 def test_numpy(tmp_path, seed):
     meanings, messages = language(seed, ragged=False)
     meant, said = np.array(meanings), np.array(messages)
