@@ -120,7 +120,7 @@ def joined(parts: dict[str, dict[str, Any]]) -> dict[str, Any]:
     cells: dict[str, list[Any]] = {name: [] for part in parts.values() for name in part}
     labels = []
     for label, part in parts.items():
-        rows = max(map(len, part.values()))
+        rows = max(map(len, part.values()), default=0)
         labels += [label] * rows
         for name, column in cells.items():
             column.extend(part.get(name, [None] * rows))

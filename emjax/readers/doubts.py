@@ -3,7 +3,7 @@
 import re
 import shlex
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from emjax.readers import cells
 from emjax.readers.cells import Words
@@ -131,6 +131,17 @@ def _may_be_letters(columns: Columns, messages: set[Words]) -> bool:
         return are_long
     are_rare = 2 * len(set(words)) > len(words)
     return are_long and are_rare and not all(map(cells.NUMBER.fullmatch, words))
+
+
+def of_left_out(columns: Columns, used: Collection[str]) -> None:
+    """A column that is no attribute may still show that the file has several languages."""
+    for name, column in columns.cells.items():
+        is_suspect = name not in used and name not in columns.aside and by_name(name) == _OF_A_GROUP
+        if is_suspect and len(set(map(str, column))) > 1:
+            columns.file.warn(
+                f"{name!r} looks like {_OF_A_GROUP}, and they are taken as one. Measure each with "
+                f"--group_by={shlex.quote(name)}, or name it in --ignore."
+            )
 
 
 def of_parts(columns: Columns, group_by: Sequence[str]) -> None:

@@ -62,6 +62,9 @@ def read_language(
     meanings = read_meanings(columns, reading, [*columns.message, *group_by, *frequency], take_as)
     doubts.of_messages(columns, messages, reading.symbols, eos)
     doubts.of_parts(columns, group_by)
+    if meanings and not reading.meaning:
+        ignored = columns.chosen("ignore", reading.ignore)
+        doubts.of_left_out(columns, [*meanings.columns, *group_by, *ignored])
     description = describe(
         columns, meanings, messages[0], {"group by": group_by, "frequency": frequency}
     )

@@ -1,5 +1,6 @@
 """Chooses the columns of the meaning, and makes attributes or real vectors of their cells."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -220,6 +221,11 @@ def _split_alike(
     """Words are attributes if every row has as many. Numbers have to be."""
     if isinstance(cells.parse(column[0]), list):  # a list of one value
         return rows
+    if columns.is_table and all(re.fullmatch(r"-?\d+,\d+", row[0]) for row in rows):
+        columns.file.warn(
+            f"{rows[0][0]!r} in {name!r} is taken as two values. If it is one number, save it with "
+            "a decimal point."
+        )
     if len(set(map(len, split))) == 1 or all(
         cells.NUMBER.fullmatch(x) for row in split for x in row
     ):

@@ -1,6 +1,7 @@
 """--holdout and --frequencies. Leaks are looked for by brute force, over all pairs of rows."""
 
 import dataclasses
+import json
 
 import jax
 import numpy as np
@@ -99,6 +100,17 @@ def test_a_table_gives_its_own_split_and_weights(tmp_path, experiment):
     np.testing.assert_allclose(
         emjax.build(experiment, **settings)[1].frequencies, ranks**-2.0, 1e-6
     )
+
+
+def test_a_work_directory_keeps_a_tables_split_and_weights(tmp_path):
+    (path := tmp_path / "objects.csv").write_text(TABLE)
+    given = {"objects": path, "holdout": "side", "frequencies": "n,zipf"}
+    (table,) = OneHot.complete(given)["objects"]
+    stored = OneHot.reattach("objects", json.loads(json.dumps(table.as_json())))
+    assert stored == table
+    np.testing.assert_equal(stored.roles, table.roles)
+    path.write_text(TABLE.replace("c1,s1,2,", "c1,s1,3,"))
+    assert OneHot.complete(given)["objects"] != [table]
 
 
 def test_targets_follow_zipfs_law_within_the_training_set():

@@ -14,7 +14,7 @@ import emjax
 from data_prep import _idx, _weights
 from data_prep import fashion as export
 from emjax.datasets import fashion
-from emjax.datasets.fashion import PAIRS, FashionData
+from emjax.datasets.fashion import CLASSES, PAIRS, FashionData
 from tests.support import write_idx
 
 
@@ -93,6 +93,11 @@ def test_real_items_and_pretrained_weights_give_the_features_that_pytorch_gives(
     assert example["features"].dtype == np.float16
     np.testing.assert_array_equal(data.features[1, 17], example["features"].reshape(49, 512))
     assert np.flatnonzero(data.meanings[17]).tolist() == example["classes"].tolist()
+    _, own = emjax.build(emjax.ReferentialGame, features=dataset.path)
+    np.testing.assert_array_equal(own.arrays["features"][45 + 17], data.features[1, 17])
+    names = [sorted({CLASSES[pair[i]] for pair in PAIRS}) for i in range(2)]
+    labels = [each[value] for each, value in zip(names, own.meanings[45 + 17], strict=True)]
+    assert labels == [CLASSES[c] for c in example["classes"]]
     image = fashion.draw(example["items"], example["boxes"])
     expected = features_of(resnet(_weights.read(weights)), image[None])[0]
     np.testing.assert_allclose(example["features"], expected, rtol=2e-3, atol=1e-3)

@@ -234,6 +234,19 @@ def test_several_tables_in_one_file_are_pooled_with_a_warning_or_told_apart(tmp_
     assert [x["topsim"] for x in measured(path, group_by="epoch")] == expected
 
 
+def test_a_key_that_looks_like_a_seed_has_a_warning_until_a_flag_settles_it(tmp_path, capsys):
+    rows = [{"meaning": [i % 2, 0], "message": [i], "seed": i // 2} for i in range(4)]
+    path = write(tmp_path, json.dumps(rows))
+    for flags in ({}, {"ignore": "seed"}, {"group_by": "seed"}):
+        measured(path, **flags)
+        assert ("--group_by=seed" in capsys.readouterr().err) == (not flags)
+
+
+def test_a_comma_that_may_be_a_decimal_point_has_a_warning(tmp_path, capsys):
+    assert read(tmp_path, "meaning;message\n1,5;1 2\n2,5;1 3\n")[0] == [("1", "5"), ("2", "5")]
+    assert "If it is one number" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
