@@ -52,6 +52,16 @@ def test_however_they_were_saved_they_are_the_same_features(tmp_path, name):
     assert (features.values.dtype, features.values.ctypes.data % 64) == (np.float32, 0)
 
 
+@pytest.mark.oracle
+def test_a_tensor_from_pytorch_is_the_same_features(tmp_path):
+    import torch
+
+    tensor = torch.tensor(X.T.copy(), requires_grad=True).T
+    for content in (tensor, {"features": tensor.bfloat16(), "step": 3}):
+        torch.save(content, path := tmp_path / "x.pt")
+        assert read_features(path, "features") == read_features(X, "features")
+
+
 def test_scaling_and_copies(tmp_path):
     rows = np.concatenate([X, X[[3, 3]], np.zeros((1, 4)), -np.zeros((1, 4))]).reshape(13, 2, 2)
     write(tmp_path, saved(np.savez, a=X, b=rows.astype(np.float16)), "x.npz")
