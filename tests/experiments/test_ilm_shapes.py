@@ -101,7 +101,7 @@ def test_agents_learn_and_load_back(dataset, tmp_path, settings, bar):
     ).rows
     assert len(rows) == 2 * settings["generations"]
     assert all(row["train_acc"] > bar for row in rows)  # chance is 0.2
-    assert set(emjax.ILMSymbolic.results) < set(read_csv(tmp_path / "results.csv")[0])
+    assert set(ILMShapes.results) < set(read_csv(tmp_path / "results.csv")[0])
 
     last, held = rows[-1], dataset.read().images[256:]
     name = f"{last['run']}_generation{last['generation']}.jsonl"

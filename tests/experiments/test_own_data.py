@@ -74,7 +74,7 @@ def test_agents_learn_to_find_the_same_labels_in_another_modality(tmp_path):
     meanings, messages, _ = read_language(tmp_path, rows[0])
     assert meanings.ravel().tolist() == CLASSES.tolist()
     assert rows[0]["topsim"] == pytest.approx(metrics.topsim(CLASSES, messages))
-    speaker, listener = emjax.load(tmp_path, distractors="hard")
+    speaker, listener = emjax.load(tmp_path, distractors="batch")
     assert np.mean(listener(speaker(FEATURES), captions[:8]) == CLASSES) > 0.7
     assert "kind" in emjax.report(tmp_path).read_text("utf-8")
 
