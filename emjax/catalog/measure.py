@@ -87,13 +87,9 @@ def report(path: str, **given: Any) -> str:
 
 
 def _shown(score: float) -> str:
-    return (
-        str(score)
-        if isinstance(score, int)
-        else "undefined"
-        if math.isnan(score)
-        else f"{score:.4f}"
-    )
+    if isinstance(score, int):
+        return str(score)
+    return "undefined" if math.isnan(score) else f"{score:.4f}"
 
 
 def _take(values: Any, rows: np.ndarray) -> Any:

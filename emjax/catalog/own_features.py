@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -72,21 +73,35 @@ def labels_of(point: Any) -> Legend | None:
     return point.labels.legend if point.labels and point.labels.legend.attributes else None
 
 
+def check(point: Any) -> None:
+    if not isinstance(point.features, FeatureArray):
+        raise Error("Pass features to emjax.train or emjax.build, which read them.")
+
+
+def metrics_of(point: Any) -> dict[str, measures.Metric]:
+    """The metrics that take the place of the usual ones, where the features have no labels."""
+    is_unlabelled = point.features and not labels_of(point)
+    return {"topsim": partial(_topsim_of_features, point)} if is_unlabelled else {}
+
+
+def _shape_of(array: FeatureArray) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(array.with_parts, array.dtype)
+
+
 def positions(array: FeatureArray) -> Any:
     """[objects, parts, features], the vectors between which distances are taken."""
     objects, parts, features = array.with_parts
-    whole = parts == 1 or parts * features <= _WIDEST
-    like = jax.ShapeDtypeStruct(
-        *((array.with_parts, array.dtype) if whole else ((objects, 1, features), np.float32))
-    )
-    if array.values is None or whole:
-        return like if array.values is None else array.values
+    if parts == 1 or parts * features <= _WIDEST:
+        return _shape_of(array) if array.values is None else array.values
+    like = jax.ShapeDtypeStruct((objects, 1, features), np.float32)
+    if array.values is None:
+        return like
     if "positions" not in array.derived:
         array.derived["positions"] = array.values.mean(1, np.float32, allocate(like), keepdims=True)
     return array.derived["positions"]
 
 
-def topsim_of_features(point: Any, language: Language) -> float:
+def _topsim_of_features(point: Any, language: Language) -> float:
     """With Euclidean distance between the features, on a fixed sample of the objects."""
     array = point.features
     rows = measures.sample(np.arange(array.shape[0]), measures.MOST_VECTORS)
@@ -95,20 +110,16 @@ def topsim_of_features(point: Any, language: Language) -> float:
     if "distances" not in array.derived:
         vectors = positions(array)[rows].reshape(len(rows), -1)
         array.derived["distances"] = np.float32(scipy.spatial.distance.pdist(vectors))
-    said = (
-        (language.messages, "edit") if language.vectors is None else (language.vectors, "euclidean")
-    )
-    return metrics.topsim(rows, said[0][rows], array.derived["distances"], said[1])
+    meant = array.derived["distances"]
+    if language.vectors is None:
+        return metrics.topsim(rows, language.messages[rows], meant)
+    return metrics.topsim(rows, language.vectors[rows], meant, "euclidean")
 
 
 def with_pictures(point: Any, trials: dict[str, Any]) -> dict[str, Any]:
     """A run's trials for the report. Their parts are no attributes, but may be a picture's."""
     trials = trials | {"unnamed_parts": np.array(True)}
-    if (
-        point.features.dataset is None
-        or "success" not in trials
-        or "game" in point.replaced_parts()
-    ):
+    if point.features.dataset is None or "game" in point.replaced_parts():
         return trials
     return trials | {
         "images": opening.pictures(point.features.dataset, trials["object"][-_PICTURES:])
@@ -129,9 +140,6 @@ class OwnFeatures(Source):
             remembered(point)["data"] = self._data(point)
         return remembered(point)["data"]
 
-    def shapes(self, point: Any) -> Data:
-        return self.read(point)
-
     def _data(self, point: Any) -> Data:
         """Of a sweep that was only opened, these are mere shapes."""
         given = {name: getattr(point, name) for name in _ARRAYS if getattr(point, name)}
@@ -143,9 +151,7 @@ class OwnFeatures(Source):
         if point.features.values is None:
             objects = point.features.shape[0]
             rows = jax.ShapeDtypeStruct((objects,), np.int32)
-            arrays |= {
-                name: jax.ShapeDtypeStruct(x.with_parts, x.dtype) for name, x in given.items()
-            }
+            arrays |= {name: _shape_of(array) for name, array in given.items()}
             arrays |= {"copies": rows} if listeners.has_copies else {}
             meanings = jax.ShapeDtypeStruct((objects, len(self.sizes(point))), np.int32)
             return sampling.shapes_when_arranged(

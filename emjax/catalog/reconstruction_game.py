@@ -77,10 +77,7 @@ class ReconstructionGame(FeatureFlags, SymbolicFlags, SamplingFlags, Reconstruct
         )
 
     def metrics(self) -> dict[str, Any]:
-        found = super().metrics()
-        if self.features and not own_features.labels_of(self):
-            found["topsim"] = partial(own_features.topsim_of_features, self)
-        return found
+        return super().metrics() | own_features.metrics_of(self)
 
     def _rules(self, views: games.Game) -> games.Reconstruction:
         holdout, sizes = sampling.holdout_of(self, self._holdout_count), self._source.sizes(self)
@@ -90,8 +87,8 @@ class ReconstructionGame(FeatureFlags, SymbolicFlags, SamplingFlags, Reconstruct
         return kind(views, sizes, holdout=holdout, most_evaluated=_MOST_EVALUATED)
 
     def check(self) -> None:
-        if self.features and not hasattr(self.features, "shape"):
-            raise Error("Pass features to emjax.train or emjax.build, which read them.")
+        if self.features:
+            own_features.check(self)
         legend = partial(own_features.labels_of, self) if self.features else self.legend
         sampling.check(self, legend, may_hold_nothing=True)
         super().check()

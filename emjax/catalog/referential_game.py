@@ -64,10 +64,7 @@ class ReferentialGame(FeatureFlags, TableFlags, SamplingFlags, Discriminating):
         return own_features.views_of(self)
 
     def metrics(self) -> dict[str, Any]:
-        found = super().metrics()
-        if not own_features.labels_of(self):
-            found["topsim"] = partial(own_features.topsim_of_features, self)
-        return found
+        return super().metrics() | own_features.metrics_of(self)
 
     def _rules(self, views: Game) -> Retrieval:
         return Retrieval(
@@ -84,8 +81,7 @@ class ReferentialGame(FeatureFlags, TableFlags, SamplingFlags, Discriminating):
         return 2 if self.distractors == "batch" else self.candidates
 
     def check(self) -> None:
-        if not hasattr(self.features, "shape"):
-            raise Error("Pass features to emjax.train or emjax.build, which read them.")
+        own_features.check(self)
         sampling.check(self, partial(own_features.labels_of, self))
         super().check()
         if self.target == "labels" and not own_features.labels_of(self):

@@ -14,12 +14,12 @@ from emjax.datasets.fashion import FashionData
 from emjax.datasets.images import ImagesData
 from emjax.errors import Error
 
-Exported = ImagesData | FashionData
+FeatureDataset = ImagesData | FashionData
 
 _KINDS = {f"emjax_{kind.name}": kind for kind in (ImagesData, FashionData)}
 
 
-def find(given: Any) -> Exported | None:
+def find(given: Any) -> FeatureDataset | None:
     """The dataset with this folder, or with this name in the usual folder. None for a file."""
     if not isinstance(given, str | os.PathLike):
         return None
@@ -43,7 +43,7 @@ def find(given: Any) -> Exported | None:
 
 
 def contents(
-    dataset: Exported,
+    dataset: FeatureDataset,
 ) -> tuple[tuple[int, ...], Iterator[np.ndarray], dict[str, list[str]]]:
     """The features' shape, their rows in turn, and columns of labels that fill as those pass."""
     values, (*grid, channels) = dataset.label_values(), dataset.feature_shape
@@ -58,5 +58,5 @@ def contents(
     return (dataset.splits["train"], *[math.prod(grid)] * bool(grid), channels), rows(), columns
 
 
-def pictures(dataset: Exported, rows: np.ndarray) -> np.ndarray:
+def pictures(dataset: FeatureDataset, rows: np.ndarray) -> np.ndarray:
     return np.stack([dataset.picture_of(x) for x in dataset.select("train", rows.tolist())])

@@ -32,7 +32,7 @@ def read(
         return whole
     sample = [row for row in whole.each(cells.parse, rows[:_SAMPLE]) if isinstance(row, list)]
     if not any(_length(cell) is not None for row in sample for cell in row):
-        if len(set(map(len, sample))) == 1 and _mix_words_and_numbers(sample):
+        if len(set(map(len, sample))) == 1 and _look_like_a_table(sample):
             file.warn(
                 "each row is taken as a message. If some of its values are the meaning, number "
                 "the others with --message, counting from 1."
@@ -75,8 +75,8 @@ def _length(cell: Any) -> int | None:
     return len(cell) if isinstance(cell, list) else None
 
 
-def _mix_words_and_numbers(rows: list[list[Any]]) -> bool:
-    """Or have words of which each keeps to its own place, as a table's values do."""
+def _look_like_a_table(rows: list[list[Any]]) -> bool:
+    """Whether the rows have words, and each value keeps to one of three or more places."""
     places = [set(map(str, place)) for place in zip(*rows, strict=True)]
     are_words = any(not cells.NUMBER.fullmatch(value) for place in places for value in place)
     return are_words and len(places) > 2 and sum(map(len, places)) == len(set().union(*places))
