@@ -6,7 +6,7 @@ PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses=4 --dist=worksteal
 .PHONY: run test slow lint oracle manual benchmark
 
 run: $(VENV)/.installed
-	$(BIN)/python -m experiments.onehot --attention=none,both --seeds=4 --steps=10000
+	$(BIN)/python -m experiments.onehot --preset=quick
 
 test: $(VENV)/.installed
 	$(PYTEST) -m "not (slow or manual or oracle)"

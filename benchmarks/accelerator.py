@@ -95,7 +95,9 @@ def _checks(points: dict[str, Any]) -> Iterator[Result]:
 
 
 def _figure_2(small: bool) -> Iterator[Result]:
-    settings = _SMALL | {"seeds": 1, "steps": 2, "entropy_weight": 0.1} if small else {}
+    settings: dict[str, Any] = (
+        _SMALL | {"seeds": 1, "steps": 2, "entropy_weight": 0.1} if small else {}
+    )
     with tempfile.TemporaryDirectory() as workdir:
         began = time.monotonic()
         rows = emjax.train(emjax.OneHot, preset="paper", workdir=workdir, **settings).rows

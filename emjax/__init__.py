@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from emjax import agents, analysis, channels, extend, games, learners, losses, metrics, terms
+    from emjax.analysis.dictionaries import dictionary
     from emjax.building import build, build_phases
     from emjax.catalog.fashion import Fashion
     from emjax.catalog.ilm_shapes import ILMShapes
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
     from emjax.interaction import Batch, Interaction, Turn
     from emjax.learners.learner import Learner
     from emjax.learners.protocol import Language, Phase
+    from emjax.reporting.plots import plot
     from emjax.reporting.report import report
+    from emjax.reporting.results import Results
     from emjax.running import run
     from emjax.store.loading import load
     from emjax.training import train
@@ -40,18 +43,21 @@ __all__ = [
     "Phase",
     "ReconstructionGame",
     "ReferentialGame",
+    "Results",
     "Turn",
     "agents",
     "analysis",
     "build",
     "build_phases",
     "channels",
+    "dictionary",
     "extend",
     "games",
     "learners",
     "load",
     "losses",
     "metrics",
+    "plot",
     "report",
     "run",
     "terms",
@@ -73,10 +79,13 @@ _HOMES = {
     "Phase": "learners.protocol",
     "ReconstructionGame": "catalog.reconstruction_game",
     "ReferentialGame": "catalog.referential_game",
+    "Results": "reporting.results",
     "Turn": "interaction",
     "build": "building",
     "build_phases": "building",
+    "dictionary": "analysis.dictionaries",
     "load": "store.loading",
+    "plot": "reporting.plots",
     "report": "reporting.report",
     "run": "running",
     "train": "training",

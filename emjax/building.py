@@ -11,6 +11,7 @@ from emjax.experiment import Experiment, is_ours
 from emjax.learners.protocol import Phase
 from emjax.options import Options
 from emjax.settings import Spec, refuse_unknown
+from emjax.sweep import cases
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.grid import Sweep
 from emjax.sweep.phase import entry_key
@@ -45,6 +46,8 @@ def build_phases(
     if len(sweep.points) > 1:
         raise Error(f"A learner has one setting. Give one value for {', '.join(sweep.varied)}.")
     (point,) = sweep.points
+    if point.inheritance():
+        raise Error("init_from belongs to a sweep. emjax.load gives the `params` of stored agents.")
     if not is_ours(experiment):
         Compilation(point)  # Tracing finds the mistakes in a user's methods.
     check_runs(Sweep(sweep.points, range(1)))
@@ -62,10 +65,14 @@ def interpret(
     refuse_unknown(settings, [*experiment.specs(), *known])
     settings = {name: value for name, value in settings.items() if value is not None}
     given = {**experiment.presets.get(preset or "", {}), **settings}
+    listed = cases.parse(given.pop("cases", ""), experiment.specs()) if "cases" in known else []
+    if "cases" not in settings:  # Flags override a preset's cases, as they do the rest of it.
+        listed = [{name: x for name, x in case.items() if name not in settings} for case in listed]
     chosen = {name: given.pop(name) for name in known if name in given}
     options = Options(**chosen)
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    sweep = Sweep.product(experiment, experiment.complete(given), seeds)
+    sweep = Sweep.union(experiment, cases.completed(experiment, given, listed), seeds)
+    settings |= {name: x for case in listed for name, x in case.items() if name not in settings}
     for remark in sweep.points[0].remarks_on_class():
         say(remark)
     columns = [point.columns() for point in sweep.points]
@@ -75,7 +82,7 @@ def interpret(
                 raise Error(f"--{name} needs {spec.needs}.")
             say(f"--{name} applies to none of these runs, and is ignored.")
     experiment.check_data(sweep.points)
-    return sweep, options, _saving(options, chosen)
+    return sweep, options, _saving(options, chosen)._replace(keep=options.keep_every or None)
 
 
 def _options_of(experiment: type[Experiment]) -> dict[str, Spec]:

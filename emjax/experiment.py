@@ -5,7 +5,7 @@ import numbers
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -19,6 +19,14 @@ from emjax.settings import Settings, choice, setting
 _RESERVED = {"preset", "flagfile", "help", "experiment", "run", "seed", "status"}
 # Their classes load on first use, so may not be known yet when a user's class is defined.
 _BUILT_IN = ("onehot", "fashion", "ilm_symbolic", "ilm_shapes")
+
+
+class Inheritance(NamedTuple):
+    """The agents that a run takes from another sweep's run with the same seed."""
+
+    workdir: str
+    where: str  # Words of the form NAME=VALUE, which choose a setting, a generation or a step.
+    agents: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,6 +161,10 @@ class Experiment(Settings):
     def check_data(cls, points: Sequence[Any]) -> None:
         """Raises `Error` if files that `points` need are missing."""
 
+    def inheritance(self) -> Inheritance | None:
+        """Where a run's first agents come from, if not from its seed."""
+        return None
+
     def attachments(self) -> dict[str, Any]:
         """For each setting that stands for a user's file, the content to keep, as JSON."""
         return {}
@@ -168,6 +180,14 @@ class Experiment(Settings):
 
     def language_metrics(self) -> dict[str, Callable[[Language], Any]]:
         """A function for each result column that comes from a run's language."""
+        return {}
+
+    def score_names(self) -> list[str]:
+        """The result columns that a user has added to each evaluation."""
+        return []
+
+    def report_figures(self) -> dict[str, Callable[[Any, Any], object]]:
+        """A user's own figures. Each function draws on matplotlib's axes, from the `Results`."""
         return {}
 
     def measure(self, language: Language) -> dict[str, float]:

@@ -12,6 +12,12 @@ from emjax.settings import Settings, Spec, choice, setting
 class Options(Settings):
     seeds: int = setting(10, "Runs for each setting. May be raised later.", least=1)
     first_seed: int = setting(0, "The first seed; the others count up from it.")
+    cases: str = setting(
+        "",
+        "A list of settings that is not a product, as in 'values=4 width=16; values=8 width=32'. "
+        "Each case takes the other flags for what it leaves out.",
+        before="",
+    )
     workdir: str = setting(
         "",
         "Where results go: a folder, or gs://BUCKET/PATH. By default, a folder in runs/ named "
@@ -28,6 +34,15 @@ class Options(Settings):
         "Seconds between checkpoints, however many steps those hold. If you give "
         "--checkpoint_every too, both apply.",
         before=0.0,
+    )
+    keep_every: int = setting(
+        0,
+        "Keep the agents every so many steps of play, for emjax.load and --init_from. With 0, they "
+        "are kept only at the end of each generation.",
+        before=0,
+    )
+    tensorboard: bool = setting(
+        False, "Write the curves for TensorBoard too, in the work directory.", before=False
     )
     memory_gb: float = setting(
         0.0, "GiB that the runs may use, in each process. 0 means most of what is free."

@@ -133,6 +133,12 @@ class _InMemory:
     def save(self, position: Position, state: Any) -> None:
         self.position, self.state, self.saved_curves = position, state, len(self.curves)
 
+    def inherited(self) -> Any:
+        return {}
+
+    def keep_agents(self, position: Position, state: Any) -> None:
+        pass
+
     def keep_language(self, run: Run, generation: int | None, language: Language | None) -> Row:
         return {}
 

@@ -4,15 +4,17 @@ import contextlib
 import datetime
 import io
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import rich.progress
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 _LOG_SECONDS = 30
+_MOST_LOGGED, _MOST_SHOWN = 4, 24  # settings whose scores are in a line of a log, or on a terminal
 _HALF_LIFE = 30  # seconds, of the rate: one group of runs may be far slower than the last
 
 
@@ -40,10 +42,22 @@ def render(headers: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     return "\n".join(line for line in text.getvalue().splitlines() if line.strip())
 
 
+class _BarWithScores(rich.progress.Progress):
+    scores = ""
+
+    def get_renderables(self) -> Iterator[Any]:
+        if self.scores:
+            yield Text(self.scores, no_wrap=True, overflow="ellipsis")
+        yield from super().get_renderables()
+
+
 class Progress:
     """A bar on a terminal, and a line now and then in a log.
 
     The time left comes from the recent rate, without compilation.
+
+    Attributes:
+        most_scores: for how many settings `show_scores` has room.
     """
 
     def __init__(self, total: int, done: int, unit: str = "run-steps", shown: bool = True) -> None:
@@ -52,7 +66,7 @@ class Progress:
         self._logged = time.monotonic()
         self._lines = 0
         console = Console(stderr=True, quiet=not shown)
-        self._bar = rich.progress.Progress(
+        self._bar = _BarWithScores(
             rich.progress.BarColumn(bar_width=20),
             rich.progress.TextColumn("{task.description}", markup=False),
             console=console,
@@ -61,6 +75,8 @@ class Progress:
             disable=not (console.is_terminal or console.is_jupyter),
         )
         self._task = self._bar.add_task("", total=total, completed=done)
+        room = max(1, min(_MOST_SHOWN, console.height - 4))
+        self.most_scores = _MOST_LOGGED if self._bar.disable else room
 
     def __enter__(self) -> "Progress":
         if not self._bar.disable:
@@ -100,6 +116,16 @@ class Progress:
             began = time.perf_counter()
             yield item
 
+    def show_scores(self, scores: Mapping[str, Mapping[str, float]], hidden: int = 0) -> None:
+        """Some scores for each setting by its label, above the bar or in the log's next line."""
+        width = 0 if self._bar.disable else max(map(len, scores), default=0) + 1
+        lines = [
+            f"{label + ':':{width}} " + ", ".join(f"{name} {x:.3f}" for name, x in own.items())
+            for label, own in scores.items()
+        ]
+        lines += [f"and {hidden:,} more in curves.csv"] * bool(hidden)
+        self._bar.scores = ("; " if self._bar.disable else "\n").join(lines)
+
     def show(self, activity: str) -> None:
         text = f"{self._done / self._total:4.0%}  {activity}"
         if self._timed_steps:
@@ -110,5 +136,5 @@ class Progress:
         # Lines come quickly at first, for an early estimate, and then further apart.
         now = time.monotonic()
         if self._bar.disable and now - self._logged >= min(2**self._lines - 1, _LOG_SECONDS):
-            self.say(text)
+            self.say(f"{text}  ({self._bar.scores})" if self._bar.scores else text)
             self._logged, self._lines = now, self._lines + bool(self._timed_steps)

@@ -5,7 +5,8 @@ figure and table is also saved for a paper, in the folder report/.
 """
 
 from emjax.command import run
-from emjax.reporting.report import ReportOptions, report
+from emjax.reporting.options import ReportOptions
+from emjax.reporting.report import report
 
 if __name__ == "__main__":
     run(__doc__, ReportOptions.specs(), report, "WORKDIR...")

@@ -5,12 +5,15 @@ import dataclasses
 from functools import partial
 from typing import Any
 
+import optax
+
 from emjax.catalog import hooks
 from emjax.channels import Channel
 from emjax.checks import is_zero
 from emjax.errors import Error
 from emjax.games.rules import Rules
 from emjax.learners.chains import equal_steps, iterated, naive, teaching
+from emjax.learners.customised import Customised, one_step
 from emjax.learners.imitation import Imitation
 from emjax.learners.learner import Learner
 from emjax.learners.population import Population
@@ -26,7 +29,8 @@ def learner_of(point: Any) -> Learner:
         part("listener"),
         channel=channel_of(point),
         terms=part("terms"),
-        transformation=_transformations(point),
+        transformation=_transformations(point)
+        | dict.fromkeys(point._named_by("freeze"), optax.set_to_zero()),
         batch_size=point.batch_size,
         play=part("play"),
         curves=part("curves"),
@@ -77,7 +81,24 @@ def phases_of(point: Any) -> list[Phase]:
         phases = equal_steps(players, point.steps, point.generations)
     if point.teaching_steps:
         phases.append(teaching(with_budget(point.teaching_steps), point.teaching_steps, phases[-1]))
-    return phases
+    return _customised(point, phases)
+
+
+def _customised(point: Any, phases: list[Phase]) -> list[Phase]:
+    """`phases` with a user's transition where the agents play, and with their scores."""
+    transition, scores = hooks.call(point, "transition"), hooks.call(point, "scores")
+    if transition is one_step and not scores:
+        return phases
+
+    def of_finished(score: Any, teaching: Any, key: Any, state: Any, data: Any) -> Any:
+        return score(teaching.learner, key, state.finished, data)
+
+    later = {name: partial(of_finished, score) for name, score in scores.items()}
+    learners: dict[Any, Any] = {
+        "end_to_end": Customised(phases[0].learner, transition, scores),
+        "teaching": Customised(phases[-1].learner, one_step, later),
+    }
+    return [phase._replace(learner=learners.get(phase.name, phase.learner)) for phase in phases]
 
 
 def rules_of(point: Any) -> Rules:

@@ -5,12 +5,19 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from emjax import games
-from emjax.catalog import hooks, measures, parts, sampling
+from emjax.catalog import dictionaries, hooks, measures, parts, sampling
 from emjax.catalog.discrimination import Discriminating
 from emjax.catalog.reconstruction import Reconstructing
 from emjax.catalog.signalling import STEPS_TAKEN, Signalling
 from emjax.errors import Error
 from emjax.settings import choice, like, setting
+
+RESULTS_OF_RECONSTRUCTION = (
+    *("generation", "train_acc", "holdout_acc", "holdout_acc_discrete", "holdout_acc_exact"),
+    *measures.OF_ALL_MEANINGS,
+    *Signalling.extras,
+    *STEPS_TAKEN,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +27,8 @@ class Referential(Discriminating):
     A subclass gives its `meanings`, and its `game` unless the agents see them one-hot.
     """
 
+    results = (*Discriminating.results, *dictionaries.RESULTS)
+    extras: ClassVar = Discriminating.extras | dictionaries.RESULTS
     _certain_hooks = ("meanings", "game", "speaker")
 
     eval_rounds: int = setting(1500, "Rounds of evaluation on each side, at least.", least=1)
@@ -41,14 +50,13 @@ class Reconstruction(Reconstructing):
         "holdout_acc_exact": "exact",
         "topsim": "TopSim",
     }
-    results = (
-        *("generation", "train_acc", "holdout_acc", "holdout_acc_discrete", "holdout_acc_exact"),
-        *measures.OF_ALL_MEANINGS,
-        *Signalling.extras,
-        *STEPS_TAKEN,
-    )
+    results = (*RESULTS_OF_RECONSTRUCTION, *dictionaries.RESULTS)
+    extras: ClassVar = Reconstructing.extras | dictionaries.RESULTS
     _measures = measures.OF_ALL_MEANINGS
-    _certain_hooks = tuple(hooks.HOOKS)
+    _certain_hooks = (
+        *("meanings", "arrays", "game", "split", "speaker", "listener", "channel", "play"),
+        *("terms", "transformation", "curves", "metrics"),
+    )
 
     attention: str = choice("none speaker", "Whether the speaker attends to an object's parts.")
     holdout_fraction: float = like(Discriminating, "holdout_fraction")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from emjax.errors import Error
-from emjax.experiment import Experiment, built_in_base
+from emjax.experiment import Experiment, Inheritance, built_in_base
 from emjax.settings import choice, setting
 
 
@@ -22,6 +22,7 @@ def _relaxes(s: "Flags") -> bool:
 
 _GUMBEL = "--link=gumbel or straight_through"
 _LESSONS = {"applies": lambda s: s.imitates, "needs": "--method=ilm and several --generations"}
+_INHERITS = {"applies": lambda s: s.plays and bool(s._flag("init_from")), "needs": "--init_from"}
 _THRESHOLDS = _LESSONS | {"applies": lambda s: s.imitates and s.plays, "most": 1}
 
 
@@ -193,6 +194,32 @@ class Flags(Experiment):
         applies=plays,
     )
 
+    init_from: str = setting(
+        "",
+        "The work directory of another sweep. Each run starts with the final agents of the run "
+        "there that has the same seed.",
+        applies=lambda s: s.plays and bool(s.init_from),
+        needs="agents that play, so another --method",
+        before="",
+    )
+    init_agents: str = choice(
+        "both speaker listener none",
+        "Which agents come from --init_from. The others start afresh, so none is a control.",
+        before="both",
+        **_INHERITS,
+    )
+    init_where: str = setting(
+        "",
+        "Which of the agents in --init_from to start with, as in 'noise=0.3 generation=2' or "
+        "'step=500'. A setting that varies there has this run's own value unless you name it.",
+        applies=lambda s: s.plays and bool(s._flag("init_from") and s.init_where),
+        needs="--init_from",
+        before="",
+    )
+    freeze: str = choice(
+        "none speaker listener both", "Which agents do not learn.", applies=plays, before="none"
+    )
+
     @property
     def plays(self) -> bool:
         """Whether there is a listener at all."""
@@ -208,6 +235,14 @@ class Flags(Experiment):
         if name in self._namesakes:
             return built_in_base(type(self)).specs()[name].before
         return getattr(self, name)
+
+    def _named_by(self, flag: str) -> tuple[str, ...]:
+        """The agents that a flag such as --freeze names."""
+        return tuple(x for x in ("speaker", "listener") if self._flag(flag) in (x, "both"))
+
+    def inheritance(self) -> Inheritance | None:
+        source, agents = self._flag("init_from"), self._named_by("init_agents")
+        return Inheritance(source, self._flag("init_where"), agents) if source and agents else None
 
     @property
     def _listens_with(self) -> str:
@@ -233,6 +268,16 @@ class Flags(Experiment):
             )
         if -1 < (rate := self._flag("listener_learning_rate")) < 0:
             raise Error(f"--listener_learning_rate={rate} must be -1, or at least 0.")
+        frozen = self._named_by("freeze")
+        if frozen and self.generations > 1 and self.method == "ilm":
+            raise Error(
+                f"--freeze={self.freeze} needs --generations=1 or --method=equal_steps: in "
+                "iterated learning, each generation's fresh agents must learn."
+            )
+        if "listener" in frozen and self.reset_every:
+            raise Error(
+                f"--freeze={self.freeze} would keep the listeners of --reset_every untrained."
+            )
         if self._populous and self.generations > 1 and self.method == "ilm":
             raise Error(
                 f"--speakers={self.speakers} and --listeners={self.listeners} need "

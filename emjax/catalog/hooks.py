@@ -100,6 +100,10 @@ HOOKS = {
         lambda x: _takes(getattr(x, "init", None), 1) and _takes(getattr(x, "update", None), 3),
         argument="agent",
     ),
+    "transition": Hook(
+        "a function of (learner, key, state, data) that gives what learner.step() does",
+        lambda x: _takes(x, 4),
+    ),
     "curves": Hook(
         "a dict from names to functions of the Interaction",
         _dict_of(lambda x: _takes(x, 1)),
@@ -108,6 +112,16 @@ HOOKS = {
     "metrics": Hook(
         "a dict from names to functions of the language",
         _dict_of(lambda x: _takes(x, 1)),
+        trains=False,
+    ),
+    "scores": Hook(
+        "a dict from names to functions of (learner, key, state, data)",
+        _dict_of(lambda x: _takes(x, 4)),
+        trains=False,
+    ),
+    "figures": Hook(
+        "a dict from names to functions of (axes, results)",
+        _dict_of(lambda x: _takes(x, 2)),
         trains=False,
     ),
 }

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from emjax.catalog import hooks, parts, sampling
+from emjax.catalog import dictionaries, hooks, parts, sampling
 from emjax.catalog.reconstruction import Reconstructing
 from emjax.catalog.sampling import SamplingFlags
 from emjax.catalog.symbolic import GridOrTable, SymbolicFlags, table_of
@@ -60,8 +60,8 @@ class ILMSymbolic(SymbolicFlags, SamplingFlags, Reconstructing):
 
     name = "ilm_symbolic"
     _source = GridOrTable(_fit)
-    results = (*Reconstructing.results, *sampling.RESULTS)
-    extras: ClassVar = Reconstructing.extras | sampling.RESULTS
+    results = (*Reconstructing.results, *sampling.RESULTS, *dictionaries.RESULTS)
+    extras: ClassVar = Reconstructing.extras | sampling.RESULTS | dictionaries.RESULTS
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         f"{space}_{row}": {**meanings, **training, "seeds": 5}
         for space, meanings in _SPACES.items()

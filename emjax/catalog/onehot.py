@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from emjax.catalog import sampling
+from emjax.catalog import dictionaries, sampling
 from emjax.catalog.discrimination import FIGURE_2, Discriminating, fitted_to
 from emjax.catalog.sampling import SamplingFlags
 from emjax.catalog.symbolic import GridOrTable, SymbolicFlags
@@ -16,12 +16,8 @@ from emjax.learners.protocol import Language
 from emjax.settings import like
 
 _APPENDIX_B = FIGURE_2 | {"width": 128, "batch_size": 192, "steps": 30_000}
-# Tuned on seeds 0 to 13. Shorter lessons lose the language, and longer ones pass on its flaws.
-_COMPOSITIONAL = {
-    "generations": 30,
-    "steps": 700,
-    "supervised_steps": 110,
-    "lesson_fraction": 1,
+# Tuned on seeds 0 to 13, together with the chain below.
+_PLAY = {
     "noise": 0.05,
     "width": 32,
     "batch_size": 96,
@@ -29,8 +25,11 @@ _COMPOSITIONAL = {
     "baseline": "batch_mean",
     "entropy_weight": 0.06,
     "kl_weight": 0,
-    "eval_every": 350,
 }
+# Shorter lessons lose the language, and longer ones pass on its flaws.
+_CHAIN = {"generations": 30, "steps": 700, "supervised_steps": 110, "lesson_fraction": 1}
+# These steps were chosen on seeds 1000 to 1007.
+_QUICK = {"attention": ["none", "both"], "seeds": 12, "steps": 4000, "eval_every": 500}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,8 +40,8 @@ class OneHot(SymbolicFlags, SamplingFlags, Discriminating):
     _source = GridOrTable(
         lambda experiment, table, given: fitted_to(experiment, len(table.rows), given)
     )
-    results = (*Discriminating.results, *sampling.RESULTS)
-    extras: ClassVar = Discriminating.extras | sampling.RESULTS
+    results = (*Discriminating.results, *sampling.RESULTS, *dictionaries.RESULTS)
+    extras: ClassVar = Discriminating.extras | sampling.RESULTS | dictionaries.RESULTS
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "paper": FIGURE_2,
         "appendix_b_4x4": _APPENDIX_B | {"values": 4, "attributes": 4, "message_length": 4},
@@ -50,7 +49,8 @@ class OneHot(SymbolicFlags, SamplingFlags, Discriminating):
         "appendix_d": FIGURE_2 | {"attention": ["none", "both"], "encoder": ["average", "concat"]},
         "appendix_e": FIGURE_2
         | {"arch": "transformer", "attention": "speaker", "heads": [1, 2, 4, 8]},
-        "compositional": _COMPOSITIONAL,
+        "compositional": _PLAY | _CHAIN | {"eval_every": 350},
+        "quick": _PLAY | _QUICK,
     }
 
     holdout_fraction: float = like(

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from emjax import games
 from emjax.agents.listeners import Regressor
-from emjax.catalog import own_features, parts, sampling
-from emjax.catalog.custom import Reconstruction
+from emjax.catalog import dictionaries, own_features, parts, sampling
+from emjax.catalog.custom import RESULTS_OF_RECONSTRUCTION, Reconstruction
 from emjax.catalog.own_features import FeatureFlags, OwnFeatures
 from emjax.catalog.sampling import SamplingFlags
 from emjax.catalog.sources import Source
@@ -34,11 +34,18 @@ class ReconstructionGame(FeatureFlags, SymbolicFlags, SamplingFlags, Reconstruct
     """
 
     name = "reconstruction"
-    results = (*Reconstruction.results, "train_mse", "holdout_mse", *sampling.RESULTS)
+    results = (
+        *RESULTS_OF_RECONSTRUCTION,
+        "train_mse",
+        "holdout_mse",
+        *sampling.RESULTS,
+        *dictionaries.RESULTS,
+    )
     extras: ClassVar = (
         {"train_mse": "train MSE", "holdout_mse": "held-out MSE"}
         | Reconstruction.extras
         | sampling.RESULTS
+        | dictionaries.RESULTS
     )
 
     attributes: int = like(SymbolicFlags, "attributes", applies=_on_a_grid)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
-from emjax.catalog import own_features, sampling
+from emjax.catalog import dictionaries, own_features, sampling
 from emjax.catalog.discrimination import Discriminating, fitted_to
 from emjax.catalog.own_features import FeatureFlags, OwnFeatures
 from emjax.catalog.sampling import SamplingFlags
@@ -22,14 +22,20 @@ class ReferentialGame(FeatureFlags, TableFlags, SamplingFlags, Discriminating):
     """Train a listener to pick the speaker's object from among candidates, on your own features."""
 
     name = "referential"
-    results = (*Discriminating.results, "chance", "train_chance", *sampling.RESULTS)
+    results = (
+        *Discriminating.results,
+        "chance",
+        "train_chance",
+        *sampling.RESULTS,
+        *dictionaries.RESULTS,
+    )
     headline: ClassVar = {
         "train_acc": "TrainAcc",
         "gen_acc": "GenAcc",
         "chance": "chance",
         "topsim": "TopSim",
     }
-    extras: ClassVar = Discriminating.extras | sampling.RESULTS
+    extras: ClassVar = Discriminating.extras | sampling.RESULTS | dictionaries.RESULTS
     select_by = None  # type: ignore[assignment]
     _source = OwnFeatures()
     _fixed_parts = ("meanings",)

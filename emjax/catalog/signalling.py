@@ -9,7 +9,16 @@ import jax
 import numpy as np
 import optax
 
-from emjax.catalog import assembly, hooks, measures, namesakes, parts, preflight, sampling
+from emjax.catalog import (
+    assembly,
+    dictionaries,
+    hooks,
+    measures,
+    namesakes,
+    parts,
+    preflight,
+    sampling,
+)
 from emjax.catalog.flags import Flags
 from emjax.catalog.sources import Source, own_arrays, remembered, summary_of_arrays
 from emjax.channels import Channel
@@ -20,6 +29,7 @@ from emjax.games.data import Data
 from emjax.games.rules import Rules
 from emjax.games.views import Attributes, Game, view
 from emjax.interaction import Interaction
+from emjax.learners.customised import Score, Transition, one_step
 from emjax.learners.play import Play, one_turn
 from emjax.learners.protocol import Language, Phase
 from emjax.readers.objects import Legend
@@ -32,7 +42,7 @@ _OBJECTS = ("game", "speaker", "listener", "channel")  # The parts that have fie
 
 @dataclass(frozen=True, kw_only=True)
 class Signalling(Flags):
-    """A user's subclass may override the methods from `meanings` to `metrics`.
+    """A user's subclass may override the methods from `meanings` to `figures`.
 
     A built-in subclass gives the `_source` of its objects, its `_rules`, and its agents.
     """
@@ -93,6 +103,10 @@ class Signalling(Flags):
         """The optax transformation of the "speaker" or the "listener", in every phase."""
         return parts.transformation(self, agent)
 
+    def transition(self) -> Transition:
+        """What one step of play does: a function of (learner, key, state, data)."""
+        return one_step
+
     def curves(self) -> dict[str, Callable[[Interaction], Any]]:
         """More learning curves, by name. Each is a function of the Interaction."""
         return {}
@@ -102,7 +116,28 @@ class Signalling(Flags):
         length = {"mean_length": measures.mean_length} if self.lengths == "variable" else {}
         return {**self._measures, **length, **sampling.metrics_of(self)}
 
+    def scores(self) -> dict[str, Score]:
+        """More results of each evaluation, by name: functions of (learner, key, state, data)."""
+        return {}
+
+    def figures(self) -> dict[str, Callable[[Any, Any], object]]:
+        """More figures for the report, by name. Each is a function of (axes, results)."""
+        return {}
+
     # What follows is for the engine, the store and the report.
+
+    def score_names(self) -> list[str]:
+        names = list(hooks.call(self, "scores"))
+        others = {"run", "setting", "seed", "status", "phase", "step", "batch_acc", "entropy", "kl"}
+        others |= {*self.specs(), *self.results, *self.language_metrics()} if names else set()
+        for hook in ("terms", "curves") if names else ():
+            others |= set(hooks.call(self, hook))
+        if taken := sorted(others.intersection(names)):
+            raise Error(f"In scores(), {taken[0]!r} needs another name: a column has that one.")
+        return names
+
+    def report_figures(self) -> dict[str, Callable[[Any, Any], object]]:
+        return dict(hooks.call(self, "figures"))
 
     def _rules(self, views: Game) -> Rules:
         raise NotImplementedError
@@ -226,12 +261,18 @@ class Signalling(Flags):
     def language_metrics(self) -> dict[str, Callable[[Language], Any]]:
         built_in, own = built_in_base(type(self)).metrics(self), hooks.call(self, "metrics")
         columns = {"run", "setting", "seed", "status", *self.specs(), *self.results}
-        if taken := sorted(set(own) & columns - set(built_in) - {"mean_length", "weighted_length"}):
+        if taken := sorted(
+            set(own)
+            & columns - set(built_in) - {"mean_length", "weighted_length", dictionaries.COLUMN}
+        ):
             raise Error(f"In metrics(), {taken[0]!r} needs another name: a column has that one.")
-        return built_in | dict(own)
+        tested = {dictionaries.COLUMN: dictionaries.score} if dictionaries.applies(self) else {}
+        return built_in | tested | dict(own)
 
     def finish(self, language: Language) -> Language:
-        trials = language.trials and self._annotate(language.trials, language)
+        trials = language.trials and self._annotate(
+            dictionaries.with_dictionary(self, language.trials), language
+        )
         if self.lengths == "fixed":
             return language._replace(trials=trials)
 
@@ -251,9 +292,14 @@ class Signalling(Flags):
             for name, x in trials.items()
             if not name.endswith("_attention") or (symbolic and x.shape in shapes)
         }
-        if language.vectors is not None:  # The report's example rounds would show them as symbols.
+        # The report's example rounds show a message as symbols, and an answer as a meaning.
+        meanings = language.meanings[trials["object"]]
+        own_marks = (
+            "play" in self.replaced_parts() and np.shape(kept.get("answer", ())) != meanings.shape
+        )
+        if language.vectors is not None or own_marks:
             kept.pop("answer", None)
-        return kept | {"meaning": language.meanings[trials["object"]]}
+        return kept | {"meaning": meanings}
 
     def _parts_in_report(self, language: Language) -> int:
         """The report takes an agent's parts for the attributes."""

@@ -80,6 +80,27 @@ class _Trained:
 
 
 class TrainedSpeaker(_Trained):
+    """It also tells `emjax.dictionary` of its game."""
+
+    _point: Any
+
+    @property
+    def meanings(self) -> np.ndarray | None:
+        """Every meaning of its game, if the speaker takes meanings as they are."""
+        if type(self._pair.game.views) is not Attributes or self._pair.play is not one_turn:
+            return None
+        return np.array(self._point._source.read(self._point).meanings)
+
+    @property
+    def names(self) -> Any:
+        """The names of the attributes, and of each one's values."""
+        return self._point.legend()
+
+    @property
+    def ends(self) -> bool:
+        """Whether symbol 0 ends a message."""
+        return self._pair.channel.ends
+
     def apply(self, params: Any, objects: Any) -> Turn:
         """The turn for n `objects` in testing mode. It is pure, and checks no values."""
         return self._pair.speak(self._networks(params), self._form.prepare(jnp.asarray(objects)))
@@ -99,6 +120,11 @@ def _messages(speaker: TrainedSpeaker, params: Any, objects: Array) -> Array:
 
 
 class TrainedListener(_Trained):
+    @property
+    def chooses(self) -> bool:
+        """Whether it takes candidates."""
+        return isinstance(self._pair.game, Discrimination | Scenes)
+
     def apply(self, params: Any, messages: Any, candidates: Any = None) -> Array:
         """Scores [n, candidates], or in reconstruction logits [n, attributes, values] or vectors.
 
@@ -138,7 +164,7 @@ class TrainedListener(_Trained):
             length = np.shape(messages)[1]
         form = Form((length, vocab)) if pair.channel.continuous else Form((length,), vocab)
         messages = form.check("messages", messages)
-        if isinstance(pair.game, Discrimination | Scenes) == (candidates is None):
+        if self.chooses == (candidates is None):
             raise Error(f"This listener takes {'' if candidates is None else 'no '}candidates.")
         if candidates is not None:
             candidates = self._form.check("candidates", candidates, leading=(1, 2))
@@ -182,7 +208,9 @@ def agents_of(point: Any, state: Any, speaker: int, listener: int) -> TrainedAge
     pair, params = learner.pair, state.params
     spoken, heard = _forms(point, pair, params)
     own = TrainedListener("listener", pair, params, heard) if point.plays else None
-    return TrainedAgents(TrainedSpeaker("speaker", pair, params, spoken), own)
+    speaking = TrainedSpeaker("speaker", pair, params, spoken)
+    speaking._point = point
+    return TrainedAgents(speaking, own)
 
 
 def _of_features(shape: tuple[int, ...], scaling: Any) -> Form:

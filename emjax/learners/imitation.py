@@ -64,7 +64,7 @@ class Imitation:
         """A fresh student, with a lesson from the state `teacher`, which may be None."""
         pair = self.learner.pair
         params, split = pair.begin(key, data)
-        self._check_teachable(key, params, data)
+        self.check_teachable(key, params, data)
         # `begin` takes the first four, so that a seed has the same split under every method.
         choose_key, babble_key = jax.random.split(key, 6)[4:]
         split = teacher.split if teacher else split
@@ -93,7 +93,7 @@ class Imitation:
         opt_state = self.learner.optimizers.init(self.own(params))
         return State(params, opt_state, split, lesson, messages[capacity:])
 
-    def _check_teachable(self, key: Array, params: Networks, data: Data) -> None:
+    def check_teachable(self, key: Array, params: Networks, data: Data) -> None:
         pair = self.learner.pair
         remedy = "Use --generations=1 or --method=equal_steps, and no --teaching_steps."
         if pair.channel.continuous:
@@ -139,6 +139,12 @@ class Imitation:
         drawn = state.lesson.draw(draw_key, self.learner.batch_size)
         places, messages = (column[drawn] for column in state.lesson.rows)
         batch = self._deal(deal_key, data, state.split.train, places)
+        return self.learn(dropout_key, state, batch, messages)
+
+    def learn(
+        self, dropout_key: Array, state: Any, batch: Batch, messages: Array
+    ) -> tuple[Any, Metrics]:
+        """One update towards `messages` [rounds, length], of a state's `params` and `opt_state`."""
         keys = Keys(*[dropout_key] * 4)  # A lesson samples nothing but its dropout.
 
         def loss(weights: Networks) -> tuple[Array, tuple[Metrics, Networks]]:

@@ -22,6 +22,7 @@ from emjax.learners.evaluation import language_of, scores, trials
 from emjax.learners.optimizers import Flattened, Optimizers, statistics, trainable, with_trainable
 from emjax.learners.pair import Pair
 from emjax.learners.play import Agents, Keys, Networks, Play, one_turn
+from emjax.learners.probing import can_probe, probe
 from emjax.learners.protocol import Language, Metrics
 from emjax.terms import Sum, policy_entropy, standard
 
@@ -148,11 +149,35 @@ class Learner:
     def language(self, state: State, data: Data) -> Language:
         """What the speaker says of every meaning, in testing mode."""
         arguments = self.pair, state.params, state.split, data
-        return language_of(*arguments)._replace(trials=trials(*arguments))
+        said, rounds = language_of(*arguments), trials(*arguments)
+        if can_probe(self.pair):
+            rounds |= probe(self.pair, state.params, data, said.messages)
+        return said._replace(trials=rounds)
 
     def interact(self, key: Array, state: State, data: Data) -> Interaction:
         """The rounds that `step` would train on with this key."""
         return self.gradients(key, state, data)[1].interaction
+
+    def step_on(
+        self, key: Array, state: State, data: Data, frequencies: Array
+    ) -> tuple[State, Metrics]:
+        """A `step` that draws its targets from the training objects by `frequencies` [objects]."""
+        check_shape(frequencies, "step_on() takes frequencies", objects=len(data.meanings))
+        split = state.split._replace(train=state.split.train.weighted(frequencies))
+        stepped, metrics = self.step(key, state._replace(split=split), data)
+        return stepped._replace(split=state.split), metrics
+
+    def test(
+        self, key: Array, state: State, data: Data, rounds: int, held_out: bool = True
+    ) -> Interaction:
+        """So many rounds in testing mode. Their targets go through one side of the split in turn.
+
+        The rounds depend on the key and the split alone, so other agents can be given the same.
+        """
+        if held_out and not self.game.holds_out:
+            raise Error("Nothing is held out in this game, so test() needs held_out=False.")
+        side = state.split.holdout if held_out else state.split.train
+        return self.pair.test(key, state.params, data, side, jnp.arange(rounds) % side.size)
 
     def done(self, metrics: Metrics) -> Array:
         return reaches(metrics["batch_acc"], self.threshold)
@@ -166,6 +191,10 @@ class Learner:
         """A first state with these parameters."""
         terms = jax.tree.map(jnp.asarray, Sum(self.terms).init(params))
         return State(params, self.optimizers.init(params), terms, jnp.int32(0), split)
+
+    def with_agents(self, state: State, params: Networks) -> State:
+        """The first `state`, as it would be if some of its networks had started as `params`."""
+        return self.starting_from(state.params | params, state.split)
 
     def member(self, state: State, speaker: Any = 0, listener: Any = 0) -> State:
         """The state of one pair. A population has several, and this learner only one."""

@@ -134,9 +134,9 @@ class Pair:
             messages = messages * jnp.cumprod(messages > 0, axis=1)
         return jax.nn.one_hot(messages, self.speaker.vocab_size)
 
-    def in_blocks(self, function: Callable[[Array], Any], rows: Array) -> Any:
-        """`function(rows)`, with a bound on how many rows it holds at once."""
-        if (blocks := math.ceil(len(rows) / self.game.block_size)) == 1:
+    def in_blocks(self, function: Callable[[Array], Any], rows: Array, size: int = 0) -> Any:
+        """`function(rows)`, on at most `size` rows at once, or as many as the game allows."""
+        if (blocks := math.ceil(len(rows) / (size or self.game.block_size))) == 1:
             return function(rows)
         # The blocks are filled up to one size, because a shorter one would be compiled apart.
         padded = jnp.resize(rows, (blocks, math.ceil(len(rows) / blocks), *rows.shape[1:]))

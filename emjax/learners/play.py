@@ -103,12 +103,29 @@ class Agents:
             ) from None
         return self.apply("listener", message, *inputs)
 
-    def mark(self, batch: Batch, turns: Sequence[Turn], guess: Array) -> Interaction:
-        """The record of the rounds, in which the game has marked the listener's final `guess`."""
+    def mark(
+        self,
+        batch: Batch,
+        turns: Sequence[Turn],
+        guess: Array,
+        right: Array | None = None,
+        loss: Array | None = None,
+    ) -> Interaction:
+        """The record of the rounds, in which the game has marked the listener's final `guess`.
+
+        A play that has its own idea of success gives both `right` [rounds, slots] and the
+        listener's `loss` [rounds]. Its guess may then have any shape.
+        """
         if not (isinstance(turns, list | tuple) and turns and {*map(type, turns)} == {Turn}):
             raise Error(f"In play(), mark() takes a list of the turns, not {describe(turns)}.")
         key = self._keys and self._keys.choice
-        marked = self._cast.game.mark(key, batch, tuple(turns), guess)
+        if right is None and loss is None:
+            marked = self._cast.game.mark(key, batch, tuple(turns), guess)
+        else:
+            rounds = len(batch.objects)
+            check_shape(right, "In play(), mark() takes `right` as", rounds=rounds, slots=None)
+            check_shape(loss, "In play(), mark() takes `loss` as", rounds=rounds)
+            marked = Interaction(batch, tuple(turns), guess, jnp.float32(right), jnp.float32(loss))
         spare = None if key is None else jax.random.fold_in(key, 2**31 + 1)
         return marked.replace(step=self._step, key=spare, agents=self.without_shortcuts())
 

@@ -13,7 +13,9 @@ from emjax.games.data import Data
 from emjax.games.rules import MOST_EVALUATED
 from emjax.interaction import Interaction
 from emjax.learners.evaluation import utterances
+from emjax.learners.imitation import Imitation
 from emjax.learners.learner import Learner, State
+from emjax.learners.play import Networks, as_symbols
 from emjax.learners.protocol import Language, Metrics
 from emjax.terms import Sum
 
@@ -114,6 +116,47 @@ class Population:
 
         terms = by_agent(jax.vmap(next_terms)(interactions, *pairs.values()), "speaker")
         return state._replace(terms=terms), jax.tree.map(jnp.mean, metrics)
+
+    def imitate(self, key: Array, state: State, data: Data, teacher: Any, students: Any) -> State:
+        """Each of the speakers `students` takes one supervised step, with its own optimiser.
+
+        They learn the greedy messages of the speaker `teacher`, on one batch of training objects.
+        """
+        pair, lessons = self.learner.pair, Imitation(self.learner, "speaker", 1.0)
+        teachers, train = self.member(state, teacher).params, state.split.train
+        lessons.check_teachable(key, teachers, data)
+        draw_key, deal_key, dropout_key = jax.random.split(key, 3)
+        targets = train.draw(draw_key, self.learner.batch_size)
+        batch = pair.game.deal_to_speaker(deal_key, data, train, targets)
+        messages = as_symbols(pair.speak(teachers, batch.shown))
+
+        def learn(student: Array) -> Any:
+            own_key = jax.random.fold_in(dropout_key, student)
+            taught, _ = lessons.learn(own_key, self.member(state, student), batch, messages)
+            return taught.params["speaker"], taught.opt_state["speaker"]
+
+        students = jnp.asarray(students)
+        params, opt_state = jax.tree.map(
+            lambda everyone, taught: everyone.at[students].set(taught),
+            (state.params["speaker"], state.opt_state["speaker"]),
+            jax.vmap(learn)(students),
+        )
+        return state._replace(
+            params=state.params | {"speaker": params},
+            opt_state=state.opt_state | {"speaker": opt_state},
+        )
+
+    def with_agents(self, state: State, params: Networks) -> State:
+        """The first `state`, as it would be if some kinds of agent had started as `params`."""
+        state = state._replace(params=state.params | params)
+
+        def of_pair(pair: Array) -> State:
+            own = self.member(state, pair % self.speakers, pair % self.listeners)
+            return self.learner.with_agents(own, {})
+
+        states = jax.vmap(of_pair)(jnp.arange(max(self._sizes.values())))
+        states = states._replace(steps=state.steps, split=state.split)
+        return self.member(states, slice(self.speakers), slice(self.listeners))
 
     def unflattened(self) -> "Population":
         return replace(self, learner=self.learner.unflattened())

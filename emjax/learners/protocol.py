@@ -1,6 +1,6 @@
 """All that the engine knows of learning: learners, phases and languages."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from jax import Array
@@ -35,10 +35,12 @@ class Language(NamedTuple):
 class AnyLearner(Protocol):
     """Pure functions of one run. `data` is a pytree of arrays that all runs read.
 
-    Three attributes are optional. `convolves` says that the learner trains convolutions, which
+    Five attributes are optional. `convolves` says that the learner trains convolutions, which
     keeps its step out of compiled loops on a CPU. `losses` names the metrics that mark a run as
-    diverged if they are not finite; by default they all do. `unflattened()` gives the same learner
-    with separate arrays where its `opt_state` joins them in one vector, for use on an accelerator.
+    diverged if they are not finite; by default they all do. `observed` names the scores that never
+    do. `unflattened()` gives the same learner with separate arrays where its `opt_state` joins them
+    in one vector, for use on an accelerator. `only_measures` says that it leaves the agents of the
+    phase before as they were.
     """
 
     def init(self, key: Array, data: Any) -> State: ...
@@ -85,3 +87,12 @@ class Phase(NamedTuple):
     def begin(self, key: Array, previous: State, data: Any) -> State:
         """This phase's first state, given the last phase's final state, or None for the first."""
         return self.enter(self.learner, key, previous, data)
+
+
+def generation_ends(phases: Sequence[Phase]) -> dict[int | None, int]:
+    """For each generation, the index of the last phase that trains its agents."""
+    return {
+        phase.generation: index
+        for index, phase in enumerate(phases)
+        if not getattr(phase.learner, "only_measures", False)
+    }

@@ -1,7 +1,7 @@
 """Ease of teaching (Li and Bowling, 2019): how fast a fresh listener learns a finished language."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +27,7 @@ class Teaching:
 
     learner: Any
     lessons: Imitation  # of a listener, on every training meaning
+    only_measures: ClassVar[bool] = True
 
     def init(self, key: Array, data: Data) -> State:
         return self.after(key, self.learner.init(key, data), data)

@@ -2,15 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from emjax.analysis.statistics import compare, holm
 from emjax.reporting import style
 from emjax.reporting.page import Table
 from emjax.reporting.study import Condition, Study
-from emjax.terminal import count
+from emjax.terminal import count, render
 
 _MOST_COMPARISONS = 2000
+_MOST_PRINTED = 8
 
 
 def _pairs(study: Study) -> Iterator[tuple[Condition, Condition]]:
@@ -28,7 +29,8 @@ def _pairs(study: Study) -> Iterator[tuple[Condition, Condition]]:
             yield (b, a) if control_last else (a, b)
 
 
-def comparisons(study: Study) -> Iterator[Table | str]:
+def comparisons(study: Study, columns: Sequence[str] = ()) -> Iterator[Table | str]:
+    """For the result `columns`, or by default for held-out accuracy and TopSim."""
     sides = [
         ((a, a.generation), (b, b.generation))
         for a, b in itertools.islice(_pairs(study), _MOST_COMPARISONS + 1)
@@ -39,7 +41,7 @@ def comparisons(study: Study) -> Iterator[Table | str]:
     sides += [((c, 1), (c, c.generation)) for c in study.conditions if (c.generation or 0) > 1]
 
     rows, results = [], []
-    for column, pair in itertools.product((study.held_out, "topsim"), sides):
+    for column, pair in itertools.product(columns or (study.held_out, "topsim"), sides):
         a, b = (condition.values(column, generation) for condition, generation in pair)
         # A seed has the same split in every setting, so its runs make a pair.
         shared = sorted(a.keys() & b.keys())
@@ -48,7 +50,7 @@ def comparisons(study: Study) -> Iterator[Table | str]:
         results.append(compare(list(a.values()), list(b.values()), paired))
         names = [c.label + (f", generation {g}" if study.generational else "") for c, g in pair]
         seeds = f"{len(a)} paired" if paired else f"{len(a)} and {len(b)}"
-        rows.append([style.MEASURES[column], *names, seeds])
+        rows.append([style.title_of(column), *names, seeds])
     if not rows:
         return
 
@@ -67,3 +69,21 @@ def comparisons(study: Study) -> Iterator[Table | str]:
     )
     headers = ["Measure", "A", "B", "Seeds", "Difference", "95% interval", "Hedges' g", "p"]
     yield Table("comparisons", caption, [*headers, "p (Holm)"], rows)
+
+
+def excerpt(study: Study, columns: Sequence[str] = ()) -> str:
+    """The differences that are significant after the correction, for a terminal."""
+    table = next(comparisons(study, columns), None)
+    if not isinstance(table, Table):
+        return ""
+    if not (tested := [row for row in table.rows if row[-1] != "-"]):
+        return ""
+    # A p-value that is shown as 0.05 may be just above it.
+    found = sorted((row for row in tested if float(row[-1]) < 0.05), key=lambda row: float(row[-1]))
+    share = f"{len(found)} of {count(len(tested), 'comparison')}"
+    title = f"Significant at 0.05, with Holm's correction: {share}"
+    if not found:
+        return f"{title}."
+    shown = [0, 1, 2, 4, 5, 8]
+    headers, *rows = ([row[i] for i in shown] for row in (table.headers, *found[:_MOST_PRINTED]))
+    return f"{title}. A difference is B less A.\n\n{render(headers, rows)}"

@@ -55,7 +55,7 @@ def _lines(
             name = label(condition, names)
             draw(ax, condition, column, kinds.index(name) if shared_legend else index, name)
         low = min([0, *(min(line.get_ydata(), default=0) for line in ax.lines)])
-        ax.set(title=style.wrapped(title), xlabel=x_label, ylabel=style.MEASURES[column])
+        ax.set(title=style.wrapped(title), xlabel=x_label, ylabel=style.title_of(column))
         ax.set_ylim(low - 0.02, 1.02)
         if not shared_legend:
             ax.legend(title=names[0], fontsize=6)
@@ -75,7 +75,7 @@ def _lines(
     return figure
 
 
-def _mean_and_spread(values: list[float]) -> tuple[float, float]:
+def mean_and_spread(values: list[float]) -> tuple[float, float]:
     """The interval of two values would fill the panel."""
     mean, spread = mean_interval(values)
     return mean, abs(values[0] - mean) if len(values) == 2 else spread
@@ -84,7 +84,7 @@ def _mean_and_spread(values: list[float]) -> tuple[float, float]:
 def _band(ax: Any, series: Series, kind: int, name: str, marked: bool = False) -> None:
     if not (xs := sorted(x for x, values in series.items() if values)):
         return
-    mean, spread = np.array([_mean_and_spread(series[x]) for x in xs]).T
+    mean, spread = np.array([mean_and_spread(series[x]) for x in xs]).T
     marker = style.MARKERS[kind] if len(xs) == 1 or (marked and len(xs) <= 20) else None
     color = style.COLORS[kind]
     # matplotlib leaves a label that starts with _ out of the legend.
@@ -145,5 +145,5 @@ def generations(study: Study) -> Iterator[Picture]:
     yield Picture(
         "accuracy_and_topsim",
         "A point for each run and generation. Later generations are larger.",
-        _lines(study, conditions, [study.held_out], style.MEASURES["topsim"], scatter),
+        _lines(study, conditions, [study.held_out], style.title_of("topsim"), scatter),
     )

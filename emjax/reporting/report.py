@@ -1,26 +1,28 @@
 """`emjax.report`: one page on what sweeps have written. It needs no dataset."""
 
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from emjax import files
 from emjax.errors import Error
-from emjax.reporting import attention, comparisons, curves, languages, page, scores, style
+from emjax.reporting import (
+    attention,
+    chosen,
+    comparisons,
+    curves,
+    dictionaries,
+    languages,
+    page,
+    scores,
+    style,
+)
+from emjax.reporting.options import ReportOptions
 from emjax.reporting.page import Picture, Section, Table
+from emjax.reporting.results import of_study
 from emjax.reporting.study import MOST_DRAWN, Condition, Study, Trained, read_studies
-from emjax.settings import Settings, setting
 from emjax.terminal import count, say
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReportOptions(Settings):
-    seed: int = setting(
-        -1, "The seed whose languages are shown. -1 means each setting's first.", least=-1
-    )
-    languages: int = setting(24, "The most settings whose language is shown.")
 
 
 def report(*workdirs: str | os.PathLike[str], **options: Any) -> Path:
@@ -28,28 +30,52 @@ def report(*workdirs: str | os.PathLike[str], **options: Any) -> Path:
 
     Args:
         *workdirs: of sweeps, finished or not. Those of one experiment are compared.
-        **options: the command's flags, `seed` and `languages`.
+        **options: the command's flags `seed`, `languages`, `plot` and `compare`, and `figures`,
+            which is a dict of functions like an experiment's `figures()`.
     """
-    chosen = ReportOptions(**options)
+    own = options.pop("figures", None) or {}
+    if not (
+        isinstance(own, Mapping) and all(isinstance(n, str) and callable(x) for n, x in own.items())
+    ):
+        raise Error("figures must be a dict from names to functions of (axes, results).")
+    flags = ReportOptions.of(options)
     if not workdirs:
         raise Error("Give a work directory.")
-    studies = read_studies(workdirs)
+    return write(read_studies(workdirs), files.locate(workdirs[0]), flags, own)
+
+
+def write(
+    studies: list[Study], folder: Path, options: ReportOptions, own: Mapping[str, Any]
+) -> Path:
+    """The report on `studies`, with a user's `own` figures besides those of the experiments."""
     seeds = {seed for study in studies for c in study.conditions for seed in c.seeds}
-    if chosen.seed not in {-1, *seeds}:
-        raise Error(f"--seed={chosen.seed} is in no sweep: they have {min(seeds)} to {max(seeds)}.")
+    if options.seed not in {-1, *seeds}:
+        raise Error(
+            f"--seed={options.seed} is in no sweep: they have {min(seeds)} to {max(seeds)}."
+        )
+    options.check_columns([study.layout for study in studies])
 
     say("Drawing the report")
-    path = files.locate(workdirs[0]) / "report.html"
     sections = (
         Section(
             study.experiment.name,
-            _prefixed(f"{study.experiment.name}_" * (len(studies) > 1), _blocks(study, chosen)),
+            _prefixed(
+                f"{study.experiment.name}_" * (len(studies) > 1),
+                _blocks(study, folder, options, own),
+            ),
         )
         for study in studies
     )
     with style.applied():
-        page.write(path, "emjax report", sections)
-    return path
+        page.write(folder / "report.html", "emjax report", sections)
+    return folder / "report.html"
+
+
+def closing_lines(study: Study, folder: Path, options: ReportOptions) -> str:
+    """Writes the report on one sweep, and gives what its command prints at the end."""
+    path = write([study], folder, options, {})
+    parts = comparisons.excerpt(study, options.compared(study.layout)), dictionaries.excerpt(study)
+    return "".join(f"\n{part}\n" for part in parts if part) + f"\nReport: {path}"
 
 
 def _prefixed(prefix: str, blocks: Iterable[Any]) -> Iterator[Any]:
@@ -61,7 +87,9 @@ def _prefixed(prefix: str, blocks: Iterable[Any]) -> Iterator[Any]:
             yield block if isinstance(block, str) else block._replace(name=prefix + block.name)
 
 
-def _blocks(study: Study, options: ReportOptions) -> Iterator[Section | str]:
+def _blocks(
+    study: Study, folder: Path, options: ReportOptions, own: Mapping[str, Any]
+) -> Iterator[Section | str]:
     conditions = study.conditions
     runs, waiting = sum(len(c.seeds) for c in conditions), sum(c.unfinished for c in conditions)
     yield (
@@ -88,7 +116,10 @@ def _blocks(study: Study, options: ReportOptions) -> Iterator[Section | str]:
                 yield block
 
     yield Section("Results", results())
-    yield Section("Comparisons", comparisons.comparisons(study))
+    found = of_study(study, folder)
+    yield Section("Your figures", chosen.own_figures(study, found, own))
+    yield Section("Results by setting", chosen.plots(study, found, options))
+    yield Section("Comparisons", comparisons.comparisons(study, options.compared(study.layout)))
     yield Section("Learning", curves.learning(study))
     yield Section("Generations", curves.generations(study))
     yield Section("Attention", attention.over_seeds(study))
@@ -97,23 +128,29 @@ def _blocks(study: Study, options: ReportOptions) -> Iterator[Section | str]:
 
 def _languages(study: Study, options: ReportOptions) -> Iterator[Section | str]:
     shown = [
-        (index, condition, min(runs, key=lambda trained: trained.row["seed"]))
-        for index, condition in enumerate(study.conditions)
+        (condition, min(runs, key=lambda trained: trained.row["seed"]))
+        for condition in study.conditions
         if (runs := [t for t in condition.ok() if options.seed in (-1, t.row["seed"])])
     ]
     if len(shown) > options.languages:
         yield f"{options.languages} of {len(shown)} settings are shown. --languages raises that."
-    for index, condition, trained in shown[: options.languages]:
+    for condition, trained in shown[: options.languages]:
         seed, generation = trained.row["seed"], condition.generation
         title = (
             f"{condition.label}: seed {seed}" + f", generation {generation}" * study.generational
         )
-        blocks = _prefixed(f"setting{index}_seed{seed}_", _of_run(condition, trained))
+        blocks = _prefixed(f"setting{condition.number}_seed{seed}_", _of_run(condition, trained))
         yield Section(title, blocks, folded=len(shown) > 4)
 
 
-def _of_run(condition: Condition, trained: Trained) -> Iterator[Table | Picture]:
+def _of_run(condition: Condition, trained: Trained) -> Iterator[Table | Picture | str]:
     trials = trained.outcome.trials()
-    yield languages.language(condition.point, trained)
+    if trained.outcome.has_language():
+        yield languages.language(condition.point, trained)
+    else:
+        yield "This run's file in languages/ is missing. The sweep's command rebuilds it."
+    if not trials and condition.point.plays:
+        yield "This run's file in trials/ is missing. The sweep's command rebuilds it."
+    yield from dictionaries.of_run(condition.point, trials)
     yield from languages.example_rounds(condition.point, trials)
     yield from attention.of_run(condition.point, trials)

@@ -12,11 +12,7 @@ from emjax.sweep import tables
 
 
 def summaries(study: Study) -> Iterator[Table]:
-    parts = (
-        tables.summaries(study.experiment, study.varied, study.rows, study.own_results)
-        if study.rows
-        else []
-    )
+    parts = tables.summaries(study.layout, study.rows)
     for name, (caption, headers, rows) in zip(("summary", "top10"), parts, strict=False):
         yield Table(name, f"{caption}.", headers, rows)
 
@@ -57,7 +53,7 @@ def _boxes(study: Study, conditions: list[Condition], select_by: str | None) -> 
         ax.set_yticks(range(len(labels)), labels if ax is axes[0] else [""] * len(labels))
         low = min(0, ax.dataLim.x0)
         ax.set(
-            xlabel=style.MEASURES[column], xlim=(low - 0.03, 1.03), ylim=(len(labels) - 0.4, -0.6)
+            xlabel=style.title_of(column), xlim=(low - 0.03, 1.03), ylim=(len(labels) - 0.4, -0.6)
         )
         ax.grid(axis="x", color="0.92")
     axes[0].set_ylabel(style.wrapped(", ".join(study.varied), max(16, 3 * len(labels))))

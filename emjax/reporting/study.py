@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 from emjax.store.loading import open_sweep
 from emjax.store.outcome import Outcome
-from emjax.store.workdir import Workdir
-from emjax.sweep.grid import Row, Run, Sweep, ordered
+from emjax.store.workdir import Manifest, Workdir
+from emjax.sweep import grid
+from emjax.sweep.grid import Row, Run, Sweep, ordered, rank
+from emjax.sweep.tables import Layout
 
 MOST_DRAWN = 96  # settings in a figure
 _FILES = ("objects", "features", "listener_features", "labels")
@@ -39,6 +41,7 @@ class Condition:
     trained: list[Trained] = dataclasses.field(default_factory=list)
     curves: list[Row] = dataclasses.field(default_factory=list)
     label: str = ""
+    number: int = 0  # It names the files of its figures. In one sweep, it is the setting's number.
 
     @property
     def generation(self) -> int | None:
@@ -55,7 +58,7 @@ class Condition:
     def values(self, column: str, generation: int | None = None) -> dict[int, float]:
         """By seed, where they are defined."""
         rows = (t.row for t in self.ok(generation))
-        return {row["seed"]: row[column] for row in rows if is_number(row[column])}
+        return {row["seed"]: row[column] for row in rows if is_number(row.get(column))}
 
     @property
     def unfinished(self) -> int:
@@ -91,9 +94,9 @@ class Study(NamedTuple):
         return [condition for condition in self.conditions if having(condition)][:MOST_DRAWN]
 
     @property
-    def own_results(self) -> list[str]:
-        """The result columns that a user's metrics add."""
-        return Sweep(tuple(c.point for c in self.conditions), range(0)).own_results
+    def layout(self) -> Layout:
+        own_results = Sweep(tuple(c.point for c in self.conditions), range(0)).own_results
+        return Layout(self.experiment, self.varied, own_results)
 
     @property
     def rows(self) -> list[Row]:
@@ -105,16 +108,22 @@ def read_studies(paths: Sequence[str | os.PathLike[str]]) -> list[Study]:
     found: dict[Any, dict[Path, list[Condition]]] = defaultdict(dict)
     for path in paths:
         workdir, manifest, sweep = open_sweep(path)
-        conditions = [Condition(point, point.columns(), set(sweep.seeds)) for point in sweep.points]
-        _fill(conditions, workdir, sweep, len(manifest.groups))
-        found[sweep.experiment][workdir.path.resolve()] = conditions
+        found[sweep.experiment][workdir.path.resolve()] = _read(workdir, sweep, manifest)
     return [_study(experiment, sweeps) for experiment, sweeps in found.items()]
 
 
-def _fill(conditions: list[Condition], workdir: Workdir, sweep: Any, groups: int) -> None:
+def study_of(workdir: Workdir, sweep: Sweep) -> Study:
+    """The same for one sweep whose class is known. The directory may have grown since."""
+    manifest = workdir.manifest()
+    stored = manifest.sweep(sweep.experiment) if manifest else sweep
+    return _study(sweep.experiment, {workdir.path: _read(workdir, stored, manifest)})
+
+
+def _read(workdir: Workdir, sweep: Sweep, manifest: Manifest | None) -> list[Condition]:
     """From the groups' own records: the CSVs may lag while a sweep runs."""
+    conditions = [Condition(point, point.columns(), set(sweep.seeds)) for point in sweep.points]
     runs: dict[str, Run] = {run.name: run for run in sweep.runs}
-    records = [workdir.records(index) for index in range(groups)]
+    records = [workdir.records(index) for index in range(len(manifest.groups) if manifest else 0)]
     for row in workdir.results(sweep, records):
         run = runs[row["run"]]
         conditions[run.setting].trained.append(
@@ -122,7 +131,9 @@ def _fill(conditions: list[Condition], workdir: Workdir, sweep: Any, groups: int
         )
     for group in records:
         for row in group.curves.rows():
-            conditions[runs[row["run"]].setting].curves.append(row)
+            run = runs[row["run"]]
+            conditions[run.setting].curves.append({"seed": run.seed} | row)
+    return conditions
 
 
 def _study(experiment: Any, sweeps: dict[Path, list[Condition]]) -> Study:
@@ -145,8 +156,12 @@ def _study(experiment: Any, sweeps: dict[Path, list[Condition]]) -> Study:
                 condition.settings["sweep"] = names[path]
 
     varied = _varied(experiment, conditions)
-    for condition in conditions:
-        condition.label = label(condition, varied) or "all runs"
+    for number, condition in enumerate(conditions):
+        condition.label, condition.number = label(condition, varied) or "all runs", number
+    if len(sweeps) == 1:  # Settings that were added later go between the others.
+        conditions.sort(
+            key=lambda c: rank(experiment.specs(), ((n, c.settings[n]) for n in varied))
+        )
     return Study(experiment, list(names.values()), conditions, varied)
 
 
@@ -161,9 +176,7 @@ def _varied(experiment: Any, conditions: list[Condition]) -> list[str]:
 
 
 def label(condition: Condition, names: Sequence[str]) -> str:
-    """A choice speaks for itself, and a number needs its name."""
-    values = ((name, condition.settings[name]) for name in names)
-    return ", ".join(x if isinstance(x, str) else f"{n}={x}" for n, x in values if x is not None)
+    return grid.label({name: condition.settings[name] for name in names})
 
 
 def _merged(parts: list[Condition]) -> Condition:

@@ -1,6 +1,7 @@
 """The look that all figures share. Nothing here uses pyplot or changes a user's settings."""
 
 import contextlib
+import io
 import math
 import textwrap
 import warnings
@@ -10,18 +11,21 @@ from typing import Any
 import matplotlib
 import matplotlib.style
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
 
 # Okabe and Ito's palette for colour-blind readers. Lines and markers differ in form as well.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 DASHES = ("-", "--", "-.", ":") * 2
 MARKERS = "os^DvPX*"
 
-MEASURES = {
+_TITLES = {
     "train_acc": "Training accuracy",
     "gen_acc": "Accuracy on unseen objects",
     "holdout_acc": "Held-out accuracy",
     "topsim": "Topographic similarity",
     "uniqueness": "Uniqueness",
+    "dictionary_score": "Dictionary score",
+    "generation": "Generation",
 }
 
 _SETTINGS = {
@@ -44,6 +48,35 @@ def applied() -> Iterator[None]:
         yield
 
 
+def plain_text() -> contextlib.AbstractContextManager[None]:
+    """For drawing on a user's own axes, which keep their style."""
+    return matplotlib.rc_context({"text.parse_math": False})
+
+
+def with_mathematics() -> contextlib.AbstractContextManager[None]:
+    """For a user's own drawing, where $ means what it does in matplotlib."""
+    return matplotlib.rc_context({"text.parse_math": True})
+
+
+def title_of(column: str) -> str:
+    return _TITLES.get(column, column)
+
+
+def log_axis(ax: Any) -> None:
+    """Makes the x axis logarithmic. Its usual labels are mathematics, which is turned off."""
+    ax.set_xscale("log")
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}"))
+    ax.xaxis.set_minor_formatter(NullFormatter())
+
+
+class _Shown(Figure):
+    """A notebook shows it, though pyplot does not know of it."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(content := io.BytesIO(), format="png", dpi=120)
+        return content.getvalue()
+
+
 def panels(
     count: int, columns: int, size: tuple[float, float], extra: tuple[float, float] = (0.5, 0.5)
 ) -> tuple[Figure, list[Any]]:
@@ -51,7 +84,7 @@ def panels(
     columns = min(columns, count)
     rows = math.ceil(count / columns)
     inches = columns * size[0] + extra[0], rows * size[1] + extra[1]
-    figure = Figure(inches, layout="constrained")
+    figure = _Shown(inches, layout="constrained")
     grid = figure.add_gridspec(rows, columns)
     return figure, [figure.add_subplot(grid[index]) for index in range(count)]
 

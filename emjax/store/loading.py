@@ -16,10 +16,10 @@ from emjax.catalog.trained import TrainedAgents, agents_of
 from emjax.errors import Error
 from emjax.experiment import Experiment
 from emjax.store import provenance
+from emjax.store.archive import Archive
 from emjax.store.workdir import Manifest, Workdir
-from emjax.sweep.compilation import Compilation
 from emjax.sweep.grid import Sweep
-from emjax.sweep.phase import has_diverged, take
+from emjax.sweep.phase import has_diverged
 from emjax.sweep.startup import start_jax
 
 
@@ -67,6 +67,8 @@ def load(
     seed: int | None = None,
     speaker: int = 0,
     listener: int = 0,
+    generation: int | None = None,
+    step: int | None = None,
     **settings: Any,
 ) -> TrainedAgents:
     """The (speaker, listener) of one run, as functions of NumPy arrays.
@@ -75,21 +77,22 @@ def load(
         workdir: a sweep's work directory. It is only read, and the sweep may still be running.
         seed: the run's seed, if the sweep has several.
         speaker, listener: which ones, in a population.
+        generation: whose agents, counted from 1. By default they are the latest.
+        step: after how many steps of play in that generation, if --keep_every kept that step.
         **settings: the run's value for each setting that the sweep varies.
     """
     folder, manifest, sweep = open_sweep(workdir)
+    if step is not None and "step" in sweep.experiment.specs():  # It is a user's own setting.
+        settings, step = settings | {"step": step}, None
     run = sweep.find(seed, settings)
-    point = sweep.points[run.setting]
-    index, runs = next((i, runs) for i, runs in enumerate(manifest.groups) if run in runs)
-
-    functions = Compilation(point).functions
-    records = folder.records(index)
-    saved = records.checkpoints.restore(lambda phase: functions[phase].shape, warnings.warn)
-    if saved is None:
-        raise Error(f"{run.name} has no checkpoint yet.")
-    state = take(saved.state, runs.index(run))
+    point, archive = (
+        sweep.points[run.setting],
+        Archive(folder, sweep, manifest.groups, warnings.warn),
+    )
+    is_latest = generation is None and step is None
+    position, state = archive.latest(run) if is_latest else archive.at(run, generation, step)
     if has_diverged(state):
         raise Error(f"{run.name} diverged, and has no usable agents.")
-    if saved.position != (len(functions) - 1, point.phases()[-1].steps):
-        warnings.warn(f"{run.name} is unfinished, at step {saved.position.step:,}.", stacklevel=2)
+    if is_latest and position != (len(phases := point.phases()) - 1, phases[-1].steps):
+        warnings.warn(f"{run.name} is unfinished, at step {position.step:,}.", stacklevel=2)
     return agents_of(point, state.learner, speaker, listener)

@@ -6,7 +6,7 @@ import itertools
 import json
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from emjax.errors import Error
 from emjax.learners.protocol import Language
 
 _MOST_UNZIPPED = 10_000  # meanings in a language file
-_DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
+DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
 def _messages(rows: Sequence[list[int]]) -> np.ndarray:
@@ -46,6 +46,13 @@ def _as_lines(language: Language) -> str:
     return ("{" + ", ".join(slots) + "}\n") * len(cells) % tuple(cells.ravel())
 
 
+def _unreadable(path: Path, error: Exception) -> Error:
+    return Error(
+        f"{path} cannot be read: {files.reason(error)}. If you delete it, the sweep's command "
+        "rebuilds it."
+    )
+
+
 class Outcome:
     def __init__(self, workdir: Path, name: str) -> None:
         self._plain = workdir / "languages" / f"{name}.jsonl"
@@ -58,13 +65,23 @@ class Outcome:
             path.unlink(missing_ok=True)
 
     def write(self, language: Language) -> None:
+        self.write_language(language)
+        self.write_trials(language)
+
+    def write_language(self, language: Language) -> None:
         content = _as_lines(language).encode()
         large = len(language.messages) > _MOST_UNZIPPED
         with files.replacing(self._zipped if large else self._plain) as file:
             file.buffer.write(gzip.compress(content, 3, mtime=0) if large else content)
+
+    def write_trials(self, language: Language) -> None:
         if language.trials:
             with files.replacing(self._trials) as file:
                 np.savez_compressed(file.buffer, **language.trials)
+
+    def is_among(self, names: Collection[str]) -> tuple[bool, bool]:
+        """Whether its language, and whether its trials, are among the files with these `names`."""
+        return self._plain.name in names or self._zipped.name in names, self._trials.name in names
 
     def has_language(self) -> bool:
         return self._plain.exists() or self._zipped.exists()
@@ -85,8 +102,8 @@ class Outcome:
                 vectors=np.array(columns["vectors"], np.float32) if "vectors" in columns else None,
                 turns=tuple(map(_messages, turns)) or None,
             )
-        except _DAMAGE as error:
-            raise Error(f"{path} cannot be read: {files.reason(error)}.") from error
+        except DAMAGE as error:
+            raise _unreadable(path, error) from error
 
     def trials(self) -> dict[str, np.ndarray]:
         """Empty if the run keeps none."""
@@ -95,5 +112,5 @@ class Outcome:
                 return dict(arrays)
         except FileNotFoundError:
             return {}
-        except _DAMAGE as error:
-            raise Error(f"{self._trials} cannot be read: {files.reason(error)}.") from error
+        except DAMAGE as error:
+            raise _unreadable(self._trials, error) from error

@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from emjax.experiment import as_result
 from emjax.learners.protocol import Language
+from emjax.store import inheritance
 from emjax.store.checkpoints import Checkpoint
 from emjax.store.records import Records
+from emjax.store.watcher import Watcher
 from emjax.store.workdir import Workdir
 from emjax.sweep.grid import Row, Run, Sweep
 from emjax.sweep.plan import Group
@@ -22,6 +23,7 @@ class WorkdirRecorder(NamedTuple):
     groups: list[Records]
     group: Group
     warn: Callable[[str], None]
+    watcher: Watcher
 
     @property
     def _records(self) -> Records:
@@ -33,14 +35,23 @@ class WorkdirRecorder(NamedTuple):
         start, state, curve_bytes = saved or (Position(0, 0), None, 0)
         checkpoints.resume_from(start)
         self._records.curves.rewind(curve_bytes)
+        self.watcher.rewound(self.group.number)
         return start, state
 
     def log_curves(self, rows: list[Row]) -> None:
         self._records.curves.add(rows)
+        self.watcher.logged(self.group.number, rows)
 
     def save(self, position: Position, state: Any) -> None:
         self.workdir.check_held()
         self._records.checkpoints.save(Checkpoint(position, state, self._records.sync()))
+        self.watcher.logged(self.group.number, [])  # A bucket gets the curves only now.
+
+    def inherited(self) -> Any:
+        return inheritance.inherited(self.workdir, self.sweep, self.group)
+
+    def keep_agents(self, position: Position, state: Any) -> None:
+        self._records.agents.save(position, state)
 
     def keep_language(self, run: Run, generation: int | None, language: Language | None) -> Row:
         point, outcome = self.sweep.points[run.setting], self.workdir.outcome(run, generation)
@@ -56,21 +67,3 @@ class WorkdirRecorder(NamedTuple):
         if ends_generation:
             self._records.sync()
             self.workdir.write_results(self.sweep, self.groups)
-
-
-def measure_new_metrics(workdir: Workdir, sweep: Sweep, groups: list[Records]) -> None:
-    """Fills in the metrics that a user has added since a result was stored, from its language."""
-
-    def missing(row: Row) -> Row:
-        metrics = sweep.points[row["setting"]].language_metrics()
-        names = [name for name in metrics if name not in row]
-        outcome = workdir.outcome(Run(row["setting"], row["seed"]), row["generation"])
-        if row["status"] != "ok":
-            return dict.fromkeys(names, math.nan)
-        if not names or not outcome.has_language():
-            return {}
-        language = outcome.language()
-        return {name: as_result(name, metrics[name](language)) for name in names}
-
-    for records in groups if sweep.own_results else []:
-        records.amend(missing)

@@ -1,4 +1,4 @@
-"""What one group of runs keeps in the work directory: checkpoints, a curve log and results."""
+"""What one group of runs keeps in the work directory: checkpoints, agents, curves and results."""
 
 import contextlib
 import json
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from emjax import files
+from emjax.store.agents import KeptAgents
 from emjax.store.checkpoints import Checkpoints
 from emjax.store.curves import CurveLog
 from emjax.sweep.grid import Row
@@ -16,6 +17,7 @@ from emjax.sweep.recording import Position
 class Records:
     def __init__(self, folder: Path) -> None:
         self.checkpoints = Checkpoints(folder / "checkpoints")
+        self.agents = KeptAgents(folder / "agents")
         self.curves = CurveLog(folder)
         self._results, self._unsaved = folder / "results.json", False
         self._reported: dict[str, Any] = {"position": None, "budget": {}, "phases": {}}
@@ -46,6 +48,17 @@ class Records:
             for row, more in zip(rows, additions, strict=True):
                 row.update(more)
             files.write_json(self._results, self._reported)
+
+    def lacks(self, phase: int) -> bool:
+        """Whether the results of this phase are missing, though a later one has ended."""
+        latest = self._reported["position"]
+        return bool(latest) and phase < latest[0] and str(phase) not in self._reported["phases"]
+
+    def put_back(self, phases: Mapping[int, list[Row]]) -> None:
+        """Stores the results of the earlier phases that it `lacks`."""
+        whole = self._reported["phases"] | {str(index): rows for index, rows in phases.items()}
+        self._reported["phases"] = dict(sorted(whole.items(), key=lambda item: int(item[0])))
+        files.write_json(self._results, self._reported)
 
     def has_reported(self, position: Position) -> bool:
         return bool(self._reported["position"] == list(position))

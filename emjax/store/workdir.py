@@ -13,13 +13,13 @@ from emjax import files
 from emjax.digests import digest
 from emjax.errors import Error
 from emjax.experiment import Experiment
+from emjax.settings import refuse_unknown
 from emjax.store import provenance
 from emjax.store.outcome import Outcome
 from emjax.store.records import Records
 from emjax.sweep.grid import Row, Run, Sweep
 
-FORMAT, VERSION = "emjax-workdir", 2
-_LOCAL_VERSION = 1  # Version 2 adds only the pieces of a curve log, which only a bucket makes.
+FORMAT, VERSION = "emjax-workdir", 3
 _MANIFEST = "sweep.json"
 _LIBRARIES = ("emjax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
@@ -33,12 +33,19 @@ class Manifest(NamedTuple):
     attachments: dict[str, Any]
     provenance: dict[str, Any]  # Empty for a built-in experiment, and in the first release.
     version: int
+    cases: list[dict[str, Any]] | None  # None before version 3, when every sweep was a product.
+    origins: dict[str, Any]  # For each run that --init_from started, whose agents it took.
 
     def sweep(self, experiment: type[Experiment]) -> Sweep:
         attached = {name: [experiment.reattach(name, x)] for name, x in self.attachments.items()}
         specs = experiment.specs().items()
         newer = {name: [spec.before] for name, spec in specs if spec.before is not None}
-        return Sweep.product(experiment, newer | self.settings | attached, self.seeds)
+        axes = newer | self.settings | attached
+        if self.cases is None:
+            return Sweep.product(experiment, axes, self.seeds)
+        refuse_unknown(axes, experiment.specs())
+        shared = {name: values[0] for name, values in axes.items()}
+        return Sweep(tuple(experiment(**shared | case) for case in self.cases), self.seeds)
 
 
 def _versions() -> dict[str, str]:
@@ -90,7 +97,12 @@ class Workdir:
         versions, attachments = stored["library_versions"], dict(stored.get("attachments", {}))
         origin = dict(stored.get("provenance", {}))
         name, version = stored["experiment"], stored["version"]
-        return Manifest(name, settings, seeds, groups, versions, attachments, origin, version)
+        cases = list(map(dict, stored["cases"])) if version >= 3 else None
+        runs = (run for group in groups for run in group)
+        if cases is not None and not all(0 <= run.setting < len(cases) for run in runs):
+            raise ValueError("a run has no setting")
+        older = name, settings, seeds, groups, versions, attachments, origin, version
+        return Manifest(*older, cases, dict(stored.get("origins", {})))
 
     def _refuse_strangers(self) -> None:
         harmless = {files.LOCK, _MANIFEST + files.PARTIAL, ".DS_Store", "lost+found"}
@@ -112,20 +124,24 @@ class Workdir:
                 return [sum(phase for phase, _ in latest), sum(step for _, step in latest)]
         return []
 
-    def resumable(self, sweep: Sweep) -> Manifest | None:
-        """The manifest, if there is one. Refuses a sweep that cannot continue it."""
-        if manifest := self.manifest():
-            try:
-                if manifest.experiment != sweep.experiment.name:
-                    raise Error(f"it belongs to the experiment {manifest.experiment}.")
-                provenance.check_class(manifest.provenance, sweep.experiment)
-                sweep.check_continues(manifest.sweep(sweep.experiment))
-                self.check_methods(manifest, sweep, resuming=True)
-            except Error as error:
-                raise Error(
-                    f"Cannot resume {self.path}: {error} For a new sweep, choose another --workdir."
-                ) from error
-        return manifest
+    def continuation(self, sweep: Sweep) -> tuple[list[int], list[list[Run]]]:
+        """The order that the points of `sweep` have here, and the groups that are here already.
+
+        Refuses a sweep that cannot continue what is here.
+        """
+        if (manifest := self.manifest()) is None:
+            return list(range(len(sweep.points))), []
+        try:
+            if manifest.experiment != sweep.experiment.name:
+                raise Error(f"it belongs to the experiment {manifest.experiment}.")
+            provenance.check_class(manifest.provenance, sweep.experiment)
+            order = sweep.continuing(manifest.sweep(sweep.experiment))
+            self.check_methods(manifest, sweep.reordered(order), resuming=True)
+        except Error as error:
+            raise Error(
+                f"Cannot resume {self.path}: {error} For a new sweep, choose another --workdir."
+            ) from error
+        return order, manifest.groups
 
     def check_methods(self, manifest: Manifest, sweep: Sweep, resuming: bool) -> None:
         """Refuses a user's class whose methods are not those that the sweep was trained with."""
@@ -152,9 +168,14 @@ class Workdir:
                 raise Error(f"Another command has taken over {self.path}, so this one stops.")
 
     def write_manifest(
-        self, sweep: Sweep, groups: list[list[Run]], warn: Callable[[str], None]
+        self,
+        sweep: Sweep,
+        groups: list[list[Run]],
+        warn: Callable[[str], None],
+        origins: dict[str, Any] | None = None,
     ) -> None:
-        old = self.manifest()
+        """This is also all that an older work directory needs to reach the present version."""
+        old, origins = self.manifest(), origins or {}
         versions, current = list(old.versions) if old else [], _versions()
         if current not in versions:
             if versions:
@@ -167,22 +188,21 @@ class Workdir:
                 f"The code of {sweep.experiment.__name__} has changed since this sweep last ran. "
                 "What is done stays as it is. If that change matters, choose another --workdir."
             )
-        version = VERSION if files.in_bucket(self.path) else old.version if old else _LOCAL_VERSION
-        new = Manifest(
-            name, sweep.axes, sweep.seeds, groups, versions, attachments, origin, version
-        )
-        if old != new:
+        older = name, sweep.axes, sweep.seeds, groups, versions, attachments, origin
+        if old != Manifest(*older, VERSION, sweep.cases, origins):
             stored = {
                 "format": FORMAT,
-                "version": version,
+                "version": VERSION,
                 "experiment": name,
                 "settings": sweep.axes,
+                "cases": sweep.cases,
                 "first_seed": sweep.seeds.start,
                 "seeds": len(sweep.seeds),
                 "library_versions": versions,
                 "groups": groups,
                 "attachments": attachments,
                 "provenance": origin,
+                "origins": origins,
             }
             files.write_json(self.path / _MANIFEST, stored)
 
@@ -191,6 +211,11 @@ class Workdir:
 
     def outcome(self, run: Run, generation: int | None) -> Outcome:
         return Outcome(self.path, f"{run.name}_generation{generation}" if generation else run.name)
+
+    def outcome_files(self) -> set[str]:
+        """The names of all the languages and trials. In a bucket, asking for each would be slow."""
+        folders = (self.path / name for name in ("languages", "trials"))
+        return {path.name for folder in folders if folder.is_dir() for path in folder.iterdir()}
 
     def results(self, sweep: Sweep, groups: list[Records]) -> list[Row]:
         """Gathers the groups' results into the rows of results.csv."""
@@ -217,4 +242,6 @@ class Workdir:
             return (row for records in groups for row in records.curves.rows())
 
         if columns := dict.fromkeys(name for row in rows() for name in row):
-            files.write_csv(self.path / "curves.csv", columns, rows())
+            # A point that was logged between the passes may have a new column. It can wait.
+            fitting = (row for row in rows() if row.keys() <= columns.keys())
+            files.write_csv(self.path / "curves.csv", columns, fitting)

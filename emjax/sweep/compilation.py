@@ -10,7 +10,7 @@ import numpy as np
 from emjax.experiment import Experiment
 from emjax.learners.protocol import Phase
 from emjax.sweep.memory import Footprint
-from emjax.sweep.phase import PhaseFunctions
+from emjax.sweep.phase import Context, PhaseFunctions
 
 
 class Compilation:
@@ -49,6 +49,10 @@ class Compilation:
             name: np.float32(specs[name].choices.index(x) if specs[name].choices else x)
             for name, x in values.items()
         }
+
+    def context(self, point: Experiment, seed: int, phase: int) -> Context:
+        counts = np.int32(phase), np.int32(point.eval_every)
+        return Context(self.numbers(point), np.uint32(seed), *counts)
 
     def _phase(self, index: int, numbers: dict[str, Any]) -> Phase:
         return (self._point.with_traced(numbers).phases() if numbers else self._phases)[index]

@@ -13,7 +13,7 @@ from emjax.sweep.compilation import Compilation
 from emjax.sweep.compiler import Compiler
 from emjax.sweep.grid import Sweep
 from emjax.sweep.machine import Machine
-from emjax.sweep.phase import Context, Evaluation, take
+from emjax.sweep.phase import Evaluation, take
 from emjax.sweep.plan import Group
 
 
@@ -95,14 +95,19 @@ class RunsOnDevices:
 
     def begin(self, phase: int, saved: Any = None) -> None:
         """Enters `phase`, or takes it up from a `saved` state."""
-        contexts = []
-        for run, compilation in zip(self._group.runs, self._group.compilations, strict=True):
-            point = self._sweep.points[run.setting]
-            counts = np.int32(phase), np.int32(point.eval_every)
-            contexts.append(Context(compilation.numbers(point), np.uint32(run.seed), *counts))
+        contexts = [
+            compilation.context(self._sweep.points[run.setting], run.seed, phase)
+            for run, compilation in zip(self._group.runs, self._group.compilations, strict=True)
+        ]
         self._phase = phase
         self._contexts = self._dealt(jax.tree.map(lambda *xs: np.stack(xs), *contexts))
         self._states = self._each("enter") if saved is None else self._dealt(saved)
+
+    def inherit(self, params: Any) -> None:
+        """Just after `begin`, replaces some networks with these variables [runs, ...]."""
+        each = zip(self._waves, self._contexts, self._states, self._dealt(params), strict=True)
+        states = [wave.compilation.functions[self._phase].with_agents(*x) for wave, *x in each]
+        self._states = self._dealt(self._joined(states, self._waves))
 
     def _dealt(self, tree: Any) -> list[Any]:
         """Arrays [runs, ...] as waves on their devices. Copies of its last run fill up a wave."""

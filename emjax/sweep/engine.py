@@ -29,6 +29,7 @@ class Engine:
     Attributes:
         writer: the one thread that stores what the groups give, and measures their languages.
         stopping: once this is set, every group saves and stops, as it does on a signal.
+        on_wake: the caller's thread calls this several times a second, while it waits.
     """
 
     def __init__(
@@ -39,7 +40,9 @@ class Engine:
         progress: Progress,
         interrupts: Interrupts,
         languages: bool = True,
+        on_wake: Callable[[], None] = lambda: None,
     ) -> None:
+        self.on_wake = on_wake
         self._sweep, self._machine, self._progress = sweep, machine, progress
         self.interrupts, self.display, self.stopping = interrupts, Display(progress), False
         self.writer = ThreadPoolExecutor(1, "emjax-writer")
@@ -90,6 +93,7 @@ class Engine:
                 # Python handles a signal only when this thread wakes.
                 wait([*self._training.values(), *filter(None, last_tasks)], 0.1, FIRST_COMPLETED)
                 self._collect()
+                self.on_wake()
         except Exception:
             self.stopping = True
             wait(self._training.values())

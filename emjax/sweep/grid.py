@@ -1,11 +1,12 @@
-"""A sweep: the product of lists of settings, times a range of seeds."""
+"""A sweep: a list of settings, which is usually a product, times a range of seeds."""
 
 import dataclasses
 import hashlib
 import itertools
 import json
 import math
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,29 +35,49 @@ class Run(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Sweep:
-    """The order of `points` depends on the values alone, not on how they were listed."""
+    """The order of `points` depends on the values alone, not on how they were listed.
+
+    In a work directory that has grown, though, the earlier points keep their places.
+    """
 
     points: tuple[Experiment, ...]
     seeds: range
+    is_product: bool = dataclasses.field(default=True, compare=False)
 
     @classmethod
     def product(
         cls, experiment: type[Experiment], given: Mapping[str, Any], seeds: range
     ) -> "Sweep":
         """`given` has a value, a list or a comma list for each setting that is not the default."""
+        return cls.union(experiment, [given], seeds)
+
+    @classmethod
+    def union(
+        cls, experiment: type[Experiment], products: Sequence[Mapping[str, Any]], seeds: range
+    ) -> "Sweep":
+        """The distinct points of several products."""
         specs = experiment.specs()
-        refuse_unknown(given, specs)
-        axes = {name: specs[name].parse_list(name, given[name]) for name in ordered(given, specs)}
-        if (runs := math.prod(map(len, axes.values())) * len(seeds)) > _MOST_RUNS:
-            lists = "".join(f" and --{name}" for name, values in axes.items() if len(values) > 1)
+        refuse_unknown((name for given in products for name in given), specs)
+        grids = [{n: specs[n].parse_list(n, x[n]) for n in ordered(x, specs)} for x in products]
+        runs = sum(math.prod(map(len, axes.values())) for axes in grids) * len(seeds)
+        if runs > _MOST_RUNS:
+            names = (name for axes in grids for name, values in axes.items() if len(values) > 1)
+            lists = "".join(f" and --{name}" for name in dict.fromkeys(names))
             raise Error(
                 f"--seeds={len(seeds)}{lists} would give {runs:,} runs, too many to keep in "
                 f"memory: the most is {_MOST_RUNS:,}. Split the sweep with --first_seed."
             )
-        combinations = itertools.product(*axes.values())
-        points = (experiment(**dict(zip(axes, values, strict=True))) for values in combinations)
+        points = (
+            experiment(**dict(zip(axes, values, strict=True)))
+            for axes in grids
+            for values in itertools.product(*axes.values())
+        )
         distinct = {tuple(getattr(point, name) for name in specs): point for point in points}
-        return cls(tuple(distinct.values()), seeds)
+        sweep = cls(tuple(distinct.values()), seeds, is_product=len(grids) == 1)
+        if sweep.is_product:
+            return sweep
+        ranks = [rank(specs, case.items()) for case in sweep.cases]
+        return sweep.reordered(sorted(range(len(ranks)), key=ranks.__getitem__))
 
     @property
     def experiment(self) -> type[Experiment]:
@@ -80,10 +101,18 @@ class Sweep:
         names = (name for name, values in self.axes.items() if len(values) > 1)
         return ordered(names, self.experiment.specs())
 
+    @property
+    def cases(self) -> list[dict[str, Any]]:
+        """Each point's values for the settings that vary."""
+        varied = self.varied
+        return [{name: getattr(point, name) for name in varied} for point in self.points]
+
     @cached_property
     def own_results(self) -> list[str]:
-        """The result columns that a user's metrics add."""
-        names = dict.fromkeys(name for point in self.points for name in point.language_metrics())
+        """The result columns that a user's scores and metrics add."""
+        names = dict.fromkeys(
+            name for x in self.points for name in (*x.score_names(), *x.language_metrics())
+        )
         return [name for name in names if name not in self.experiment.results]
 
     @property
@@ -103,31 +132,61 @@ class Sweep:
         if self.seeds.start:
             chosen["first_seed"] = [self.seeds.start]
         words = [f"{name}-{'-'.join(map(str, values))}" for name, values in chosen.items()]
+        # The newer settings include paths. The older ones must keep the names that they gave.
+        words = [
+            re.sub(r"[^\w.-]", "-", word) if name in specs and specs[name].before == "" else word
+            for name, word in zip(chosen, words, strict=True)
+        ]
+        if not self.is_product:
+            chosen["--cases"] = self.cases
         digest = hashlib.sha256(json.dumps(chosen).encode()).hexdigest()[:8]
         return Path("runs", f"{'_'.join([self.experiment.name, *words])[:80]}_{digest}")
 
-    def check_continues(self, old: "Sweep") -> None:
-        """Refuses unless this sweep is `old`, or `old` with more work added at its end."""
+    def continuing(self, old: "Sweep") -> list[int]:
+        """The indices of `points`, in the order that they have in `old`, and then the new ones.
+
+        Refuses unless this sweep is `old`, or `old` with more work added.
+        """
+        places = {_identity(point): index for index, point in enumerate(self.points)}
+        kept = [places.pop(_identity(point), None) for point in old.points]
         before, after = (
             {**s.axes, "seeds": [len(s.seeds)], "first_seed": [s.seeds.start]} for s in (old, self)
         )
-        changed = [name for name in after if after[name] != before[name]]
         raisable = [*self.budget, "seeds"]
-        refused = [name for name in changed if name not in raisable or after[name] < before[name]]
+        refused = [name for name in raisable if after[name] < before[name]]
+        refused += ["first_seed"] * (self.seeds.start != old.seeds.start)
+        if None in kept:
+            refused += [
+                n for n in self.axes if n not in raisable and set(before[n]) - set(after[n])
+            ]
+        rule = (
+            "Settings cannot change, except that lists may gain values, and "
+            f"{' and '.join(f'--{name}' for name in raisable)} may be raised."
+        )
         if refused:
             was, now = (" ".join(as_flag(n, x[n]) for n in refused) for x in (before, after))
-            raise Error(
-                f"it was made with {was}, not {now}. Settings cannot change, except that "
-                f"{' and '.join(f'--{name}' for name in raisable)} may be raised."
-            )
-        raised = [name for name in changed if name in self.budget]
+            raise Error(f"it was made with {was}, not {now}. {rule}")
+        if None in kept:
+            lacking = old.points[kept.index(None)].applicable()
+            names = dict.fromkeys([*old.varied, *self.varied])
+            flags = " ".join(as_flag(name, [lacking[name]]) for name in names if name in lacking)
+            raise Error(f"it has runs with {flags}, and this command has none. {rule}")
+        order: Any = [*kept, *places.values()]
+        self.reordered(order)._check_budget(old)
+        return order
+
+    def reordered(self, order: Iterable[int]) -> "Sweep":
+        return dataclasses.replace(self, points=tuple(self.points[index] for index in order))
+
+    def _check_budget(self, old: "Sweep") -> None:
+        raised = [name for name, value in self.budget.items() if value != old.budget[name]]
         # Settings that differ only in floats behave alike here, and the check can be slow.
         kinds = {
             tuple(x for x in new.columns().values() if not isinstance(x, float)): (new, earlier)
             for new, earlier in zip(self.points, old.points, strict=False)
         }
         if raised and not all(itertools.starmap(_extends, kinds.values())):
-            was = " ".join(as_flag(name, before[name]) for name in raised)
+            was = " ".join(as_flag(name, [old.budget[name]]) for name in raised)
             raise Error(f"raising {was} would change training that is already done.")
 
     def find(self, seed: int | None, wanted: Mapping[str, Any]) -> Run:
@@ -164,6 +223,29 @@ def ordered(names: Iterable[str], specs: Mapping[str, Spec]) -> list[str]:
     Work directories number their settings in this order, so it must not follow the source's.
     """
     return sorted(names, key=lambda name: (not specs[name].choices, name))
+
+
+def rank(specs: Mapping[str, Spec], settings: Iterable[tuple[str, Any]]) -> list[Any]:
+    """A key that sorts points as a product does, given the names and values of their settings."""
+    return [
+        (
+            x is not None,
+            specs[name].choices.index(x) if name in specs and x in specs[name].choices else x,
+        )
+        for name, x in settings
+    ]
+
+
+def label(settings: Mapping[str, Any]) -> str:
+    """A choice speaks for itself, and a number needs its name."""
+    values = settings.items()
+    return ", ".join(x if isinstance(x, str) else f"{n}={x}" for n, x in values if x is not None)
+
+
+def _identity(point: Experiment) -> Hashable:
+    """What stays the same about a point when its budget is raised."""
+    specs = point.stored_specs().items()
+    return tuple(getattr(point, name) for name, spec in specs if not spec.raisable)
 
 
 def _extends(new: Experiment, old: Experiment) -> bool:

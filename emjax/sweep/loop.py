@@ -1,15 +1,13 @@
 """The training loop: takes a group of runs from its last checkpoint to the end of its phases."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any, NamedTuple
 
-from emjax.experiment import as_result
-from emjax.learners.protocol import Language, Phase
-from emjax.sweep import memory
+from emjax.learners.protocol import Language, Phase, generation_ends
+from emjax.sweep import memory, rows
 from emjax.sweep.devices import Devices, RunsOnDevices
 from emjax.sweep.display import Display
 from emjax.sweep.grid import Row, Sweep
@@ -25,7 +23,8 @@ class Shared(NamedTuple):
 
     Attributes:
         must_stop: whether to save and stop now.
-        functions: those of a phase that are used. Without "language", no language is kept.
+        functions: those of a phase that are used. Without "language", it keeps neither languages
+            nor agents.
     """
 
     sweep: Sweep
@@ -48,9 +47,15 @@ class TrainingLoop:
         self._shared, self._group, self._recorder, self._backlog = shared, group, recorder, backlog
         self._point = shared.sweep.points[group.runs[0].setting]
         self._phases = self._point.phases()
+        # The phases whose agents are kept.
+        self._ends = set(generation_ends(self._phases).values()) if self._keeps else set()
         self._runs = RunsOnDevices(shared.sweep, group, data, shared.devices)
         self._last_save: Future[None] | None = None
         self._saved_at = time.monotonic()
+
+    @property
+    def _keeps(self) -> bool:
+        return "language" in self._shared.functions
 
     def train(self) -> None:
         """Returns at the end, or when it must stop. Its backlog may then still have tasks."""
@@ -66,6 +71,8 @@ class TrainingLoop:
         self._saved_at = time.monotonic()
         for index in range(start.phase, len(self._phases)):
             self._runs.begin(index, state)
+            if index == 0 and state is None and self._point.inheritance():
+                self._runs.inherit(self._recorder.inherited())
             state, step = None, start.step if index == start.phase else 0
             if not self._run_phase(index, step):
                 return
@@ -87,11 +94,14 @@ class TrainingLoop:
         """False if it had to stop."""
         phase, saving, display = self._phases[index], self._shared.saving, self._shared.display
         step, end, chunk, every = start, phase.steps, 1, self._point.eval_every
-        place = _labels(phase) if len(self._phases) > 1 else {}
+        place = rows.labels(phase) if len(self._phases) > 1 else {}
         label = "".join(f"{name} {value}  " for name, value in place.items())
+        keep = saving.keep if index in self._ends else None
         while step < end:
+            if keep and step % keep == 0:
+                self._hand_over(self._recorder.keep_agents, Position(index, step))
             began = time.monotonic()
-            stops = (step - step % period + period for period in (every, saving.steps))
+            stops = (step - step % period + period for period in (every, saving.steps, keep or end))
             until = min(step + chunk, end, *stops)
             self._runs.advance(until)
             seconds, steps = max(time.monotonic() - began, 1e-6), until - step
@@ -115,22 +125,25 @@ class TrainingLoop:
         return True
 
     def _save(self, position: Position) -> None:
+        self._hand_over(self._recorder.save, position)
+        self._saved_at = time.monotonic()
+
+    def _hand_over(self, store: Callable[[Position, Any], None], position: Position) -> None:
         if self._last_save:  # The plan has room for one copy of the state that waits to be saved.
             self._last_save.result()
-        self._last_save = self._backlog.add(
-            partial(self._recorder.save, position, self._runs.state())
-        )
-        self._saved_at = time.monotonic()
+        self._last_save = self._backlog.add(partial(store, position, self._runs.state()))
 
     def _report(self, index: int) -> None:
         phase, evaluation = self._phases[index], self._runs.evaluate()
         if phase.steps % self._point.eval_every:
             # This point follows the checkpoint, so raising the steps takes it out again.
             self._backlog.add(partial(self._log_curves, phase, phase.steps, evaluation))
+        if index in self._ends:
+            self._hand_over(self._recorder.keep_agents, Position(index, phase.steps))
         last = index + 1 == len(self._phases)
         final = last or self._phases[index + 1].generation != phase.generation
         measures: list[Row] = [{} for _ in self._group.runs]
-        if final and "language" in self._shared.functions:
+        if final and self._keeps:
             for places, languages in self._runs.languages():
                 keep = partial(self._keep, phase, places, languages, evaluation, measures)
                 self._backlog.add(keep, memory.size(languages))
@@ -140,14 +153,7 @@ class TrainingLoop:
 
     def _log_curves(self, phase: Phase, step: int, evaluation: Evaluation) -> None:
         last_point = step - 1 - (step - 1) % self._point.eval_every
-        metrics = evaluation.scores | evaluation.training
-        rows = [
-            {"run": run.name, **_labels(phase), "step": int(evaluation.steps[place])}
-            | _numbers(metrics, place, evaluation.diverged[place])
-            for place, run in enumerate(self._group.runs)
-            if evaluation.steps[place] > last_point
-        ]
-        self._recorder.log_curves(rows)
+        self._recorder.log_curves(rows.of_curves(phase, self._group.runs, evaluation, last_point))
 
     def _keep(
         self,
@@ -165,25 +171,10 @@ class TrainingLoop:
     def _results(
         self, index: int, final: bool, evaluation: Evaluation, measures: list[Row]
     ) -> None:
-        phase, rows = self._phases[index], []
-        for place, run in enumerate(self._group.runs):
-            row = run._asdict() | {"generation": phase.generation}
-            if phase.name:
-                row[f"{phase.name}_steps"] = int(evaluation.steps[place])
-            if final:
-                diverged = evaluation.diverged[place]
-                row["status"] = "diverged" if diverged else "ok"
-                row |= _numbers(evaluation.scores, place, diverged) | measures[place]
-            rows.append(row)
-        self._recorder.report(Position(index, phase.steps), rows, final)
-
-
-def _labels(phase: Phase) -> Row:
-    labels = {"generation": phase.generation, "phase": phase.name}
-    return {name: value for name, value in labels.items() if value}
-
-
-def _numbers(metrics: dict[str, Any], place: int, diverged: Any) -> dict[str, float]:
-    return {
-        name: math.nan if diverged else as_result(name, x[place]) for name, x in metrics.items()
-    }
+        phase = self._phases[index]
+        found = [
+            rows.of_steps(phase, run, int(evaluation.steps[place]))
+            | (rows.of_scores(evaluation, place) | measures[place] if final else {})
+            for place, run in enumerate(self._group.runs)
+        ]
+        self._recorder.report(Position(index, phase.steps), found, final)

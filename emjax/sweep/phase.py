@@ -105,6 +105,7 @@ class PhaseFunctions:
         shape: the state of one run, as shapes.
         previous: the same for the phase before, or None.
         numbers, data: the traced settings of some run, and the shapes of the data.
+        keeps_trials: whether its languages come with trials.
         work: for each function by its name, the bytes that it computes for one run or one step.
     """
 
@@ -123,6 +124,7 @@ class PhaseFunctions:
 
         def step(phase: Phase, *arguments: Any) -> Any:
             self._convolves = getattr(phase.learner, "convolves", False)
+            self._observed = getattr(phase.learner, "observed", ())
             self._unflattens = "unflattened" in vars(type(phase.learner))  # Not by inheritance.
             return _step(phase.learner, *arguments)
 
@@ -138,6 +140,7 @@ class PhaseFunctions:
         traces = self._step, self._begin, self._scores, self._language
         costs = dict(zip(FUNCTIONS, (memory.Cost.of(x.closed.jaxpr) for x in traces), strict=True))
         self.shape: RunState = _plain_shapes(jax.eval_shape(self._fresh, state))
+        self.keeps_trials = bool(self._language.result.trials)
         self.work = {name: cost.work for name, cost in costs.items()}
         self.footprint = memory.Footprint(
             state=memory.size(self.shape),
@@ -181,6 +184,16 @@ class PhaseFunctions:
             return run if previous is None else run._replace(diverged=has_diverged(previous))
 
         return _for_each(of_one, contexts, previous)
+
+    @cached_property
+    def with_agents(self) -> Callable[[Context, RunState, Any], RunState]:
+        """A function that gives runs that have just entered the phase some networks' variables."""
+
+        def of_one(context: Context, run: RunState, params: Any) -> RunState:
+            learner = self._make_phase(context.numbers).learner
+            return run._replace(learner=learner.with_agents(run.learner, params))
+
+        return jax.jit(partial(_for_each, of_one))
 
     def advance(
         self, contexts: Context, runs: RunState, data: Any, until: Array, *, platform: str
@@ -240,7 +253,8 @@ class PhaseFunctions:
             scores = self._scores(context.numbers, key, run.learner, data)
             counted = (run.steps - 1) % context.eval_every + 1
             training = {name: total / counted for name, total in run.totals.items()}
-            diverged = has_diverged(run) | ~_finite(scores)
+            telling = [x for name, x in scores.items() if name not in self._observed]
+            diverged = has_diverged(run) | ~_finite(telling)
             return Evaluation(run.steps, run.done | run.diverged, diverged, training, scores)
 
         return _for_each(of_one, contexts, runs)

@@ -32,6 +32,12 @@ class Recorder(Protocol):
 
     def save(self, position: Position, state: Any) -> None: ...
 
+    def inherited(self) -> Any:
+        """The variables [runs, ...] of the networks that the runs take from another sweep."""
+
+    def keep_agents(self, position: Position, state: Any) -> None:
+        """Unlike a checkpoint, this stays when training goes on."""
+
     def keep_language(self, run: Run, generation: int | None, language: Language | None) -> Row:
         """Gives the language's result columns. A run that diverged has None for a language."""
 
@@ -46,11 +52,13 @@ class Saving(NamedTuple):
         steps: one is due at each multiple of this, and at the end of each phase,
         rest: unless the last was fewer seconds ago than this.
         seconds: one is due at any step when the last was this long ago.
+        keep: the agents are kept at each multiple of this, besides at the end of a generation.
     """
 
     steps: int = 2**31 - 1
     rest: float = math.inf
     seconds: float = math.inf
+    keep: int | None = None
 
     def is_due(self, step: int, ends_phase: bool, since_last: float) -> bool:
         regular = ends_phase or step % self.steps == 0

@@ -4,7 +4,7 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -49,6 +49,11 @@ def train_on_hosts(
         failure = error
     if not hosts.leads:
         line.hang_up()
+    while wait(servers, 0.1).not_done:
+        try:
+            engine.on_wake()
+        except Exception as error:
+            engine.stopping, failure = True, failure or error
     errors = [server.exception() for server in servers]
     if failure := failure or next(filter(None, errors), None):  # type: ignore[assignment]
         raise failure  # The others hear of it as they wait below.
@@ -127,6 +132,12 @@ class _Remote(NamedTuple):
     def save(self, position: Position, state: Any) -> None:
         self._call("save", position=list(position), state=_as_arrays(state))
 
+    def inherited(self) -> Any:
+        return self._call("inherited")
+
+    def keep_agents(self, position: Position, state: Any) -> None:
+        self._call("keep_agents", position=list(position), state=_as_arrays(state))
+
     def keep_language(self, run: Run, generation: int | None, language: Language | None) -> Row:
         turns = language and language.turns and list(language.turns)
         fields = language and language._replace(turns=turns)._asdict()
@@ -163,7 +174,7 @@ def _answer(group: Group, recorder: Recorder, method: str, **given: Any) -> Any:
         return {"position": list(start), "state": _as_arrays(state)}
     if "position" in given:
         given["position"] = Position(*given["position"])
-    if method == "save":
+    if "state" in given:
         given["state"] = _as_state(group, given["position"].phase, given["state"])
     if method == "keep_language":
         given["run"] = Run(*given["run"])

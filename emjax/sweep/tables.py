@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from emjax.analysis.statistics import estimate
+from emjax.errors import Error
 from emjax.files import readable
-from emjax.sweep.grid import Row, Sweep
+from emjax.sweep.grid import Row, Sweep, rank
 from emjax.sweep.machine import Machine
 from emjax.sweep.plan import Group
 from emjax.sweep.timing import Forecast
@@ -21,19 +22,50 @@ def top(rows: Sequence[Row], column: str) -> list[Row]:
     return sorted(rows, key=lambda row: -row[column])[:TOP]
 
 
-def summary(sweep: Sweep, rows: Sequence[Row]) -> str:
-    parts = summaries(sweep.experiment, sweep.varied, rows, sweep.own_results)
-    return "\n\n".join(f"{caption}\n\n{render(*table)}" for caption, *table in parts)
+class Layout(NamedTuple):
+    """What a table of results has.
 
-
-def summaries(
-    experiment: Any, keys: list[str], rows: Sequence[Row], own_results: Iterable[str]
-) -> list[tuple[Any, ...]]:
-    """(caption, headers, rows) for all seeds, and then perhaps for the paper's selection.
-
-    `keys` are the settings that vary, and `own_results` the columns that a user has added.
+    Attributes:
+        experiment: the class.
+        varied: the settings that vary.
+        own_results: the columns that a user has added.
     """
+
+    experiment: Any
+    varied: list[str]
+    own_results: list[str]
+
+    @classmethod
+    def of(cls, sweep: Sweep) -> "Layout":
+        return cls(sweep.experiment, sweep.varied, sweep.own_results)
+
+    def check_column(self, name: str, wanted: str = "a column") -> None:
+        """Refuses a name that is not one of the numeric results."""
+        if name not in (columns := [*self.experiment.results, *self.own_results]):
+            raise Error(
+                f"{name!r} is not {wanted} of the results. The columns are {', '.join(columns)}."
+            )
+
+    def check_plot(self, column: str, against: str) -> None:
+        self.check_column(column)
+        if against not in (*self.experiment.stored_specs(), *self.varied, "seed"):
+            self.check_column(against, "a setting or a column")
+
+
+def summary(layout: Layout, rows: Sequence[Row]) -> str:
+    parts = summaries(layout, rows)
+    return (
+        "\n\n".join(f"{caption}\n\n{render(*table)}" for caption, *table in parts) or "No results"
+    )
+
+
+def summaries(layout: Layout, rows: Sequence[Row]) -> list[tuple[Any, ...]]:
+    """(caption, headers, rows) for all seeds, and then perhaps for the paper's selection."""
+    if not rows:
+        return []
+    experiment, keys, own_results = layout
     optional = dict(experiment.extras) | {name: name for name in own_results}
+    specs = experiment.specs()
     extras = {n: x for n, x in optional.items() if any(r.get(n) is not None for r in rows)}
     headline, select_by = experiment.headline | extras, experiment.select_by
     settings = defaultdict(list)
@@ -41,7 +73,7 @@ def summaries(
         keys = [*keys, "generation"]
         spacing = math.ceil(last / _MOST_GENERATIONS)
         rows = [r for r in rows if r["generation"] in (1, last) or r["generation"] % spacing == 0]
-    for row in rows:
+    for row in sorted(rows, key=lambda row: rank(specs, ((name, row[name]) for name in keys))):
         settings[tuple(row[name] for name in keys)].append(row)
 
     def scores(runs: list[Row]) -> list[str]:

@@ -27,17 +27,19 @@ METHODS = {
     extend.Game: ("speaker_view", "listener_view"),
     extend.Referential: (
         *("meanings", "game", "speaker", "listener", "channel", "play", "terms", "curves"),
-        *("metrics", "transformation", "split", "arrays"),
+        *("metrics", "transformation", "split", "arrays", "transition", "scores", "figures"),
     ),
     extend.Speaker: ("encode", "start", "step"),
-    emjax.Learner: ("init", "step", "evaluate", "language", "interact"),
+    emjax.Learner: ("init", "step", "evaluate", "language", "interact", "step_on", "test"),
+    emjax.Results: ("of", "where", "to_dataframe", "language"),
     emjax.Phase: ("begin",),
     emjax.Data: ("of",),
     emjax.channels.Channel: ("send", "test", "log_prob"),
     emjax.terms.Term: ("init", "update"),
     emjax.learners.Agents: ("speak", "send", "listen", "mark", "apply", "replay"),
-    emjax.learners.Population: ("member",),
+    emjax.learners.Population: ("member", "imitate"),
 }
+MADE_BY_EMJAX = (emjax.Error, emjax.learners.Agents, emjax.Results)
 LIBRARY = (emjax.losses, emjax.channels, emjax.terms, emjax.agents, emjax.games, emjax.learners)
 
 
@@ -83,7 +85,7 @@ def fields():
             if x.name not in private or not issubclass(kind, nn.Module)
         )
         for name, kind in classes.items()
-        if isinstance(kind, type) and kind not in (*EXPERIMENTS, emjax.Error, emjax.learners.Agents)
+        if isinstance(kind, type) and kind not in (*EXPERIMENTS, *MADE_BY_EMJAX)
     }
 
 

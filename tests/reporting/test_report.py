@@ -13,6 +13,8 @@ from scipy import stats
 
 import emjax
 from emjax import ILMSymbolic, OneHot
+from emjax.catalog.dictionaries import with_dictionary
+from emjax.interventions import Plan
 from emjax.learners.protocol import Language
 from emjax.readers.objects import Objects
 from emjax.store.workdir import Workdir
@@ -32,6 +34,9 @@ def trials(meanings):
     """Symbol s names concept s. The listener looks elsewhere in the one round that fails."""
     sharp = np.tile(np.eye(2), (6, 1, 1))
     return {
+        "probe_meanings": meanings,
+        "probe_messages": meanings,
+        "probe_answers": Plan.of(meanings.shape).questions(meanings, ends=False),
         "meaning": meanings,
         "message": meanings + np.array([0, 3]),
         "holdout": np.arange(6) >= 4,
@@ -55,7 +60,8 @@ def fabricate(path, experiment=OneHot, seeds=range(12), finished=True, **setting
             rows.append(run._asdict() | scores | {"status": "ok", "generation": generation})
             attends = sweep.points[run.setting].columns().get("attention") == "both"
             held = np.arange(len(meanings)) >= 4
-            language = Language(meanings, meanings + 3, held, trials(meanings) if attends else None)
+            own = with_dictionary(sweep.points[0], trials(meanings)) if attends else None
+            language = Language(meanings, meanings + 3, held, own)
             workdir.outcome(run, generation).write(language)
         if finished:
             records.report(Position(phase, 500), sweep.budget, rows)
@@ -127,6 +133,8 @@ def test_the_numbers_are_those_of_the_runs(workdir):
     assert means("discrepancy_means") == ["both", "0.000", "1.000", "1.000"]
     assert means("symbol_classes") == ["both", "5.000", *["0.000"] * 3, "0.500", "-", "-"]
     assert table(workdir, "setting1_seed0_symbols")[2][:3] == ["1", "monosemous", "2"]
+    entry = ["1", "0", f"'{NAMES[1]} = {NAMES[1]}", "2", "1.00", "8", "1.00", "1.00"]
+    assert table(workdir, "setting1_seed0_dictionary")[1] == entry
     cells = [row[1:] for row in table(workdir, "setting1_seed0_language")[1:]]
     assert cells == [["3 3", "3 4"], ["4 3", "4 4"], ["5 3 *", "5 4 *"]]
 
@@ -148,6 +156,12 @@ def test_names_stay_text_in_every_format(workdir):
 
 
 def test_a_browser_decodes_every_figure_and_runs_no_name(workdir, tmp_path, missing):
+    def own(axes, results):
+        """<img src=x onerror="document.title='ran'">"""
+        axes.plot([row["topsim"] for row in results.rows])
+
+    workdir = shutil.copytree(workdir, tmp_path / "sweep")
+    emjax.report(workdir, plot="topsim:attention", figures={NAMES[0]: own})
     if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
         missing("Install Chromium.")
     (probe := tmp_path / "probe.html").write_text(
@@ -163,7 +177,7 @@ def test_a_browser_decodes_every_figure_and_runs_no_name(workdir, tmp_path, miss
     command = [browser, *flags, "--dump-dom", probe.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
     figures = len(list(workdir.glob("report/*.png")))
-    assert figures == 6
+    assert figures == 9
     assert f"<title>emjax report/0/{figures}/rgb(251, 231, 181)</title>" in dom
 
 

@@ -1,0 +1,66 @@
+"""A learner with a user's own transition in place of its step, and a user's own scores."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from emjax.checks import check_shape, describe
+from emjax.errors import Error
+from emjax.learners.protocol import Metrics, State
+
+Transition = Callable[[Any, Array, State, Any], tuple[State, Metrics]]
+"""Takes a learner, a key, its state and the data. Gives the next state, and what to record."""
+
+Score = Callable[[Any, Array, State, Any], Array]
+"""Takes the same arguments, and gives one number."""
+
+
+def one_step(learner: Any, key: Array, state: State, data: Any) -> tuple[State, Metrics]:
+    """The usual transition: the learner's own step."""
+    return learner.step(key, state, data)
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True, eq=False)
+class Customised:
+    """It has the state of `inner`, and all its other methods."""
+
+    inner: Any
+    transition: Transition
+    scores: Mapping[str, Score]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "inner"), name)
+
+    @property
+    def observed(self) -> tuple[str, ...]:
+        return tuple(self.scores)
+
+    def step(self, key: Array, state: State, data: Any) -> tuple[State, Metrics]:
+        result = self.transition(self.inner, key, state, data)
+        pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)
+        if not pair or _shapes(result[0]) != _shapes(state) or "batch_acc" not in result[1]:
+            raise Error(
+                "The function from transition() must give what learner.step() gives: a state with "
+                f"the shapes of the last one, and its dict of metrics. It gave {describe(result)}."
+            )
+        return result[0], _numbers("transition()", result[1])
+
+    def evaluate(self, key: Array, state: State, data: Any) -> Metrics:
+        found = self.inner.evaluate(key, state, data)
+        own = {name: score(self.inner, key, state, data) for name, score in self.scores.items()}
+        return found | _numbers("scores()", own)
+
+
+def _shapes(state: State) -> Any:
+    return jax.tree.structure(state), list(map(jnp.shape, jax.tree.leaves(state)))
+
+
+def _numbers(origin: str, values: Mapping[str, Any]) -> Metrics:
+    for name, value in values.items():
+        check_shape(value, f"In {origin}, {name!r} must be a scalar, and is not")
+    return {name: jnp.asarray(value, jnp.float32) for name, value in values.items()}

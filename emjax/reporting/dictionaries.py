@@ -1,0 +1,96 @@
+"""The report's view of a run's dictionary, and the few lines of it that a command prints."""
+
+import math
+import statistics
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from emjax.analysis.dictionaries import Dictionary
+from emjax.catalog import dictionaries
+from emjax.errors import Error
+from emjax.reporting import style
+from emjax.reporting.page import Picture, Table
+from emjax.reporting.study import Study
+from emjax.terminal import render
+
+_MOST_LISTED, _MOST_DRAWN, _PRINTED = 200, 48, 6  # entries
+_TERMS = (
+    "Purity is the share of a symbol's uses in which the meaning has that value. In each trial the "
+    "symbol is put into another message. Moves is how often the listener's answer then gains the "
+    "value, and effect is how often it does so while its other attributes stay."
+)
+
+
+def _commonest(found: Dictionary, most: int) -> list[Any]:
+    kept = set(sorted(range(len(found.entries)), key=lambda i: -found.entries[i].uses)[:most])
+    return [entry for index, entry in enumerate(found.entries) if index in kept]
+
+
+def of_run(point: Any, trials: dict[str, np.ndarray]) -> Iterator[Table | Picture]:
+    if not (found := dictionaries.stored(trials, names=point.legend())):
+        return
+    listed = _commonest(found, _MOST_LISTED)
+    some = f" These are the {len(listed)} commonest entries." * (len(listed) < len(found.entries))
+    caption = f"What each symbol stands for at each place. {_TERMS} {found.summary()}{some}"
+    yield Table("dictionary", caption, *found.table(listed))
+    anywhere: Any = dictionaries.stored(trials, by_place=False, names=point.legend())
+    if anywhere.score >= found.score > 0 or anywhere.score > found.score:
+        caption = (
+            "What each symbol stands for wherever it is. Here it is tested in the place of another "
+            f"symbol for the same attribute, and the score is {anywhere.score:.2f}."
+        )
+        yield Table(
+            "dictionary_any_place", caption, *anywhere.table(_commonest(anywhere, _MOST_LISTED))
+        )
+    if found.entries:
+        caption = (
+            "Left: how far the speaker and the listener each bear out an entry of the dictionary. "
+            "Right: the accuracy that an attribute loses if the symbol at a place is replaced."
+        )
+        yield Picture("dictionary_tests", caption, _figure(found, point.legend().attributes))
+
+
+def _figure(found: Dictionary, attributes: list[str]) -> Any:
+    entries = _commonest(found, _MOST_DRAWN)
+    figure, (left, right) = style.panels(2, 2, (3.2, max(1.6, 0.12 * len(entries))), (0.8, 0.8))
+    rows = np.arange(len(entries))
+    left.barh(
+        rows, [x.effect for x in entries], color=style.COLORS[0], label="Effect on the listener"
+    )
+    left.plot([x.purity for x in entries], rows, "|", color="black", label="Purity in the speaker")
+    texts = [f"{x.symbol} at {x.place + 1}: {style.short(found.meaning_of(x))}" for x in entries]
+    left.set_yticks(rows, texts, fontsize=6)
+    left.set(xlim=(0, 1.02), ylim=(len(rows) - 0.4, -0.6), xlabel="Share", ylabel="Symbol at place")
+    figure.legend(loc="outside upper left", ncols=2)
+
+    image = right.imshow(found.places.T, "Blues", vmin=0, vmax=1)
+    every = math.ceil(len(found.places) / 12)
+    right.set_xticks(range(0, len(found.places), every), range(1, len(found.places) + 1, every))
+    right.set_yticks(range(len(attributes)), list(map(style.short, attributes)))
+    right.set(xlabel="Place in the message", anchor="N")
+    figure.colorbar(image, cax=right.inset_axes((1.05, 0, 0.05, 1)), label="Accuracy lost")
+    return figure
+
+
+def excerpt(study: Study) -> str:
+    """The commonest entries of the first seed, in the setting with the best mean score."""
+    if dictionaries.COLUMN not in study.experiment.results:
+        return ""
+    scores = {c: own for c in study.conditions if (own := c.values(dictionaries.COLUMN))}
+    if not scores:
+        return ""
+    condition = max(scores, key=lambda c: statistics.fmean(scores[c].values()))
+    trained = min(condition.ok(), key=lambda trained: trained.row["seed"])
+    try:
+        found = dictionaries.stored(trained.outcome.trials(), names=condition.point.legend())
+    except Error:  # The report says so.
+        return ""
+    if not (found and found.entries):
+        return ""
+    title = f"From the dictionary of {condition.label}, seed {trained.row['seed']}"
+    return (
+        f"{title}. An effect is how often the symbol, put into another message, moves the "
+        f"listener to that value alone.\n\n{render(*found.table(_commonest(found, _PRINTED)))}"
+    )

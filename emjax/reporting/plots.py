@@ -1,0 +1,109 @@
+"""`emjax.plot`: any column of the results against any setting, or against another column."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from emjax.errors import Error
+from emjax.reporting import style
+from emjax.reporting.curves import mean_and_spread
+from emjax.reporting.results import Results
+from emjax.reporting.study import is_number
+from emjax.sweep.grid import Row, label, rank
+
+CAPTION = (
+    "Each small point is a run. Where runs share a place on the horizontal axis, a large one is "
+    "their mean, with its 95% interval, or with two runs their range."
+)
+_WIDE_RANGE = 50  # A setting whose largest value is so many times its least gets a log axis.
+_MOST_NAMED = 12  # series in a legend
+
+
+def plot(
+    results: Results | str | os.PathLike[str], column: str, against: str, axes: Any = None
+) -> Any:
+    """Draws one result against a setting, and gives the matplotlib figure.
+
+    Args:
+        results: what `emjax.train` gave, or a work directory.
+        column: a numeric column of the results, which may be a user's own.
+        against: a setting, "generation", or another such column. Unless it is "generation", each
+            run is drawn in its latest.
+        axes: matplotlib's, to draw on. By default there is a new figure.
+    """
+    results = results if isinstance(results, Results) else Results.of(results)
+    layout = results._layout
+    layout.check_plot(column, against)
+    rows = _drawn(results, column, against)
+    if not rows:
+        raise Error(f"No run has a value for both {column} and {against}.")
+    with style.applied() if axes is None else style.plain_text():
+        axes = axes or style.panels(1, 1, (4.0, 2.6))[1][0]
+        _draw(axes, rows, column, against, layout.varied, layout.experiment.specs())
+    return axes.figure
+
+
+def _drawn(results: Results, column: str, against: str) -> list[Row]:
+    def setting(row: Row) -> tuple[Any, ...]:
+        return tuple(row[name] for name in results._layout.varied)
+
+    latest: dict[Any, int] = defaultdict(int)
+    for row in results.rows:
+        latest[setting(row)] = max(latest[setting(row)], row.get("generation") or 0)
+    return [
+        row
+        for row in results.rows
+        if row["status"] == "ok" and is_number(row.get(column))
+        if isinstance(row.get(against), str) or is_number(row.get(against))
+        if against == "generation" or (row.get("generation") or 0) == latest[setting(row)]
+    ]
+
+
+def _decides(rows: list[Row], names: Sequence[str], other: str) -> bool:
+    """Whether rows that agree on `names` always agree on `other`."""
+    keys = [tuple(row[name] for name in names) for row in rows]
+    return len(set(keys)) == len({(key, row[other]) for key, row in zip(keys, rows, strict=True)})
+
+
+def _draw(
+    ax: Any, rows: list[Row], column: str, against: str, varied: list[str], specs: Any
+) -> None:
+    # A result that all the seeds of a setting share, such as a count of objects, is like a setting.
+    is_setting = against in (*specs, *varied, "generation") or _decides(rows, varied, against)
+    others = [
+        x for x in varied if x != against and not (is_setting and _decides(rows, [against], x))
+    ]
+    series = defaultdict(list)
+    for row in sorted(rows, key=lambda row: rank(specs, ((x, row[x]) for x in others))):
+        series[label({name: row[name] for name in others})].append(row)
+
+    values = sorted({row[against] for row in rows}, key=lambda x: rank(specs, [(against, x)]))
+    is_named = isinstance(values[0], str | bool)
+    for index, (name, own) in enumerate(series.items()):
+        kind = index % len(style.COLORS)
+        look = {"color": style.COLORS[kind], "marker": style.MARKERS[kind]}
+        shift = 0.6 * ((index + 0.5) / len(series) - 0.5)
+        xs = np.array([values.index(x[against]) + shift if is_named else x[against] for x in own])
+        ys, legend = np.array([row[column] for row in own], float), f" {style.short(name, 40)}"
+        if not is_setting:
+            ax.scatter(xs, ys, 14, alpha=0.8, linewidths=0, label=legend, **look)
+            continue
+        ax.scatter(xs, ys, 7, alpha=0.4, linewidths=0, **look)
+        places = np.unique(xs)
+        means, spreads = np.array([mean_and_spread(ys[xs == x].tolist()) for x in places]).T
+        line = "none" if is_named else style.DASHES[(kind + index // len(style.COLORS)) % 4]
+        ax.errorbar(places, means, spreads, ls=line, ms=4, elinewidth=0.8, label=legend, **look)
+
+    if is_named:
+        ax.set_xticks(range(len(values)), [style.short(str(x), 20) for x in values])
+        ax.set_xlim(-0.5, len(values) - 0.5)
+    elif is_setting and values[0] > 0 and values[-1] >= _WIDE_RANGE * values[0]:
+        style.log_axis(ax)
+    elif all(isinstance(x, int) for x in values):
+        ax.xaxis.get_major_locator().set_params(integer=True)
+    ax.set(xlabel=style.title_of(against), ylabel=style.title_of(column))
+    if 1 < len(series) <= _MOST_NAMED:
+        ax.legend(title=style.wrapped(", ".join(others)), loc="upper left", bbox_to_anchor=(1, 1))

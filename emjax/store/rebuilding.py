@@ -1,0 +1,117 @@
+"""Makes again what a finished sweep lacks of its languages, its trials and its results."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+
+from emjax.experiment import as_result
+from emjax.learners.protocol import Language, generation_ends
+from emjax.store.archive import Archive, NotKept
+from emjax.store.records import Records
+from emjax.store.workdir import Workdir
+from emjax.sweep import rows
+from emjax.sweep.grid import Row, Run, Sweep
+from emjax.sweep.phase import take
+from emjax.sweep.plan import Group
+from emjax.terminal import count
+
+
+class Rebuilder:
+    """It leaves what is there as it is, and loads no data unless something is missing."""
+
+    def __init__(
+        self, workdir: Workdir, sweep: Sweep, groups: Sequence[Group], say: Callable[[str], None]
+    ) -> None:
+        self._workdir, self._sweep, self._groups, self._say = workdir, sweep, groups, say
+        self._archive = Archive(workdir, sweep, [group.runs for group in groups], say)
+        self._compilations = {
+            run: x
+            for group in groups
+            for run, x in zip(group.runs, group.compilations, strict=True)
+        }
+        self._ends = functools.cache(
+            lambda setting: generation_ends(sweep.points[setting].phases())
+        )
+        self._metrics = functools.cache(lambda setting: sweep.points[setting].language_metrics())
+        self._compiled = functools.cache(lambda functions, name: jax.jit(getattr(functions, name)))
+        self._data: tuple[Any, Any] = None, None
+        self._files = workdir.outcome_files()
+        self._rebuilt, self._lost = 0, list[str]()
+
+    def rebuild(self, records: Sequence[Records]) -> None:
+        for group, own in zip(self._groups, records, strict=True):
+            self._put_back_results(group, own)
+            own.amend(self._complete)
+        if self._rebuilt:
+            self._say(f"Rebuilt {count(self._rebuilt, 'missing file')} from the stored agents.")
+        if self._lost:
+            self._say(f"{count(len(self._lost), 'result')} cannot be rebuilt. {self._lost[0]}")
+
+    def _call(self, name: str, run: Run, generation: int | None) -> Any:
+        """What the engine's function `name` gave for this run at the end of this generation."""
+        (phase, _), state = self._archive.at(run, generation)
+        point, compilation = self._sweep.points[run.setting], self._compilations[run]
+        if self._data[1] is None or self._data[0] != point.data_key():
+            self._data = None, None  # Two datasets might not fit in memory.
+            self._data = point.data_key(), jax.device_put(point.data())
+        functions = compilation.functions[phase]
+        wave = jax.tree.map(lambda x: x[None], (compilation.context(point, run.seed, phase), state))
+        return jax.device_get(self._compiled(functions, name)(*wave, self._data[1]))
+
+    def _put_back_results(self, group: Group, records: Records) -> None:
+        """For the earlier phases, if the group's own file of results was lost."""
+        phases = self._sweep.points[group.runs[0].setting].phases()
+        if not (lacking := list(filter(records.lacks, range(len(phases))))):
+            return
+        taken = {
+            (x["run"], x.get("generation"), x.get("phase")): x["step"]
+            for x in records.curves.rows()
+        }
+        found: dict[int, list[Row]] = {index: [] for index in lacking}
+        for index in lacking:
+            phase = phases[index]
+            for run in group.runs:
+                row = rows.of_steps(phase, run, taken.get((run.name, phase.generation, phase.name)))
+                try:
+                    if phases[index + 1].generation != phase.generation:
+                        row |= rows.of_scores(self._call("evaluate", run, phase.generation), 0)
+                except NotKept as error:
+                    self._lost.append(str(error))
+                found[index].append(row)
+        records.put_back(found)
+        self._rebuilt += 1
+
+    def _complete(self, row: Row) -> Row:
+        """Writes the missing files of a row of results, and gives its missing metrics."""
+        run, generation = Run(row["setting"], row["seed"]), row["generation"]
+        metrics, outcome = self._metrics(run.setting), self._workdir.outcome(run, generation)
+        names = [name for name in metrics if name not in row]
+        if row["status"] != "ok":
+            return dict.fromkeys(names, math.nan)
+
+        def measured(language: Language, names: list[str]) -> Row:
+            return {name: as_result(name, metrics[name](language)) for name in names}
+
+        has_language, has_trials = outcome.is_among(self._files)
+        functions = self._compilations[run].functions[self._ends(run.setting)[generation]]
+        has_trials = has_trials or not functions.keeps_trials
+        # A user's new metric reads the stored language. A built-in one may need new trials.
+        own = [name for name in names if name in self._sweep.own_results and has_language]
+        found = measured(outcome.language(), own) if own else {}
+        if has_language and has_trials and own == names:
+            return found
+        try:
+            language = take(self._call("language", run, generation), 0)
+        except NotKept as error:
+            self._lost += [] if has_language and has_trials else [str(error)]
+            return found
+        language = self._sweep.points[run.setting].finish(language)
+        if not has_language:
+            outcome.write_language(language)
+        if not has_trials or own != names:
+            outcome.write_trials(language)
+        self._rebuilt += 2 - has_language - has_trials
+        return found | measured(language, [name for name in names if name not in own])

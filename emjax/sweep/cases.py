@@ -1,0 +1,58 @@
+"""Reads --cases, which lists the settings of a sweep that is not a product."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from emjax.errors import Error
+from emjax.experiment import Experiment
+from emjax.settings import Spec, refuse_unknown
+
+
+def assignments(flag: str, text: str) -> dict[str, str]:
+    """The names and values in words of the form NAME=VALUE, which are quoted as in a shell."""
+    try:
+        words = [word.removeprefix("--").partition("=") for word in shlex.split(text)]
+    except ValueError as error:
+        raise Error(f"--{flag} cannot be read at {text.strip()!r}: {error}.") from None
+    found: dict[str, str] = {}
+    for name, equals, value in words:
+        if not (name and equals):
+            raise Error(f"--{flag} takes words of the form NAME=VALUE, and has {name + equals!r}.")
+        if name in found:
+            raise Error(f"--{flag} names {name} twice in {text.strip()!r}.")
+        found[name] = value
+    return found
+
+
+def parse(given: Any, specs: Mapping[str, Spec]) -> list[dict[str, list[Any]]]:
+    """The values in each case, from the flag's text or from a list of dicts."""
+    if isinstance(given, str):
+        given = [assignments("cases", text) for text in given.split(";") if text.strip()]
+    elif not (
+        isinstance(given, list | tuple) and given and all(isinstance(x, Mapping) for x in given)
+    ):
+        raise Error("cases takes a list of dicts, such as [{'values': 4}, {'values': 8}].")
+    for name in (name for case in given for name in case):
+        refuse_unknown([name], specs)
+        if not (specs[name].sweepable and specs[name].stored):
+            raise Error(f"--{name} has one value in a whole sweep, so it cannot be in --cases.")
+    return [{name: specs[name].parse_list(name, x) for name, x in case.items()} for case in given]
+
+
+def completed(
+    experiment: type[Experiment], given: dict[str, Any], cases: list[dict[str, list[Any]]]
+) -> list[dict[str, Any]]:
+    """Each case's settings, with those that follow from a user's files, which are read once."""
+    specs = experiment.specs()
+    refuse_unknown(given, specs)
+    others = {
+        name: specs[name].parse_list(name, given.get(name, specs[name].default))
+        for case in cases
+        for name in case
+    }
+    every = {
+        name: [x for case in cases for x in case.get(name, own)] for name, own in others.items()
+    }
+    shared = experiment.complete(given | every) | others
+    return [shared | case for case in cases or [{}]]

@@ -1,0 +1,150 @@
+"""A sweep gains settings, in a new work directory or a released one, and need not be a product."""
+
+import json
+import signal
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import emjax
+from emjax.building import interpret
+from tests.released.test_formats import ONEHOT
+from tests.support import TOY_COMMAND, Toy, read_csv, running, snapshot
+
+SWEEP = {"seeds": 2, "eval_every": 5}
+
+
+def by_settings(workdir, *names):
+    """The results, curves and languages, under each run's settings in place of its name."""
+    results = read_csv(workdir / "results.csv")
+    keys = {row["run"]: tuple(row[name] for name in (*names, "seed")) for row in results}
+    found = {keys[row.pop("run")]: {"results": row, "curves": []} for row in results}
+    for row in read_csv(workdir / "curves.csv"):
+        found[keys[row.pop("run")]]["curves"].append(row)
+    for run, key in keys.items():
+        (path,) = (*workdir.glob(f"languages/{run}.*"), *workdir.glob(f"languages/{run}_*"))
+        found[key]["language"] = path.read_text()
+    return found
+
+
+def test_a_list_grows_and_only_the_new_runs_are_trained(tmp_path, capsys):
+    grown, whole = tmp_path / "grown", tmp_path / "whole"
+    before = emjax.train(Toy, **SWEEP, rate=[0.1, 0.3], workdir=grown).rows
+    stored = snapshot(grown / "groups/0")
+    lists = {"rate": [0.1, 0.2, 0.3], "size": [2, 4]}
+    after = emjax.train(Toy, **SWEEP, **lists, workdir=grown)
+    assert "Resuming: 80 of 240 run-steps" in capsys.readouterr().err
+    assert after.rows[:4] == before
+    assert snapshot(grown / "groups/0") == stored
+
+    together = emjax.train(Toy, **SWEEP, **lists, workdir=whole)
+    assert by_settings(grown, *lists) == by_settings(whole, *lists)
+    assert str(after) == str(together)
+    with pytest.raises(emjax.Error, match=r"made with --rate=0.1,0.2,0.3, not --rate=0.1,0.3\."):
+        emjax.train(Toy, **SWEEP, **lists | {"rate": [0.1, 0.3]}, workdir=grown)
+
+    # The budget and the seeds may rise in the same command.
+    more = SWEEP | lists | {"rate": [0.05, 0.1, 0.2, 0.3], "seeds": 3, "steps": 25}
+    for workdir in (grown, tmp_path / "longer"):
+        emjax.train(Toy, **more, workdir=workdir)
+    assert by_settings(grown, *lists) == by_settings(tmp_path / "longer", *lists)
+
+
+def test_a_released_work_directory_is_migrated_and_grows(tmp_path):
+    with zipfile.ZipFile(Path(__file__).parent.parent / "released/version1.zip") as archive:
+        archive.extractall(tmp_path)
+    grown, whole = tmp_path / "onehot", tmp_path / "whole"
+    before, stored = read_csv(grown / "results.csv"), snapshot(grown / "languages")
+    assert json.loads((grown / "sweep.json").read_text())["version"] == 1
+    # In a product, 0.05 would come first, and take the old runs' numbers.
+    settings = ONEHOT | {"entropy_weight": [0.05, 0.1]}
+    emjax.train(emjax.OneHot, **settings, workdir=grown)
+    assert json.loads((grown / "sweep.json").read_text())["version"] == 3
+    after = read_csv(grown / "results.csv")
+    assert [{name: row[name] for name in before[0]} for row in after[:4]] == before
+    assert stored.items() <= snapshot(grown / "languages").items()
+
+    emjax.train(emjax.OneHot, **settings, workdir=whole)
+    found, expected = (by_settings(x, "arch", "entropy_weight") for x in (grown, whole))
+    assert len(found) == 8
+    for key, run in expected.items():
+        if key[1] == "0.05":
+            assert found[key] == run
+        else:  # Another processor trained these, and the dictionary's score is added to them now.
+            for name in ("train_acc", "gen_acc", "dictionary_score"):
+                close = pytest.approx(float(run["results"][name]), abs=1e-4, nan_ok=True)
+                assert float(found[key]["results"][name]) == close
+            assert found[key]["language"] == run["language"]
+    speaker, _ = emjax.load(grown, arch="lstm", entropy_weight=0.1, seed=0)
+    logits = speaker.apply(speaker.params, [[0, 0]]).logits
+    assert logits[0, 0, 0] == pytest.approx(-0.473413, abs=1e-5)
+
+
+@pytest.mark.parametrize("moment", ["groups/1/curves.jsonl", "groups/1/checkpoints/phase0_step*0"])
+def test_a_kill_while_a_sweep_grows_loses_nothing(tmp_path, moment):
+    settings = SWEEP | {"steps": 600, "checkpoint_every": 100, "size": 64}
+    grown, whole = tmp_path / "grown", tmp_path / "whole"
+    before = emjax.train(Toy, **settings, rate=[0.1, 0.3], workdir=grown).rows
+    settings |= {"rate": "0.1,0.2,0.3"}
+    flags = [f"--{name}={value}" for name, value in (settings | {"workdir": grown}).items()]
+    with running([*TOY_COMMAND, *flags], grown, moment) as process:
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+    assert emjax.Results.of(grown).rows[:4] == before
+    for workdir in (grown, whole):
+        emjax.train(Toy, **settings, workdir=workdir)
+    assert by_settings(grown, "rate") == by_settings(whole, "rate")
+
+
+def points(cases, preset=None, experiment=Toy, **settings):
+    sweep, *_ = interpret(experiment, preset, settings | {"cases": cases})
+    return [(point.rate, point.size) for point in sweep.points]
+
+
+def test_cases_list_settings_that_are_no_product(tmp_path):
+    expected = [(0.1, 8), (0.2, 8), (0.5, 2), (0.5, 3)]
+    assert points("size=3,2 rate=.5; --size=8 ;", rate="0.1,0.2") == expected
+    assert points([{"rate": [0.2, 0.1]}, {"size": "2,3", "rate": 0.5}], size=8) == expected
+
+    cases = [{"size": 2, "rate": 0.1}, {"size": 3, "rate": 0.2}]
+    listed = emjax.train(Toy, **SWEEP, cases=cases, workdir=tmp_path).rows
+    assert [(row["size"], row["rate"]) for row in listed[::2]] == [(2, 0.1), (3, 0.2)]
+    whole = emjax.train(Toy, **SWEEP, size=[2, 3], rate=[0.1, 0.2], workdir=tmp_path).rows
+    assert (whole[:4], len(whole)) == (listed, 8)
+    with pytest.raises(emjax.Error, match=r"it has runs with --rate=0.1 --size=3, and this"):
+        emjax.train(Toy, **SWEEP, cases=cases, workdir=tmp_path)
+
+    others = [{"size": 3, "rate": 0.1}, {"size": 2, "rate": 0.2}]
+    given = {"cases": cases}, {"cases": cases[::-1]}, {"cases": others}
+    given += ({"size": [2, 3], "rate": [0.1, 0.2]},)
+    names = [interpret(Toy, None, x)[0].default_workdir() for x in given]
+    assert (names[0] == names[1], len(set(names))) == (True, 3)
+
+
+def test_flags_override_the_cases_of_a_preset():
+    class Listed(Toy):
+        presets = {"two": {"cases": [{"size": 2, "rate": 0.1}, {"size": 3}]}}  # noqa: RUF012
+
+    assert points(None, "two", Listed) == [(0.01, 3), (0.1, 2)]
+    assert points(None, "two", Listed, rate=0.5) == [(0.5, 2), (0.5, 3)]
+    assert points("size=5", "two", Listed) == [(0.01, 5)]
+
+
+@pytest.mark.parametrize(
+    ("cases", "message"),
+    [
+        ("size=2; rate", "NAME=VALUE, and has 'rate'"),
+        ("size=2 size=3", "names size twice"),
+        ("size='2", "--cases cannot be read"),
+        ("sise=2", "Did you mean --size"),
+        ("size=0", "--size=0 is too small"),
+        ("steps=2; steps=4", "--steps has one value in a whole sweep"),
+        ("seeds=2", "--seeds is not a setting"),
+        ([2, 3], "a list of dicts"),
+        ([], "a list of dicts"),
+    ],
+)
+def test_bad_cases_are_named(cases, message):
+    with pytest.raises(emjax.Error, match=message):
+        points(cases)
