@@ -19,8 +19,11 @@ lint: $(VENV)/.dev $(VENV)/.benchmark
 oracle: $(VENV)/.benchmark
 	$(PYTEST) -m oracle
 
-slow manual: $(VENV)/.installed
-	$(PYTEST) -m $@
+slow: $(VENV)/.installed
+	$(PYTEST) -m slow
+
+manual: $(VENV)/.dev
+	$(PYTEST) -m manual
 
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks.speed

@@ -1,9 +1,10 @@
-"""Runs a sweep of docs/reproduction.md, or resumes it, and keeps its table in results/.
+"""Runs a sweep whose figures are in the docs, or resumes it, and keeps its table in results/.
 
 python -m reproduction.sweeps NAME...
 """
 
 import csv
+import importlib
 import shlex
 import subprocess
 import sys
@@ -47,11 +48,16 @@ SWEEPS = {
     "no_attention": f"{_RECIPE} --seeds=8 --generations=15 --attention=none",
     "no_noise": f"{_RECIPE} --seeds=8 --generations=15 --noise=0",
     "long_lessons": f"{_RECIPE} --seeds=8 --generations=15 --supervised_steps=330",
+    **{f"quick_{n}": f"onehot --preset=quick --first_seed={n}" for n in (0, 100, 200, 300)},
 }
+STUDIES = {"task_and_talk": 4, "abbreviation": 4, "generalization": 4, "imitation": 8}  # Seeds.
+NAMES = [*SWEEPS, *STUDIES]
 _EVERY = 5  # generations that are kept, besides the first and the last
 
 
 def command_of(name: str) -> str:
+    if name in STUDIES:
+        return f"python examples/{name}.py --seeds={STUDIES[name]}"
     return f"python -m experiments.{SWEEPS[name]}"
 
 
@@ -63,6 +69,8 @@ def read(name: str) -> tuple[str, list[dict[str, str]]]:
 
 def _row(study: Study, condition: Condition, trained: Trained) -> Row:
     results = ["seed", "status", "generation", *study.experiment.headline]
+    more = (*study.layout.own_results, *study.experiment.extras)
+    results += [name for name in more if trained.row[name] is not None]
     row = {name: trained.row[name] for name in [*study.varied, *results]}
     if condition.settings.get("attention") == "both" and condition.point.generations == 1:
         numbers = attention.digest_of(condition.point, trained.outcome.trials()).numbers
@@ -71,6 +79,8 @@ def _row(study: Study, condition: Condition, trained: Trained) -> Row:
 
 
 def keep(name: str, workdir: Path) -> None:
+    if name in STUDIES:
+        importlib.import_module(f"examples.{name}")  # Its class opens the work directory.
     (study,) = read_studies([workdir])
     rows = [
         _row(study, condition, trained)
@@ -88,16 +98,16 @@ def keep(name: str, workdir: Path) -> None:
 
 
 def run(*names: str) -> str:
-    if unknown := [name for name in names if name not in SWEEPS]:
-        raise Error(f"{unknown[0]} is not a sweep: choose from {', '.join(SWEEPS)}.")
+    if unknown := [name for name in names if name not in NAMES]:
+        raise Error(f"{unknown[0]} is not a sweep: choose from {', '.join(NAMES)}.")
     for name in names:
         workdir = Path("runs", "reproduction", name)
         arguments = [*shlex.split(command_of(name))[1:], f"--workdir={workdir}"]
         if code := subprocess.run([sys.executable, *arguments]).returncode:
             sys.exit(code)
         keep(name, workdir)
-    return "Kept. python -m reproduction.page brings the page up to date."
+    return "Kept. python -m reproduction.page brings the pages up to date."
 
 
 if __name__ == "__main__":
-    command.run(f"{__doc__}\nThe sweeps are {', '.join(SWEEPS)}.", {}, run, "NAME...")
+    command.run(f"{__doc__}\nThe sweeps are {', '.join(NAMES)}.", {}, run, "NAME...")

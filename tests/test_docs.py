@@ -38,7 +38,9 @@ def cut(line):
 def test_every_command_and_snippet_runs(page, tmp_path, opengl):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     write_photos(tmp_path / "photos", each=4)
-    options = {"cwd": tmp_path, "env": os.environ | {"TFDS_DATA_DIR": str(tmp_path / "data")}}
+    variables = {"TFDS_DATA_DIR": str(tmp_path / "data"), "MLFLOW_DISABLE_TELEMETRY": "true"}
+    variables["MLFLOW_TRACKING_URI"] = f"sqlite:///{tmp_path / 'mlflow.db'}"
+    options = {"cwd": tmp_path, "env": os.environ | variables}
     program, together = "", []
     for name, language, content in blocks(page):
         if name:

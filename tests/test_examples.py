@@ -27,6 +27,7 @@ from examples.unseen_combinations import UnseenCombinations, novelty
 from tests.support import TINY, read_csv, read_language
 
 FOLDER = Path(__file__).parent.parent / "examples"
+STUDIES = ("abbreviation.py", "generalization.py", "imitation.py", "task_and_talk.py")
 SMALL = {"values": 4, "candidates": 4, "vocab_size": 8, "width": 32}
 LEARNING = {
     "learning_rate": 2e-3,
@@ -40,7 +41,7 @@ LEARNING = {
 @pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.glob("*.py")))
 def test_an_example_is_short_and_uses_public_names_alone(name):
     source = (FOLDER / name).read_text("utf-8")
-    assert len(source.splitlines()) < 80
+    assert len(source.splitlines()) < (160 if name in STUDIES else 80)
     modules = {"emjax": emjax}
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import | ast.ImportFrom) and "emjax" in ast.unparse(node):

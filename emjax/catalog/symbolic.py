@@ -15,6 +15,7 @@ from emjax.errors import Error
 from emjax.games.data import Data
 from emjax.readers.objects import Legend, Objects, read_objects
 from emjax.readers.reading import Reading
+from emjax.readers.roles import RANKS
 from emjax.settings import Settings, setting
 from emjax.terminal import say
 
@@ -89,7 +90,13 @@ class GridOrTable(Source):
             return super().read(point) if own else Data(self.meanings(point))
         if "arranged" not in remembered(point):
             data = super().read(point) if own else Data(self.meanings(point))
-            roles = table.roles if (table := table_of(point)) and not own else {}
+            roles = table.roles if (table := table_of(point)) else {}
+            if own and (columns := [name for name in roles if name != RANKS]):
+                raise Error(
+                    f"--{columns[0]} is a column of --objects, and {type(point).__name__} has its "
+                    "own meanings() in place of that table's rows."
+                )
+            roles = {} if own else roles
             remembered(point)["arranged"] = sampling.arranged(
                 point, data, self.legend(point), roles
             )

@@ -168,16 +168,25 @@ class Learner:
         return stepped._replace(split=state.split), metrics
 
     def test(
-        self, key: Array, state: State, data: Data, rounds: int, held_out: bool = True
+        self,
+        key: Array,
+        state: State,
+        data: Data,
+        rounds: int,
+        held_out: bool = True,
+        first: Any = 0,
     ) -> Interaction:
         """So many rounds in testing mode. Their targets go through one side of the split in turn.
 
-        The rounds depend on the key and the split alone, so other agents can be given the same.
+        They start with that side's object number `first`. The rounds do not depend on the
+        parameters, so other agents can be given the same.
         """
         if held_out and not self.game.holds_out:
             raise Error("Nothing is held out in this game, so test() needs held_out=False.")
         side = state.split.holdout if held_out else state.split.train
-        return self.pair.test(key, state.params, data, side, jnp.arange(rounds) % side.size)
+        return self.pair.test(
+            key, state.params, data, side, (first + jnp.arange(rounds)) % side.size
+        )
 
     def done(self, metrics: Metrics) -> Array:
         return reaches(metrics["batch_acc"], self.threshold)

@@ -200,3 +200,14 @@ def test_a_class_with_its_own_split_or_its_own_holdout_keeps_them():
     with pytest.raises(emjax.Error, match="has its own split"):
         emjax.build(Diagonal, holdout="classes")
     assert {held.sum() for held in splits(Share, holdout=0.3)[1]} == {16}
+
+
+def test_a_column_of_a_table_is_refused_where_the_meanings_are_not_its_rows(tmp_path):
+    class Own(emjax.OneHot):
+        def meanings(self):
+            return np.array(list(np.ndindex(3, 3)))
+
+    rows = (f"{a},{b},{a + 1}" for a, b in np.ndindex(3, 3))
+    (tmp_path / "objects.csv").write_text("\n".join(["a,b,count", *rows]))
+    with pytest.raises(emjax.Error, match=r"--frequencies=count is a column .* own meanings\(\)"):
+        emjax.build(Own, objects=tmp_path / "objects.csv", frequencies="count")

@@ -1,0 +1,193 @@
+"""The mechanisms of the classic studies in examples/, each against something independent."""
+
+import collections
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import special
+
+import emjax
+from emjax.building import interpret
+from examples import imitation, task_and_talk
+from examples.abbreviation import Abbreviation
+from examples.generalization import Generalization
+from examples.imitation import Imitating
+from examples.task_and_talk import TaskAndTalk
+from tests.support import slow
+
+KEY = jax.random.key(0)
+FEATURES = {"features": imitation.FEATURES[:256]}
+
+
+def started(experiment, **settings):
+    learner, data = emjax.build(experiment, **{"width": 8, "batch_size": 32} | settings)
+    return learner, jax.jit(learner.init)(KEY, data), data
+
+
+@pytest.mark.parametrize("remembers", [False, True])
+def test_only_an_answerer_that_remembers_replies_to_the_earlier_round(remembers):
+    learner, state, data = started(TaskAndTalk, remembers=remembers, batch_size=2048)
+    played = jax.device_get(jax.jit(learner.interact)(KEY, state, data).replace(key=None))
+    _, _, question, answer, guess = played.turns
+    replies = collections.defaultdict(list)
+    for meaning, asked, logits in zip(
+        *map(np.asarray, (played.batch.meanings, question.message, answer.logits)), strict=True
+    ):
+        replies[*meaning[:3], asked.argmax()].append(logits)
+    # These rounds have one object and one question, and differ in the task and the first round.
+    assert (max(np.ptp(own, axis=0).max() for own in replies.values()) > 1e-4) == remembers
+
+    asked = [task_and_talk.TASKS[task] for task in played.batch.meanings[:, 3].tolist()]
+    wanted = np.take_along_axis(np.asarray(played.batch.meanings), np.array(asked), axis=1)
+    right = (np.argmax(guess.message, axis=-1) == wanted).all(axis=1)
+    np.testing.assert_array_equal(played.right[:, 0], right)
+    assert 0 < right.mean() < 0.2
+
+
+def test_task_and_talk_holds_out_whole_objects_and_trains_on_its_mistakes():
+    learner, state, data = started(TaskAndTalk)
+    train, held = (np.asarray(side.rows[: side.size]) for side in state.split)
+    assert (len(train), len(held)) == (51 * 6, 13 * 6)
+    assert not set(train // 6) & set(held // 6)
+
+    class Spy:
+        test = learner.test
+
+        def step_on(self, key, state, data, frequencies):
+            return frequencies
+
+    frequencies = jax.jit(lambda *x: TaskAndTalk().transition()(Spy(), *x))(KEY, state, data)
+    played = jax.jit(lambda *x: learner.test(*x, len(train), held_out=False))(KEY, state, data)
+    wrong = train[np.asarray(played.right[:, 0]) == 0]
+    assert frequencies[train].sum() == pytest.approx(1)
+    assert frequencies[wrong].sum() == pytest.approx(0.8 + 0.2 * len(wrong) / len(train))
+
+
+def test_posdis_in_a_task_is_1_if_each_reply_is_the_attribute_that_is_asked():
+    meanings = TaskAndTalk().meanings()
+    asked = np.take_along_axis(meanings, task_and_talk.TASKS[meanings[:, 3]], axis=1)
+    for messages, expected in ((asked, 1), ((asked + asked[:, ::-1]) % 4, 0)):
+        found = task_and_talk.posdis_in_task(emjax.Language(meanings, messages, None))
+        assert found == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("variant", ["lazimpa", slow("standard"), slow("lazy"), slow("impatient")])
+def test_abbreviations_losses_equal_a_plain_loop_over_prefixes(variant):
+    settings = {"variant": variant, "vocab_size": 4, "message_length": 4, "values": 3}
+    learner, state, data = started(Abbreviation, **settings, patience=1, baseline="none")
+    played = jax.device_get(jax.jit(learner.interact)(KEY, state, data).replace(key=None))
+    _, recorded = jax.jit(learner.step)(KEY, state, data)
+    (turn,) = played.turns
+    hear = jax.jit(learner.listener.apply)
+    # The listener hears each prefix as if it were a whole message.
+    guesses = [hear(state.params["listener"], turn.message[:, :n])[:, 0] for n in range(1, 5)]
+    guesses = jax.device_get(guesses)
+    losses, rights, entropies, lengths = [], [], [], []
+    for row, message in enumerate(np.argmax(turn.message, axis=-1).tolist()):
+        lengths.append([*message, 0].index(0))
+        places, target = range(min(lengths[-1] + 1, 4)), int(played.batch.meanings[row, 0])
+        each = [-special.log_softmax(guesses[place][row])[target] for place in places]
+        losses.append(np.mean(each) if variant in ("impatient", "lazimpa") else each[-1])
+        rights.append(np.argmax(guesses[places[-1]][row]) == target)
+        policies = special.softmax(np.asarray(turn.logits[row])[places], axis=-1)
+        entropies.append(special.entr(policies).sum(axis=-1).mean())
+    assert len(set(lengths)) > 3
+    np.testing.assert_allclose(played.loss, losses, rtol=1e-4)
+    cost = 0.2 * np.mean(rights) * (variant in ("lazy", "lazimpa"))
+    policy = np.mean((np.array(losses) + cost * np.array(lengths)) * turn.log_prob)
+    bonus = Abbreviation().entropy_weight * np.mean(entropies)
+    assert recorded["speaker_loss"] == pytest.approx(policy - bonus, rel=1e-4)
+
+
+def test_generalizations_reward_and_bonus_are_means():
+    learner, state, data = started(Generalization, values=4, attributes=3, baseline="none")
+    played = jax.device_get(jax.jit(learner.interact)(KEY, state, data).replace(key=None))
+    _, recorded = jax.jit(learner.step)(KEY, state, data)
+    log_p = special.log_softmax(played.guess, axis=-1)
+    reward = np.take_along_axis(log_p, np.asarray(played.batch.meanings)[..., None], 2).mean((1, 2))
+    assert recorded["policy_loss"] == pytest.approx(
+        -np.mean(reward * played.turns[0].log_prob), rel=1e-4
+    )
+    entropy = special.entr(special.softmax(played.turns[0].logits, axis=-1)).sum(axis=-1).mean()
+    assert recorded["bonus"] == pytest.approx(-Generalization().entropy_weight * entropy, rel=1e-4)
+
+
+def test_the_majority_is_that_of_a_count():
+    scores = np.random.default_rng(0).normal(size=(5, 200, 4))
+    for row, chosen in enumerate(imitation.majority(scores).tolist()):
+        votes = collections.Counter(scores[:, row].argmax(axis=1).tolist())
+        tied = [candidate for candidate in votes if votes[candidate] == max(votes.values())]
+        assert chosen == max(tied, key=special.softmax(scores[:, row], axis=1).sum(0).__getitem__)
+
+
+def test_the_teacher_is_the_best_of_its_class():
+    records, classes = jnp.array([3.0, 0, 5, 1, 4, 2]), set()
+    for key in jax.random.split(KEY, 20):
+        teacher, students = imitation.teacher_and_students(key, records, 3)
+        assert len({int(teacher), *students.tolist()}) == 3
+        assert records[teacher] > records[students].max()
+        classes.add(frozenset(students.tolist()))
+    assert len(classes) > 5
+
+
+def test_students_alone_move_towards_their_teacher_and_only_when_a_lesson_is_due():
+    settings = {"speakers": 4, "listeners": 2, "class_size": 3, "imitate_every": 2}
+    learner, state, data = started(Imitating, **FEATURES, **settings, learning_rate=0.02)
+    population = learner.inner
+
+    @jax.jit
+    def said(state):
+        pairs = (population.member(state, speaker) for speaker in range(4))
+        return jnp.stack([population.learner.language(pair, data).messages for pair in pairs])
+
+    def lesson(number, state):
+        return population.imitate(
+            jax.random.fold_in(KEY, number), state, data, 2, jnp.array([0, 3])
+        )
+
+    taught = jax.jit(lambda state: jax.lax.fori_loop(0, 150, lesson, state))(state)
+    before, after = ((x == x[2]).mean(axis=(1, 2)) for x in map(said, (state, taught)))
+    assert before[jnp.array([0, 3])].max() < 0.4 < 0.8 < after[jnp.array([0, 3])].min()
+    for untaught in (1, 2):
+        chex.assert_trees_all_equal(*(population.member(x, untaught) for x in (state, taught)))
+
+    step, plain = jax.jit(learner.step), jax.jit(population.step)
+    for students in (0, 2):
+        with_lesson, without = (x(KEY, state, data)[0] for x in (step, plain))
+        kernels = (
+            x.params["speaker"]["params"]["output"]["kernel"] for x in (with_lesson, without)
+        )
+        assert np.sum(np.abs(np.subtract(*kernels)).max(axis=(1, 2)) > 1e-4) == students
+        state = with_lesson
+
+
+@pytest.mark.parametrize("experiment", [TaskAndTalk, Abbreviation, Generalization, Imitating])
+def test_the_presets_are_sweeps_that_could_train(experiment):
+    for preset in ("reduced", "paper"):
+        sweep, options, _ = interpret(experiment, preset, {})
+        assert len(sweep.points) > 2
+        assert options.seeds == {"reduced": 2, "paper": 10}[preset]
+        learner, data = sweep.points[0].phases()[0].learner, sweep.points[0].shapes_of_data()
+        _, recorded = jax.eval_shape(
+            learner.step, KEY, jax.eval_shape(learner.init, KEY, data), data
+        )
+        assert "batch_acc" in recorded
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
+def test_lazimpa_shortens_messages_and_draws_them_by_rank(tmp_path):
+    settings = {"values": 8, "vocab_size": 10, "message_length": 6, "width": 32, "batch_size": 128}
+    results = emjax.train(
+        Abbreviation, **settings, variant="standard,lazimpa", steps=1500, seeds=2, workdir=tmp_path
+    )
+    standard, lazimpa = (
+        np.mean([[x["weighted_length"], x["train_acc"]] for x in results.where(variant=v).rows], 0)
+        for v in ("standard", "lazimpa")
+    )
+    assert lazimpa[0] < 0.6 * standard[0]
+    assert lazimpa[1] > 0.8
+    assert 'id="own_length_by_rank"' in emjax.report(tmp_path).read_text("utf-8")
