@@ -46,7 +46,7 @@ def build_phases(
     if len(sweep.points) > 1:
         raise Error(f"A learner has one setting. Give one value for {', '.join(sweep.varied)}.")
     (point,) = sweep.points
-    if point.inheritance():
+    if point._inheritance():
         raise Error("init_from belongs to a sweep. emjax.load gives the `params` of stored agents.")
     if not is_ours(experiment):
         Compilation(point)  # Tracing finds the mistakes in a user's methods.

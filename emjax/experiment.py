@@ -161,7 +161,7 @@ class Experiment(Settings):
     def check_data(cls, points: Sequence[Any]) -> None:
         """Raises `Error` if files that `points` need are missing."""
 
-    def inheritance(self) -> Inheritance | None:
+    def _inheritance(self) -> Inheritance | None:
         """Where a run's first agents come from, if not from its seed."""
         return None
 
@@ -182,11 +182,11 @@ class Experiment(Settings):
         """A function for each result column that comes from a run's language."""
         return {}
 
-    def score_names(self) -> list[str]:
+    def _score_names(self) -> list[str]:
         """The result columns that a user has added to each evaluation."""
         return []
 
-    def report_figures(self) -> dict[str, Callable[[Any, Any], object]]:
+    def _report_figures(self) -> dict[str, Callable[[Any, Any], object]]:
         """A user's own figures. Each function draws on matplotlib's axes, from the `Results`."""
         return {}
 

@@ -4,6 +4,7 @@ Which changes are made depends on the shapes alone, so training can put the same
 listener, under `jit`, as `emjax.dictionary` puts to a loaded one.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,7 @@ class Plan(NamedTuple):
     lots: np.ndarray
 
     @classmethod
+    @functools.lru_cache(8)
     def of(cls, of_messages: tuple[int, ...], trials: int = TRIALS) -> "Plan":
         """For messages of this shape: every substitution, or a fixed sample of `trials`."""
         messages, length = of_messages

@@ -90,7 +90,7 @@ class TaskAndTalk(extend.Reconstruction):
     width: int = 48
     batch_size: int = 256
     learning_rate = 3e-3
-    steps = 20_000
+    steps = 30_000
 
     def meanings(self) -> np.ndarray:
         return np.array(list(np.ndindex(VALUES, VALUES, VALUES, len(TASKS))))  # The task is last.

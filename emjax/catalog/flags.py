@@ -240,7 +240,7 @@ class Flags(Experiment):
         """The agents that a flag such as --freeze names."""
         return tuple(x for x in ("speaker", "listener") if self._flag(flag) in (x, "both"))
 
-    def inheritance(self) -> Inheritance | None:
+    def _inheritance(self) -> Inheritance | None:
         source, agents = self._flag("init_from"), self._named_by("init_agents")
         return Inheritance(source, self._flag("init_where"), agents) if source and agents else None
 

@@ -22,8 +22,8 @@ def check_experiments(points: Sequence[Any], keys: jax.Array) -> None:
     """`keys` are those that the runs of each of `points` start from."""
     for point in points:
         check_learner(learner_of(point), keys, _with_meanings(point))
-        point.score_names()  # These two refuse what does not fit.
-        point.report_figures()
+        point._score_names()  # These two refuse what does not fit.
+        point._report_figures()
     if hooks.is_overridden(first := points[0], "metrics"):
         _check_metrics(first, learner_of(first), keys[0], _with_meanings(first))
 

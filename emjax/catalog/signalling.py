@@ -126,7 +126,7 @@ class Signalling(Flags):
 
     # What follows is for the engine, the store and the report.
 
-    def score_names(self) -> list[str]:
+    def _score_names(self) -> list[str]:
         names = list(hooks.call(self, "scores"))
         others = {"run", "setting", "seed", "status", "phase", "step", "batch_acc", "entropy", "kl"}
         others |= {*self.specs(), *self.results, *self.language_metrics()} if names else set()
@@ -136,7 +136,7 @@ class Signalling(Flags):
             raise Error(f"In scores(), {taken[0]!r} needs another name: a column has that one.")
         return names
 
-    def report_figures(self) -> dict[str, Callable[[Any, Any], object]]:
+    def _report_figures(self) -> dict[str, Callable[[Any, Any], object]]:
         return dict(hooks.call(self, "figures"))
 
     def _rules(self, views: Game) -> Rules:

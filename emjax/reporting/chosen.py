@@ -46,7 +46,7 @@ def plots(study: Study, results: Results, options: ReportOptions) -> Iterator[Pi
 
 def own_figures(study: Study, results: Results, more: Mapping[str, Any]) -> Iterator[Picture | str]:
     """The experiment's `figures()`, and `more` of them. A docstring is its figure's caption."""
-    figures = {name: x for c in study.conditions for name, x in c.point.report_figures().items()}
+    figures = {name: x for c in study.conditions for name, x in c.point._report_figures().items()}
     taken: set[str] = set()
     for name, draw in (figures | dict(more)).items() if study.drawn() else ():
         figure, (axes,) = style.panels(1, 1, (4.4, 2.8))

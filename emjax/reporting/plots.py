@@ -1,5 +1,6 @@
 """`emjax.plot`: any column of the results against any setting, or against another column."""
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,7 +12,6 @@ from emjax.errors import Error
 from emjax.reporting import style
 from emjax.reporting.curves import mean_and_spread
 from emjax.reporting.results import Results
-from emjax.reporting.study import is_number
 from emjax.sweep.grid import Row, label, rank
 
 CAPTION = (
@@ -46,6 +46,10 @@ def plot(
     return axes.figure
 
 
+def _is_finite(value: Any) -> bool:
+    return value is not None and math.isfinite(value)
+
+
 def _drawn(results: Results, column: str, against: str) -> list[Row]:
     def setting(row: Row) -> tuple[Any, ...]:
         return tuple(row[name] for name in results._layout.varied)
@@ -56,8 +60,8 @@ def _drawn(results: Results, column: str, against: str) -> list[Row]:
     return [
         row
         for row in results.rows
-        if row["status"] == "ok" and is_number(row.get(column))
-        if isinstance(row.get(against), str) or is_number(row.get(against))
+        if row["status"] == "ok" and _is_finite(row.get(column))
+        if isinstance(row.get(against), str) or _is_finite(row.get(against))
         if against == "generation" or (row.get("generation") or 0) == latest[setting(row)]
     ]
 
@@ -72,7 +76,8 @@ def _draw(
     ax: Any, rows: list[Row], column: str, against: str, varied: list[str], specs: Any
 ) -> None:
     # A result that all the seeds of a setting share, such as a count of objects, is like a setting.
-    is_setting = against in (*specs, *varied, "generation") or _decides(rows, varied, against)
+    is_shared = _decides(rows, varied, against) and not _decides(rows, varied, "seed")
+    is_setting = against in (*specs, *varied, "generation") or is_shared
     others = [
         x for x in varied if x != against and not (is_setting and _decides(rows, [against], x))
     ]

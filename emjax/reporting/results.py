@@ -82,7 +82,7 @@ class Results:
     def curves(self) -> list[Row]:
         """The rows of curves.csv, each with its run's seed and the settings that vary."""
         wanted, found = set(map(self._key, self.rows)), []
-        for condition in self._study.conditions:
+        for condition in self._study.conditions if self.rows else ():
             settings = {name: condition.settings[name] for name in self._study.varied}
             rows = ({"run": row["run"]} | settings | row for row in condition.curves)
             found += [row for row in rows if self._key(row) in wanted]
@@ -117,7 +117,7 @@ def of_sweep(
     workdir: Workdir, sweep: Sweep, rows: list[Row], text: str = "", wrote: bool = False
 ) -> Results:
     """The curves and the languages are read when they are asked for."""
-    read = functools.partial(study_of, workdir, sweep)
+    read = functools.partial(study_of, workdir, sweep.experiment)
     return Results(workdir.path, rows, tables.Layout.of(sweep), read, text, wrote)
 
 

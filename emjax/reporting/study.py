@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from emjax.errors import Error
 from emjax.store.loading import open_sweep
 from emjax.store.outcome import Outcome
 from emjax.store.workdir import Manifest, Workdir
@@ -16,7 +17,7 @@ from emjax.sweep.grid import Row, Run, Sweep, ordered, rank
 from emjax.sweep.tables import Layout
 
 MOST_DRAWN = 96  # settings in a figure
-_FILES = ("objects", "features", "listener_features", "labels")
+_FILES = ("objects", "features", "listener_features", "labels", "init_from", "init_where")
 
 
 def is_number(value: Any) -> bool:
@@ -112,18 +113,18 @@ def read_studies(paths: Sequence[str | os.PathLike[str]]) -> list[Study]:
     return [_study(experiment, sweeps) for experiment, sweeps in found.items()]
 
 
-def study_of(workdir: Workdir, sweep: Sweep) -> Study:
-    """The same for one sweep whose class is known. The directory may have grown since."""
-    manifest = workdir.manifest()
-    stored = manifest.sweep(sweep.experiment) if manifest else sweep
-    return _study(sweep.experiment, {workdir.path: _read(workdir, stored, manifest)})
+def study_of(workdir: Workdir, experiment: Any) -> Study:
+    """The same for one sweep, whose class is known."""
+    if (manifest := workdir.manifest()) is None:
+        raise Error(f"There is no sweep in {workdir.path}.")
+    return _study(experiment, {workdir.path: _read(workdir, manifest.sweep(experiment), manifest)})
 
 
-def _read(workdir: Workdir, sweep: Sweep, manifest: Manifest | None) -> list[Condition]:
+def _read(workdir: Workdir, sweep: Sweep, manifest: Manifest) -> list[Condition]:
     """From the groups' own records: the CSVs may lag while a sweep runs."""
     conditions = [Condition(point, point.columns(), set(sweep.seeds)) for point in sweep.points]
     runs: dict[str, Run] = {run.name: run for run in sweep.runs}
-    records = [workdir.records(index) for index in range(len(manifest.groups) if manifest else 0)]
+    records = [workdir.records(index) for index in range(len(manifest.groups))]
     for row in workdir.results(sweep, records):
         run = runs[row["run"]]
         conditions[run.setting].trained.append(

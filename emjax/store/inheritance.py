@@ -52,7 +52,7 @@ def _path(workdir: Workdir, name: str) -> Path:
 def _wanted(point: Any, group: Group) -> dict[str, Any]:
     """The shapes of the networks that a run inherits. One that both agents share is among them."""
     params = group.compilations[0].functions[0].shape.learner.params
-    fresh = {"speaker", "listener"} - set(point.inheritance().agents)
+    fresh = {"speaker", "listener"} - set(point._inheritance().agents)
     return {name: own for name, own in params.items() if name not in fresh}
 
 
@@ -73,7 +73,7 @@ def find(
     for group in groups:
         for run in group.runs:
             point, known = sweep.points[run.setting], origins.of_runs.get(run.name)
-            if not (inheritance := point.inheritance()) or (known and is_copied(known["digest"])):
+            if not (inheritance := point._inheritance()) or (known and is_copied(known["digest"])):
                 continue
             try:
                 source, shapes = source_at(inheritance.workdir), _wanted(point, group)
@@ -87,7 +87,7 @@ def find(
 
 
 def _choice(point: Any) -> tuple[str, str]:
-    inheritance: Inheritance = point.inheritance()
+    inheritance: Inheritance = point._inheritance()
     return inheritance.workdir, inheritance.where
 
 
@@ -113,7 +113,7 @@ class _Source:
         self, point: Any, seed: int, shapes: dict[str, Any], pinned: dict[str, Any] | None
     ) -> tuple[dict[str, Any], Arrays]:
         """The record of where a run of `point` gets its agents, and their arrays."""
-        where: dict[str, Any] = assignments("init_where", point.inheritance().where)
+        where: dict[str, Any] = assignments("init_where", point._inheritance().where)
         names = (x for x in ("generation", "step") if x not in self._sweep.experiment.specs())
         moment = {name: _whole(name, where.pop(name)) for name in names if name in where}
         moment = {name: pinned[name] for name in ("generation", "step")} if pinned else moment

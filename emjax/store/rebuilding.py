@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from emjax.catalog import dictionaries
 from emjax.experiment import as_result
 from emjax.learners.protocol import Language, generation_ends
 from emjax.store.archive import Archive, NotKept
@@ -98,8 +99,8 @@ class Rebuilder:
         has_language, has_trials = outcome.is_among(self._files)
         functions = self._compilations[run].functions[self._ends(run.setting)[generation]]
         has_trials = has_trials or not functions.keeps_trials
-        # A user's new metric reads the stored language. A built-in one may need new trials.
-        own = [name for name in names if name in self._sweep.own_results and has_language]
+        # A new metric reads the stored language, except that a dictionary needs the listener.
+        own = [name for name in names if name != dictionaries.COLUMN and has_language]
         found = measured(outcome.language(), own) if own else {}
         if has_language and has_trials and own == names:
             return found

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from emjax import files
 from emjax.learners.protocol import generation_ends
 from emjax.store.records import Records
 from emjax.store.workdir import Workdir
@@ -76,7 +77,8 @@ class Watcher:
         taken: list[Row] = []
         while self._news:
             group, rows = self._news.popleft()
-            self._changed.add(group)
+            if not (rows and files.in_bucket(self._workdir.path)):  # There they wait to be saved.
+                self._changed.add(group)
             taken += rows or []
             if rows is None and self._events:
                 self._events.forget(group)

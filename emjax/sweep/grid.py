@@ -91,10 +91,15 @@ class Sweep:
     def axes(self) -> dict[str, list[Any]]:
         """The values that each setting takes where it applies; its default if it never does."""
         columns = [point.columns() for point in self.points]
-        return {
-            name: spec.parse_list(name, {row[name] for row in columns} - {None} or [spec.default])
-            for name, spec in self.experiment.stored_specs().items()
-        }
+
+        def values(name: str, spec: Spec) -> set[Any]:
+            found = {row[name] for row in columns}
+            # A path such as --init_from does not apply where it is empty, and that is a value too.
+            empty = {""} if None in found and spec.before == "" else set()
+            return found - {None} | empty or {spec.default}
+
+        specs = self.experiment.stored_specs().items()
+        return {name: spec.parse_list(name, values(name, spec)) for name, spec in specs}
 
     @property
     def varied(self) -> list[str]:
@@ -111,7 +116,7 @@ class Sweep:
     def own_results(self) -> list[str]:
         """The result columns that a user's scores and metrics add."""
         names = dict.fromkeys(
-            name for x in self.points for name in (*x.score_names(), *x.language_metrics())
+            name for x in self.points for name in (*x._score_names(), *x.language_metrics())
         )
         return [name for name in names if name not in self.experiment.results]
 

@@ -71,7 +71,7 @@ class TrainingLoop:
         self._saved_at = time.monotonic()
         for index in range(start.phase, len(self._phases)):
             self._runs.begin(index, state)
-            if index == 0 and state is None and self._point.inheritance():
+            if index == 0 and state is None and self._point._inheritance():
                 self._runs.inherit(self._recorder.inherited())
             state, step = None, start.step if index == start.phase else 0
             if not self._run_phase(index, step):

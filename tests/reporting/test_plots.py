@@ -120,3 +120,18 @@ def test_a_command_checks_its_report_first_and_ends_with_what_it_found(
     assert all(
         (tmp_path / f"run/report/{x}.pdf").exists() for x in ("own_mine", "plot_mine_by_bonus")
     )
+
+
+def test_a_settings_text_is_never_drawn_as_mathematics(tmp_path):
+    @dataclass(frozen=True, kw_only=True)
+    class Noted(emjax.OneHot):
+        note: str = extend.setting("", "")
+
+    notes = [r"$\frac$", r"$\sqrt$", "_a"]
+    fabricate(tmp_path, Noted, range(2), **GAME, note=notes, noise=[0.001, 0.5], attention="none")
+    for against in ("note", "noise"):
+        for axes in (None, Figure().subplots()):
+            figure = emjax.plot(tmp_path, "topsim", against, axes)
+            figure.draw_without_rendering()  # As mathematics, these would raise an error.
+    assert [text.get_text().strip() for text in axes.get_legend().get_texts()] == notes
+    assert axes.get_xscale() == "log"

@@ -12,6 +12,9 @@ import pytest
 
 import emjax
 from emjax import OneHot
+from emjax.building import interpret
+from emjax.store.loading import open_sweep
+from emjax.store.workdir import Workdir
 from tests.released.test_formats import CHAIN
 from tests.support import TINY, outputs, read_csv, read_language, snapshot
 
@@ -190,3 +193,13 @@ def test_agents_that_do_not_fit_are_refused_by_name(source, tmp_path, change, me
         emjax.train(OneHot, **GAME | {"init_from": source} | change, workdir=tmp_path / "new")
     assert not (tmp_path / "new").exists()
     assert snapshot(source) == before
+
+
+def test_runs_with_and_without_a_source_stay_apart(source, tmp_path):
+    sweep, *_ = interpret(OneHot, None, GAME | {"init_from": ["", source]})
+    Workdir(tmp_path).write_manifest(sweep, [sweep.runs], print)
+    _, _, stored = open_sweep(tmp_path)
+    assert stored.varied == ["init_from"]
+    assert [point.init_from for point in stored.points] == ["", str(source)]
+    assert [stored.find(0, {"init_from": x}).setting for x in ("", source)] == [0, 1]
+    assert sweep.default_workdir().parent == Path("runs")
