@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from absl import flags
@@ -13,18 +13,25 @@ from absl import flags
 from emjax.errors import Error
 from emjax.settings import Spec, refuse_unknown
 
+Groups = Mapping[str, Sequence[str]]
+
 
 def run(
-    about: str, specs: Mapping[str, Spec], action: Callable[..., object], operands: str = ""
+    about: str,
+    specs: Mapping[str, Spec],
+    action: Callable[..., object],
+    operands: str = "",
+    groups: Groups | None = None,
 ) -> None:
     """Calls `action` with the flags that were given, as text, and prints what it returns.
 
     `operands` names the arguments that are not flags: "FILE" takes one, and "FILE..." several.
+    `groups` has the titles in the help, each with its flags. The first also gets all other flags.
     """
     _quieten_orbax()
     with without_tracebacks():
         if {"-h", "--help", "--helpfull", "--helpshort"} & set(sys.argv[1:]):
-            print(_help(about, specs, operands), flush=True)
+            print(_help(about, specs, operands, groups or {"": ()}), flush=True)
         else:
             arguments, given = _parse(sys.argv[1:], specs)
             _check_operands(arguments, operands)
@@ -89,14 +96,22 @@ def _parse(arguments: list[str], specs: Mapping[str, Spec]) -> tuple[list[str], 
     return operands, {name: values[name].value for name in specs if values[name].present}
 
 
-def _help(about: str, specs: Mapping[str, Spec], operands: str) -> str:
+def _help(about: str, specs: Mapping[str, Spec], operands: str, groups: Groups) -> str:
     lines = [textwrap.fill(paragraph, 96) + "\n" for paragraph in about.split("\n\n")]
     if operands:
         lines.append(f"Arguments: {operands} [--flag=value ...]\n")
     flagfile = Spec("", "Read flags from this file, one a line.")
-    for name, spec in {**specs, "flagfile": flagfile}.items():
-        default = "" if spec.default is False else f"={spec.default}"
-        choices = f" One of: {', '.join(spec.choices)}." if spec.choices else ""
-        text = textwrap.fill(spec.help + choices, 90)
-        lines += [f"  --{name}{default}", textwrap.indent(text, " " * 6)]
-    return "\n".join(lines)
+    specs = {**specs, "flagfile": flagfile}
+    others = [name for name in specs if not any(name in names for names in groups.values())]
+    for title, names in groups.items():
+        if shown := [*(name for name in names if name in specs), *others]:
+            lines += [f"{title}:"] * bool(title) + [_entry(x, specs[x]) for x in shown] + [""]
+        others = []
+    return "\n".join(lines).rstrip()
+
+
+def _entry(name: str, spec: Spec) -> str:
+    default = "" if spec.default is False else f"={spec.default}"
+    choices = f" One of: {', '.join(spec.choices)}." if spec.choices else ""
+    text = textwrap.fill(spec.help + choices, 90, break_on_hyphens=False)
+    return f"  --{name}{default}\n{textwrap.indent(text, ' ' * 6)}"

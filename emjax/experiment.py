@@ -54,7 +54,10 @@ class Experiment(Settings):
     _hook_names: ClassVar[tuple[str, ...]] = ()  # The methods whose names a setting may take.
 
     eval_every: int = setting(
-        250, "Steps between the points of a learning curve.", least=1, sweepable=False
+        250,
+        "The training steps between evaluations, which are the points of the learning curves.",
+        least=1,
+        sweepable=False,
     )
     precision: str = choice(
         "float32 bfloat16",

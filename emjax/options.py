@@ -10,8 +10,12 @@ from emjax.settings import Settings, Spec, choice, setting
 
 @dataclass(frozen=True, kw_only=True)
 class Options(Settings):
-    seeds: int = setting(10, "Runs for each setting. May be raised later.", least=1)
-    first_seed: int = setting(0, "The first seed; the others count up from it.")
+    seeds: int = setting(
+        10,
+        "How many runs each setting gets, each from its own seed. You may raise it later.",
+        least=1,
+    )
+    first_seed: int = setting(0, "The first seed. The others count up from it.")
     cases: str = setting(
         "",
         "A list of settings that is not a product, as in 'values=4 width=16; values=8 width=32'. "
@@ -45,18 +49,31 @@ class Options(Settings):
         False, "Write the curves for TensorBoard too, in the work directory.", before=False
     )
     memory_gb: float = setting(
-        0.0, "GiB that the runs may use, in each process. 0 means most of what is free."
+        0.0,
+        "How many GiB of memory the runs may use, in each process. 0 means most of what is free.",
     )
     vectorize: int = setting(
-        0, "Runs that a device trains at once. 0 means 1 on a CPU, and what fits elsewhere."
+        0,
+        "How many runs a device trains at once, under one vmap. 0 means one on each core of a "
+        "CPU, and as many as fit on a GPU or TPU.",
     )
     dry_run: bool = setting(False, "List the runs, estimate their memory and time, and stop.")
     cluster: str = choice(
-        "none slurm tpu", "Share the sweep with the other tasks of srun, or hosts of a TPU slice."
+        "none slurm tpu",
+        "Share the sweep between the tasks that SLURM's srun starts, or between the hosts of a "
+        "TPU slice.",
     )
-    coordinator: str = setting("", "Elsewhere, share it through this HOST:PORT of process 0.")
-    processes: int = setting(1, "With --coordinator, how many processes there are.", least=1)
-    process_index: int = setting(0, "With --coordinator, which this one is, from 0.")
+    coordinator: str = setting(
+        "",
+        "Share the sweep between processes that you start yourself. This is the HOST:PORT of "
+        "process 0.",
+    )
+    processes: int = setting(1, "How many processes share the sweep, with --coordinator.", least=1)
+    process_index: int = setting(
+        0,
+        "This process's number among those that share the sweep with --coordinator, counted from "
+        "0.",
+    )
 
     @classmethod
     def specs_beside(cls, settings: Collection[str]) -> dict[str, Spec]:

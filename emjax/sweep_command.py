@@ -5,13 +5,33 @@ import gc
 from typing import Any
 
 from emjax import command
-from emjax.experiment import Experiment
+from emjax.experiment import Experiment, built_in_base
 from emjax.options import Options
 from emjax.reporting.options import ReportOptions
 from emjax.settings import Spec, refuse_unknown
 from emjax.sweep import hosts
 from emjax.sweep.tables import Layout
 from emjax.training import train_checked
+
+# The sections of --help. A flag that is in none goes into the first, after a user's own flags.
+_GROUPS = {
+    "The game": "",
+    "The sweep": "preset seeds first_seed steps cases workdir dry_run flagfile",
+    "The agents": "arch listener_arch width listener_width layers dropout init attention encoder "
+    "heads listener_attention positions start_symbol",
+    "The messages": "vocab_size message_length lengths length_cost noise link temperature "
+    "cooling_steps final_temperature",
+    "Training": "batch_size optimizer learning_rate listener_learning_rate schedule clip_norm "
+    "entropy_weight baseline baseline_decay kl_weight ema_decay threshold",
+    "Generations and populations": "generations method lesson_fraction duplicates supervised_steps "
+    "supervised_threshold first_language naive_threshold speakers listeners reset_every "
+    "teaching_steps",
+    "Starting from another sweep": "init_from init_agents init_where freeze",
+    "What is recorded": "eval_every tensorboard plot compare keep_every checkpoint_every "
+    "checkpoint_seconds",
+    "Devices and hosts": "precision memory_gb vectorize cluster coordinator processes "
+    "process_index",
+}
 
 
 def main(experiment: type[Experiment], **defaults: Any) -> None:
@@ -22,7 +42,9 @@ def main(experiment: type[Experiment], **defaults: Any) -> None:
         **defaults: flags that the command has unless it is given others, such as a `preset`.
     """
     gc.set_threshold(100_000)  # Importing and tracing make many objects that live long.
-    preset = Spec("", "A named set of flags. Others override it.", tuple(experiment.presets))
+    preset = Spec(
+        "", "A named set of flags. Any others that you give override it.", tuple(experiment.presets)
+    )
     about = (
         f"{experiment.__doc__}\n\nModel and training flags take comma lists, and the sweep is "
         "their product. Running the same command again resumes it."
@@ -51,5 +73,7 @@ def main(experiment: type[Experiment], **defaults: Any) -> None:
 
         return closing_lines(results._study, results.workdir, flags)
 
-    command.run(about, specs, train_and_report)
+    groups = {title: names.split() for title, names in _GROUPS.items()}
+    groups["The game"] = [name for name in own if name not in built_in_base(experiment).specs()]
+    command.run(about, specs, train_and_report, "", groups)
     gc.freeze()  # Looking through those objects again would only delay the exit.

@@ -80,9 +80,9 @@ class Abbreviation(emjax.ReconstructionGame):
     """One of --values meanings, whose frequencies follow Zipf's law, is named in a message."""
 
     presets: ClassVar = {"reduced": {"variant": VARIANTS, "seeds": 2}, "paper": PAPER}
-    variant: str = extend.choice(VARIANTS, "Which agent is changed. lazimpa changes both.")
+    variant: str = extend.choice(VARIANTS, "A lazy speaker, an impatient listener, or both.")
     laziness: float = extend.setting(0.2, "What a symbol costs a lazy speaker who always wins.")
-    patience: float = extend.setting(45.0, "That cost is multiplied by the accuracy to this power.")
+    patience: float = extend.setting(45.0, "--laziness is multiplied by accuracy to this power.")
 
     attributes = 1
     values = 50

@@ -26,8 +26,10 @@ def cut(line):
     program, *words = shlex.split(line, comments=True)
     if "fashion" in line:
         words.append("--images_per_type=2")
-    if re.search(r"onehot|experiments.(fashion|ilm_s|referential|reconstruction)|examples/", line):
+    if re.search(r"onehot|experiments.(fashion|ilm_s|referential|reconstruction)|\.py\b", line):
         words += ["--steps=4", "--seeds=2"]  # own_loop.py takes no flags, and ignores these.
+        if "generalization" in line:  # Each of its seven settings would be compiled apart.
+            words += ["--cases=values=4,5", "--teaching_steps=2"]
         if re.search("ilm_s|--generations|compositional", line):
             words.append("--supervised_steps=2")
     return [sys.executable, *{"python": [], "emjax": ["-m", "emjax"]}[program], *words]
@@ -46,7 +48,7 @@ def test_every_command_and_snippet_runs(page, tmp_path, opengl):
         if name:
             (tmp_path / name).write_text(content)
         elif language == "python":
-            program += re.sub(r"steps=\d+", "steps=4", content)
+            program += re.sub(r"seeds=\d\d+", "seeds=2", re.sub(r"steps=\d+", "steps=4", content))
         elif language == "sh":
             for line in content.replace("\\\n", "").splitlines():
                 if line.startswith(NOT_RUN):

@@ -31,7 +31,12 @@ class Referential(Discriminating):
     extras: ClassVar = Discriminating.extras | dictionaries.RESULTS
     _certain_hooks = ("meanings", "game", "speaker")
 
-    eval_rounds: int = setting(1500, "Rounds of evaluation on each side, at least.", least=1)
+    eval_rounds: int = setting(
+        1500,
+        "The fewest rounds that an evaluation plays on the training objects, and again on the "
+        "held-out ones.",
+        least=1,
+    )
 
     def _rules(self, views: games.Game) -> games.Discrimination:
         return dataclasses.replace(super()._rules(views), eval_rounds=self.eval_rounds)

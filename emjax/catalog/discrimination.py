@@ -34,11 +34,15 @@ class Discriminating(Signalling):
     _averaging: ClassVar[str] = "average"  # The pooling that --encoder=average stands for.
 
     attention: str = choice(
-        "none speaker listener both", "Who attends to an object's parts.", default="both"
+        "none speaker listener both",
+        "Which agents attend over the parts of an object, such as its attributes or the patches "
+        "of its image.",
+        default="both",
     )
     encoder: str = choice(
         "average concat",
-        "How an agent without attention makes one vector of an object.",
+        "How an agent without attention makes one vector of an object's parts: by their average, "
+        "or by joining them.",
         applies=lambda s: s.attention != "both",
     )
     heads: int = setting(
@@ -54,17 +58,28 @@ class Discriminating(Signalling):
     )
     positions: str = choice(
         "sinusoidal none",
-        "The Transformers' positional encodings.",
+        "The positional encodings that Transformer agents add to a message's symbols.",
         applies=lambda s: "transformer" in (s.arch, s.listener_arch),
     )
     start_symbol: str = choice(
-        "learned zero", "The speaker's first input.", applies=lambda s: s.arch != "gru"
+        "learned zero",
+        "The input from which an LSTM or Transformer speaker makes its first symbol: a learned "
+        "embedding, or zero.",
+        applies=lambda s: s.arch != "gru",
     )
 
     holdout_fraction: float = setting(
-        0.25, "The share of objects kept from training.", most=1, static=True
+        0.25,
+        "The share of the objects that are held out from training, to test generalisation.",
+        most=1,
+        static=True,
     )
-    candidates: int = setting(16, "Objects that the listener chooses from.", least=2, most=4096)
+    candidates: int = setting(
+        16,
+        "The number of objects that the listener chooses from, the target included.",
+        least=2,
+        most=4096,
+    )
 
     def speaker(self) -> Any:
         return parts.speaker(

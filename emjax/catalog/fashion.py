@@ -51,7 +51,12 @@ class Fashion(DatasetFlags, Discriminating):
         "Draw a listener image for each type in a step, or as the paper does for each candidate "
         "of each round. A round's distribution is the same.",
     )
-    eval_rounds: int = setting(15_000, "Rounds of evaluation on each side, at least.", least=1)
+    eval_rounds: int = setting(
+        15_000,
+        "The fewest rounds that an evaluation plays on the training objects, and again on the "
+        "held-out ones.",
+        least=1,
+    )
 
     holdout_fraction: float = like(Discriminating, "holdout_fraction", default=1 / 3)
     candidates: int = like(Discriminating, "candidates", default=15)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from emjax.errors import Error
-from emjax.experiment import Experiment, Inheritance, built_in_base
+from emjax.experiment import Experiment, built_in_base
 from emjax.settings import choice, setting
 
 
@@ -22,7 +22,6 @@ def _relaxes(s: "Flags") -> bool:
 
 _GUMBEL = "--link=gumbel or straight_through"
 _LESSONS = {"applies": lambda s: s.imitates, "needs": "--method=ilm and several --generations"}
-_INHERITS = {"applies": lambda s: s.plays and bool(s._flag("init_from")), "needs": "--init_from"}
 _THRESHOLDS = _LESSONS | {"applies": lambda s: s.imitates and s.plays, "most": 1}
 
 
@@ -33,34 +32,57 @@ class Flags(Experiment):
     # The flags whose names a user's class has for something else.
     _namesakes: ClassVar[frozenset[str]] = frozenset()
 
-    arch: str = choice("lstm transformer gru", "The agents' architecture.", default="transformer")
+    arch: str = choice(
+        "lstm transformer gru",
+        "The architecture of the speaker and of the listener.",
+        default="transformer",
+    )
     listener_arch: str = choice(
         "same lstm transformer gru",
-        "The listener's architecture. same means that of --arch.",
+        "The listener's architecture, if it differs from the speaker's. With same, both have that "
+        "of --arch.",
         applies=plays,
     )
-    width: int = setting(64, "The size of embeddings and hidden states.", least=1, most=2**20)
+    width: int = setting(
+        64, "The size of the agents' embeddings and hidden states.", least=1, most=2**20
+    )
     listener_width: int = setting(
-        0, "The listener's width. 0 means that of --width.", most=2**20, applies=plays, before=0
+        0,
+        "The size of the listener's embeddings and hidden states. 0 means that of --width.",
+        most=2**20,
+        applies=plays,
+        before=0,
     )
     layers: int = setting(
         1, "Recurrent or Transformer layers in each agent.", least=1, most=64, before=1
     )
     dropout: float = setting(
-        0.0, "Dropout on the speaker's embedded meaning.", most=0.99, off=0, before=0.0
+        0.0,
+        "The rate of dropout on the speaker's embedding of its object, in training.",
+        most=0.99,
+        off=0,
+        before=0.0,
     )
-    init: str = choice("pytorch flax", "Whose default initial values the weights take.")
+    init: str = choice(
+        "pytorch flax",
+        "Whether the weights start with PyTorch's default initial values, or with Flax's.",
+    )
 
     vocab_size: int = setting(16, "Symbols in the vocabulary.", least=1, most=2**20)
     message_length: int = setting(
-        2, "Symbols in a message, or the most if lengths vary.", least=1, most=128
+        2,
+        "The number of symbols in a message. With --lengths=variable, it is the most.",
+        least=1,
+        most=128,
     )
     lengths: str = choice(
-        "fixed variable", "With variable, symbol 0 ends a message, which may then be empty."
+        "fixed variable",
+        "Whether all messages have one length. With variable, symbol 0 ends a message, which may "
+        "then be empty.",
     )
     length_cost: float = setting(
         0.0,
-        "What each symbol before the end costs the speaker.",
+        "What each symbol of a message costs the speaker, with --lengths=variable.",
         applies=lambda s: s.plays and s.lengths == "variable",
         needs="--lengths=variable",
     )
@@ -73,16 +95,22 @@ class Flags(Experiment):
     )
     link: str = choice(
         "rl softmax gumbel straight_through",
-        "What is sent in training: samples, trained by REINFORCE; whole distributions; "
-        "Gumbel-softmax samples; or discrete samples with Gumbel-softmax's gradient.",
+        "What the speaker sends in training. rl sends samples, and trains it by REINFORCE. "
+        "softmax sends whole distributions. gumbel sends Gumbel-softmax samples, and "
+        "straight_through sends discrete samples with their gradient.",
         applies=plays,
     )
     temperature: float = setting(
-        1.0, "Gumbel-softmax's first temperature.", least=1e-3, applies=_relaxes, needs=_GUMBEL
+        1.0,
+        "The temperature of Gumbel-softmax at the start of training.",
+        least=1e-3,
+        applies=_relaxes,
+        needs=_GUMBEL,
     )
     cooling_steps: int = setting(
         0,
-        "Steps in which the temperature moves geometrically to --final_temperature. 0 keeps it.",
+        "The steps in which Gumbel-softmax's temperature moves geometrically from --temperature "
+        "to --final_temperature. With 0 it stays as it starts.",
         applies=_relaxes,
         needs=_GUMBEL,
     )
@@ -94,14 +122,33 @@ class Flags(Experiment):
         needs=f"--cooling_steps and {_GUMBEL}",
     )
 
-    speakers: int = setting(1, "Speakers in a population.", least=1, most=1024, applies=plays)
-    listeners: int = setting(1, "Listeners in a population.", least=1, most=1024, applies=plays)
+    speakers: int = setting(
+        1,
+        "The number of speakers. With several, each step pairs speakers and listeners at random.",
+        least=1,
+        most=1024,
+        applies=plays,
+    )
+    listeners: int = setting(
+        1,
+        "The number of listeners. With several, each step pairs speakers and listeners at random.",
+        least=1,
+        most=1024,
+        applies=plays,
+    )
     reset_every: int = setting(
-        0, "Steps after which the oldest listener starts afresh. 0 means never.", applies=plays
+        0,
+        "Every so many steps, the oldest listener is replaced with an untrained one. 0 means "
+        "never.",
+        applies=plays,
     )
 
-    batch_size: int = setting(48, "Rounds in a step, for each pair.", least=1)
-    optimizer: str = choice("adam rmsprop sgd", "The optimiser.")
+    batch_size: int = setting(
+        48, "The rounds of the game that each pair of agents plays in a training step.", least=1
+    )
+    optimizer: str = choice(
+        "adam rmsprop sgd", "The optimiser, of which each agent has its own copy."
+    )
     learning_rate: float = setting(1e-4, "The optimiser's learning rate.")
     listener_learning_rate: float = setting(
         -1.0,
@@ -113,111 +160,113 @@ class Flags(Experiment):
     )
     schedule: str = choice(
         "constant cosine linear",
-        "How the learning rate falls to 0 over the steps of each phase.",
+        "How the learning rate changes. cosine and linear take it to 0 over the steps of each "
+        "phase of training.",
         before="constant",
     )
     clip_norm: float = setting(
-        0.0, "The largest norm of an agent's gradient. 0 means no clipping.", off=0, before=0.0
+        0.0,
+        "An agent's gradient is scaled down to at most this norm. 0 means no clipping.",
+        off=0,
+        before=0.0,
     )
     entropy_weight: float = setting(
         0.1,
-        "The weight of the speaker's entropy bonus.",
+        "The weight of the bonus for the entropy of the speaker's messages, which keeps it "
+        "exploring.",
         applies=lambda s: s.plays and s.link != "softmax",
     )
     baseline: str = choice(
         "none batch_mean moving_average standardized",
-        "The baseline of REINFORCE. standardized also divides by the batch's deviation.",
+        "What REINFORCE subtracts from the reward. standardized subtracts the batch's mean, and "
+        "then divides by its standard deviation.",
         applies=reinforces,
     )
     baseline_decay: float = setting(
         0.99,
-        "The decay of the moving_average baseline.",
+        "The decay of the reward's moving average, with --baseline=moving_average.",
         most=1,
         applies=lambda s: reinforces(s) and s.baseline == "moving_average",
     )
     kl_weight: float = setting(
         0.1,
-        "The weight of the KL from the speaker to its moving average.",
+        "The weight of a loss that keeps the speaker's policy near that of the moving average of "
+        "its own weights. It is their KL divergence.",
         applies=reinforces,
         off=0,
     )
     ema_decay: float = setting(
         0.99,
-        "The decay of the speaker's moving average, for --kl_weight.",
+        "The decay of the moving average of the speaker's weights, which --kl_weight uses.",
         most=1,
         applies=lambda s: reinforces(s) and s.kl_weight > 0,
     )
 
     steps: int = setting(
         15_000,
-        "The most end-to-end steps in a generation. May be raised while there is only one.",
+        "The training steps in which the agents play together, in each generation. If there is "
+        "only one generation, you may raise it later.",
         least=1,
         sweepable=False,
         raisable=True,
         applies=plays,
     )
     generations: int = setting(
-        1, "Generations. May be raised later.", least=1, most=10_000, sweepable=False, raisable=True
+        1,
+        "The generations of iterated learning. Each after the first learns from the one before, "
+        "and then plays. You may raise it later.",
+        least=1,
+        most=10_000,
+        sweepable=False,
+        raisable=True,
     )
     method: str = choice(
         "ilm equal_steps",
-        "equal_steps is a control: one agent with the whole chain's end-to-end steps.",
+        "How generations follow one another. ilm is iterated learning. equal_steps is its "
+        "control: one pair that plays for as many steps as all the generations together.",
         applies=lambda s: s.generations > 1,
         needs="several --generations",
     )
     lesson_fraction: float = setting(
         0.4,
-        "The share of the training meanings that a teacher names for its student.",
+        "In iterated learning, the share of the training meanings that a teacher names in its "
+        "student's lesson.",
         least=1e-6,
         most=1,
         static=True,
         **_LESSONS,
     )
     duplicates: str = choice(
-        "keep remove", "Whether a lesson may give two meanings one message.", **_LESSONS
+        "keep remove",
+        "In iterated learning, whether a lesson keeps all the meanings that share a message, or "
+        "only one of them.",
+        **_LESSONS,
     )
     supervised_steps: int = setting(
-        2000, "The most steps in which each network imitates.", least=1, **_LESSONS
+        2000,
+        "In iterated learning, the steps in which a new speaker learns its teacher's messages, "
+        "and then the steps in which a new listener does.",
+        least=1,
+        **_LESSONS,
     )
     supervised_threshold: float = setting(
-        0.0, "A batch accuracy that ends imitation early. 0 means none.", **_THRESHOLDS
+        0.0,
+        "In iterated learning, a lesson ends early once a batch reaches this accuracy. 0 means "
+        "never.",
+        **_THRESHOLDS,
     )
     threshold: float = setting(
-        0.0, "A batch accuracy that ends end-to-end training early. 0 means none.", **_THRESHOLDS
+        0.0,
+        "A generation's play ends early once a batch reaches this accuracy. 0 means never.",
+        **_THRESHOLDS,
     )
     teaching_steps: int = setting(
         0,
-        "Steps in which a fresh listener then learns the final language, to measure its ease of "
-        "teaching. May be raised later, on a finished sweep too.",
+        "After training, a fresh listener learns the final language for so many steps, which "
+        "measures its ease of teaching. You may raise it later, on a finished sweep too.",
         sweepable=False,
         raisable=True,
         applies=plays,
-    )
-
-    init_from: str = setting(
-        "",
-        "The work directory of another sweep. Each run starts with the final agents of the run "
-        "there that has the same seed.",
-        applies=lambda s: s.plays and bool(s.init_from),
-        needs="agents that play, so another --method",
-        before="",
-    )
-    init_agents: str = choice(
-        "both speaker listener none",
-        "Which agents come from --init_from. The others start afresh, so none is a control.",
-        before="both",
-        **_INHERITS,
-    )
-    init_where: str = setting(
-        "",
-        "Which of the agents in --init_from to start with, as in 'noise=0.3 generation=2' or "
-        "'step=500'. A setting that varies there has this run's own value unless you name it.",
-        applies=lambda s: s.plays and bool(s._flag("init_from") and s.init_where),
-        needs="--init_from",
-        before="",
-    )
-    freeze: str = choice(
-        "none speaker listener both", "Which agents do not learn.", applies=plays, before="none"
     )
 
     @property
@@ -235,14 +284,6 @@ class Flags(Experiment):
         if name in self._namesakes:
             return built_in_base(type(self)).specs()[name].before
         return getattr(self, name)
-
-    def _named_by(self, flag: str) -> tuple[str, ...]:
-        """The agents that a flag such as --freeze names."""
-        return tuple(x for x in ("speaker", "listener") if self._flag(flag) in (x, "both"))
-
-    def _inheritance(self) -> Inheritance | None:
-        source, agents = self._flag("init_from"), self._named_by("init_agents")
-        return Inheritance(source, self._flag("init_where"), agents) if source and agents else None
 
     @property
     def _listens_with(self) -> str:
@@ -268,16 +309,6 @@ class Flags(Experiment):
             )
         if -1 < (rate := self._flag("listener_learning_rate")) < 0:
             raise Error(f"--listener_learning_rate={rate} must be -1, or at least 0.")
-        frozen = self._named_by("freeze")
-        if frozen and self.generations > 1 and self.method == "ilm":
-            raise Error(
-                f"--freeze={self.freeze} needs --generations=1 or --method=equal_steps: in "
-                "iterated learning, each generation's fresh agents must learn."
-            )
-        if "listener" in frozen and self.reset_every:
-            raise Error(
-                f"--freeze={self.freeze} would keep the listeners of --reset_every untrained."
-            )
         if self._populous and self.generations > 1 and self.method == "ilm":
             raise Error(
                 f"--speakers={self.speakers} and --listeners={self.listeners} need "

@@ -32,10 +32,10 @@ class Snapshot(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class ILMGrammar(Settings):
     seeds: int = setting(5, "Chains to run.", least=1)
-    first_seed: int = setting(0, "The first seed; the others count up from it.")
+    first_seed: int = setting(0, "The first seed. The others count up from it.")
     generations: int = setting(200, "Learners in a chain, after the first language.", least=1)
     attributes: int = setting(2, "Attributes of a meaning.", least=1, most=64)
-    values: int = setting(5, "Values of each attribute.", least=2)
+    values: int = setting(5, "The number of values that each attribute can take.", least=2)
     examples: int = setting(50, "Meanings that a learner hears, drawn with replacement.", least=1)
     vocab_size: int = setting(26, "Letters in the alphabet.", least=1, most=26)
     longest_invention: int = setting(10, "The most letters in a random string.", least=1, most=128)

@@ -62,11 +62,16 @@ class ILMShapes(DatasetFlags, Reconstructing):
     distractors: str = like(ShapesData, "distractors")
 
     channels: int = setting(
-        8, "Channels in perception's first layer. Its last has 8 times as many.", least=1, most=1024
+        8,
+        "The channels in the first layer of the convolutional network that both agents see "
+        "through. Its last layer has 8 times as many.",
+        least=1,
+        most=1024,
     )
     listener_loss: str = choice(
         "reinforce cross_entropy",
-        "How the listener learns end to end under rl. Under other links it is cross_entropy.",
+        "How the listener learns while the agents play, with --link=rl. With other links it "
+        "learns by cross-entropy.",
         applies=reinforces,
     )
     listener_entropy_weight: float = setting(

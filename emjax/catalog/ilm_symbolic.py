@@ -70,13 +70,17 @@ class ILMSymbolic(SymbolicFlags, SamplingFlags, Reconstructing):
 
     method: str = choice(
         "ilm equal_steps naive",
-        "equal_steps is a control: one agent with the whole chain's end-to-end steps. naive "
-        "passes on a speaker alone.",
+        "How generations follow one another. ilm is iterated learning. equal_steps is its "
+        "control: one pair that plays for as many steps as all the generations together. naive "
+        "has only speakers, each of which imitates the last.",
     )
     attention: str = choice("none speaker", "Whether the speaker attends to the attributes.")
     values: int = like(SymbolicFlags, "values", default=33)
     holdout_size: int = setting(
-        128, "Meanings kept from training.", least=1, applies=sampling.draws_holdout
+        128,
+        "The number of meanings that are held out from training, to test generalisation.",
+        least=1,
+        applies=sampling.draws_holdout,
     )
     most_shared: int = setting(
         2,
@@ -85,12 +89,12 @@ class ILMSymbolic(SymbolicFlags, SamplingFlags, Reconstructing):
     )
     first_language: str = choice(
         "random untrained",
-        "What the naive method starts from: random messages, or an untrained speaker's.",
+        "The language that --method=naive starts from: random messages, or an untrained speaker's.",
         applies=lambda s: not s.plays,
     )
     naive_threshold: float = setting(
         0.98,
-        "The accuracy that ends a naive student's training.",
+        "With --method=naive, a student stops learning once a batch reaches this accuracy.",
         most=1,
         applies=lambda s: not s.plays,
     )

@@ -119,7 +119,10 @@ class ReconstructionGame(FeatureFlags, SymbolicFlags, SamplingFlags, Reconstruct
             "attributes", given.get("attributes", specs["attributes"].default)
         )
         single = len(given["objects"][0].legend.attributes) == 1 if named else attributes == [1]
-        if single and not given.keys() & {"holdout", "holdout_fraction"}:
+        is_settled = (
+            given.keys() & {"holdout", "holdout_fraction"} or specs["holdout"].default == "none"
+        )
+        if single and not is_settled:
             say("Using --holdout_fraction=0: with one attribute, a held-out value is never learnt.")
             return given | {"holdout_fraction": 0}
         return given

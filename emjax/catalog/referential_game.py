@@ -53,7 +53,12 @@ class ReferentialGame(FeatureFlags, TableFlags, SamplingFlags, Discriminating):
     holdout_fraction: float = like(
         Discriminating, "holdout_fraction", applies=sampling.draws_holdout
     )
-    eval_rounds: int = setting(2048, "Rounds of evaluation on each side, at least.", least=1)
+    eval_rounds: int = setting(
+        2048,
+        "The fewest rounds that an evaluation plays on the training objects, and again on the "
+        "held-out ones.",
+        least=1,
+    )
 
     # Tried on seeds 100 and 101, with Fashion-MNIST's pixels.
     arch: str = like(Discriminating, "arch", default="gru")

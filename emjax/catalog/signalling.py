@@ -19,7 +19,7 @@ from emjax.catalog import (
     preflight,
     sampling,
 )
-from emjax.catalog.flags import Flags
+from emjax.catalog.branching import BranchingFlags
 from emjax.catalog.sources import Source, own_arrays, remembered, summary_of_arrays
 from emjax.channels import Channel
 from emjax.digests import digest
@@ -41,7 +41,7 @@ _OBJECTS = ("game", "speaker", "listener", "channel")  # The parts that have fie
 
 
 @dataclass(frozen=True, kw_only=True)
-class Signalling(Flags):
+class Signalling(BranchingFlags):
     """A user's subclass may override the methods from `meanings` to `figures`.
 
     A built-in subclass gives the `_source` of its objects, its `_rules`, and its agents.

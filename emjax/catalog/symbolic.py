@@ -47,8 +47,12 @@ class SymbolicFlags(TableFlags):
         sweepable=False,
         applies=lambda s: bool(s.objects),
     )
-    attributes: int = setting(2, "Attributes of an object.", least=1, most=64, applies=_on_a_grid)
-    values: int = setting(8, "Values of each attribute.", least=2, applies=_on_a_grid)
+    attributes: int = setting(
+        2, "The number of attributes that an object has.", least=1, most=64, applies=_on_a_grid
+    )
+    values: int = setting(
+        8, "The number of values that each attribute can take.", least=2, applies=_on_a_grid
+    )
 
 
 def reading_of(experiment: Any, given: dict[str, Any]) -> tuple[Reading, dict[str, Any]]:

@@ -34,7 +34,7 @@ class Dataset(Settings):
         "The folder of datasets. By default $TFDS_DATA_DIR, or ~/tensorflow_datasets.",
         stored=False,
     )
-    seed: int = setting(0, "The dataset's seed.")
+    seed: int = setting(0, "The seed with which the dataset was exported.")
 
     def check(self) -> None:
         if "://" in self.data_dir:

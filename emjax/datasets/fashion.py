@@ -38,9 +38,12 @@ class FashionData(Dataset):
     backbone: str = choice(" ".join(CHANNELS), "The pretrained network that encodes the images.")
     weights_id: str = setting(
         "hub",
-        "Which weights it had: hub, or the first 8 digits of the SHA-256 of a --weights file.",
+        "The weights that the backbone had when the dataset was exported: hub, or the first 8 "
+        "digits of the SHA-256 of a --weights file.",
     )
-    images_per_type: int = setting(3000, "Images of each pair of classes.", least=2, most=10**6)
+    images_per_type: int = setting(
+        3000, "The number of images of each pair of classes, in the dataset.", least=2, most=10**6
+    )
 
     def check(self) -> None:
         super().check()

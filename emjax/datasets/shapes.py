@@ -31,8 +31,12 @@ class ShapesData(Dataset):
 
     shapes: int = setting(2, "Shapes in a scene.", least=1, most=len(SHAPES))
     size: int = setting(128, "The side of an image, in pixels.", least=16, most=1024)
-    train_examples: int = setting(4096, "Training examples.", least=1, most=10**7)
-    holdout_examples: int = setting(512, "Held-out examples.", least=1, most=10**7)
+    train_examples: int = setting(
+        4096, "The number of training examples in the dataset.", least=1, most=10**7
+    )
+    holdout_examples: int = setting(
+        512, "The number of held-out examples in the dataset.", least=1, most=10**7
+    )
     distractors: str = choice(
         "seen any",
         "Whether training distractors keep to the shape-colour pairs seen in training, or may "

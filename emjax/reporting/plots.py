@@ -103,12 +103,15 @@ def _draw(
         ax.errorbar(places, means, spreads, ls=line, ms=4, elinewidth=0.8, label=legend, **look)
 
     if is_named:
-        ax.set_xticks(range(len(values)), [style.short(str(x), 20) for x in values])
+        ax.set_xticks(
+            range(len(values)), [style.short(str(x), 20) for x in values], parse_math=False
+        )
         ax.set_xlim(-0.5, len(values) - 0.5)
     elif is_setting and values[0] > 0 and values[-1] >= _WIDE_RANGE * values[0]:
         style.log_axis(ax)
     elif all(isinstance(x, int) for x in values):
         ax.xaxis.get_major_locator().set_params(integer=True)
-    ax.set(xlabel=style.title_of(against), ylabel=style.title_of(column))
+    ax.set_xlabel(style.title_of(against), parse_math=False)
+    ax.set_ylabel(style.title_of(column), parse_math=False)
     if 1 < len(series) <= _MOST_NAMED:
         ax.legend(title=style.wrapped(", ".join(others)), loc="upper left", bbox_to_anchor=(1, 1))

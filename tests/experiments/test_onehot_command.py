@@ -167,4 +167,7 @@ def test_emjax_lists_its_commands_and_finds_them_behind_a_users_package(tmp_path
     assert "onehot" in run("--help", command=command).stdout
     assert run("twohot", command=command).returncode == 2
     shown = run("onehot", "--help", command=command, cwd=tmp_path).stdout
-    assert all(f"--{name}=" in shown for name in emjax.OneHot.specs())
+    assert all(shown.count(f"\n  --{name}=") == 1 for name in emjax.OneHot.specs())
+    sections = {part.split(":\n")[0]: part for part in shown.split("\n\n")}
+    for title, name in (("The game", "values"), ("The messages", "link"), ("The sweep", "seeds")):
+        assert f"\n  --{name}=" in sections[title]
