@@ -118,9 +118,9 @@ class TaskAndTalk(extend.Reconstruction):
             state, asking, _ = agents.apply("listener", (jnp.zeros((1, self.width)),) * 2, told)
             for _ in range(ROUNDS):
                 turns.append(agents.send(asking))
-                memory = [*(memory if self.remembers else []), symbol(1, turns[-1].heard[:, 0])]
+                memory = [*(memory if self.remembers else []), symbol(1, turns[-1].heard.sum(1))]
                 turns.append(agents.speak(jnp.stack([jnp.hstack([thing, x]) for x in memory], 1)))
-                memory.append(symbol(2, turns[-1].heard[:, 0]))
+                memory.append(symbol(2, turns[-1].heard.sum(1)))
                 state, asking, _ = agents.apply("listener", state, memory[-2] + memory[-1])
             guess = agents.send(agents.apply("listener", state, told)[-1])
             wanted = jnp.take_along_axis(batch.meanings, jnp.asarray(TASKS)[task], axis=1)

@@ -1,4 +1,4 @@
-"""Writes docs/reproduction.md from page.md and the tables in results/.
+"""Writes docs/reproduction.md and docs/studies.md, from templates and the tables in results/.
 
 python -m reproduction.page
 """
@@ -19,7 +19,8 @@ from emjax.catalog.ilm_grammar import ILMGrammar
 from emjax.sweep import tables
 from reproduction import sweeps
 
-PAGE = Path(__file__).parent.parent / "docs/reproduction.md"
+DOCS = Path(__file__).parent.parent / "docs"
+PAGES = {"page.md": DOCS / "reproduction.md", "studies.md": DOCS / "studies.md"}  # By template.
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,22 @@ class Runs:
         """Spearman's, over single runs."""
         columns = ([float(row[name]) for row in self.rows] for name in (a, b))
         return f"{stats.spearmanr(*columns).statistic:.2f}"
+
+    def association(self, a: str, b: str) -> str:
+        """Spearman's correlation over single runs, with a 95% interval by the bootstrap."""
+        columns = [[float(row[name]) for row in self.rows] for name in (a, b)]
+        low, high = stats.bootstrap(
+            columns,
+            lambda *x: stats.spearmanr(*x).statistic,
+            n_resamples=999,
+            paired=True,
+            method="percentile",
+            random_state=0,
+        ).confidence_interval
+        return f"{self.correlation(a, b)} ({low:.2f} to {high:.2f})"
+
+    def each(self, column: str) -> str:
+        return ", ".join(f"{x:.2f}" for x in self.values(column).values())
 
     def span(self, column: str) -> str:
         values = self.values(column).values()
@@ -113,27 +130,29 @@ def _grammars() -> Runs:
     return Runs(rows)
 
 
-def render() -> str:
+def render(name: str) -> str:
     environment = jinja2.Environment(
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
         finalize=_shown,
     )
-    stored = {name: sweeps.read(name) for name in sweeps.SWEEPS}
-    template = environment.from_string(Path(__file__).with_name("page.md").read_text("utf-8"))
+    stored = {name: sweeps.read(name) for name in sweeps.NAMES}
+    template = environment.from_string(Path(__file__).with_name(name).read_text("utf-8"))
     return template.render(
         {name: Runs(rows) for name, (_, rows) in stored.items()},
         commands={name: made_by for name, (made_by, _) in stored.items()},
-        grammar=_grammars(),
+        studies=sweeps.STUDIES,
+        grammars=_grammars,
         verdict=verdict,
         finding=finding,
     )
 
 
 def write() -> str:
-    PAGE.write_text(render(), "utf-8")
-    return f"Wrote {PAGE}"
+    for template, page in PAGES.items():
+        page.write_text(render(template), "utf-8")
+    return f"Wrote {' and '.join(map(str, PAGES.values()))}"
 
 
 if __name__ == "__main__":

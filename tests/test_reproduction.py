@@ -1,3 +1,4 @@
+import importlib
 import re
 import shlex
 
@@ -12,14 +13,16 @@ from reproduction import page, sweeps
 from tests.support import TINY
 
 
-def test_the_page_is_what_the_tables_give():
-    assert page.PAGE.read_text("utf-8") == page.render(), "run python -m reproduction.page"
+@pytest.mark.parametrize("template", page.PAGES)
+def test_the_page_is_what_the_tables_give(template):
+    written = page.PAGES[template].read_text("utf-8")
+    assert written == page.render(template), "run python -m reproduction.page"
 
 
 def test_the_readme_repeats_only_figures_from_the_page():
-    readme = (page.PAGE.parent.parent / "README.md").read_text("utf-8")
+    readme = (page.DOCS.parent / "README.md").read_text("utf-8")
     figures = re.findall(r"\d\.\d+ ± \d\.\d+", readme)
-    text = page.PAGE.read_text("utf-8")
+    text = page.PAGES["page.md"].read_text("utf-8")
     assert figures
     assert [figure for figure in figures if figure not in text] == []
 
@@ -39,6 +42,17 @@ def test_a_table_has_every_run_of_its_command(name, tmp_path, monkeypatch):
         for run in sweep.runs
     ]
     assert [[row[n] for n in (*sweep.varied, "seed")] for row in last] == expected
+
+
+@pytest.mark.parametrize("name", sweeps.STUDIES)
+def test_a_studys_table_has_every_run_of_its_command(name):
+    made_by, rows = sweeps.read(name)
+    assert made_by == sweeps.command_of(name)
+    found = vars(importlib.import_module(f"examples.{name}")).values()
+    (experiment,) = (x for x in found if isinstance(x, type) and issubclass(x, Experiment))
+    sweep, *_ = interpret(experiment, "reduced", {"seeds": sweeps.STUDIES[name]})
+    expected = [[*map(str, sweep.cases[run.setting].values()), str(run.seed)] for run in sweep.runs]
+    assert [[row[n] for n in (*sweep.varied, "seed")] for row in rows] == expected
 
 
 def test_a_seed_counts_once_and_differences_are_paired():

@@ -1,5 +1,6 @@
 """The report's table of differences between settings."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -15,16 +16,19 @@ _MOST_PRINTED = 8
 
 
 def _pairs(study: Study) -> Iterator[tuple[Condition, Condition]]:
-    """The conditions that differ in one setting; or all pairs, if none do. A control is first."""
+    """The conditions that differ in one setting. One that has no such neighbour meets all others.
+
+    A control is first in its pair.
+    """
 
     def one_apart(a: Condition, b: Condition) -> bool:
         values = ((a.settings[name], b.settings[name]) for name in study.varied)
         return sum(x != y and None not in (x, y) for x, y in values) == 1
 
     conditions = [condition for condition in study.conditions if condition.ok()]
-    near = any(itertools.starmap(one_apart, itertools.combinations(conditions, 2)))
+    is_alone = functools.cache(lambda a: not any(one_apart(a, b) for b in conditions))
     for a, b in itertools.combinations(conditions, 2):
-        if one_apart(a, b) or not near:
+        if one_apart(a, b) or is_alone(a) or is_alone(b):
             control_last = b.settings.get("method") == "equal_steps" != a.settings.get("method")
             yield (b, a) if control_last else (a, b)
 

@@ -202,6 +202,14 @@ def test_sweeps_join_their_seeds_but_never_count_a_seed_twice(tmp_path):
     assert not (c / "report.html").exists()
 
 
+def test_a_setting_with_no_neighbour_is_compared_with_all_the_others(tmp_path):
+    near = fabricate(tmp_path / "near", seeds=range(2), noise=[0.1, 0.2], **GAME, attention="none")
+    far = fabricate(tmp_path / "far", seeds=range(2), noise=0.3, width=8, **GAME, attention="none")
+    emjax.report(near, far, compare="topsim", languages=0)
+    pairs = [[cell[:9] for cell in row[1:3]] for row in table(near, "comparisons")[1:]]
+    assert pairs == [[f"noise=0.{a}", f"noise=0.{b}"] for a, b in ((1, 2), (1, 3), (2, 3))]
+
+
 def test_generations_are_compared_with_the_first_and_experiments_kept_apart(tmp_path):
     settings = {"attributes": 3, "values": 6, "steps": 500, "generations": 2}
     chain = fabricate(tmp_path / "chain", ILMSymbolic, range(3), **settings)
