@@ -21,6 +21,9 @@ def by_size(axes: Any, results: emjax.Results) -> None:
     rows = [row for row in results.rows if row["status"] == "ok"]
     axes.scatter(*([row[name] for row in rows] for name in ("space", "holdout_acc_exact")), 14)
     axes.set(xlabel="Objects in the space", ylabel="Held-out objects rebuilt", xscale="log")
+    sizes = sorted({row["space"] for row in rows})
+    axes.set_xticks(sizes, sizes)
+    axes.minorticks_off()
 
 
 def by_compositionality(column: str, axes: Any, results: emjax.Results) -> None:

@@ -76,6 +76,15 @@ class Runs:
         ).confidence_interval
         return f"{self.correlation(a, b)} ({low:.2f} to {high:.2f})"
 
+    def within(self, setting: str, *columns: str) -> "Runs":
+        """The same runs, with `columns` less their mean over the runs that share `setting`."""
+
+        def centred(row: dict[str, str], column: str) -> str:
+            alike = self(**{setting: row[setting]}).rows
+            return str(float(row[column]) - statistics.fmean(float(x[column]) for x in alike))
+
+        return Runs([row | {x: centred(row, x) for x in columns} for row in self.rows], self.unit)
+
     def each(self, column: str) -> str:
         return ", ".join(f"{x:.2f}" for x in self.values(column).values())
 

@@ -69,8 +69,8 @@ def read(name: str) -> tuple[str, list[dict[str, str]]]:
 
 def _row(study: Study, condition: Condition, trained: Trained) -> Row:
     results = ["seed", "status", "generation", *study.experiment.headline]
-    more = (*study.layout.own_results, *study.experiment.extras)
-    results += [name for name in more if trained.row[name] is not None]
+    more = (*study.layout.own_results, *study.experiment.extras, "posdis")
+    results += [name for name in more if trained.row.get(name) is not None]
     row = {name: trained.row[name] for name in [*study.varied, *results]}
     if condition.settings.get("attention") == "both" and condition.point.generations == 1:
         numbers = attention.digest_of(condition.point, trained.outcome.trials()).numbers

@@ -49,9 +49,9 @@ def own_figures(study: Study, results: Results, more: Mapping[str, Any]) -> Iter
     figures = {name: x for c in study.conditions for name, x in c.point._report_figures().items()}
     taken: set[str] = set()
     for name, draw in (figures | dict(more)).items() if study.drawn() else ():
-        figure, (axes,) = style.panels(1, 1, (4.4, 2.8))
         try:
             with style.with_mathematics():
+                figure, (axes,) = style.panels(1, 1, (4.4, 2.8))
                 draw(axes, results)
                 figure.draw_without_rendering()  # This makes the labels of its ticks.
         except Error as error:  # Such as a language that is missing.

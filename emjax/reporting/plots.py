@@ -12,7 +12,7 @@ from emjax.errors import Error
 from emjax.reporting import style
 from emjax.reporting.curves import mean_and_spread
 from emjax.reporting.results import Results
-from emjax.sweep.grid import Row, label, rank
+from emjax.sweep.grid import Row, rank
 
 CAPTION = (
     "Each small point is a run. Where runs share a place on the horizontal axis, a large one is "
@@ -78,12 +78,12 @@ def _draw(
     # A result that all the seeds of a setting share, such as a count of objects, is like a setting.
     is_shared = _decides(rows, varied, against) and not _decides(rows, varied, "seed")
     is_setting = against in (*specs, *varied, "generation") or is_shared
-    others = [
-        x for x in varied if x != against and not (is_setting and _decides(rows, [against], x))
-    ]
+    given = [against] * is_setting
+    others = [name for name in varied if name != against and not _decides(rows, given, name)]
     series = defaultdict(list)
     for row in sorted(rows, key=lambda row: rank(specs, ((x, row[x]) for x in others))):
-        series[label({name: row[name] for name in others})].append(row)
+        # The legend's title has the names of these settings.
+        series[", ".join("-" if row[x] is None else str(row[x]) for x in others)].append(row)
 
     values = sorted({row[against] for row in rows}, key=lambda x: rank(specs, [(against, x)]))
     is_named = isinstance(values[0], str | bool)
@@ -114,4 +114,6 @@ def _draw(
     ax.set_xlabel(style.title_of(against), parse_math=False)
     ax.set_ylabel(style.title_of(column), parse_math=False)
     if 1 < len(series) <= _MOST_NAMED:
-        ax.legend(title=style.wrapped(", ".join(others)), loc="upper left", bbox_to_anchor=(1, 1))
+        ax.legend(
+            title=style.wrapped(", ".join(others), 20), loc="upper left", bbox_to_anchor=(1, 1)
+        )
