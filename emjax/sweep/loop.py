@@ -13,7 +13,7 @@ from emjax.sweep.display import Display
 from emjax.sweep.grid import Row, Sweep
 from emjax.sweep.phase import FUNCTIONS, Evaluation, take
 from emjax.sweep.plan import Group
-from emjax.sweep.recording import Backlog, Position, Recorder, Saving
+from emjax.sweep.recording import MOST_BYTES, Backlog, Position, Recorder, Saving
 
 _CHUNK_SECONDS = 2.0  # About the longest that a signal or the progress bar has to wait.
 
@@ -99,7 +99,7 @@ class TrainingLoop:
         keep = saving.keep if index in self._ends else None
         while step < end:
             if keep and step % keep == 0:
-                self._hand_over(self._recorder.keep_agents, Position(index, step))
+                self._keep_agents(Position(index, step))
             began = time.monotonic()
             stops = (step - step % period + period for period in (every, saving.steps, keep or end))
             until = min(step + chunk, end, *stops)
@@ -125,13 +125,22 @@ class TrainingLoop:
         return True
 
     def _save(self, position: Position) -> None:
-        self._hand_over(self._recorder.save, position)
-        self._saved_at = time.monotonic()
-
-    def _hand_over(self, store: Callable[[Position, Any], None], position: Position) -> None:
         if self._last_save:  # The plan has room for one copy of the state that waits to be saved.
             self._last_save.result()
-        self._last_save = self._backlog.add(partial(store, position, self._runs.state()))
+        self._last_save = self._backlog.add(
+            partial(self._recorder.save, position, self._runs.state())
+        )
+        self._saved_at = time.monotonic()
+
+    def _keep_agents(self, position: Position) -> None:
+        """A large state takes the room of a checkpoint's. A small one waits as a language does."""
+        size = self._group.footprint.state * len(self._group.runs)
+        if size > MOST_BYTES and self._last_save:
+            self._last_save.result()
+        kept = self._backlog.add(
+            partial(self._recorder.keep_agents, position, self._runs.state()), size
+        )
+        self._last_save = kept if size > MOST_BYTES else self._last_save
 
     def _report(self, index: int) -> None:
         phase, evaluation = self._phases[index], self._runs.evaluate()
@@ -139,7 +148,7 @@ class TrainingLoop:
             # This point follows the checkpoint, so raising the steps takes it out again.
             self._backlog.add(partial(self._log_curves, phase, phase.steps, evaluation))
         if index in self._ends:
-            self._hand_over(self._recorder.keep_agents, Position(index, phase.steps))
+            self._keep_agents(Position(index, phase.steps))
         last = index + 1 == len(self._phases)
         final = last or self._phases[index + 1].generation != phase.generation
         measures: list[Row] = [{} for _ in self._group.runs]

@@ -11,7 +11,7 @@ from emjax.sweep.grid import Row, Run
 
 # Beyond these, training waits for the host, so that memory stays flat.
 _MOST_TASKS = 32
-_MOST_BYTES = 2**28
+MOST_BYTES = 2**28
 
 
 class Position(NamedTuple):
@@ -80,7 +80,7 @@ class Backlog:
     def add(self, task: Callable[[], None], size: int = 0) -> Future[None]:
         """Queues a `task` that holds `size` bytes. Raises the error of any that has failed."""
         self.is_empty()
-        while len(self._tasks) >= _MOST_TASKS or (size and self._bytes() > _MOST_BYTES):
+        while len(self._tasks) >= _MOST_TASKS or (size and self._bytes() > MOST_BYTES):
             self._tasks.popleft()[0].result()
         self.last = self._writer.submit(self._do, task)
         self._tasks.append((self.last, size))

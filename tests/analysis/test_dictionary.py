@@ -78,7 +78,7 @@ def test_free_word_order_shows_in_the_dictionary_that_ignores_places():
     assert emjax.dictionary(speaker, listener, MEANINGS).score < 0.7
 
 
-@pytest.mark.parametrize(("seed", "ends"), itertools.product(range(3), [False, True]))
+@pytest.mark.parametrize(("seed", "ends"), list(itertools.product(range(3), [False, True])))
 def test_the_tests_agree_with_a_plain_loop(seed, ends):
     rng = np.random.default_rng(seed)
     meanings = MEANINGS[rng.permutation(16)[:13]]

@@ -123,7 +123,12 @@ def test_a_method_that_only_the_program_around_the_class_calls_is_its_own():
             return len(rows)
 
     assert Tabulating().metrics([1, 2]) == 2
-    assert list(Tabulating().language_metrics()) == ["topsim", "posdis", "bosdis"]
+    assert list(Tabulating().language_metrics()) == [
+        "topsim",
+        "posdis",
+        "bosdis",
+        "dictionary_score",
+    ]
 
 
 def own_game(meanings, arrays=None):

@@ -5,7 +5,6 @@ from scipy import stats
 
 from emjax.analysis import statistics
 from emjax.sweep import tables
-from emjax.sweep.grid import Sweep
 from tests.support import Toy
 
 
@@ -25,7 +24,7 @@ def test_one_seed_has_no_interval_and_undefined_values_are_counted_out():
 def test_all_seeds_come_before_the_labelled_selection():
     rows = [{"status": "ok", "position": float(x)} for x in range(12)]
     rows.append({"status": "diverged", "position": math.nan})
-    everyone, best = tables.summary(Sweep((Toy(),), range(13)), rows).split("The best 10")
+    everyone, best = tables.summary(tables.Layout(Toy, [], []), rows).split("The best 10")
     assert "| 13   | 1        | 5.500 ±" in everyone
     assert "selected on the test set" in best
     assert "| 6.500 ±" in best
