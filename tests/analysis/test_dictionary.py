@@ -164,3 +164,15 @@ def test_the_column_is_the_score_of_the_loaded_agents(tmp_path, experiment, sett
     assert results.rows[0]["dictionary_score"] == pytest.approx(found.score, abs=0.01)
     page = emjax.report(tmp_path).read_text("utf-8")
     assert all(f'id="setting0_seed0_{name}"' in page for name in ("dictionary", "dictionary_tests"))
+
+
+@pytest.mark.slow
+def test_features_have_a_dictionary_of_their_labels(tmp_path):
+    labels = np.tile(MEANINGS, (4, 1))
+    features = np.eye(8)[labels + np.array([0, 4])].sum(axis=1)
+    features += 0.05 * np.random.default_rng(0).normal(size=features.shape)
+    settings = {"features": features, "candidates": 4, "width": 16, "steps": 300, "seeds": 1}
+    (row,) = emjax.train(emjax.ReferentialGame, **settings, labels=labels, workdir=tmp_path).rows
+    found = emjax.dictionary(*emjax.load(tmp_path), labels, features)
+    assert found.accuracy > 0.4  # Chance is 0.25.
+    assert row["dictionary_score"] == pytest.approx(found.score, abs=0.01)

@@ -100,12 +100,17 @@ def test_reports_and_agents_come_from_a_bucket(bucket):
     code = """
 import emjax
 from tests.support import TINY
-emjax.train(emjax.OneHot, **TINY, steps=2, seeds=1, workdir="gs://bucket/a")
+emjax.train(emjax.OneHot, **TINY, steps=2, seeds=1, tensorboard=True, workdir="gs://bucket/a")
+emjax.train(
+    emjax.OneHot, **TINY, steps=2, seeds=1, init_from="gs://bucket/a", workdir="gs://bucket/b"
+)
+assert emjax.load("gs://bucket/b", generation=1).speaker([[0, 1]]).shape == (1, 2)
 assert str(emjax.report("gs://bucket/a")) == "gs://bucket/a/report.html"
 assert emjax.load("gs://bucket/a").speaker([[0, 1]]).shape == (1, 2)
 """
     succeeds(start([sys.executable, "-c", code]))
     assert b"symbol_maps" in b" ".join(name.encode() for name in objects)
+    assert b"gen_acc" in objects["a/tensorboard/setting0_seed0/events.out.tfevents.0.emjax"][0]
 
 
 def test_a_missing_bucket_gets_a_message(bucket):

@@ -70,6 +70,7 @@ def wait_for_checkpoint(workdir, processes, group=1):
 def test_two_processes_train_the_real_game_as_one_does(two, tmp_path):
     settings = TINY | {"seeds": 3, "steps": 10, "eval_every": 5}
     command = [sys.executable, "-m", "experiments.onehot"]
+    settings["init_from"] = emjax.train(emjax.OneHot, **settings, workdir=tmp_path / "old").workdir
     emjax.train(emjax.OneHot, **settings, workdir=tmp_path / "one")
     processes = two(settings | {"workdir": tmp_path / "two"}, command=command, devices=1)
     leader, other = finish(processes)
