@@ -135,10 +135,12 @@ class Engine:
 
     def _start(self, group: Group, recorder: Recorder) -> None:
         self._waiting.remove(group)
-        self._devices.compile(group, 0, self._shared.functions)
+        # The first data may import TFDS. That replaces Python's `__import__` for a moment, which
+        # would break the imports of a thread that was compiling.
         if (key := self._keys[group.number]) not in self._data:
             with self._progress.hidden():
                 self._data[key] = self._sweep.points[group.runs[0].setting].data()
+        self._devices.compile(group, 0, self._shared.functions)
         backlog = self._backlogs[group] = Backlog(self.writer)
         loop = TrainingLoop(self._shared, group, (key, self._data[key]), recorder, backlog)
         self._training[group] = self._threads.submit(loop.train)

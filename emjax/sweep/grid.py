@@ -165,8 +165,8 @@ class Sweep:
                 n for n in self.axes if n not in raisable and set(before[n]) - set(after[n])
             ]
         rule = (
-            "Settings cannot change, except that lists may gain values, and "
-            f"{' and '.join(f'--{name}' for name in raisable)} may be raised."
+            "Settings cannot change, except that lists may gain values, and these may be raised: "
+            f"{', '.join(f'--{name}' for name in raisable)}."
         )
         if refused:
             was, now = (" ".join(as_flag(n, x[n]) for n in refused) for x in (before, after))

@@ -127,6 +127,15 @@ def test_training_goes_on_during_a_save_and_a_measurement(owner, method, tmp_pat
     assert outputs(tmp_path / "slow") == outputs(tmp_path / "quick")
 
 
+def test_nothing_is_compiled_while_the_first_data_is_loaded(tmp_path, monkeypatch):
+    events = []
+    monkeypatch.setattr(Toy, "shapes_of_data", Toy.data)
+    before(monkeypatch, Toy, "data", lambda *_: events.append("data"))
+    before(monkeypatch, compiler.Compiler, "request", lambda *_: events.append("compile"))
+    train(tmp_path)
+    assert events[:2] == ["data", "compile"]
+
+
 def test_an_error_in_one_group_is_raised_once_the_others_have_saved(tmp_path, monkeypatch):
     trained = threading.Event()
 

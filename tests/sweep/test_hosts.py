@@ -124,11 +124,11 @@ from emjax import extend
 from emjax.reporting import report
 from tests.support import Toy
 
-def until_released(workdir):
+def until_released(study, workdir, options):
     while not pathlib.Path(workdir, "released").exists():
         time.sleep(0.01)
 
-report.report = until_released
+report.closing_lines = until_released
 extend.main(Toy)
 """
 
