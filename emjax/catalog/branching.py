@@ -7,8 +7,6 @@ from emjax.errors import Error
 from emjax.experiment import Inheritance
 from emjax.settings import choice, setting
 
-_INHERITS = {"applies": lambda s: s.plays and bool(s._flag("init_from")), "needs": "--init_from"}
-
 
 @dataclass(frozen=True, kw_only=True)
 class BranchingFlags(Flags):
@@ -23,8 +21,9 @@ class BranchingFlags(Flags):
     init_agents: str = choice(
         "both speaker listener none",
         "Which agents come from --init_from. The others start afresh, so none is a control.",
+        applies=lambda s: s.plays and bool(s._flag("init_from")),
+        needs="--init_from",
         before="both",
-        **_INHERITS,
     )
     init_where: str = setting(
         "",

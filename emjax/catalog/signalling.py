@@ -127,11 +127,11 @@ class Signalling(BranchingFlags):
     # What follows is for the engine, the store and the report.
 
     def _score_names(self) -> list[str]:
-        names = list(hooks.call(self, "scores"))
+        if not (names := list(hooks.call(self, "scores"))):
+            return []
         others = {"run", "setting", "seed", "status", "phase", "step", "batch_acc", "entropy", "kl"}
-        others |= {*self.specs(), *self.results, *self.language_metrics()} if names else set()
-        for hook in ("terms", "curves") if names else ():
-            others |= set(hooks.call(self, hook))
+        others |= {*self.specs(), *self.results, *self.language_metrics()}
+        others |= {*hooks.call(self, "terms"), *hooks.call(self, "curves")}
         if taken := sorted(others.intersection(names)):
             raise Error(f"In scores(), {taken[0]!r} needs another name: a column has that one.")
         return names

@@ -82,7 +82,9 @@ class _Trained:
 class TrainedSpeaker(_Trained):
     """It also tells `emjax.dictionary` of its game."""
 
-    _point: Any
+    def __init__(self, point: Any, pair: Pair, params: Networks, form: Form) -> None:
+        super().__init__("speaker", pair, params, form)
+        self._point = point
 
     @property
     def meanings(self) -> np.ndarray | None:
@@ -208,9 +210,7 @@ def agents_of(point: Any, state: Any, speaker: int, listener: int) -> TrainedAge
     pair, params = learner.pair, state.params
     spoken, heard = _forms(point, pair, params)
     own = TrainedListener("listener", pair, params, heard) if point.plays else None
-    speaking = TrainedSpeaker("speaker", pair, params, spoken)
-    speaking._point = point
-    return TrainedAgents(speaking, own)
+    return TrainedAgents(TrainedSpeaker(point, pair, params, spoken), own)
 
 
 def _of_features(shape: tuple[int, ...], scaling: Any) -> Form:

@@ -52,6 +52,10 @@ class Population:
 
     def init(self, key: Array, data: Data) -> State:
         states = jax.vmap(self.learner.init, (0, None))(self._keys(key), data)
+        return self._of_pairs(states)
+
+    def _of_pairs(self, states: State) -> State:
+        """The population's state, from one for each pair. All take the first pair's split."""
         steps, split = jax.tree.map(lambda x: x[0], (states.steps, states.split))
         states = states._replace(steps=steps, split=split)
         return self.member(states, slice(self.speakers), slice(self.listeners))
@@ -154,9 +158,7 @@ class Population:
             own = self.member(state, pair % self.speakers, pair % self.listeners)
             return self.learner.with_agents(own, {})
 
-        states = jax.vmap(of_pair)(jnp.arange(max(self._sizes.values())))
-        states = states._replace(steps=state.steps, split=state.split)
-        return self.member(states, slice(self.speakers), slice(self.listeners))
+        return self._of_pairs(jax.vmap(of_pair)(jnp.arange(max(self._sizes.values()))))
 
     def unflattened(self) -> "Population":
         return replace(self, learner=self.learner.unflattened())

@@ -96,3 +96,8 @@ def generation_ends(phases: Sequence[Phase]) -> dict[int | None, int]:
         for index, phase in enumerate(phases)
         if not getattr(phase.learner, "only_measures", False)
     }
+
+
+def main_phase_names(phases: Sequence[Phase]) -> set[str | None]:
+    """The names of the phases that end a generation. Other phases are lessons or measures."""
+    return {phases[index].name for index in generation_ends(phases).values()}

@@ -73,6 +73,7 @@ class Study(NamedTuple):
     workdirs: list[str]
     conditions: list[Condition]
     varied: list[str]  # the settings in which the conditions differ
+    own_results: list[str]  # the result columns that a user has added
 
     @property
     def generational(self) -> bool:
@@ -96,8 +97,7 @@ class Study(NamedTuple):
 
     @property
     def layout(self) -> Layout:
-        own_results = Sweep(tuple(c.point for c in self.conditions), range(0)).own_results
-        return Layout(self.experiment, self.varied, own_results)
+        return Layout(self.experiment, self.varied, self.own_results)
 
     @property
     def rows(self) -> list[Row]:
@@ -163,7 +163,8 @@ def _study(experiment: Any, sweeps: dict[Path, list[Condition]]) -> Study:
         conditions.sort(
             key=lambda c: rank(experiment.specs(), ((n, c.settings[n]) for n in varied))
         )
-    return Study(experiment, list(names.values()), conditions, varied)
+    own_results = Sweep(tuple(c.point for c in conditions), range(0)).own_results
+    return Study(experiment, list(names.values()), conditions, varied, own_results)
 
 
 def _varied(experiment: Any, conditions: list[Condition]) -> list[str]:

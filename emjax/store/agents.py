@@ -10,11 +10,10 @@ import numpy as np
 
 from emjax import files
 from emjax.errors import Error
-from emjax.store.naming import Misfit, as_arrays, as_state
+from emjax.store.naming import Misfit, as_arrays, as_state, name_of, positions_among
 from emjax.store.outcome import DAMAGE
 from emjax.sweep.recording import Position
 
-_NAME = re.compile(r"phase(\d+)_step(\d+)\.npz")
 _ONLY_FOR_TRAINING = re.compile(r"learner\.(opt_state|ema_speaker)\.")
 
 
@@ -41,13 +40,12 @@ class KeptAgents:
         self._folder = folder
 
     def _path(self, position: Position) -> Path:
-        return self._folder / f"phase{position.phase}_step{position.step}.npz"
+        return self._folder / f"{name_of(position)}.npz"
 
     def positions(self) -> list[Position]:
         """Oldest first."""
         paths = self._folder.iterdir() if self._folder.is_dir() else ()
-        names = (_NAME.fullmatch(path.name) for path in paths)
-        return sorted(Position(int(name[1]), int(name[2])) for name in names if name)
+        return positions_among(path.stem for path in paths if path.suffix == ".npz")
 
     def save(self, position: Position, state: Any) -> None:
         arrays = as_arrays(state).items()

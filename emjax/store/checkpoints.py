@@ -3,7 +3,6 @@
 import glob
 import logging
 import os
-import re
 import shutil
 import zlib
 from collections.abc import Callable
@@ -16,10 +15,9 @@ import orbax.checkpoint as ocp
 
 from emjax import files
 from emjax.errors import Error
-from emjax.store.naming import Misfit, as_arrays, as_state
+from emjax.store.naming import Misfit, as_arrays, as_state, name_of, positions_among
 from emjax.sweep.recording import Position
 
-_NAME = re.compile(r"phase(\d+)_step(\d+)")
 _KEPT = 2
 _COMMITTED = "commit_success.txt"  # a bucket cannot rename a folder, so Orbax writes this last
 
@@ -36,7 +34,7 @@ class Checkpoints:
         self._folder = folder if self._in_bucket else folder.absolute()
 
     def _path(self, position: Position) -> Path:
-        return self._folder / f"phase{position.phase}_step{position.step}"
+        return self._folder / name_of(position)
 
     def _entries(self) -> list[Path]:
         return list(self._folder.iterdir()) if self._folder.is_dir() else []
@@ -44,8 +42,7 @@ class Checkpoints:
     def positions(self) -> list[Position]:
         """Oldest first. Orbax gives a checkpoint its name only once it is whole."""
         whole = (p for p in self._entries() if not self._in_bucket or (p / _COMMITTED).exists())
-        names = (_NAME.fullmatch(path.name) for path in whole)
-        return sorted(Position(int(name[1]), int(name[2])) for name in names if name)
+        return positions_among(path.name for path in whole)
 
     def save(self, checkpoint: Checkpoint) -> None:
         arrays = as_arrays(checkpoint.state) | {"curve_bytes": np.array([checkpoint.curve_bytes])}

@@ -14,7 +14,7 @@ from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import masked_crc32c
 
 from emjax import files
-from emjax.learners.protocol import generation_ends
+from emjax.learners.protocol import main_phase_names
 from emjax.sweep.grid import Row, Run, Sweep
 
 _PLACE = ("run", "generation", "phase", "step")
@@ -85,7 +85,7 @@ class EventFiles:
         """For each phase, the prefix of its tags, and the budget of earlier ones with its name."""
         if setting not in self._axes:
             phases = self._sweep.points[setting].phases()
-            main = {phases[index].name for index in generation_ends(phases).values()}
+            main = main_phase_names(phases)
             spent: collections.Counter[Any] = collections.Counter()
             axes = self._axes[setting] = {}
             for phase in phases:

@@ -1,10 +1,15 @@
-"""The names of a checkpoint's arrays. This is the one place where they differ from the state's."""
+"""The names of checkpoints and of their arrays, which differ from the state's only here."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import jax
 import numpy as np
+
+from emjax.sweep.recording import Position
+
+_POSITION = re.compile(r"phase(\d+)_step(\d+)")
 
 # An array is named by its path in the state, except for these, whose names format 1 fixed.
 _RENAMED = {
@@ -19,6 +24,16 @@ _SETS = re.compile(r"\.(split\.train\.rows|split\.holdout|lesson\.rows\.\d|exam)
 
 class Misfit(Exception):
     """A whole checkpoint holds another state than the one that was expected."""
+
+
+def name_of(position: Position) -> str:
+    return f"phase{position.phase}_step{position.step}"
+
+
+def positions_among(names: Iterable[str]) -> list[Position]:
+    """The positions that any of `names` stand for, oldest first."""
+    found = map(_POSITION.fullmatch, names)
+    return sorted(Position(int(match[1]), int(match[2])) for match in found if match)
 
 
 def as_arrays(state: Any) -> dict[str, Any]:

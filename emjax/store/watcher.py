@@ -1,6 +1,7 @@
 """Follows a running sweep: the display, curves.csv, TensorBoard and a user's callback."""
 
 import collections
+import functools
 import math
 import statistics
 import time
@@ -8,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from emjax import files
-from emjax.learners.protocol import generation_ends
+from emjax.learners.protocol import main_phase_names
 from emjax.store.records import Records
 from emjax.store.workdir import Workdir
 from emjax.sweep.grid import Row, Run, Sweep, label, rank
@@ -42,10 +43,9 @@ class Watcher:
         self._news: collections.deque[tuple[int, list[Row] | None]] = collections.deque()
         self._changed: set[int] = set()  # The groups whose logs are ahead of the files.
         self._due = 0.0
-        self._latest: dict[
-            int, dict[int, Row]
-        ] = {}  # By setting, with the freshest last, and seed.
-        self._main_phases: dict[int, set[str | None]] = {}
+        # Each run's latest row, by its setting and its seed. The freshest setting comes last.
+        self._latest: dict[int, dict[int, Row]] = {}
+        self._main_phases = functools.cache(lambda i: main_phase_names(sweep.points[i].phases()))
         self._events = None
         if watching.tensorboard:
             from emjax.store.events import EventFiles  # This loads tensorboardX.
@@ -87,29 +87,26 @@ class Watcher:
     def _write(self, groups: Sequence[int]) -> None:
         self._changed.clear()
         self._workdir.write_curves([records for _, records in self._groups])
-        for group in groups if self._events else ():
-            runs, records = self._groups[group]
-            self._events.update(group, runs, records.curves.rows())  # type: ignore[union-attr]
+        if self._events:
+            for group in groups:
+                runs, records = self._groups[group]
+                self._events.update(group, runs, records.curves.rows())
 
     def _call_back(self, rows: list[Row]) -> None:
+        if self._callback is None:
+            return
         callback, self._callback = self._callback, None  # One that fails is not called again.
-        for row in rows if callback else ():
+        for row in rows:
             run = self._runs[row["run"]]
             settings = self._sweep.points[run.setting].applicable() | {"seed": run.seed}
-            callback(row | {"settings": settings})  # type: ignore[misc]
+            callback(row | {"settings": settings})
         self._callback = callback
-
-    def _is_of_play(self, run: Run, row: Row) -> bool:
-        """In a lesson, the accuracies only say how far a student agrees with its teacher."""
-        if run.setting not in self._main_phases:
-            phases = self._sweep.points[run.setting].phases()
-            ends = generation_ends(phases).values()
-            self._main_phases[run.setting] = {phases[index].name for index in ends}
-        return row.get("phase") in self._main_phases[run.setting]
 
     def _show(self, rows: list[Row]) -> None:
         for row in rows:
-            if self._is_of_play(run := self._runs[row["run"]], row):
+            run = self._runs[row["run"]]
+            # In a lesson, the accuracies only say how far a student agrees with its teacher.
+            if row.get("phase") in self._main_phases(run.setting):
                 self._latest[run.setting] = self._latest.pop(run.setting, {}) | {run.seed: row}
         sweep, varied, specs = self._sweep, self._sweep.varied, self._sweep.experiment.specs()
         shown = [
