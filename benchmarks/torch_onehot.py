@@ -47,7 +47,8 @@ class LSTMSpeaker(Speaker):
     def __init__(self, s: Any, features: int) -> None:
         super().__init__(s, features)
         self.first_cell = nn.Linear(s.width, s.width)
-        self.lstm = nn.LSTMCell(s.width, s.width)
+        self.bounded, self.feeds = s.first_cell == "tanh", s.lstm_input == "fed"
+        self.lstm = nn.LSTMCell(s.width * (1 + self.feeds), s.width)
         self.norm = nn.LayerNorm(s.width)
         self.bilinear = nn.Linear(s.width, s.width, bias=False)
         self.combine = nn.Linear(2 * s.width, s.width, bias=False)
@@ -56,14 +57,18 @@ class LSTMSpeaker(Speaker):
         """Samples a message, or follows the one given. Returns it with its logits."""
         vectors = self.encoder(objects)
         cell = self.first_cell(vectors.mean(1))
-        hidden = torch.zeros_like(cell)
+        cell = cell.tanh() if self.bounded else cell
+        hidden = attended = torch.zeros_like(cell)
         said, logits = [torch.full((len(objects),), self.start)], []
         for t in range(self.length):
-            hidden, cell = self.lstm(self.embed(said[-1]), (hidden, cell))
+            x = self.embed(said[-1])
+            x = torch.cat([x, attended], -1) if self.feeds else x
+            hidden, cell = self.lstm(x, (hidden, cell))
             hidden = self.norm(hidden)
             weights = (vectors @ self.bilinear(hidden).unsqueeze(-1)).softmax(1)
             read = (weights * vectors).sum(1)
-            logits.append(self.output(self.combine(torch.cat([read, hidden], -1)).tanh()))
+            attended = self.combine(torch.cat([read, hidden], -1)).tanh()
+            logits.append(self.output(attended))
             said.append(sample(logits[-1]) if message is None else message[:, t])
         return torch.stack(said[1:], 1), torch.stack(logits, 1)
 

@@ -73,7 +73,7 @@ class Interaction(struct.PyTreeNode):
         loss: [rounds], the listener's cross-entropy.
         step: how many training steps came before this one in its phase.
         key: in training, a random key that nothing else has used.
-        choice: the listener's answer as a turn of one symbol, if it samples its answer.
+        choice: the listener's answer as a turn with a symbol for each slot, if it samples one.
         agents: while a loss is computed, the agents that played, with their `params`.
     """
 

@@ -17,15 +17,17 @@ from emjax.training import train_checked
 _GROUPS = {
     "The game": "",
     "The sweep": "preset seeds first_seed steps cases workdir dry_run flagfile",
-    "The agents": "arch listener_arch width listener_width layers dropout init attention encoder "
-    "heads listener_attention positions start_symbol",
+    "The agents": "arch listener_arch width listener_width layers dropout init embedding_scale "
+    "attention encoder heads listener_attention positions start_symbol first_cell lstm_input "
+    "speaker_input",
     "The messages": "vocab_size message_length lengths length_cost noise link temperature "
     "cooling_steps final_temperature",
     "Training": "batch_size optimizer learning_rate listener_learning_rate schedule clip_norm "
-    "entropy_weight baseline baseline_decay kl_weight ema_decay threshold",
+    "entropy_weight baseline baseline_decay kl_weight ema_decay threshold listener_loss "
+    "listener_entropy_weight",
     "Generations and populations": "generations method lesson_fraction duplicates supervised_steps "
-    "supervised_threshold first_language naive_threshold speakers listeners reset_every "
-    "teaching_steps",
+    "supervised_threshold lesson_images first_language naive_threshold speakers listeners "
+    "reset_every teaching_steps",
     "Starting from another sweep": "init_from init_agents init_where freeze",
     "What is recorded": "eval_every tensorboard plot compare keep_every checkpoint_every "
     "checkpoint_seconds",

@@ -177,14 +177,17 @@ class Reinforce(Term):
 class ReinforceChoice(Reinforce):
     """REINFORCE for a listener that samples its answer, with an entropy bonus (Perkins, 2021).
 
-    Its moving average follows the speaker's reward, so that both agents have one baseline.
+    Each slot of the answer has its own reward. The moving average follows the speaker's reward, so
+    that both agents have one baseline.
     """
 
     entropy_weight: Any = 0.0
 
     def __call__(self, interaction: Interaction, state: Array) -> Array:
         choice: Any = interaction.choice
-        loss = losses.reinforce(choice.log_prob, self.advantage(self.reward(interaction), state))
+        advantage = self.advantage(interaction.right, state / interaction.right.shape[1])
+        weighted = jax.lax.stop_gradient(advantage[..., None] * choice.message)
+        loss = losses.cross_entropy(choice.logits, weighted)
         return jnp.mean(loss - self.entropy_weight * losses.entropy(choice.logits))
 
 

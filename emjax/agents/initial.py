@@ -38,6 +38,16 @@ def pytorch_init(key: Array, params: Any, keep: Collection[Path] = ()) -> Any:
     return {name: {} for name in params} | traverse_util.unflatten_dict(flat)
 
 
+def with_scaled_embeddings(params: Any, scale: Any, keep: Collection[Path] = ()) -> Any:
+    """`params` with every embedding multiplied by `scale`, but for those at the paths in `keep`."""
+
+    def scaled(keys: Any, array: Array) -> Array:
+        path = tuple(getattr(key, "key", None) for key in keys)
+        return scale * array if path[-1] == "embedding" and path not in keep else array
+
+    return jax.tree.map_with_path(scaled, params)
+
+
 @contextlib.contextmanager
 def named_initialisers() -> Iterator[set[Path]]:
     """Gives a set, and fills it with the paths of the parameters that have a named initialiser.

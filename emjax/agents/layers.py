@@ -108,7 +108,8 @@ class ObjectEncoder(nn.Module):
 
     `pooling` is "none" for a vector a part. An agent without attention gets a single vector: the
     "average" or the "concat" of the parts' vectors, or with "average_first" that of their average.
-    "linear" is Perkins's: one layer on the sum of the parts, with no GELU.
+    Perkins has two without a GELU: "linear" is one layer on the sum of the parts, and "embeddings"
+    is the sum of an embedding for each part. They differ only in the bias and the initial values.
     `one_hot` promises that every part is one-hot, so that each value can be encoded once.
     """
 
@@ -119,6 +120,8 @@ class ObjectEncoder(nn.Module):
     @nn.compact
     def __call__(self, objects: Array) -> Factored:
         n, parts, features = objects.shape
+        if self.pooling == "embeddings":
+            return Factored(Embed(self.width, name="embed")(objects.sum(1, keepdims=True)).whole())
         width = self.width // parts if self.pooling == "concat" else self.width
         project = Dense(width, name="project")
         if self.pooling == "linear":
@@ -136,15 +139,22 @@ class ObjectEncoder(nn.Module):
 
 
 class LSTMCell(nn.Module):
-    """(cell, hidden), inputs -> (cell, hidden). One product gives all four gates."""
+    """(cell, hidden), inputs -> (cell, hidden). One product gives all four gates.
+
+    `fed` is a further input, as if it were joined to the others.
+    """
 
     width: int
 
     @nn.compact
-    def __call__(self, state: tuple[Array, Array], inputs: Factored) -> tuple[Array, Array]:
+    def __call__(
+        self, state: tuple[Array, Array], inputs: Factored, fed: Array | None = None
+    ) -> tuple[Array, Array]:
         cell, hidden = state
         gates = Linear(inputs.shape[-1], 4 * self.width, name="input")(inputs)
         gates = gates + Dense(4 * self.width, name="hidden")(hidden)
+        if fed is not None:
+            gates = gates + Dense(4 * self.width, use_bias=False, name="fed")(fed)
         enter, forget, update, leave = jnp.split(gates, 4, axis=-1)
         cell = sigmoid(forget) * cell + sigmoid(enter) * jnp.tanh(update)
         return cell, sigmoid(leave) * jnp.tanh(cell)

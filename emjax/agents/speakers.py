@@ -92,6 +92,7 @@ def _after_silence(earlier: Array) -> Array:
 class _LSTMCarry(NamedTuple):
     objects: Factored
     states: tuple[tuple[Array, Array], ...]  # The cell and hidden state of each layer.
+    fed: Array | None  # With input feeding, the vector that the last symbol's logits came from.
 
 
 class LSTMSpeaker(EncodingSpeaker):
@@ -99,9 +100,13 @@ class LSTMSpeaker(EncodingSpeaker):
 
     Attributes:
         learned_start: whether the first input is a learned embedding, or else zero.
+        input_feeding: whether the output of each symbol's attention joins the next input.
+        bounded_start: whether the first cell state goes through tanh.
     """
 
     learned_start: bool = True
+    input_feeding: bool = False
+    bounded_start: bool = False
 
     def setup(self) -> None:
         super().setup()
@@ -113,41 +118,49 @@ class LSTMSpeaker(EncodingSpeaker):
         self.combine = Linear(2 * self.width, self.width, use_bias=False)
 
     def start(self, encoded: Factored) -> _LSTMCarry:
-        state = self.first_cell(encoded.mean())[:, 0], jnp.zeros((1, self.width))
-        return _LSTMCarry(encoded, (state,) * self.layers)
+        cell, zeros = self.first_cell(encoded.mean())[:, 0], jnp.zeros((1, self.width))
+        state = jnp.tanh(cell) if self.bounded_start else cell, zeros
+        return _LSTMCarry(encoded, (state,) * self.layers, zeros if self.input_feeding else None)
 
     def step(self, carry: _LSTMCarry, symbol: Array) -> tuple[_LSTMCarry, Array, Array]:
-        states = self._next_states(carry.states, self.embed(symbol[:, None])[:, 0])
-        return _LSTMCarry(carry.objects, states), *self._choose(states[-1][1], carry.objects)
+        states = self._next_states(carry.states, self.embed(symbol[:, None])[:, 0], carry.fed)
+        attended, weights = self._attend(states[-1][1], carry.objects)
+        fed = attended if self.input_feeding else None
+        return _LSTMCarry(carry.objects, states, fed), self.output(attended), weights
 
     def all_logits(self, encoded: Factored, earlier: Array) -> tuple[Array, Array]:
         x, (module, variables) = self.embed(_after_silence(earlier).swapaxes(0, 1)), self.unbind()
 
-        def step(states: Any, parts: Array) -> tuple[Any, Array]:
-            states = module.apply(variables, states, x.replace(parts=parts), method="_next_states")
-            return states, states[-1][1]
+        def step(carry: Any, parts: Array) -> tuple[Any, Array]:
+            inputs, (before, fed) = x.replace(parts=parts), carry
+            states: Any = module.apply(variables, before, inputs, fed, method="_next_states")
+            if self.input_feeding:
+                fed, _ = module.apply(variables, states[-1][1], encoded, method="_attend")
+            return (states, fed), states[-1][1]
 
-        _, hidden = over_places(step, self.start(encoded).states, x.parts)
-        logits, weights = self._choose(hidden, encoded)
-        return logits.swapaxes(0, 1), weights.swapaxes(0, 1)
+        _, hidden = over_places(step, self.start(encoded)[1:], x.parts)
+        attended, weights = self._attend(hidden, encoded)
+        return self.output(attended).swapaxes(0, 1), weights.swapaxes(0, 1)
 
-    def _next_states(self, earlier: Any, inputs: Factored) -> tuple[tuple[Array, Array], ...]:
+    def _next_states(
+        self, earlier: Any, inputs: Factored, fed: Array | None
+    ) -> tuple[tuple[Array, Array], ...]:
         """Each layer's next cell and hidden state. The last one's hidden state is normalised."""
         states = []
         for lstm, state in zip(self.cells, earlier, strict=True):
-            states.append(lstm(state, inputs))
-            inputs = Factored(states[-1][1])
+            states.append(lstm(state, inputs, fed))
+            inputs, fed = Factored(states[-1][1]), None
         cell, hidden = states.pop()
         return *states, (cell, self.norm(hidden))
 
-    def _choose(self, hidden: Array, objects: Factored) -> tuple[Array, Array]:
-        """The logits and the attention for hidden states [..., rounds, width]."""
+    def _attend(self, hidden: Array, objects: Factored) -> tuple[Array, Array]:
+        """The output of attention, and its weights, for hidden states [..., rounds, width]."""
         probe = hidden @ objects.probe(self.bilinear.kernel)
         scores = jnp.sum(probe[..., None, :] * objects.parts, axis=-1)
         weights = nn.softmax(gated(scores, self.attention_gate))
         of_read, of_hidden = jnp.split(self.combine.kernel, 2)
         read = objects.weigh(weights).parts @ objects.times(of_read)
-        return self.output(jnp.tanh(read + hidden @ of_hidden)), weights
+        return jnp.tanh(read + hidden @ of_hidden), weights
 
 
 class _TransformerCarry(NamedTuple):

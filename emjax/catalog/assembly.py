@@ -38,6 +38,7 @@ def learner_of(point: Any) -> Learner:
         initial_values=point.init,
         reset_every=point.reset_every,
         threshold=point.threshold,
+        embedding_scale=point._flag("embedding_scale"),
     )
 
 
@@ -65,13 +66,14 @@ def phases_of(point: Any) -> list[Phase]:
         )
         return naive(speaking, point.supervised_steps, point.generations)
     if point.generations > 1 and point.method == "ilm":
+        student = with_budget(point.supervised_steps)
         phases = iterated(
             learner,
             point.steps,
             point.generations,
             supervised_steps=point.supervised_steps,
             supervised_threshold=point.supervised_threshold,
-            student=with_budget(point.supervised_steps),
+            student=dataclasses.replace(student, game=point._in_lessons(student.game)),
             **lesson,
         )
     else:

@@ -67,6 +67,20 @@ class Discriminating(Signalling):
         "embedding, or zero.",
         applies=lambda s: s.arch != "gru",
     )
+    first_cell: str = choice(
+        "linear tanh",
+        "How an LSTM speaker makes its first cell state from the object: by a linear layer, or by "
+        "one that is followed by tanh.",
+        applies=lambda s: s.arch == "lstm",
+        before="linear",
+    )
+    lstm_input: str = choice(
+        "symbol fed",
+        "What an LSTM speaker reads at each step. symbol is its last symbol. fed adds the output "
+        "of its last attention, which is known as input feeding.",
+        applies=lambda s: s.arch == "lstm",
+        before="symbol",
+    )
 
     holdout_fraction: float = setting(
         0.25,
@@ -86,6 +100,8 @@ class Discriminating(Signalling):
             self,
             self._pooling("speaker"),
             learned_start=self.start_symbol == "learned",
+            input_feeding=self._flag("lstm_input") == "fed",
+            bounded_start=self._flag("first_cell") == "tanh",
             heads=self.heads,
             positions=self.positions != "none",
             attention_gate=_gate(self, "speaker"),

@@ -67,6 +67,12 @@ class Flags(Experiment):
         "pytorch flax",
         "Whether the weights start with PyTorch's default initial values, or with Flax's.",
     )
+    embedding_scale: float = setting(
+        1.0,
+        "What the initial values of the agents' embeddings are multiplied by. With --init=pytorch "
+        "that is their standard deviation.",
+        before=1.0,
+    )
 
     vocab_size: int = setting(16, "Symbols in the vocabulary.", least=1, most=2**20)
     message_length: int = setting(

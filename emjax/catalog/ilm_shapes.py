@@ -1,7 +1,7 @@
 """Neural iterated learning on rendered scenes (Perkins, 2021, §3.4 and §5.2)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,8 +10,7 @@ from emjax.agents.listeners import Reconstructor
 from emjax.agents.perception import Perception
 from emjax.catalog import parts
 from emjax.catalog.exported import DatasetFlags, Exported
-from emjax.catalog.flags import reinforces
-from emjax.catalog.reconstruction import Reconstructing
+from emjax.catalog.reconstruction import PerkinsGame
 from emjax.datasets.shapes import COLORS, ROLES, SHAPES, SMALL, ShapesData
 from emjax.errors import Error
 from emjax.games.scenes import Scenes
@@ -19,7 +18,6 @@ from emjax.games.views import Game
 from emjax.learners.protocol import Language
 from emjax.readers.objects import Legend
 from emjax.settings import choice, like, setting
-from emjax.terms import ReinforceChoice
 
 _TABLE_4 = {"method": ["ilm", "equal_steps"], "seeds": 5}
 _SMALL = SMALL | {
@@ -37,12 +35,8 @@ _SMALL = SMALL | {
 }
 
 
-def _listener_samples(s: "ILMShapes") -> bool:
-    return reinforces(s) and s.listener_loss == "reinforce"
-
-
 @dataclass(frozen=True, kw_only=True)
-class ILMShapes(DatasetFlags, Reconstructing):
+class ILMShapes(DatasetFlags, PerkinsGame):
     """Pass a language down generations of convolutional agents, on rendered scenes."""
 
     name = "ilm_shapes"
@@ -68,24 +62,23 @@ class ILMShapes(DatasetFlags, Reconstructing):
         least=1,
         most=1024,
     )
-    listener_loss: str = choice(
-        "reinforce cross_entropy",
-        "How the listener learns while the agents play, with --link=rl. With other links it "
-        "learns by cross-entropy.",
-        applies=reinforces,
-    )
-    listener_entropy_weight: float = setting(
-        0.001, "The weight of the listener's entropy bonus.", applies=_listener_samples
+    lesson_images: str = choice(
+        "speaker all",
+        "In iterated learning, which images a teacher names in a lesson: only the speaker's image "
+        "of an example, or any of its six, which include the distractors.",
+        applies=lambda s: s.imitates,
+        needs="--method=ilm",
+        before="speaker",
     )
 
-    link: str = like(Reconstructing, "link", default="rl")
-    generations: int = like(Reconstructing, "generations", default=3)
-    vocab_size: int = like(Reconstructing, "vocab_size", default=100)
-    dropout: float = like(Reconstructing, "dropout", default=0.5)
-    batch_size: int = like(Reconstructing, "batch_size", default=32)
-    steps: int = like(Reconstructing, "steps", default=200_000)
-    supervised_steps: int = like(Reconstructing, "supervised_steps", default=200_000)
-    eval_every: int = like(Reconstructing, "eval_every", default=1000)
+    link: str = like(PerkinsGame, "link", default="rl")
+    generations: int = like(PerkinsGame, "generations", default=3)
+    vocab_size: int = like(PerkinsGame, "vocab_size", default=100)
+    dropout: float = like(PerkinsGame, "dropout", default=0.5)
+    batch_size: int = like(PerkinsGame, "batch_size", default=32)
+    steps: int = like(PerkinsGame, "steps", default=200_000)
+    supervised_steps: int = like(PerkinsGame, "supervised_steps", default=200_000)
+    eval_every: int = like(PerkinsGame, "eval_every", default=1000)
 
     def check(self) -> None:
         if self._populous:
@@ -102,22 +95,18 @@ class ILMShapes(DatasetFlags, Reconstructing):
     def listener(self) -> Any:
         return Reconstructor(parts.listener(self), (Perception(self.channels).width,))
 
-    def terms(self) -> dict[str, Any]:
-        if not _listener_samples(self):
-            return super().terms()
-        reward = self.baseline, self.baseline_decay, self.length_cost
-        choosing = ReinforceChoice(*reward, entropy_weight=self.listener_entropy_weight)
-        return super().terms() | {"listener_loss": choosing}
-
     def _rules(self, views: Game) -> Scenes:
         return Scenes(
             views,
             (len(COLORS),) * self.shapes,
             holdout=self.holdout_examples,
             perception=Perception(self.channels),
-            samples=_listener_samples(self),
+            samples=self._listener_samples,
             at_once=self.batch_size,
         )
+
+    def _in_lessons(self, rules: Any) -> Scenes:
+        return replace(rules, every_role=self._flag("lesson_images") == "all")
 
     def legend(self) -> Legend:
         return Legend(list(SHAPES[: self.shapes]), [list(COLORS)] * self.shapes)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from emjax.catalog import dictionaries, hooks, parts, sampling
-from emjax.catalog.reconstruction import Reconstructing
+from emjax.catalog.reconstruction import PerkinsGame
 from emjax.catalog.sampling import SamplingFlags
 from emjax.catalog.symbolic import GridOrTable, SymbolicFlags, table_of
 from emjax.errors import Error
@@ -28,6 +28,31 @@ _ROWS: dict[str, dict[str, Any]] = {
     "softmax": {"link": "softmax", "steps": 100_000},
     "rl": {"link": "rl", "steps": 500_000},
     "naive": {"method": "naive", "duplicates": ["keep", "remove"], "generations": 100},
+}
+# The author's script and command lines, where they differ from the paper or add to it.
+_AUTHOR = {
+    "speaker_input": "embeddings",
+    "dropout": 0.5,
+    "optimizer": "adam",
+    "message_length": 8,
+    "batch_size": 128,
+    "eval_every": 5000,
+}
+_AUTHOR_LINKS: dict[str, dict[str, Any]] = {
+    "softmax": {},
+    "rl": {
+        "listener_loss": "reinforce",
+        "baseline": "standardized",
+        "entropy_weight": 0,
+        "listener_entropy_weight": 0,
+    },
+}
+# His lessons last 2,000 epochs. They have 384 meanings of 33², and about 13,000 of 10⁵.
+_AUTHOR_LESSONS = {"33x2": {"supervised_steps": 6000}, "10x5": {"supervised_steps": 200_000}}
+_PAPER = {
+    f"{space}_{row}": {**meanings, **training, "seeds": 5}
+    for space, meanings in _SPACES.items()
+    for row, training in _ROWS.items()
 }
 
 
@@ -55,17 +80,17 @@ def _fit(experiment: Any, table: Objects, given: dict[str, list[Any]]) -> dict[s
 
 
 @dataclass(frozen=True, kw_only=True)
-class ILMSymbolic(SymbolicFlags, SamplingFlags, Reconstructing):
+class ILMSymbolic(SymbolicFlags, SamplingFlags, PerkinsGame):
     """Pass a language down generations of neural agents, on symbolic meanings."""
 
     name = "ilm_symbolic"
     _source = GridOrTable(_fit)
-    results = (*Reconstructing.results, *sampling.RESULTS, *dictionaries.RESULTS)
-    extras: ClassVar = Reconstructing.extras | sampling.RESULTS | dictionaries.RESULTS
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        f"{space}_{row}": {**meanings, **training, "seeds": 5}
-        for space, meanings in _SPACES.items()
-        for row, training in _ROWS.items()
+    results = (*PerkinsGame.results, *sampling.RESULTS, *dictionaries.RESULTS)
+    extras: ClassVar = PerkinsGame.extras | sampling.RESULTS | dictionaries.RESULTS
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = _PAPER | {
+        f"{space}_{link}_author": _PAPER[f"{space}_{link}"] | _AUTHOR | lessons | learning
+        for space, lessons in _AUTHOR_LESSONS.items()
+        for link, learning in _AUTHOR_LINKS.items()
     }
 
     method: str = choice(
@@ -75,6 +100,17 @@ class ILMSymbolic(SymbolicFlags, SamplingFlags, Reconstructing):
         "has only speakers, each of which imitates the last.",
     )
     attention: str = choice("none speaker", "Whether the speaker attends to the attributes.")
+    speaker_input: str = choice(
+        "linear embeddings",
+        "How a speaker without attention takes in a meaning: through a linear layer, or as the "
+        "sum of an embedding for each attribute. The embeddings start much larger.",
+        applies=lambda s: s.attention == "none",
+        before="linear",
+    )
+    listener_loss: str = like(
+        PerkinsGame, "listener_loss", default="cross_entropy", before="cross_entropy"
+    )
+    listener_entropy_weight: float = like(PerkinsGame, "listener_entropy_weight", before=0.001)
     values: int = like(SymbolicFlags, "values", default=33)
     holdout_size: int = setting(
         128,
@@ -104,14 +140,18 @@ class ILMSymbolic(SymbolicFlags, SamplingFlags, Reconstructing):
         return self.method != "naive"
 
     def speaker(self) -> Any:
-        return parts.speaker(self, "none" if self.attention == "speaker" else "linear")
+        attends = self.attention == "speaker"
+        return parts.speaker(self, "none" if attends else self._flag("speaker_input"))
 
     def _rules(self, views: Game) -> Reconstruction:
         sizes, holdout = self._source.sizes(self), sampling.holdout_of(self, self.holdout_size)
+        rules = functools.partial(
+            Reconstruction, views, sizes, holdout=holdout, samples=self._listener_samples
+        )
         if sampling.kind_of_holdout(self) != "random":
-            return Reconstruction(views, sizes, holdout=holdout, most_evaluated=MOST_EVALUATED)
+            return rules(most_evaluated=MOST_EVALUATED)
         most_shared = None if hooks.is_overridden(self, "split") else self.most_shared
-        return Reconstruction(views, sizes, holdout=holdout, most_shared=most_shared)
+        return rules(most_shared=most_shared)
 
     def check(self) -> None:
         sampling.check(self, self.legend)

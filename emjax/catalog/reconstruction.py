@@ -5,8 +5,10 @@ from typing import Any, ClassVar
 
 from emjax.agents.listeners import Reconstructor
 from emjax.catalog import measures, parts
+from emjax.catalog.flags import reinforces
 from emjax.catalog.signalling import STEPS_TAKEN, Signalling
-from emjax.settings import like
+from emjax.settings import choice, like, setting
+from emjax.terms import ReinforceChoice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,3 +53,31 @@ class Reconstructing(Signalling):
 
     def listener(self) -> Any:
         return Reconstructor(parts.listener(self), self._source.sizes(self))
+
+
+def _listener_samples(s: "PerkinsGame") -> bool:
+    return reinforces(s) and s._flag("listener_loss") == "reinforce"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PerkinsGame(Reconstructing):
+    """One of the paper's two games, in which the listener may learn by REINFORCE too."""
+
+    listener_loss: str = choice(
+        "reinforce cross_entropy",
+        "How the listener learns while the agents play, with --link=rl. reinforce has it sample "
+        "its answer, and cross_entropy tells it the right one, as the other links do.",
+        applies=reinforces,
+    )
+    listener_entropy_weight: float = setting(
+        0.001, "The weight of the listener's entropy bonus.", applies=_listener_samples
+    )
+
+    _listener_samples = property(_listener_samples)
+
+    def terms(self) -> dict[str, Any]:
+        if not self._listener_samples:
+            return super().terms()
+        reward = self.baseline, self.baseline_decay, self.length_cost
+        choosing = ReinforceChoice(*reward, entropy_weight=self._flag("listener_entropy_weight"))
+        return super().terms() | {"listener_loss": choosing}

@@ -142,6 +142,10 @@ class Signalling(BranchingFlags):
     def _rules(self, views: Game) -> Rules:
         raise NotImplementedError
 
+    def _in_lessons(self, rules: Any) -> Rules:
+        """The game as a student of iterated learning meets it."""
+        return rules
+
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if not is_ours(cls):

@@ -1,13 +1,15 @@
 """The reconstruction game: the listener names every attribute (Perkins, 2021, §5.1.1)."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from emjax import losses
+from emjax import channels, losses
 from emjax.checks import check_shape
+from emjax.decoding import as_turn, sent_at_once
 from emjax.games.data import Data
 from emjax.games.rules import Rules
 from emjax.games.splits import Pool, Split
@@ -24,12 +26,14 @@ class Reconstruction(Rules):
         most_shared: if given, training leaves out each meaning that shares more attributes than
             this with a held-out one.
         most_evaluated: if given, the held-out accuracy is taken on at most so many meanings.
+        samples: whether the listener samples its answer in training.
     """
 
     sizes: tuple[int, ...]
     _: KW_ONLY
     most_shared: int | None = None
     most_evaluated: int | None = None
+    samples: bool = False
 
     held_out_score = "holdout_acc_discrete"
 
@@ -63,9 +67,19 @@ class Reconstruction(Rules):
         (rounds, attributes), values = batch.meanings.shape, max(self.sizes)
         what = "The listener() must give logits"
         check_shape(guess, what, rounds=rounds, attributes=attributes, values=values)
-        right = jnp.float32(jnp.argmax(guess, axis=-1) == batch.meanings)
+        choice = self._sampled(key, guess)
+        answer = jnp.argmax(guess if choice is None else choice.message, axis=-1)
+        right = jnp.float32(answer == batch.meanings)
         loss = losses.cross_entropy(guess, jax.nn.one_hot(batch.meanings, values))
-        return Interaction(batch, turns, guess, right, loss)
+        return Interaction(batch, turns, guess, right, loss, choice=choice)
+
+    def _sampled(self, key: Array | None, logits: Any) -> Turn | None:
+        """Where the listener samples its answer, that answer as a message, with a symbol a slot."""
+        if key is None or not self.samples:
+            return None
+        channel = channels.Sampled()
+        send = channel.sender(key, logits.shape, jnp.int32(0))
+        return as_turn(channel, sent_at_once(channel, send, logits), logits, None)
 
     def answer(self, interaction: Interaction) -> Array:
         """The meaning that the listener understood, [rounds, attributes]."""

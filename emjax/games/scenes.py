@@ -7,9 +7,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from emjax import channels, losses
+from emjax import losses
 from emjax.checks import check_shape
-from emjax.decoding import as_turn
 from emjax.games.data import Data
 from emjax.games.reconstruction import Reconstruction
 from emjax.games.splits import Pool, Split
@@ -25,6 +24,16 @@ def as_floats(images: Array) -> Array:
     return images.astype(jnp.float32) / 255
 
 
+def _recast(roles: int) -> Array:
+    """For each role, the images that take all the roles if the speaker is shown that one's.
+
+    The first two images have the same colours. A distractor has no match, so is its own target.
+    """
+    alike = [[0, 1, *range(2, roles)], [1, 0, *range(2, roles)]]
+    others = [[x, x, *(y for y in range(1, roles) if y != x)] for x in range(2, roles)]
+    return jnp.array(alike + others)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Scenes(Reconstruction):
     """The listener reconstructs the vector that perception gives the speaker's image.
@@ -35,13 +44,14 @@ class Scenes(Reconstruction):
 
     Attributes:
         perception: the network that turns an image into a vector, for both agents.
-        samples: whether the listener samples its answer in training.
         at_once: the most rounds to evaluate at once.
+        every_role: whether the speaker is shown the images of all the roles, one from each
+            training example, as it may be in a lesson.
     """
 
     perception: Any
-    samples: bool
     at_once: int
+    every_role: bool = False
 
     @property
     def shared_networks(self) -> dict[str, Any]:
@@ -57,12 +67,22 @@ class Scenes(Reconstruction):
         return Split(Pool.whole(rows[:-held]), Pool.whole(rows[-held:]))
 
     def fixed_view(self, data: Data, objects: Array) -> Array:
-        return as_floats(data.arrays["images"][objects, :1])
+        return self._images(data, objects, 1)
+
+    def _images(self, data: Data, rows: Array, count: int | None = None) -> Array:
+        """The images of the first `count` roles in some examples."""
+        images = data.arrays["images"]
+        if not self.every_role:
+            return as_floats(images[rows, :count])
+        held: Any = self.holdout
+        roles = images.shape[1]
+        shown = jnp.where(rows < len(images) - held, rows % roles, 0)
+        return as_floats(images[rows[:, None], _recast(roles)[shown, :count]])
 
     def deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
         """Until the batch is perceived, `shown` has the images of every role."""
         rows = pool.rows[targets]
-        return Batch(rows, data.meanings[rows], as_floats(data.arrays["images"][rows]))
+        return Batch(rows, data.meanings[rows], self._images(data, rows))
 
     def deal_to_speaker(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
         rows = pool.rows[targets]
@@ -80,13 +100,9 @@ class Scenes(Reconstruction):
         check_shape(guess, "The listener() must give a vector", rounds=rounds, one=1, width=width)
         scores = match(guess, batch.candidates)
         right, loss = losses.success(scores)[:, None], losses.choice_loss(scores)
-        if key is None or not self.samples:
-            return Interaction(batch, turns, guess, right, loss)
-        # The choice is a message of one symbol, from a vocabulary of candidates.
-        sampled, shape = channels.Sampled(), (rounds, 1, scores.shape[1])
-        send = sampled.sender(key, shape, jnp.int32(0))
-        choice = as_turn(sampled, send(scores, 0)[:, None], scores[:, None], None)
-        return Interaction(batch, turns, guess, choice.message[..., 0], loss, choice=choice)
+        if (choice := self._sampled(key, scores[:, None])) is not None:
+            right = choice.message[..., 0]
+        return Interaction(batch, turns, guess, right, loss, choice=choice)
 
     def answer(self, interaction: Interaction) -> Array:
         """The place of the chosen candidate, [rounds, 1]."""

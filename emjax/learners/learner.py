@@ -79,6 +79,7 @@ class Learner:
         initial_values: whose default initial values the weights take, "pytorch" or "flax".
         reset_every: the steps after which the listener starts afresh. 0 means never.
         threshold: a batch accuracy that ends the phase. 0 means none.
+        embedding_scale: what the initial values of the agents' embeddings are multiplied by.
     """
 
     game: Rules
@@ -95,6 +96,7 @@ class Learner:
     initial_values: str = "pytorch"
     reset_every: int = 0
     threshold: Any = 0.0
+    embedding_scale: Any = 1.0
 
     def __post_init__(self) -> None:
         kinds = {"game": Rules, "speaker": nn.Module, "listener": nn.Module, "channel": Channel}
@@ -111,7 +113,7 @@ class Learner:
     @cached_property
     def pair(self) -> Pair:
         parts = self.game, self.speaker, self.listener, self.channel, self.play
-        return Pair(*parts, self.dropout, self.initial_values)
+        return Pair(*parts, self.dropout, self.initial_values, self.embedding_scale)
 
     @cached_property
     def optimizers(self) -> Optimizers:

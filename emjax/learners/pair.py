@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax.agents.gru import GRUListener
-from emjax.agents.initial import pytorch_init
+from emjax.agents.initial import pytorch_init, with_scaled_embeddings
 from emjax.agents.listeners import Listener, Reconstructor, Regressor
 from emjax.agents.modes import is_built_in
 from emjax.channels import Channel, Sampled
@@ -37,6 +37,7 @@ class Pair:
     play: Play
     dropout: Any
     initial_values: str
+    embedding_scale: Any
 
     @cached_property
     def cast(self) -> Cast:
@@ -85,9 +86,10 @@ class Pair:
             )
         else:
             self.interact(init_key, agents, batch)
+        params = agents.params
         if self.initial_values == "pytorch":
-            return pytorch_init(redraw_key, agents.params, agents.named), split
-        return agents.params, split
+            params = pytorch_init(redraw_key, params, agents.named)
+        return with_scaled_embeddings(params, self.embedding_scale, agents.named), split
 
     def deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
         """A round for each of `targets`, which are places in `pool`."""

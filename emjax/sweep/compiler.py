@@ -67,7 +67,8 @@ class Compiler:
     """Compiles on several threads, in the order of the requests, and keeps what it has made."""
 
     def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(min(cpu_cores(), _MOST_THREADS), "emjax-compiler")
+        self.threads = min(cpu_cores(), _MOST_THREADS)
+        self._threads = ThreadPoolExecutor(self.threads, "emjax-compiler")
         self._made: dict[tuple[Any, ...], Future[Any]] = {}
         self._lock = threading.Lock()
 

@@ -148,7 +148,9 @@ class Engine:
     def _compile_ahead(self) -> None:
         """The next groups are compiled while these train, once these have their own code."""
         if self._devices.compiler.is_idle() and not self.must_stop():
-            for group in self._waiting[: 1 if self._machine.is_cpu else self._machine.devices]:
+            # An accelerator may train a group sooner than its host can compile one.
+            ahead = max(self._machine.devices, self._devices.compiler.threads)
+            for group in self._waiting[: 1 if self._machine.is_cpu else ahead]:
                 self._devices.compile(group, 0, self._shared.functions)
 
     def _collect(self) -> None:

@@ -17,6 +17,9 @@ def recurrent(name, cell, suffix=""):
     for ours, theirs in (("input", "ih"), ("hidden", "hh")):
         weights[f"{name}.weight_{theirs}{suffix}"] = cell[ours]["kernel"].T
         weights[f"{name}.bias_{theirs}{suffix}"] = cell[ours]["bias"]
+    if "fed" in cell:
+        joined = np.concatenate([cell["input"]["kernel"], cell["fed"]["kernel"]])
+        weights[f"{name}.weight_ih{suffix}"] = joined.T
     return weights
 
 

@@ -43,6 +43,7 @@ def assert_same_gradients(game, grads, atol=2e-6):
             for attention in ("none", "speaker", "listener", "both")
         ),
         {"arch": "lstm", "attention": "none", "encoder": "concat", "message_length": 4},
+        {"arch": "lstm", "lstm_input": "fed", "first_cell": "tanh", "message_length": 3},
         {"heads": 4, "attributes": 4, "values": 4, "message_length": 4, "baseline": "batch_mean"},
         {"listener_attention": "unscaled", "attributes": 3, "entropy_weight": 0.3, "kl_weight": 2},
     ],

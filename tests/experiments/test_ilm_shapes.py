@@ -13,6 +13,7 @@ import emjax
 from data_prep import shapes
 from emjax import ILMShapes
 from emjax.datasets.shapes import ShapesData
+from emjax.games.splits import Pool
 from tests.support import read_csv, states
 
 KEY = jax.random.key(0)
@@ -54,6 +55,33 @@ def test_perception_learns_with_the_speaker_alone_and_never_from_held_out_images
     fresh, taught = (s.params["perception"]["batch_stats"] for s in (speaking[0], first[1]))
     assert not fresh["block0"]["moments"][0].any()
     assert taught["block0"]["moments"][0].any()
+
+
+@pytest.mark.parametrize("lesson_images", ["speaker", "all"])
+def test_a_lesson_may_show_any_image_of_a_training_example(lesson_images):
+    point = ILMShapes(size=16, train_examples=12, holdout_examples=4, lesson_images=lesson_images)
+    # Each image is filled with its own number.
+    numbers = np.arange(16 * 6, dtype=np.uint8).reshape(16, 6)
+    images = jnp.broadcast_to(numbers[..., None, None, None], (16, 6, 16, 16, 3))
+    data, rows = emjax.Data(jnp.zeros((16, 2), int), {"images": images}), jnp.arange(16)
+
+    def roles(game):
+        named = game.fixed_view(data, rows)
+        dealt = game.deal(KEY, data, Pool.whole(rows), rows).shown
+        np.testing.assert_array_equal(named, dealt[:, :1])  # The teacher names what is shown.
+        return np.rint(255 * dealt[..., 0, 0, 0]) - numbers[:, :1]
+
+    play, speaking, listening, again = (x.learner for x in point.phases()[:4])
+    usual = np.tile(np.arange(6), (16, 1))
+    np.testing.assert_array_equal([roles(play.game), roles(again.game)], [usual, usual])
+    for taught in (roles(speaking.learner.game), roles(listening.learner.game)):
+        np.testing.assert_array_equal(taught[12:], usual[12:])
+        shown = [*range(6)] * 2 if lesson_images == "all" else [0] * 12
+        assert taught[:12, 0].tolist() == shown
+        # The first two roles have the same colours, and only the target has those that are shown.
+        colours = np.maximum(taught, 1)
+        assert (colours[:, 1] == colours[:, 0]).all()
+        assert all(len(set(row)) == 5 for row in colours[:, 1:])
 
 
 def marked(guess, vectors, key=None):
