@@ -63,7 +63,9 @@ class ConvNeXtTiny(nn.Module):
 
 
 class ResNet18(nn.Module):
-    """He et al. (2016), up to the pooling."""
+    """He et al. (2016), up to the pooling. The map of fewer `stages` is averaged down to 7x7."""
+
+    stages: int = 4
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
@@ -73,7 +75,7 @@ class ResNet18(nn.Module):
 
         x = nn.relu(layer(x, 64, 7, 2, "conv1", "bn1"))
         x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
-        for stage in range(4):
+        for stage in range(self.stages):
             for block in range(2):
                 at, width = f"layer{stage + 1}.{block}.", 64 << stage
                 stride = 2 if stage and not block else 1
@@ -82,10 +84,15 @@ class ResNet18(nn.Module):
                 if stride == 2:
                     x = layer(x, width, 1, 2, at + "downsample.0", at + "downsample.1")
                 x = nn.relu(x + y)
-        return x
+        window = (2 ** (4 - self.stages),) * 2
+        return nn.avg_pool(x, window, window)
 
 
-BACKBONES: dict[str, nn.Module] = {"convnext_tiny": ConvNeXtTiny(), "resnet18": ResNet18()}
+BACKBONES: dict[str, nn.Module] = {
+    "convnext_tiny": ConvNeXtTiny(),
+    "resnet18": ResNet18(),
+    "resnet18_layer3": ResNet18(stages=3),
+}
 
 
 def variables_from(backbone: str, tensors: Mapping[str, np.ndarray]) -> Any:

@@ -40,5 +40,5 @@ def encoder(
             raise Error(f"--weights={path} gives features that are not finite in float16.")
         return features.astype(np.float16)
 
-    repository = None if weights else _weights.HUB[backbone]
+    repository = None if weights else _weights.HUB[_weights.network_of(backbone)]
     return in_float16, {"weights_sha256": _weights.sha256(path), "weights_repository": repository}

@@ -35,16 +35,20 @@ class Recipe(NamedTuple):
 
 
 def run(
-    about: str, specs: Mapping[str, Spec], small: Mapping[str, Any], action: Callable[..., str]
+    about: str, specs: Mapping[str, Spec], presets: Mapping[str, Any], action: Callable[..., str]
 ) -> None:
-    """The command of an export whose one preset is `small`."""
-    preset = Spec("", "Sizes for a laptop. Other flags override them.", ("small",))
+    """The command of an export. `presets` has the flags of each preset, by its name."""
+    preset = Spec(
+        "",
+        "A named set of flags, with sizes for a laptop. Other flags override them.",
+        tuple(presets),
+    )
 
     def main(**given: Any) -> str:
         Dataset.require_array_record()
         if "preset" in given:
-            preset.parse("preset", given.pop("preset"))
-            given = {**small, **given}
+            name = preset.parse("preset", given.pop("preset"))
+            given = {**presets[name], **given}
         return action(**given)
 
     about += "\n\nRunning the same command again resumes an export that was stopped."

@@ -17,19 +17,25 @@ _TORCHVISION = {"convnext_tiny": "convnext_tiny-983f1562.pth", "resnet18": "resn
 _IN_A_BLOCK = {"block.0": "conv_dw", "block.2": "norm", "block.3": "mlp.fc1", "block.5": "mlp.fc2"}
 
 
+def network_of(backbone: str) -> str:
+    """The network whose weights a backbone has. A backbone may be its first layers alone."""
+    return backbone.partition("_layer")[0]
+
+
 def download(backbone: str) -> Path:
     """The hub's file for `backbone`, from the hub's cache if it is there."""
     from huggingface_hub import hf_hub_download
 
-    say(f"Fetching {HUB[backbone]} from the Hugging Face hub")
+    network = network_of(backbone)
+    say(f"Fetching {HUB[network]} from the Hugging Face hub")
     try:
-        return Path(hf_hub_download(HUB[backbone], "model.safetensors"))
+        return Path(hf_hub_download(HUB[network], "model.safetensors"))
     except Exception as error:  # the hub's errors, and those of its HTTP client
-        others = " or ".join(f"--backbone={name}" for name in HUB if name != backbone)
+        others = " or ".join(f"--backbone={name}" for name in HUB if name != network)
         raise Error(
-            f"Could not get the weights of {HUB[backbone]} from the Hugging Face hub "
+            f"Could not get the weights of {HUB[network]} from the Hugging Face hub "
             f"({type(error).__name__}). Check the connection; or download its model.safetensors, "
-            f"or torchvision's {_TORCHVISION[backbone]}, and give it as --weights=FILE; or try "
+            f"or torchvision's {_TORCHVISION[network]}, and give it as --weights=FILE; or try "
             f"{others}."
         ) from error
 

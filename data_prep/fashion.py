@@ -74,4 +74,5 @@ def build(source_dir: str = "", weights: str = "", **settings: Any) -> str:
 
 
 if __name__ == "__main__":
-    _export.run(__doc__, _FLAGS, fashion.SMALL, build)
+    presets = {"small": fashion.SMALL, "compositional": fashion.COMPOSITIONAL}
+    _export.run(__doc__, _FLAGS, presets, build)

@@ -150,4 +150,4 @@ def _command(dataset: Dataset) -> str:
 
 
 if __name__ == "__main__":
-    _export.run(__doc__, _FLAGS, {"backbone": "resnet18", "parts": "pooled"}, build)
+    _export.run(__doc__, _FLAGS, {"small": {"backbone": "resnet18", "parts": "pooled"}}, build)

@@ -49,4 +49,4 @@ def build(**settings: Any) -> str:
 
 
 if __name__ == "__main__":
-    _export.run(__doc__, ShapesData.specs(), SMALL, build)
+    _export.run(__doc__, ShapesData.specs(), {"small": SMALL}, build)

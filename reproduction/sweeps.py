@@ -23,12 +23,30 @@ _ILM = "ilm_symbolic --preset"
 _TABLE_3 = "--method=ilm,equal_steps --eval_every=1000"
 _STUDENT = "--generations=2 --steps=10000 --eval_every=1000"
 _UNTRAINED = "--first_language=untrained --generations=5"
+_LSTM = "onehot --arch=lstm --attention=none,both --eval_every=5000"
+# A fractional factorial design of eight cases. A choice is made in those cases whose number has an
+# odd count of bits in common with its own. So it is in four, and shares two with any other choice.
+_LSTM_CHOICES = {
+    1: "listener_attention=unscaled",
+    2: "embedding_scale=0.058",  # The deviation of a uniform distribution in ±0.1.
+    3: "clip_norm=0.25",
+    4: "lstm_input=fed",
+    5: "first_cell=tanh",
+    6: "dropout=0.1",
+    7: "baseline=moving_average",
+}
+_SCREEN = "; ".join(
+    " ".join(x for number, x in _LSTM_CHOICES.items() if (case & number).bit_count() % 2)
+    or "dropout=0"
+    for case in range(8)
+)
 SWEEPS = {
     "figure_2": "onehot --preset=paper",
     "appendix_b_16x2": f"onehot --preset=appendix_b_16x2 {_APPENDIX_B} --steps=20000",
     "appendix_b_4x4": f"onehot --preset=appendix_b_4x4 {_APPENDIX_B} --steps=10000",
     "appendix_d": "onehot --preset=appendix_d --attention=none --encoder=concat",
     "appendix_e": "onehot --preset=appendix_e --heads=2,4,8",
+    "lstm_screen": f"{_LSTM} --first_seed=1000 --seeds=5 --cases='{_SCREEN}'",
     "fashion": "fashion --preset=small",
     "fashion_convnext": "fashion --preset=small --backbone=convnext_tiny",
     "softmax_33x2": f"{_ILM}=33x2_softmax {_TABLE_3} --steps=20000",
@@ -37,6 +55,7 @@ SWEEPS = {
     "rl_10x5": f"{_ILM}=10x5_rl {_TABLE_3} --steps=25000",
     "lessons_33x2": f"{_ILM}=33x2_softmax {_STUDENT} --supervised_steps=20,100",
     "lessons_10x5": f"{_ILM}=10x5_softmax {_STUDENT} --supervised_steps=30000",
+    "author_33x2": f"{_ILM}=33x2_softmax_author --dropout=0.1,0.5 --seeds=8",
     "naive_33x2": f"{_ILM}=33x2_naive",
     "naive_10x5": f"{_ILM}=10x5_naive",
     "untrained_33x2": f"{_ILM}=33x2_naive {_UNTRAINED}",

@@ -22,8 +22,9 @@ PAIRS = tuple(itertools.combinations(range(len(CLASSES)), 2))
 """The object types. Example i of the dataset shows `PAIRS[i % 45]`."""
 
 CANVAS, ITEM, ORIGINAL, GRID = 224, 48, 28, 7  # sides, in pixels and in patches
-CHANNELS = {"convnext_tiny": 768, "resnet18": 512}
+CHANNELS = {"convnext_tiny": 768, "resnet18": 512, "resnet18_layer3": 256}
 SMALL = {"backbone": "resnet18", "images_per_type": 100}
+COMPOSITIONAL = {"backbone": "resnet18_layer3", "images_per_type": 200}
 
 
 class Data(NamedTuple):
@@ -35,7 +36,11 @@ class Data(NamedTuple):
 class FashionData(Dataset):
     name = "fashion"
 
-    backbone: str = choice(" ".join(CHANNELS), "The pretrained network that encodes the images.")
+    backbone: str = choice(
+        " ".join(CHANNELS),
+        "The pretrained network that encodes the images. resnet18_layer3 stops before the last "
+        "stage of ResNet-18.",
+    )
     weights_id: str = setting(
         "hub",
         "The weights that the backbone had when the dataset was exported: hub, or the first 8 "

@@ -73,9 +73,12 @@ def loaded(model, tensors, rules):
     return model.eval()
 
 
-def features_of(model, grey):
+def features_of(model, grey, stage=-1):
     images = torch.tensor(
         np.float32((grey[..., None] / 255 - IMAGENET_DEFAULT_MEAN) / IMAGENET_DEFAULT_STD)
     )
     with torch.no_grad():
-        return model(images.permute(0, 3, 1, 2)).last_hidden_state.permute(0, 2, 3, 1).numpy()
+        outputs = model(images.permute(0, 3, 1, 2), output_hidden_states=True)
+    grid = outputs.last_hidden_state.shape[2:]
+    pooled = torch.nn.functional.adaptive_avg_pool2d(outputs.hidden_states[stage], grid)
+    return pooled.permute(0, 2, 3, 1).numpy()
