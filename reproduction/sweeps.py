@@ -40,6 +40,9 @@ _SCREEN = "; ".join(
     or "dropout=0"
     for case in range(8)
 )
+_AUTHOR = "--generations=2 --eval_every=2000"
+_UNDONE = "dropout=0.5; speaker_input=linear; dropout=0; supervised_steps=2000"
+_SCENES = "ilm_shapes --preset=quick"
 SWEEPS = {
     "figure_2": "onehot --preset=paper",
     "appendix_b_16x2": f"onehot --preset=appendix_b_16x2 {_APPENDIX_B} --steps=20000",
@@ -47,7 +50,9 @@ SWEEPS = {
     "appendix_d": "onehot --preset=appendix_d --attention=none --encoder=concat",
     "appendix_e": "onehot --preset=appendix_e --heads=2,4,8",
     "lstm_screen": f"{_LSTM} --first_seed=1000 --seeds=5 --cases='{_SCREEN}'",
+    "lstm_confirmed": f"{_LSTM} --first_seed=100 --seeds=24",
     "fashion": "fashion --preset=small",
+    "fashion_recipe": "fashion --preset=compositional --seeds=8",
     "fashion_convnext": "fashion --preset=small --backbone=convnext_tiny",
     "softmax_33x2": f"{_ILM}=33x2_softmax {_TABLE_3} --steps=20000",
     "softmax_10x5": f"{_ILM}=10x5_softmax {_TABLE_3} --steps=20000",
@@ -55,12 +60,19 @@ SWEEPS = {
     "rl_10x5": f"{_ILM}=10x5_rl {_TABLE_3} --steps=25000",
     "lessons_33x2": f"{_ILM}=33x2_softmax {_STUDENT} --supervised_steps=20,100",
     "lessons_10x5": f"{_ILM}=10x5_softmax {_STUDENT} --supervised_steps=30000",
-    "author_33x2": f"{_ILM}=33x2_softmax_author --dropout=0.1,0.5 --seeds=8",
+    "author_33x2": f"{_ILM}=33x2_softmax_author --generations=3 --steps=30000 --seeds=4",
+    "author_undone": f"{_ILM}=33x2_softmax_author {_AUTHOR} --steps=4000 --seeds=3 "
+    f"--cases='{_UNDONE}'",
+    "author_10x5": f"{_ILM}=10x5_softmax_author {_AUTHOR} --steps=6000 --seeds=2 "
+    "--supervised_steps=2000,200000",
     "naive_33x2": f"{_ILM}=33x2_naive",
     "naive_10x5": f"{_ILM}=10x5_naive",
     "untrained_33x2": f"{_ILM}=33x2_naive {_UNTRAINED}",
     "untrained_10x5": f"{_ILM}=10x5_naive {_UNTRAINED}",
     **{f"scenes_{n}": f"ilm_shapes --preset=small --shapes={n} --seeds=8" for n in (1, 2, 3)},
+    "scenes_quick": f"{_SCENES} --shapes=1 --seeds=6",
+    "scenes_lessons": f"{_SCENES} --shapes=2 --distractors=any --method=ilm --generations=2 "
+    "--steps=1500 --lesson_images=speaker,all --seeds=4",
     "recipe": f"{_RECIPE} --seeds=32",
     # Half of the recipe's chain is 15 x 700 + 14 x 2 x 110 steps.
     "no_chain": f"{_RECIPE} --seeds=8 --generations=1 --steps=13580 --attention=none,both",

@@ -8,7 +8,7 @@ import numpy as np
 
 from emjax.catalog.discrimination import FIGURE_2, Discriminating
 from emjax.catalog.exported import DatasetFlags, Exported
-from emjax.datasets.fashion import CLASSES, GRID, PAIRS, SMALL, FashionData, draw
+from emjax.datasets.fashion import CLASSES, COMPOSITIONAL, GRID, PAIRS, SMALL, FashionData, draw
 from emjax.games.discrimination import Discrimination
 from emjax.games.fashion import DistinctImages, Patches
 from emjax.games.views import Game
@@ -31,6 +31,26 @@ _SMALL = SMALL | {
     "baseline": "standardized",
     "entropy_weight": 0.05,
 }
+# Tuned on seeds 1000 and 1001.
+_COMPOSITIONAL = COMPOSITIONAL | {
+    "attention": ["none", "both"],
+    "seeds": 2,
+    "arch": "gru",
+    "width": 32,
+    "batch_size": 32,
+    "steps": 20_000,
+    "eval_every": 2000,
+    "eval_rounds": 3000,
+    "learning_rate": 2e-3,
+    "schedule": "cosine",
+    "dropout": 0.1,
+    # A hot start keeps similar classes from sharing a symbol before the agents can tell them apart.
+    "link": "gumbel",
+    "temperature": 5,
+    "final_temperature": 0.3,
+    "cooling_steps": 20_000,
+    "entropy_weight": 0,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +61,11 @@ class Fashion(DatasetFlags, Discriminating):
     _source: ClassVar[Exported] = Exported(FashionData)
     _fixed_parts = ("meanings",)
     _averaging = "average_first"
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": FIGURE_2, "small": _SMALL}
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "paper": FIGURE_2,
+        "small": _SMALL,
+        "compositional": _COMPOSITIONAL,
+    }
 
     backbone: str = like(FashionData, "backbone")
     weights_id: str = like(FashionData, "weights_id")

@@ -33,6 +33,15 @@ _SMALL = SMALL | {
     "baseline": "standardized",
     "dropout": 0,
 }
+# With smaller images and fewer messages to explore, a teacher levels off before it teaches.
+_QUICK = _SMALL | {
+    "size": 16,
+    "vocab_size": 16,
+    "message_length": 2,
+    "entropy_weight": 0.05,
+    "steps": 2000,
+    "supervised_steps": 600,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +56,7 @@ class ILMShapes(DatasetFlags, PerkinsGame):
         "paper_2": _TABLE_4 | {"shapes": 2},
         "paper_3": _TABLE_4 | {"shapes": 3},
         "small": _SMALL,
+        "quick": _QUICK,
     }
 
     shapes: int = like(ShapesData, "shapes")
