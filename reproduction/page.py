@@ -85,6 +85,19 @@ class Runs:
 
         return Runs([row | {x: centred(row, x) for x in columns} for row in self.rows], self.unit)
 
+    def gains(self, *columns: str) -> "Runs":
+        """The runs with attention, with `columns` less those of the same run without it."""
+        names = list(self.rows[0])
+        shared = [name for name in names[: names.index("seed") + 1] if name != "attention"]
+
+        def gain(row: dict[str, str]) -> dict[str, str]:
+            # A setting is empty where it does not apply.
+            plain = self(attention="none").rows
+            (twin,) = (x for x in plain if all(x[name] in (row[name], "") for name in shared))
+            return row | {name: str(float(row[name]) - float(twin[name])) for name in columns}
+
+        return Runs([gain(row) for row in self(attention="both").rows], self.unit)
+
     def each(self, column: str) -> str:
         return ", ".join(f"{x:.2f}" for x in self.values(column).values())
 

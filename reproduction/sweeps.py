@@ -40,8 +40,7 @@ _SCREEN = "; ".join(
     or "dropout=0"
     for case in range(8)
 )
-_AUTHOR = "--generations=2 --eval_every=2000"
-_UNDONE = "dropout=0.5; speaker_input=linear; dropout=0; supervised_steps=2000"
+_UNDONE = "dropout=0.5; speaker_input=linear; dropout=0"
 _SCENES = "ilm_shapes --preset=quick"
 SWEEPS = {
     "figure_2": "onehot --preset=paper",
@@ -61,16 +60,16 @@ SWEEPS = {
     "lessons_33x2": f"{_ILM}=33x2_softmax {_STUDENT} --supervised_steps=20,100",
     "lessons_10x5": f"{_ILM}=10x5_softmax {_STUDENT} --supervised_steps=30000",
     "author_33x2": f"{_ILM}=33x2_softmax_author --generations=3 --steps=30000 --seeds=4",
-    "author_undone": f"{_ILM}=33x2_softmax_author {_AUTHOR} --steps=4000 --seeds=3 "
+    "author_undone": f"{_ILM}=33x2_softmax_author --generations=2 --steps=10000 --seeds=3 "
     f"--cases='{_UNDONE}'",
-    "author_10x5": f"{_ILM}=10x5_softmax_author {_AUTHOR} --steps=6000 --seeds=2 "
+    "author_10x5": f"{_ILM}=10x5_softmax_author --generations=2 --steps=10000 --seeds=2 "
     "--supervised_steps=2000,200000",
     "naive_33x2": f"{_ILM}=33x2_naive",
     "naive_10x5": f"{_ILM}=10x5_naive",
     "untrained_33x2": f"{_ILM}=33x2_naive {_UNTRAINED}",
     "untrained_10x5": f"{_ILM}=10x5_naive {_UNTRAINED}",
     **{f"scenes_{n}": f"ilm_shapes --preset=small --shapes={n} --seeds=8" for n in (1, 2, 3)},
-    "scenes_quick": f"{_SCENES} --shapes=1 --seeds=6",
+    "scenes_quick": f"{_SCENES} --shapes=1 --seeds=5",
     "scenes_lessons": f"{_SCENES} --shapes=2 --distractors=any --method=ilm --generations=2 "
     "--steps=1500 --lesson_images=speaker,all --seeds=4",
     "recipe": f"{_RECIPE} --seeds=32",

@@ -30,7 +30,7 @@ def cut(line):
         words += ["--steps=4", "--seeds=2"]  # own_loop.py takes no flags, and ignores these.
         if "generalization" in line:  # Each of its seven settings would be compiled apart.
             words += ["--cases=values=4,5", "--teaching_steps=2"]
-        if re.search("ilm_s|--generations|compositional", line):
+        if re.search("ilm_s|--generations|onehot.*compositional", line):
             words.append("--supervised_steps=2")
     return [sys.executable, *{"python": [], "emjax": ["-m", "emjax"]}[program], *words]
 

@@ -32,13 +32,14 @@ def test_a_table_has_every_run_of_its_command(name, tmp_path, monkeypatch):
     made_by, rows = sweeps.read(name)
     assert made_by == sweeps.command_of(name)
     experiment, *flags = shlex.split(sweeps.SWEEPS[name])
-    given = dict(flag.removeprefix("--").split("=") for flag in flags)
+    given = dict(flag.removeprefix("--").split("=", 1) for flag in flags)
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
     monkeypatch.setattr(Experiment.known[experiment][0], "check_data", lambda points: None)
     sweep, *_ = interpret(Experiment.known[experiment][0], given.pop("preset", None), given)
     last = [row for row in rows if int(row["generation"]) == sweep.budget["generations"]]
+    columns = [point.applicable() for point in sweep.points]
     expected = [
-        [*(str(sweep.points[run.setting].columns()[n]) for n in sweep.varied), str(run.seed)]
+        [*(str(columns[run.setting].get(n, "")) for n in sweep.varied), str(run.seed)]
         for run in sweep.runs
     ]
     assert [[row[n] for n in (*sweep.varied, "seed")] for row in last] == expected
@@ -74,6 +75,26 @@ def test_a_seed_counts_once_and_differences_are_paired():
     assert page.verdict(found, True) == "**Does not hold**"
     assert page.verdict(found._replace(low=0.1), True) == "Holds"
     assert sorted(runs.top().values("gen_acc").values()) == [1, 1, 1, 2, 3, 4, 4, 6, 8, 10]
+
+
+def test_a_gain_sets_each_run_against_its_twin_without_attention():
+    columns = "attention", "listener_attention", "dropout", "seed", "gen_acc"
+    lines = [
+        "none,,0,0,1",
+        "none,,0,1,2",
+        "none,,1,0,4",
+        "both,scaled,1,0,9",
+        "both,unscaled,0,1,3",
+    ]
+    runs = page.Runs([dict(zip(columns, line.split(","), strict=True)) for line in lines])
+    assert runs.gains("gen_acc").values("gen_acc") == {("0",): 5, ("1",): 1}
+
+
+def test_the_screen_makes_each_choice_independently_of_every_other():
+    rows = page.Runs(sweeps.read("lstm_screen")[1])(attention="both", seed=1000).rows
+    choices = [name for name in list(rows[0])[: list(rows[0]).index("seed")] if name != "attention"]
+    made = np.array([[row[name] != rows[0][name] for name in choices] for row in rows])
+    np.testing.assert_allclose(np.corrcoef(made.T), np.eye(7), atol=1e-12)
 
 
 def test_a_sweeps_table_is_kept_with_its_command(tmp_path, monkeypatch):

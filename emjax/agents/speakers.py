@@ -105,8 +105,8 @@ class LSTMSpeaker(EncodingSpeaker):
     """
 
     learned_start: bool = True
-    input_feeding: bool = False
-    bounded_start: bool = False
+    input_feeding: bool = dataclasses.field(default=False, kw_only=True)
+    bounded_start: bool = dataclasses.field(default=False, kw_only=True)
 
     def setup(self) -> None:
         super().setup()

@@ -11,7 +11,7 @@ from emjax.agents.perception import Perception
 from emjax.catalog import parts
 from emjax.catalog.exported import DatasetFlags, Exported
 from emjax.catalog.reconstruction import PerkinsGame
-from emjax.datasets.shapes import COLORS, ROLES, SHAPES, SMALL, ShapesData
+from emjax.datasets.shapes import COLORS, QUICK, ROLES, SHAPES, SMALL, ShapesData
 from emjax.errors import Error
 from emjax.games.scenes import Scenes
 from emjax.games.views import Game
@@ -34,14 +34,17 @@ _SMALL = SMALL | {
     "dropout": 0,
 }
 # With smaller images and fewer messages to explore, a teacher levels off before it teaches.
-_QUICK = _SMALL | {
-    "size": 16,
-    "vocab_size": 16,
-    "message_length": 2,
-    "entropy_weight": 0.05,
-    "steps": 2000,
-    "supervised_steps": 600,
-}
+_QUICK = (
+    _SMALL
+    | QUICK
+    | {
+        "vocab_size": 16,
+        "message_length": 2,
+        "entropy_weight": 0.05,
+        "steps": 2000,
+        "supervised_steps": 600,
+    }
+)
 
 
 @dataclass(frozen=True, kw_only=True)
