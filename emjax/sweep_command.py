@@ -29,8 +29,8 @@ _GROUPS = {
     "supervised_threshold lesson_images first_language naive_threshold speakers listeners "
     "reset_every teaching_steps",
     "Starting from another sweep": "init_from init_agents init_where freeze",
-    "What is recorded": "eval_every tensorboard plot compare keep_every checkpoint_every "
-    "checkpoint_seconds",
+    "What is recorded": "eval_every also_evaluate tensorboard plot compare keep_every "
+    "checkpoint_every checkpoint_seconds",
     "Devices and hosts": "precision memory_gb vectorize cluster coordinator processes "
     "process_index",
 }

@@ -69,7 +69,7 @@ SWEEPS = {
     "untrained_33x2": f"{_ILM}=33x2_naive {_UNTRAINED}",
     "untrained_10x5": f"{_ILM}=10x5_naive {_UNTRAINED}",
     **{f"scenes_{n}": f"ilm_shapes --preset=small --shapes={n} --seeds=8" for n in (1, 2, 3)},
-    "scenes_quick": f"{_SCENES} --shapes=1 --seeds=5",
+    "scenes_quick": f"{_SCENES} --shapes=1 --seeds=4",
     "scenes_lessons": f"{_SCENES} --shapes=2 --distractors=any --method=ilm --generations=2 "
     "--steps=1500 --lesson_images=speaker,all --seeds=4",
     "recipe": f"{_RECIPE} --seeds=32",

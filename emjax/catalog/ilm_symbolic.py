@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import jax
 import numpy as np
 
 from emjax.catalog import dictionaries, hooks, parts, sampling
@@ -22,6 +23,7 @@ from emjax.settings import choice, like, setting
 # What the filter leaves depends on the seed. With this many expected, every seed has some.
 _FEWEST_EXPECTED = 32
 _ENOUGH_OF_A_TABLE = 1 / 4  # to pass the filter. The paper's leaves a third of 10⁵
+_TRAINING_BATCHES = 32  # of held-out meanings, in an evaluation in training mode
 
 _SPACES = {"33x2": {"values": 33, "attributes": 2}, "10x5": {"values": 10, "attributes": 5}}
 _ROWS: dict[str, dict[str, Any]] = {
@@ -36,6 +38,7 @@ _AUTHOR = {
     "optimizer": "adam",
     "message_length": 8,
     "batch_size": 128,
+    "also_evaluate": "training",
     "eval_every": 5000,
 }
 _AUTHOR_LINKS: dict[str, dict[str, Any]] = {
@@ -79,6 +82,17 @@ def _fit(experiment: Any, table: Objects, given: dict[str, list[Any]]) -> dict[s
     return {"holdout_size": held, "most_shared": most_shared}
 
 
+def _held_out_as_in_training(learner: Any, key: jax.Array, state: Any, data: Any) -> jax.Array:
+    """The accuracy of the listener's best answers, in training rounds on the held-out meanings."""
+    swapped = state._replace(split=state.split._replace(train=state.split.holdout))
+
+    def right(key: jax.Array) -> jax.Array:
+        played = learner.interact(key, swapped, data)
+        return learner.game.mark(None, played.batch, played.turns, played.guess).right
+
+    return jax.lax.map(right, jax.random.split(key, _TRAINING_BATCHES)).mean()
+
+
 @dataclass(frozen=True, kw_only=True)
 class ILMSymbolic(SymbolicFlags, SamplingFlags, PerkinsGame):
     """Pass a language down generations of neural agents, on symbolic meanings."""
@@ -111,6 +125,14 @@ class ILMSymbolic(SymbolicFlags, SamplingFlags, PerkinsGame):
         PerkinsGame, "listener_loss", default="cross_entropy", before="cross_entropy"
     )
     listener_entropy_weight: float = like(PerkinsGame, "listener_entropy_weight", before=0.001)
+    also_evaluate: str = choice(
+        "none training",
+        "training adds the column holdout_acc_training. It is the held-out accuracy of agents that "
+        "keep their dropout and sample their messages, which is how Perkins's script evaluates.",
+        applies=lambda s: s.plays and not s._populous,
+        needs="one speaker and one listener",
+        before="none",
+    )
     values: int = like(SymbolicFlags, "values", default=33)
     holdout_size: int = setting(
         128,
@@ -142,6 +164,10 @@ class ILMSymbolic(SymbolicFlags, SamplingFlags, PerkinsGame):
     def speaker(self) -> Any:
         attends = self.attention == "speaker"
         return parts.speaker(self, "none" if attends else self._flag("speaker_input"))
+
+    def scores(self) -> dict[str, Any]:
+        wanted = self._flag("also_evaluate") == "training"
+        return {"holdout_acc_training": _held_out_as_in_training} if wanted else {}
 
     def _rules(self, views: Game) -> Reconstruction:
         sizes, holdout = self._source.sizes(self), sampling.holdout_of(self, self.holdout_size)

@@ -1,5 +1,8 @@
 """The settings that follow the papers' authors: embeddings, input feeding and sampled answers."""
 
+from dataclasses import replace
+from functools import partial
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -79,3 +82,22 @@ def test_a_listener_that_samples_attributes_follows_the_gradient_of_its_expected
     np.testing.assert_allclose(sampled, expected, atol=0.005)
     # In testing it gives its best answer.
     assert (marked(logits, None).right == (logits.argmax(axis=-1) == meaning)).all()
+
+
+def test_evaluating_as_in_training_keeps_the_dropout_and_plays_held_out_meanings():
+    small = {"values": 6, "holdout_size": 9, "width": 16, "message_length": 2, "batch_size": 256}
+    point = ILMSymbolic(**small, speaker_input="embeddings", also_evaluate="training")
+    score = point.scores()["holdout_acc_training"]
+    learner, data = emjax.build(ILMSymbolic, **small, speaker_input="embeddings", dropout=0)
+
+    def step(state, key):
+        return learner.step(key, state, data)
+
+    state, _ = jax.lax.scan(step, jax.jit(learner.init)(KEY, data), jax.random.split(KEY, 1500))
+    plain = jax.jit(learner.evaluate)(KEY, state, data)
+    kept, dropped = (
+        jax.jit(partial(score, replace(learner, dropout=x)))(KEY, state, data) for x in (0, 0.9)
+    )
+    assert abs(plain["train_acc"] - plain["holdout_acc"]) > 0.05
+    assert float(kept) == pytest.approx(float(plain["holdout_acc"]), abs=0.02)
+    assert dropped < kept - 0.05
