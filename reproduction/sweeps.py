@@ -41,7 +41,6 @@ _SCREEN = "; ".join(
     for case in range(8)
 )
 _UNDONE = "dropout=0.5; speaker_input=linear; dropout=0"
-_SCENES = "ilm_shapes --preset=quick"
 SWEEPS = {
     "figure_2": "onehot --preset=paper",
     "appendix_b_16x2": f"onehot --preset=appendix_b_16x2 {_APPENDIX_B} --steps=20000",
@@ -69,9 +68,6 @@ SWEEPS = {
     "untrained_33x2": f"{_ILM}=33x2_naive {_UNTRAINED}",
     "untrained_10x5": f"{_ILM}=10x5_naive {_UNTRAINED}",
     **{f"scenes_{n}": f"ilm_shapes --preset=small --shapes={n} --seeds=8" for n in (1, 2, 3)},
-    "scenes_quick": f"{_SCENES} --shapes=1 --seeds=4",
-    "scenes_lessons": f"{_SCENES} --shapes=2 --distractors=any --method=ilm --generations=2 "
-    "--steps=1500 --lesson_images=speaker,all --seeds=4",
     "recipe": f"{_RECIPE} --seeds=32",
     # Half of the recipe's chain is 15 x 700 + 14 x 2 x 110 steps.
     "no_chain": f"{_RECIPE} --seeds=8 --generations=1 --steps=13580 --attention=none,both",

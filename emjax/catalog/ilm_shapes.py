@@ -11,7 +11,7 @@ from emjax.agents.perception import Perception
 from emjax.catalog import parts
 from emjax.catalog.exported import DatasetFlags, Exported
 from emjax.catalog.reconstruction import PerkinsGame
-from emjax.datasets.shapes import COLORS, QUICK, ROLES, SHAPES, SMALL, ShapesData
+from emjax.datasets.shapes import COLORS, ROLES, SHAPES, SMALL, ShapesData
 from emjax.errors import Error
 from emjax.games.scenes import Scenes
 from emjax.games.views import Game
@@ -33,18 +33,6 @@ _SMALL = SMALL | {
     "baseline": "standardized",
     "dropout": 0,
 }
-# With smaller images and fewer messages to explore, a teacher levels off before it teaches.
-_QUICK = (
-    _SMALL
-    | QUICK
-    | {
-        "vocab_size": 16,
-        "message_length": 2,
-        "entropy_weight": 0.05,
-        "steps": 2000,
-        "supervised_steps": 600,
-    }
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +47,6 @@ class ILMShapes(DatasetFlags, PerkinsGame):
         "paper_2": _TABLE_4 | {"shapes": 2},
         "paper_3": _TABLE_4 | {"shapes": 3},
         "small": _SMALL,
-        "quick": _QUICK,
     }
 
     shapes: int = like(ShapesData, "shapes")

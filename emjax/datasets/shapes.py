@@ -15,7 +15,7 @@ SHAPES = ("cube", "sphere", "cylinder")
 
 COLORS = ("red", "green", "blue", "cyan", "magenta", "yellow", "black", "white")
 ROLES = ("speaker", "target", "distractor_1", "distractor_2", "distractor_3", "distractor_4")
-SMALL, QUICK = {"size": 32}, {"size": 16}
+SMALL = {"size": 32}
 
 
 class Data(NamedTuple):
