@@ -44,7 +44,7 @@ _COMPOSITIONAL = COMPOSITIONAL | {
     "learning_rate": 2e-3,
     "schedule": "cosine",
     "dropout": 0.1,
-    # A hot start keeps similar classes from sharing a symbol before the agents can tell them apart.
+    # Here Gumbel-softmax learns far sooner than REINFORCE, and best from a hot start.
     "link": "gumbel",
     "temperature": 5,
     "final_temperature": 0.3,
