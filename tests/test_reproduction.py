@@ -37,7 +37,10 @@ def test_a_table_has_every_run_of_its_command(name, tmp_path, monkeypatch):
     monkeypatch.setattr(Experiment.known[experiment][0], "check_data", lambda points: None)
     sweep, *_ = interpret(Experiment.known[experiment][0], given.pop("preset", None), given)
     last = [row for row in rows if int(row["generation"]) == sweep.budget["generations"]]
-    columns = [point.applicable() for point in sweep.points]
+    columns = [
+        {name: f"{x:g}" if isinstance(x, float) else x for name, x in point.applicable().items()}
+        for point in sweep.points
+    ]
     expected = [
         [*(str(columns[run.setting].get(n, "")) for n in sweep.varied), str(run.seed)]
         for run in sweep.runs
