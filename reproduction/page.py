@@ -89,10 +89,10 @@ class Runs:
         """The runs with attention, with `columns` less those of the same run without it."""
         names = list(self.rows[0])
         shared = [name for name in names[: names.index("seed") + 1] if name != "attention"]
+        plain = self(attention="none").rows
 
         def gain(row: dict[str, str]) -> dict[str, str]:
             # A setting is empty where it does not apply.
-            plain = self(attention="none").rows
             (twin,) = (x for x in plain if all(x[name] in (row[name], "") for name in shared))
             return row | {name: str(float(row[name]) - float(twin[name])) for name in columns}
 
