@@ -95,9 +95,12 @@ def test_evaluating_as_in_training_keeps_the_dropout_and_plays_held_out_meanings
 
     state, _ = jax.lax.scan(step, jax.jit(learner.init)(KEY, data), jax.random.split(KEY, 1500))
     plain = jax.jit(learner.evaluate)(KEY, state, data)
-    kept, dropped = (
-        jax.jit(partial(score, replace(learner, dropout=x)))(KEY, state, data) for x in (0, 0.9)
-    )
+
+    def scored(state, dropout):
+        return float(jax.jit(partial(score, replace(learner, dropout=dropout)))(KEY, state, data))
+
     assert abs(plain["train_acc"] - plain["holdout_acc"]) > 0.05
-    assert float(kept) == pytest.approx(float(plain["holdout_acc"]), abs=0.02)
-    assert dropped < kept - 0.05
+    assert scored(state, 0) == pytest.approx(float(plain["holdout_acc"]), abs=0.02)
+    # The held-out accuracy may be at chance, so dropout is tried on meanings that were learnt.
+    learnt = state._replace(split=state.split._replace(holdout=state.split.train))
+    assert scored(learnt, 0.9) < scored(learnt, 0) - 0.3
