@@ -24,6 +24,7 @@ __all__ = [
     "KLToAverage",
     "LengthCost",
     "Reinforce",
+    "ReinforceChoice",
     "Sum",
     "Term",
     "listener_loss",
@@ -179,12 +180,20 @@ class ReinforceChoice(Reinforce):
 
     Each slot of the answer has its own reward. The moving average follows the speaker's reward, so
     that both agents have one baseline.
+
+    Attributes:
+        entropy_weight: the weight of the bonus for the entropy of the listener's answer.
     """
 
     entropy_weight: Any = 0.0
 
     def __call__(self, interaction: Interaction, state: Array) -> Array:
         choice: Any = interaction.choice
+        if choice is None:
+            raise Error(
+                "The term ReinforceChoice needs a listener that samples its answer, as in "
+                "Reconstruction(samples=True) or with --listener_loss=reinforce."
+            )
         advantage = self.advantage(interaction.right, state / interaction.right.shape[1])
         weighted = jax.lax.stop_gradient(advantage[..., None] * choice.message)
         loss = losses.cross_entropy(choice.logits, weighted)

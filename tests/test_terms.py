@@ -42,6 +42,11 @@ def test_the_usual_terms_count_every_turn_of_a_dialogue():
     assert terms.EntropyBonus(0.5)(dialogue) == pytest.approx(-0.5 * 4 * np.log(3))
 
 
+def test_the_term_for_a_sampled_answer_refuses_a_listener_that_does_not_sample():
+    with pytest.raises(emjax.Error, match="samples=True"):
+        terms.ReinforceChoice()(interaction(), 0)
+
+
 def test_a_reward_of_ones_own_replaces_the_usual_one():
     term = terms.Reinforce("none", reward=lambda played: -played.loss)
     assert term(interaction(), 0) == -1
