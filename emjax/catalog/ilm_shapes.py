@@ -11,7 +11,7 @@ from emjax.agents.perception import Perception
 from emjax.catalog import parts
 from emjax.catalog.exported import DatasetFlags, Exported
 from emjax.catalog.reconstruction import PerkinsGame
-from emjax.datasets.shapes import COLORS, ROLES, SHAPES, SMALL, ShapesData
+from emjax.datasets.shapes import COARSE, COLORS, ROLES, SHAPES, SMALL, ShapesData
 from emjax.errors import Error
 from emjax.games.scenes import Scenes
 from emjax.games.views import Game
@@ -33,6 +33,15 @@ _SMALL = SMALL | {
     "baseline": "standardized",
     "dropout": 0,
 }
+# Smaller images make a step cheaper, and REINFORCE needs fewer steps where there are fewer
+# messages. So the first generation has learnt the game before it teaches.
+_COARSE = (_SMALL | COARSE) | {
+    "vocab_size": 16,
+    "message_length": 2,
+    "entropy_weight": 0.05,
+    "steps": 4000,
+    "eval_every": 1000,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +56,7 @@ class ILMShapes(DatasetFlags, PerkinsGame):
         "paper_2": _TABLE_4 | {"shapes": 2},
         "paper_3": _TABLE_4 | {"shapes": 3},
         "small": _SMALL,
+        "coarse": _COARSE,
     }
 
     shapes: int = like(ShapesData, "shapes")

@@ -16,6 +16,7 @@ SHAPES = ("cube", "sphere", "cylinder")
 COLORS = ("red", "green", "blue", "cyan", "magenta", "yellow", "black", "white")
 ROLES = ("speaker", "target", "distractor_1", "distractor_2", "distractor_3", "distractor_4")
 SMALL = {"size": 32}
+COARSE = {"size": 16, "shapes": 1}
 
 
 class Data(NamedTuple):
