@@ -63,9 +63,13 @@ class ConvNeXtTiny(nn.Module):
 
 
 class ResNet18(nn.Module):
-    """He et al. (2016), up to the pooling. The map of fewer `stages` is averaged down to 7x7."""
+    """He et al. (2016), up to the pooling.
 
-    stages: int = 4
+    Attributes:
+        stages: those whose maps are averaged down to 7x7 and joined, counted from 1.
+    """
+
+    stages: tuple[int, ...] = (4,)
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
@@ -75,7 +79,8 @@ class ResNet18(nn.Module):
 
         x = nn.relu(layer(x, 64, 7, 2, "conv1", "bn1"))
         x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
-        for stage in range(self.stages):
+        maps = []
+        for stage in range(max(self.stages)):
             for block in range(2):
                 at, width = f"layer{stage + 1}.{block}.", 64 << stage
                 stride = 2 if stage and not block else 1
@@ -84,14 +89,16 @@ class ResNet18(nn.Module):
                 if stride == 2:
                     x = layer(x, width, 1, 2, at + "downsample.0", at + "downsample.1")
                 x = nn.relu(x + y)
-        window = (2 ** (4 - self.stages),) * 2
-        return nn.avg_pool(x, window, window)
+            window = (8 >> stage,) * 2
+            maps.append(nn.avg_pool(x, window, window))
+        return jnp.concatenate([maps[stage - 1] for stage in self.stages], axis=-1)
 
 
 BACKBONES: dict[str, nn.Module] = {
     "convnext_tiny": ConvNeXtTiny(),
     "resnet18": ResNet18(),
-    "resnet18_layer3": ResNet18(stages=3),
+    "resnet18_layer3": ResNet18(stages=(3,)),
+    "resnet18_layer2_3": ResNet18(stages=(2, 3)),
 }
 
 

@@ -22,9 +22,9 @@ PAIRS = tuple(itertools.combinations(range(len(CLASSES)), 2))
 """The object types. Example i of the dataset shows `PAIRS[i % 45]`."""
 
 CANVAS, ITEM, ORIGINAL, GRID = 224, 48, 28, 7  # sides, in pixels and in patches
-CHANNELS = {"convnext_tiny": 768, "resnet18": 512, "resnet18_layer3": 256}
+CHANNELS = {"convnext_tiny": 768, "resnet18": 512, "resnet18_layer3": 256, "resnet18_layer2_3": 384}
 SMALL = {"backbone": "resnet18", "images_per_type": 100}
-COMPOSITIONAL = {"backbone": "resnet18_layer3", "images_per_type": 200}
+COMPOSITIONAL = {"backbone": "resnet18_layer2_3", "images_per_type": 400}
 
 
 class Data(NamedTuple):
@@ -39,7 +39,7 @@ class FashionData(Dataset):
     backbone: str = choice(
         " ".join(CHANNELS),
         "The pretrained network that encodes the images. resnet18_layer3 stops before the last "
-        "stage of ResNet-18.",
+        "stage of ResNet-18, and resnet18_layer2_3 joins the stage before to that.",
     )
     weights_id: str = setting(
         "hub",

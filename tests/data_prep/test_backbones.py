@@ -63,16 +63,18 @@ def test_pretrained_convnext_matches_transformers():
     np.testing.assert_allclose(encode(grey), networks.features_of(model, grey), atol=1e-3)
 
 
-def test_the_third_stage_of_resnet_matches_transformers():
+@pytest.mark.parametrize(
+    ("backbone", "stages"), [("resnet18_layer3", [3]), ("resnet18_layer2_3", [2, 3])]
+)
+def test_the_inner_stages_of_resnet_match_transformers(backbone, stages):
     from tests.data_prep import networks
 
-    tensors = _weights.read(_weights.download("resnet18_layer3"))
+    tensors = _weights.read(_weights.download(backbone))
     grey = np.random.default_rng(0).integers(256, size=(1, 224, 224), dtype=np.uint8)
-    variables = _backbones.variables_from("resnet18_layer3", tensors)
-    found = _backbones.encoder("resnet18_layer3", variables)(grey)
-    assert found.shape[1:] == FashionData(backbone="resnet18_layer3").feature_shape
-    expected = networks.features_of(networks.resnet(tensors), grey, stage=3)
-    np.testing.assert_allclose(found, expected, atol=1e-3)
+    found = _backbones.encoder(backbone, _backbones.variables_from(backbone, tensors))(grey)
+    assert found.shape[1:] == FashionData(backbone=backbone).feature_shape
+    expected = [networks.features_of(networks.resnet(tensors), grey, stage) for stage in stages]
+    np.testing.assert_allclose(found, np.concatenate(expected, axis=-1), atol=1e-3)
 
 
 def test_a_state_dict_reads_as_pytorch_saved_it(tmp_path):
