@@ -31,24 +31,24 @@ _SMALL = SMALL | {
     "baseline": "standardized",
     "entropy_weight": 0.05,
 }
-# Tuned on seeds 1000 and 1001.
+# Tuned on seeds 1000 to 1002.
 _COMPOSITIONAL = COMPOSITIONAL | {
     "attention": ["none", "both"],
     "seeds": 2,
     "arch": "gru",
-    "width": 32,
+    "width": 128,
     "batch_size": 32,
-    "steps": 20_000,
+    "steps": 14_000,
     "eval_every": 2000,
     "eval_rounds": 3000,
-    "learning_rate": 2e-3,
+    "learning_rate": 1e-3,
     "schedule": "cosine",
     "dropout": 0.1,
     # Here Gumbel-softmax learns far sooner than REINFORCE, and best from a hot start.
     "link": "gumbel",
-    "temperature": 5,
-    "final_temperature": 0.3,
-    "cooling_steps": 20_000,
+    "temperature": 4,
+    "final_temperature": 0.5,
+    "cooling_steps": 14_000,
     "entropy_weight": 0,
 }
 
