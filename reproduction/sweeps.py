@@ -50,7 +50,7 @@ SWEEPS = {
     "lstm_screen": f"{_LSTM} --first_seed=1000 --seeds=5 --cases='{_SCREEN}'",
     "lstm_confirmed": f"{_LSTM} --first_seed=100 --seeds=24",
     "fashion": "fashion --preset=small",
-    "fashion_recipe": "fashion --preset=compositional --seeds=8",
+    "fashion_recipe": "fashion --preset=compositional --first_seed=100 --seeds=8",
     "fashion_convnext": "fashion --preset=small --backbone=convnext_tiny",
     "softmax_33x2": f"{_ILM}=33x2_softmax {_TABLE_3} --steps=20000",
     "softmax_10x5": f"{_ILM}=10x5_softmax {_TABLE_3} --steps=20000",
@@ -68,6 +68,9 @@ SWEEPS = {
     "untrained_33x2": f"{_ILM}=33x2_naive {_UNTRAINED}",
     "untrained_10x5": f"{_ILM}=10x5_naive {_UNTRAINED}",
     **{f"scenes_{n}": f"ilm_shapes --preset=small --shapes={n} --seeds=8" for n in (1, 2, 3)},
+    "coarse_1": "ilm_shapes --preset=coarse --seeds=8",
+    "coarse_2": "ilm_shapes --preset=coarse --shapes=2 --distractors=any --generations=2 "
+    "--steps=7000 --supervised_steps=2000 --lesson_images=speaker,all --seeds=5",
     "recipe": f"{_RECIPE} --seeds=32",
     # Half of the recipe's chain is 15 x 700 + 14 x 2 x 110 steps.
     "no_chain": f"{_RECIPE} --seeds=8 --generations=1 --steps=13580 --attention=none,both",
