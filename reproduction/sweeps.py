@@ -69,6 +69,8 @@ SWEEPS = {
     "untrained_10x5": f"{_ILM}=10x5_naive {_UNTRAINED}",
     **{f"scenes_{n}": f"ilm_shapes --preset=small --shapes={n} --seeds=8" for n in (1, 2, 3)},
     "coarse_1": "ilm_shapes --preset=coarse --seeds=8",
+    "coarse_2": "ilm_shapes --preset=coarse --shapes=2 --distractors=any --generations=2 "
+    "--steps=7000 --supervised_steps=2000 --lesson_images=speaker,all --seeds=5",
     "recipe": f"{_RECIPE} --seeds=32",
     # Half of the recipe's chain is 15 x 700 + 14 x 2 x 110 steps.
     "no_chain": f"{_RECIPE} --seeds=8 --generations=1 --steps=13580 --attention=none,both",
