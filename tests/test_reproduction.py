@@ -45,7 +45,8 @@ def test_a_table_has_every_run_of_its_command(name, tmp_path, monkeypatch):
         [*(str(columns[run.setting].get(n, "")) for n in sweep.varied), str(run.seed)]
         for run in sweep.runs
     ]
-    assert [[row[n] for n in (*sweep.varied, "seed")] for row in last] == expected
+    # A table has the report's order, which differs where a setting does not apply to every run.
+    assert sorted([row[n] for n in (*sweep.varied, "seed")] for row in last) == sorted(expected)
 
 
 @pytest.mark.parametrize("name", sweeps.STUDIES)
