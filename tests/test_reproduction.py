@@ -9,6 +9,7 @@ from scipy import stats
 import emjax
 from emjax.building import interpret
 from emjax.experiment import Experiment
+from emjax.sweep.grid import rank
 from reproduction import page, sweeps
 from tests.support import TINY
 
@@ -41,12 +42,16 @@ def test_a_table_has_every_run_of_its_command(name, tmp_path, monkeypatch):
         {name: f"{x:g}" if isinstance(x, float) else x for name, x in point.applicable().items()}
         for point in sweep.points
     ]
+    # A table has the report's order, which differs where a setting does not apply to every run.
+    places = [
+        rank(point.specs(), ((n, point.applicable().get(n)) for n in sweep.varied))
+        for point in sweep.points
+    ]
     expected = [
         [*(str(columns[run.setting].get(n, "")) for n in sweep.varied), str(run.seed)]
-        for run in sweep.runs
+        for run in sorted(sweep.runs, key=lambda run: places[run.setting])
     ]
-    # A table has the report's order, which differs where a setting does not apply to every run.
-    assert sorted([row[n] for n in (*sweep.varied, "seed")] for row in last) == sorted(expected)
+    assert [[row[n] for n in (*sweep.varied, "seed")] for row in last] == expected
 
 
 @pytest.mark.parametrize("name", sweeps.STUDIES)
