@@ -1,0 +1,89 @@
+"""version3.zip comes from commit 36c1134, and is never made again.
+
+sweeps.py has its sweeps. Beside them it has their data, the examples' files in programs/, and in
+answers/ what each stored agent gave for some inputs.
+"""
+
+import importlib.util
+import json
+import math
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import emjax
+from tests.released.sweeps import SWEEPS
+from tests.support import read_csv, snapshot
+
+QUICK = {"format2", "reconstruction", "small_vocabulary"}
+
+
+def unpacked(folder, *names):
+    """Some sweeps of the archive, with all that is no sweep."""
+    with zipfile.ZipFile(Path(__file__).with_name("version3.zip")) as archive:
+        others = tuple(f"{name}/" for name in SWEEPS if name not in names)
+        archive.extractall(folder, [x for x in archive.namelist() if not x.startswith(others)])
+
+
+def experiment_of(name, monkeypatch):
+    """The class of a sweep. An example's comes from programs/ in the working directory."""
+    program, _, kind = SWEEPS[name][0].rpartition(".")
+    if not program:
+        return getattr(emjax, kind)
+    spec = importlib.util.spec_from_file_location(program, f"programs/{program}.py")
+    monkeypatch.setitem(sys.modules, program, module := importlib.util.module_from_spec(spec))
+    exec(compile(Path(spec.origin).read_text(), spec.origin, "exec"), vars(module))
+    return getattr(module, kind)
+
+
+def assert_same_agents(name, **moment):
+    for answer in json.loads(Path(f"answers/{name}.json").read_text()):
+        speaker, listener = emjax.load(name, **moment | answer["run"])
+        logits = speaker.apply(speaker.params, np.array(answer["objects"])).logits
+        np.testing.assert_allclose(logits, answer["logits"], rtol=1e-3, atol=1e-3)
+        if "guess" in answer:
+            guess = listener.apply(listener.params, answer["messages"], answer["candidates"])
+            np.testing.assert_allclose(guess, answer["guess"], rtol=1e-3, atol=1e-3)
+
+
+def assert_same_rows(rows, stored):
+    """`stored` are the rows of a results.csv."""
+    found = {(row["run"], str(row["generation"])): row for row in rows}
+    assert len(found) == len(stored)
+    for row in stored:
+        now = found[row["run"], row["generation"]]
+        assert {name: "" if now[name] is None else str(now[name]) for name in row} == row
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=() if x in QUICK else pytest.mark.slow) for x in SWEEPS]
+)
+def test_a_released_sweep_has_the_same_agents_and_numbers_and_trains_on(
+    name, tmp_path, monkeypatch
+):
+    unpacked(tmp_path, name)
+    monkeypatch.chdir(tmp_path)
+    experiment, (_, settings, raised) = experiment_of(name, monkeypatch), SWEEPS[name]
+    results, curves = (read_csv(Path(name, x)) for x in ("results.csv", "curves.csv"))
+
+    before = snapshot(Path(name))
+    assert_same_agents(name)
+    assert_same_rows(emjax.Results.of(name).rows, results)
+    assert snapshot(Path(name)) == before
+    assert "Unfinished" not in emjax.report(name).read_text("utf-8")
+
+    # Its own command finds nothing to do, and brings it to the present format.
+    assert_same_rows(emjax.train(experiment, **settings, workdir=name).rows, results)
+
+    rows = emjax.train(experiment, **settings | raised, workdir=name).rows
+    assert all(row.items() >= (raised | {"status": "ok"}).items() for row in rows)
+    later = [{x: row[x] for x in curves[0]} for row in read_csv(Path(name, "curves.csv"))]
+    assert all(row in later for row in curves if int(row["step"]) % settings["eval_every"] == 0)
+    assert all(math.isfinite(row["train_acc"]) for row in rows)
+    if "steps" in raised:  # Five steps leave the agents much as they were.
+        assert_same_agents(name, step=settings["steps"])
+        for row, old in zip(rows, results, strict=True):
+            assert row["train_acc"] == pytest.approx(float(old["train_acc"]), abs=0.15)
