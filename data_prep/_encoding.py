@@ -1,12 +1,12 @@
 """Turns images into a pretrained backbone's features, given the flags that choose it."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from data_prep import _weights
+from emjax import paths
 from emjax.errors import Error
 from emjax.settings import Spec
 
@@ -18,14 +18,14 @@ WEIGHTS_FLAG = Spec(
 
 
 def weights_id(weights: str) -> str:
-    return _weights.sha256(Path(weights).expanduser())[:8] if weights else "hub"
+    return _weights.sha256(paths.checked(weights, "--weights"))[:8] if weights else "hub"
 
 
 def encoder(
     backbone: str, weights: str
 ) -> tuple[Callable[[np.ndarray], np.ndarray], dict[str, Any]]:
     """A function from uint8 images to float16 features, and what is recorded of the weights."""
-    path = Path(weights).expanduser() if weights else _weights.download(backbone)
+    path = paths.checked(weights, "--weights") if weights else _weights.download(backbone)
     tensors = _weights.read(path)
     from data_prep import _backbones  # JAX loads only now, so that refusals are quick
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emjax import files
+from emjax import files, paths
 from emjax.datasets.fashion import CLASSES, ORIGINAL
 from emjax.errors import Error
 from emjax.terminal import say
@@ -36,7 +36,7 @@ class Items(NamedTuple):
 def load(source_dir: str, downloads: Path) -> Items:
     """From `source_dir` if one is given, else from Debian's package, else from the makers."""
     if source_dir:
-        folder = Path(source_dir).expanduser()
+        folder = paths.checked(source_dir, "--source_dir")
     elif all(_find(DEBIAN, name) for name in SHA256):
         folder = DEBIAN
     else:

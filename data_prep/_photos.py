@@ -38,7 +38,7 @@ def files_in(folder: Path, but: Path | None) -> list[str]:
         found += [
             x.relative_to(folder).as_posix()
             for x in paths
-            if not but or x.resolve() != but.resolve()
+            if not but or os.path.realpath(x) != os.path.realpath(but)
         ]
     return sorted(found)
 

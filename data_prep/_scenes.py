@@ -1,12 +1,11 @@
 """What each scene shows, and where. Nothing here needs OpenGL."""
 
 import functools
-import itertools
 from typing import NamedTuple
 
 import numpy as np
 
-from emjax.datasets.shapes import COLORS, ROLES, ShapesData
+from emjax.datasets.shapes import ROLES, ShapesData
 
 # The camera looks at the origin from above and in front. The ground is the plane z = 0.
 EYE = np.array([0.0, -8.0, 8.0])
@@ -27,24 +26,14 @@ class Scene(NamedTuple):
     ground: np.ndarray  # [2, 3], the RGB of the two kinds of square
 
 
-def held_out_colors(dataset: ShapesData) -> list[int]:
-    """For each shape, the colour that training never gives it. A lone shape has none."""
-    order = np.random.default_rng(dataset.seed).permutation(len(COLORS))
-    return order[: dataset.shapes].tolist() if dataset.shapes > 1 else []
-
-
-@functools.cache
-def _meanings(dataset: ShapesData) -> tuple[np.ndarray, np.ndarray]:
-    """Every colouring [n, shapes], and whether it shows a held-out pair."""
-    meanings = np.array(list(itertools.product(range(len(COLORS)), repeat=dataset.shapes)))
-    return meanings, (meanings == (held_out_colors(dataset) or -1)).any(axis=1)
+_colorings = functools.cache(ShapesData.colorings)
 
 
 def example(dataset: ShapesData, split: str, index: int) -> list[Scene]:
     """A scene for each role. It depends on no other example, so shards can be made in any order."""
     training = split == "train"
     rng = np.random.default_rng([dataset.seed, int(training), index])
-    meanings, held = _meanings(dataset)
+    meanings, held = _colorings(dataset)
     meaning = rng.choice(meanings[held if held.any() and not training else ~held])
     near = (meanings != meaning).sum(axis=1) == 1
     if training and dataset.distractors == "seen":

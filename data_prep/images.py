@@ -6,6 +6,7 @@ left out.
 
 import hashlib
 import io
+import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from PIL import Image
 
 from data_prep import _encoding, _export, _photos
 from data_prep._sheet import contact_sheet
+from emjax import paths
 from emjax.datasets.dataset import Dataset, Example
 from emjax.datasets.fashion import CANVAS
 from emjax.datasets.images import THUMBNAIL, ImagesData
@@ -81,17 +83,17 @@ def _sheet(dataset: Any) -> Any:
 def build(
     source_dir: str = "", labels: str = "", encoding: str = "", weights: str = "", **settings: Any
 ) -> str:
-    if not source_dir or not (folder := Path(source_dir).expanduser()).is_dir():
+    if not source_dir or not (folder := paths.checked(source_dir, "--source_dir")).is_dir():
         raise Error(f"--source_dir={source_dir} must be a folder of pictures.")
     title = re.sub(r"[^A-Za-z0-9_-]+", "_", folder.resolve().name).strip("_")[:64] or "images"
     settings = {"title": title, **settings, "weights_id": _encoding.weights_id(weights)}
     root = ImagesData(**settings).root.resolve()
     table = _photos.LabelTable(labels, encoding) if labels else None
-    names = _photos.files_in(folder, Path(labels).expanduser() if labels else None)
+    names = _photos.files_in(folder, paths.checked(labels, "--labels") if labels else None)
     names = [
         name
         for name in names
-        if not (folder / name).resolve().is_relative_to(root / "emjax_images")
+        if not Path(os.path.realpath(folder / name)).is_relative_to(root / "emjax_images")
     ]
     digests = _readable(folder, names) if names else {}
     if not digests:

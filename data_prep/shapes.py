@@ -36,7 +36,7 @@ def build(**settings: Any) -> str:
             images = dict(zip(ROLES, map(renderer.render, scenes), strict=True))
             yield images | {"colors": np.array([scene.colors for scene in scenes], np.int32)}
 
-    held = zip(SHAPES, _scenes.held_out_colors(dataset), strict=False)
+    held = zip(SHAPES, dataset.held_out_colors, strict=False)
     sources = {
         "shapes": list(SHAPES[: dataset.shapes]),
         "colors": list(COLORS),

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from emjax.store.loading import load
     from emjax.training import train
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Batch",
     "Data",

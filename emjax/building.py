@@ -1,5 +1,6 @@
 """From an experiment's class and its settings to a sweep, or to one learner and its data."""
 
+import dataclasses
 from collections.abc import Collection
 from typing import Any
 
@@ -10,7 +11,7 @@ from emjax.errors import Error
 from emjax.experiment import Experiment, is_ours
 from emjax.learners.protocol import Phase
 from emjax.options import Options
-from emjax.settings import Spec, refuse_unknown
+from emjax.settings import Spec, as_flag, refuse_unknown
 from emjax.sweep import cases
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.grid import Sweep
@@ -55,40 +56,77 @@ def build_phases(
 
 
 def interpret(
-    experiment: type[Experiment], preset: str | None, settings: dict[str, Any]
+    experiment: type[Experiment],
+    preset: str | None,
+    settings: dict[str, Any],
+    defaults: dict[str, Any] | None = None,
 ) -> tuple[Sweep, Options, Saving]:
-    """The sweep, the options and the checkpoints that a preset and some settings ask for."""
+    """The sweep, the options and the checkpoints that a preset and some settings ask for.
+
+    `defaults` are those of a command. They come between its preset and its user's settings.
+    """
     known = _options_of(experiment)
     if preset is not None and preset not in experiment.presets:
         raise Error(f"--preset={preset} is unknown: choose from {', '.join(experiment.presets)}.")
+    experiment.check_class()
     start_jax()
     refuse_unknown(settings, [*experiment.specs(), *known])
-    settings = {name: value for name, value in settings.items() if value is not None}
-    given = {**experiment.presets.get(preset or "", {}), **settings}
-    listed = cases.parse(given.pop("cases", ""), experiment.specs()) if "cases" in known else []
-    if "cases" not in settings:  # Flags override a preset's cases, as they do the rest of it.
-        listed = [{name: x for name, x in case.items() if name not in settings} for case in listed]
+    layers = [
+        {name: value for name, value in layer.items() if value is not None}
+        for layer in (experiment.presets.get(preset or "", {}), defaults or {}, settings)
+    ]
+    listed = _cases(experiment, layers)
+    given = {name: x for layer in layers for name, x in layer.items() if name != "cases"}
     chosen = {name: given.pop(name) for name in known if name in given}
     options = Options(**chosen)
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    sweep = Sweep.union(experiment, cases.completed(experiment, given, listed), seeds)
-    settings |= {name: x for case in listed for name, x in case.items() if name not in settings}
-    for remark in sweep.points[0].remarks_on_class():
-        say(remark)
-    columns = [point.columns() for point in sweep.points]
-    for name, spec in experiment.stored_specs().items():
-        if name in settings and all(row[name] is None for row in columns):
-            if spec.needs and spec.parse_list(name, settings[name]) != [spec.default]:
+    products = cases.completed(experiment, given, listed)
+    sweep = Sweep.union(experiment, products, seeds)
+    _say_fitted(sweep, set.intersection(*map(set, products)), listed)
+    flags = layers[1] | layers[2]
+    _check_effects(sweep, {name: x for case in listed for name, x in case.items()} | flags)
+    experiment.check_data(sweep.points)
+    in_every_case = {name for case in listed[:1] for name in case if all(name in x for x in listed)}
+    sweep = dataclasses.replace(sweep, given=frozenset({*flags, *in_every_case}))
+    return sweep, options, _saving(options, chosen)._replace(keep=options.keep_every or None)
+
+
+def _cases(experiment: type[Experiment], layers: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Those of the last layer of settings that has any. A later layer's flags override them."""
+    place = max((index for index, layer in enumerate(layers) if "cases" in layer), default=0)
+    listed = cases.parse(layers[place].get("cases", ""), experiment.specs())
+    if place == len(layers) - 1 and listed:
+        for name in (name for name in layers[place] if all(name in case for case in listed)):
+            raise Error(f"--{name} would have no effect: each of --cases has a {name} of its own.")
+    later = {name for layer in layers[place + 1 :] for name in layer}
+    return [{name: x for name, x in case.items() if name not in later} for case in listed]
+
+
+def _say_fitted(sweep: Sweep, given: Collection[str], listed: list[dict[str, Any]]) -> None:
+    """Names the settings that were not given, and do not have their usual default."""
+    specs = sweep.experiment.specs()
+    fitted = [
+        as_flag(name, values)
+        for name, values in sweep.axes.items()
+        if name not in given
+        and set(values) - {specs[name].default, *(x for case in listed for x in case.get(name, ()))}
+    ]
+    if fitted:
+        say(f"Using {' '.join(fitted)}, to suit these objects.")
+
+
+def _check_effects(sweep: Sweep, given: dict[str, Any]) -> None:
+    for name, spec in sweep.experiment.stored_specs().items():
+        if name in given and not any(map(spec.applies, sweep.points)):
+            if spec.needs and spec.parse_list(name, given[name]) != [spec.default]:
                 raise Error(f"--{name} needs {spec.needs}.")
             say(f"--{name} applies to none of these runs, and is ignored.")
-    experiment.check_data(sweep.points)
-    return sweep, options, _saving(options, chosen)._replace(keep=options.keep_every or None)
 
 
 def _options_of(experiment: type[Experiment]) -> dict[str, Spec]:
     if not (isinstance(experiment, type) and issubclass(experiment, Experiment)):
         raise Error("Pass an experiment's class, then its settings: train(OneHot, arch='lstm').")
-    return Options.specs_beside(experiment.specs())
+    return Options.specs()
 
 
 def _saving(options: Options, chosen: Collection[str]) -> Saving:

@@ -42,3 +42,14 @@ def _parts(value: Any) -> list[Any]:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
     return [type(value).__name__]
+
+
+def identities_of(rows: np.ndarray) -> np.ndarray:
+    """A 64-bit digest for each of `rows` [n, columns], which are whole numbers."""
+    found = np.zeros(len(rows), np.uint64)
+    for column in rows.T.astype(np.uint64):  # Each round is the mixing of SplitMix64.
+        found += column + np.uint64(0x9E3779B97F4A7C15)
+        found = (found ^ (found >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+        found = (found ^ (found >> 27)) * np.uint64(0x94D049BB133111EB)
+        found ^= found >> 31
+    return found

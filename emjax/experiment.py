@@ -15,8 +15,11 @@ from emjax.learners.protocol import Language, Phase
 from emjax.options import Options
 from emjax.settings import Settings, choice, setting
 
-# Besides the options, these are flags of every command, or columns of every table of results.
-_RESERVED = {"preset", "flagfile", "help", "experiment", "run", "seed", "status"}
+# Besides the options, these are flags, arguments of `train` and `load`, or columns of the results.
+_RESERVED = {
+    *("preset", "flagfile", "help", "plot", "compare", "experiment", "callback", "step"),
+    *("name", "run", "seed", "status", "emjax_version"),
+}
 # Their classes load on first use, so may not be known yet when a user's class is defined.
 _BUILT_IN = ("onehot", "fashion", "ilm_symbolic", "ilm_shapes")
 
@@ -26,7 +29,7 @@ class Inheritance(NamedTuple):
 
     workdir: str
     where: str  # Words of the form NAME=VALUE, which choose a setting, a generation or a step.
-    agents: tuple[str, ...]
+    agents: tuple[str, ...]  # A control has none.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +54,7 @@ class Experiment(Settings):
     extras: ClassVar[Mapping[str, str]] = {}
     held_out: ClassVar[str] = ""
     select_by: ClassVar[str | None] = None
-    _hook_names: ClassVar[tuple[str, ...]] = ()  # The methods whose names a setting may take.
+    _only_observe: ClassVar[tuple[str, ...]] = ("check",)  # Methods that training never sees.
 
     eval_every: int = setting(
         250,
@@ -79,19 +82,20 @@ class Experiment(Settings):
     @classmethod
     def _refuse_reserved_names(cls) -> None:
         base = built_in_base(cls)
-        attributes = set(dir(base)) - {*base.specs(), *base._hook_names, "known"}
-        reserved = {
-            "name",
-            *_RESERVED,
-            *Options.specs_beside(vars(cls)),
-            *base.results,
-            *attributes,
-        }
+        reserved = {*_RESERVED, *Options.specs(), *base.results, *dir(base)}
         for name, value in vars(cls).items():
+            if isinstance(value, dataclasses.Field) and name in base.specs():
+                raise Error(
+                    f"{cls.__name__} declares the setting `{name}`, which emjax has too: "
+                    f"{base.specs()[name].help} To give that a new default, write "
+                    f"`{name} = {value.default!r}`. For a setting of your own, choose another "
+                    f"name, such as `own_{name}`."
+                )
             if isinstance(value, dataclasses.Field) and name in reserved:
                 raise Error(
                     f"{cls.__name__} cannot have a setting called `{name}`, because emjax has a "
-                    "flag, a column or an attribute of that name. Choose another name."
+                    "flag, a column or an attribute of that name. Choose another name, such as "
+                    f"`own_{name}`."
                 )
 
     def phases(self) -> list[Phase]:
@@ -106,7 +110,10 @@ class Experiment(Settings):
         return [
             name
             for name, spec in self.specs().items()
-            if type(spec.default) is float and not spec.static and getattr(self, name) != spec.off
+            if type(spec.default) is float
+            and spec.stored
+            and not spec.static
+            and getattr(self, name) != spec.off
         ]
 
     def with_traced(self, numbers: Mapping[str, Any]) -> Self:
@@ -135,17 +142,21 @@ class Experiment(Settings):
         """A digest of what each of a user's methods gives as data, by the method's name."""
         return {}
 
+    def data_origins(self) -> dict[str, str]:
+        """The same for all data that no setting stands for, by the name that a message gives it."""
+        return {f"{name}()": found for name, found in self.data_digests().items()}
+
     def replaced_parts(self) -> list[str]:
         """The methods that a user has overridden, of those that change what is trained."""
         return []
 
-    def own_parts(self) -> dict[str, Any]:
-        """The game, agents and channel that a user's methods give, if they always give the same."""
+    def _observers(self) -> dict[str, Callable[..., Any]]:
+        """A user's own curves, scores and metrics, by their columns."""
         return {}
 
-    def remarks_on_class(self) -> list[str]:
-        """What its author should know of how the class is understood."""
-        return []
+    @classmethod
+    def check_class(cls) -> None:
+        """Raises `Error` if the class has something that would be ignored against its intent."""
 
     def has_uncertain_split(self) -> bool:
         """Whether the settings alone cannot tell that every seed's split will do."""
@@ -157,8 +168,13 @@ class Experiment(Settings):
 
     @classmethod
     def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """The settings that a user gave, with any that follow from their files."""
+        """The settings that a user gave for a whole sweep, with their files read."""
         return given
+
+    @classmethod
+    def fitted_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The defaults that the objects call for, at one point of a grid with these settings."""
+        return {}
 
     @classmethod
     def check_data(cls, points: Sequence[Any]) -> None:
@@ -167,6 +183,10 @@ class Experiment(Settings):
     def _inheritance(self) -> Inheritance | None:
         """Where a run's first agents come from, if not from its seed."""
         return None
+
+    def _feature_arrays(self) -> dict[str, Any]:
+        """The settings that hold a user's features, by their names."""
+        return {}
 
     def attachments(self) -> dict[str, Any]:
         """For each setting that stands for a user's file, the content to keep, as JSON."""

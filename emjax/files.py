@@ -13,22 +13,26 @@ from typing import Any, TextIO, cast
 
 import filelock
 
+from emjax import paths
 from emjax.errors import Error
 
 PARTIAL, LOCK = ".partial", ".emjax-lock"
+EARLIER = "earlier"  # The folder in a work directory for whatever is set aside.
 GIB = 2**30
 _WRITE_SECONDS = 1  # The least between two writes to one object in a bucket.
 _last_written: dict[str, float] = {}
 
 
-def locate(place: str | os.PathLike[str]) -> Path:
-    """A folder, or for gs:// an etils path that works like one."""
-    if not (text := os.fspath(place)).startswith("gs://"):
+def locate(place: str | os.PathLike[str], flag: str = "") -> Path:
+    """A folder, or for gs:// an etils path that works like one. The user gave it as `flag`."""
+    text = paths.as_text(place, flag)
+    named = f"{flag}={text}" if flag else text
+    if not text.startswith("gs://"):
         if "://" in text:
-            raise Error(f"--workdir={text} must be a folder, or gs://BUCKET/PATH.")
-        return Path(text).expanduser()
+            raise Error(f"{named} must be a folder, or gs://BUCKET/PATH.")
+        return paths.checked(text, flag)
     if not re.match(r"gs://[^/]+/[^/]", text) or re.search(r"[*?\[\]#]", text):
-        raise Error(f"--workdir={text} must be gs://BUCKET/PATH, with none of * ? [ ] #.")
+        raise Error(f"{named} must be gs://BUCKET/PATH, with none of * ? [ ] #.")
     # If TensorFlow is installed, etils uses it, and then a missing object raises its own error.
     os.environ.setdefault("EPATH_USE_TF", "0")
     import fsspec
@@ -64,6 +68,17 @@ def writing(path: Path, also: type[Exception] = OSError) -> Iterator[None]:
             f"Could not write {path}: {reason(error)}. What was saved before is intact. Check that "
             "the disk has space and can be written to, then run the same command again."
         ) from error
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns a failure to read `path` into a message, which does not blame its content."""
+    try:
+        yield
+    except Error:
+        raise
+    except failures(path) as error:
+        raise Error(f"Could not read {path}: {reason(error)}. Nothing was changed.") from error
 
 
 def reason(error: Exception) -> str:
@@ -121,6 +136,19 @@ def locked(folder: Path, flag: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def move(source: Path, target: Path) -> None:
+    """Moves a file or a folder, if there is one. A bucket has no folders, and no way to rename."""
+    if not in_bucket(source):
+        if os.path.lexists(source):
+            source.rename(target)
+    elif source.is_dir():
+        for entry in list(source.iterdir()):
+            move(entry, target / entry.name)
+    elif source.exists():
+        target.write_bytes(source.read_bytes())
+        source.unlink()
 
 
 def write_json(path: Path, content: Any) -> None:

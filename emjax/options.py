@@ -1,11 +1,12 @@
 """The options of a sweep that are no part of an experiment: which seeds to run, and how."""
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from emjax.errors import Error
-from emjax.settings import Settings, Spec, choice, setting
+from emjax.settings import Settings, choice, setting
+
+_LEAST_GB = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,12 +21,16 @@ class Options(Settings):
         "",
         "A list of settings that is not a product, as in 'values=4 width=16; values=8 width=32'. "
         "Each case takes the other flags for what it leaves out.",
-        before="",
     )
     workdir: str = setting(
         "",
         "Where results go: a folder, or gs://BUCKET/PATH. By default, a folder in runs/ named "
         "after the settings.",
+    )
+    restart: bool = setting(
+        False,
+        "Train afresh, even if the work directory has a sweep. That one moves into its earlier/, "
+        "and nothing is deleted.",
     )
     checkpoint_every: int = setting(
         2500,
@@ -37,16 +42,14 @@ class Options(Settings):
         30.0,
         "Seconds between checkpoints, however many steps those hold. If you give "
         "--checkpoint_every too, both apply.",
-        before=0.0,
     )
     keep_every: int = setting(
         0,
         "Keep the agents every so many steps of play, for emjax.load and --init_from. With 0, they "
         "are kept only at the end of each generation.",
-        before=0,
     )
     tensorboard: bool = setting(
-        False, "Write the curves for TensorBoard too, in the work directory.", before=False
+        False, "Write the curves for TensorBoard too, in the work directory."
     )
     memory_gb: float = setting(
         0.0,
@@ -75,13 +78,12 @@ class Options(Settings):
         "0.",
     )
 
-    @classmethod
-    def specs_beside(cls, settings: Collection[str]) -> dict[str, Spec]:
-        """The options of an experiment, whose own `settings` may have had a newer one's name."""
-        specs = cls.specs().items()
-        return {name: spec for name, spec in specs if spec.before is None or name not in settings}
-
     def check(self) -> None:
+        if 0 < self.memory_gb < _LEAST_GB:
+            raise Error(
+                f"--memory_gb={self.memory_gb} is too small for any run: the least is {_LEAST_GB}. "
+                "0 means most of what is free."
+            )
         if not self.coordinator:
             if (self.processes, self.process_index) != (1, 0):
                 raise Error("--processes and --process_index need --coordinator=HOST:PORT.")

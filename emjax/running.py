@@ -142,5 +142,8 @@ class _InMemory:
     def keep_language(self, run: Run, generation: int | None, language: Language | None) -> Row:
         return {}
 
-    def report(self, position: Position, rows: list[Row], ends_generation: bool) -> None:
+    def has_reported(self, position: Position) -> bool:
+        return False
+
+    def report(self, position: Position, rows: list[Row], has_results: bool) -> None:
         self.diverged += [row["seed"] for row in rows if row.get("status") == "diverged"]

@@ -10,10 +10,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from emjax import paths
 from emjax.errors import Error
 
 # The numbers travel to the device as int32 and float32.
 _LARGEST = {int: 2**31 - 1, float: 3e38}
+_SMALLEST = 1.2e-38
 _TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
@@ -29,7 +31,7 @@ class Spec:
         needs: the flags that make it apply, if it is a mistake to give it without them.
         static: true for a float that sets a shape, so that each value is compiled apart.
         off: a value of a float that leaves work out of the step, and so is compiled apart.
-        before: for a setting that the first release lacked, the value that it behaved as.
+        optional: true for text such as a path, which is empty if it is not given.
     """
 
     default: Any
@@ -44,7 +46,7 @@ class Spec:
     needs: str = ""
     static: bool = False
     off: float | None = None
-    before: Any = None
+    optional: bool = False
 
     def parse(self, name: str, value: Any) -> Any:
         """`value`, perhaps a flag's text, in the setting's type."""
@@ -63,6 +65,8 @@ class Spec:
                 raise Error(f"--{name}={value} is unknown: choose from {', '.join(self.choices)}.")
         if not isinstance(value, kind):
             raise Error(f"--{name}={value!r} should be a {kind.__name__}.")
+        if not paths.is_text(value):
+            raise Error(f"--{name}={value!a} has bytes that are no text.")
         return value
 
     def _number(self, name: str, value: Any, kind: type) -> Any:
@@ -77,6 +81,8 @@ class Spec:
             raise Error(f"--{name}={value} is too small: the least is {self.least}.")
         if number > (most := min(self.most, _LARGEST[kind])):
             raise Error(f"--{name}={value} is too large: the most is {most}.")
+        if 0 < abs(number) < _SMALLEST:
+            raise Error(f"--{name}={value} is too close to 0, and would be taken for it.")
         return kind(number)
 
     def parse_list(self, name: str, given: Any) -> list[Any]:
@@ -129,23 +135,6 @@ def like(owner: "type[Settings]", name: str, **changes: Any) -> Any:
     return setting(**vars(owner.specs()[name]) | changes)
 
 
-class Unrelated:
-    """Wraps a class attribute that only shares its name with an inherited setting.
-
-    The class then lacks that setting, and `__init__` cannot hide the attribute behind it.
-    """
-
-    def __init__(self, attribute: Any) -> None:
-        self.attribute = attribute
-
-    def __get__(self, instance: Any, owner: type) -> Any:
-        bind = getattr(type(self.attribute), "__get__", None)
-        return bind(self.attribute, instance, owner) if bind else self.attribute
-
-    def __set__(self, instance: Any, value: Any) -> None:
-        pass
-
-
 def own_fields(kind: type) -> dict[str, dataclasses.Field]:
     """The dataclass fields that `kind` declares itself."""
     if "__dataclass_fields__" not in vars(kind):
@@ -196,17 +185,13 @@ class Settings:
         specs: dict[str, Spec] = {}
         for kind in reversed(cls.__mro__):
             fields = own_fields(kind)
-            for name, value in (dict(vars(kind)) | fields).items():
-                old, new = (
-                    specs.get(name),
-                    fields[name].metadata.get("spec") if name in fields else None,
-                )
+            for name in dict(vars(kind)) | fields:
+                old = specs.get(name)
+                new = fields[name].metadata.get("spec") if name in fields else None
                 if new:
                     specs[name] = (
                         dataclasses.replace(new, static=old.static, off=old.off) if old else new
                     )
-                elif old and isinstance(value, Unrelated):
-                    del specs[name]
                 elif old and name in vars(kind):
                     specs[name] = _with_default(old, kind, name)
                 elif name in fields and not old:
@@ -221,9 +206,13 @@ class Settings:
         return {name: spec for name, spec in cls.specs().items() if spec.stored}
 
     def columns(self) -> dict[str, Any]:
-        """Every stored setting by name, with None for those that do not apply."""
-        specs = self.stored_specs().items()
-        return {name: getattr(self, name) if s.applies(self) else None for name, s in specs}
+        """Every stored setting by name, with None for those that do not apply or are not given."""
+
+        def column(name: str, spec: Spec) -> Any:
+            value = getattr(self, name)
+            return value if spec.applies(self) and (value or not spec.optional) else None
+
+        return {name: column(name, spec) for name, spec in self.stored_specs().items()}
 
     def applicable(self) -> dict[str, Any]:
         return {name: value for name, value in self.columns().items() if value is not None}
@@ -233,7 +222,10 @@ def _with_default(spec: Spec, kind: type, name: str) -> Spec:
     try:
         return dataclasses.replace(spec, default=spec.parse(name, vars(kind)[name]))
     except Error as error:
-        raise Error(f"{kind.__name__}.{name} is the default of a setting, and {error}") from None
+        raise Error(
+            f"{kind.__name__}.{name} is the default of a setting, and {error} If it is not meant "
+            "for emjax, rename it."
+        ) from None
 
 
 def refuse_unknown(names: Iterable[str], known: Iterable[str]) -> None:

@@ -16,7 +16,7 @@ from emjax.training import train_checked
 # The sections of --help. A flag that is in none goes into the first, after a user's own flags.
 _GROUPS = {
     "The game": "",
-    "The sweep": "preset seeds first_seed steps cases workdir dry_run flagfile",
+    "The sweep": "preset seeds first_seed steps cases workdir restart dry_run flagfile",
     "The agents": "arch listener_arch width listener_width layers dropout init embedding_scale "
     "attention encoder heads listener_attention positions start_symbol first_cell lstm_input "
     "speaker_input",
@@ -53,7 +53,7 @@ def main(experiment: type[Experiment], **defaults: Any) -> None:
     )
     with command.without_tracebacks():
         own = experiment.specs()
-        of_report = {x: ReportOptions.specs()[x] for x in ("plot", "compare") if x not in own}
+        of_report = {x: ReportOptions.specs()[x] for x in ("plot", "compare")}
         specs = {"preset": preset} | Options.specs() | of_report | own
         refuse_unknown(defaults, specs)
     for name, value in defaults.items():  # For --help.
@@ -61,11 +61,18 @@ def main(experiment: type[Experiment], **defaults: Any) -> None:
             specs[name] = dataclasses.replace(specs[name], default=value)
 
     def train_and_report(**given: Any) -> str:
-        given = defaults | given
-        flags = ReportOptions.of({name: given.pop(name) for name in of_report if name in given})
-        preset = given.pop("preset", None)
+        both = defaults | given
+        flags = ReportOptions.of({name: both[name] for name in of_report if name in both})
+        usual, settings = (
+            {name: x for name, x in layer.items() if name not in ("preset", *of_report)}
+            for layer in (defaults, given)
+        )
         results = train_checked(
-            experiment, preset, given, check=lambda sweep: flags.check_columns([Layout.of(sweep)])
+            experiment,
+            both.get("preset"),
+            settings,
+            check=lambda sweep: flags.check_columns([Layout.of(sweep)]),
+            defaults=usual,
         )
         hosts.leave()  # The other processes are not to wait while the leader draws the report.
         if not results._wrote:  # It was a dry run, or this process is not the leader.

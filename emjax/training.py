@@ -11,7 +11,8 @@ from emjax.errors import Error
 from emjax.experiment import Experiment
 from emjax.options import Options
 from emjax.reporting.results import Results, of_sweep
-from emjax.store import inheritance
+from emjax.store import ancestry, fingerprints, inheritance
+from emjax.store.manifest import Manifest
 from emjax.store.rebuilding import Rebuilder
 from emjax.store.recorder import WorkdirRecorder
 from emjax.store.records import Records
@@ -51,9 +52,7 @@ def train(
         KeyboardInterrupt, SystemExit: on Ctrl-C and SIGTERM, after saving.
     """
     if not callable(callback) and callback is not None:
-        if "callback" not in getattr(experiment, "specs", dict)():
-            raise Error(f"callback must be a function of one dict. It is {describe(callback)}.")
-        settings, callback = settings | {"callback": callback}, None  # It is a user's own setting.
+        raise Error(f"callback must be a function of one dict. It is {describe(callback)}.")
     return train_checked(experiment, preset, settings, callback)
 
 
@@ -63,9 +62,13 @@ def train_checked(
     settings: dict[str, Any],
     callback: Callable[[Row], object] | None = None,
     check: Callable[[Sweep], None] = lambda sweep: None,
+    defaults: dict[str, Any] | None = None,
 ) -> Results:
-    """`train`, where `check` may refuse the sweep before anything is written."""
-    sweep, options, saving = interpret(experiment, preset, settings)
+    """`train`, where `check` may refuse the sweep before anything is written.
+
+    `defaults` are a command's own, which its user's `settings` override.
+    """
+    sweep, options, saving = interpret(experiment, preset, settings, defaults)
     check(sweep)
     workdir = Workdir(options.workdir or sweep.default_workdir())
     with joined(options) as hosts:
@@ -82,33 +85,14 @@ def _train(
     workdir: Workdir,
     hosts: Hosts,
 ) -> Results:
-    origins = inheritance.Origins({}, {})  # Only the leader finds them.
-
-    def continuation() -> tuple[list[int], list[list[Run]]]:
-        order, groups = hosts.lead(lambda: workdir.continuation(given))
-        return order, [[Run(*run) for run in group] for group in groups]
-
-    def planned(order: list[int], stored: list[list[Run]]) -> tuple[Sweep, list[Group]]:
-        return (sweep := given.reordered(order)), plan(sweep, machine, stored)
-
-    def find_origins() -> None:
-        nonlocal origins
-        origins = inheritance.find(workdir, sweep, groups, say)
-
-    def write_manifest() -> None:
-        workdir.write_manifest(sweep, [group.runs for group in groups], say, origins.of_runs)
-        origins.copy_into(workdir)
-
     flags = given.axes, given.cases, vars(options) | {"process_index": 0}
-    hosts.check_same([given.experiment.name, *flags])
+    hosts.check_same([given.experiment.name, *flags], "flags. Only --process_index may differ.")
+    if hosts.processes > 1:
+        hosts.check_same(fingerprints.written(given.experiment), "code for the experiment.")
     # A TPU slice may number its hosts anew each time, and only one of them has a local folder.
     hosts.elect(workdir.progress)
-    stored = continuation()
-
-    machine = Machine.find(options.memory_gb, options.vectorize, hosts)
-    sweep, groups = planned(*stored)
-    check_runs(sweep)
-    hosts.lead(find_origins)
+    start = _Start(given, options, workdir, hosts)
+    sweep, machine, groups = start.sweep, start.machine, start.groups
     say(f"Work directory: {workdir.path}" + f", on process {hosts.leader}" * (hosts.processes > 1))
     if options.dry_run:
         text = tables.dry_run(sweep, machine, groups, forecast(sweep, groups, machine))
@@ -116,26 +100,68 @@ def _train(
 
     with contextlib.ExitStack() as stack:
         hosts.lead(lambda: stack.enter_context(workdir.locked()))
-        if (latest := continuation()) != stored:  # another process came and went
-            sweep, groups = planned(*latest)
-            hosts.lead(find_origins)
-        hosts.lead(write_manifest)
-        say(tables.overview(sweep, machine, groups))
-        rows = _train_groups(sweep, groups, machine, saving, watching, workdir, hosts)
-    return of_sweep(workdir, sweep, rows, wrote=hosts.leads)
+        if hosts.lead(start.is_outdated):  # Another process came and went.
+            start = _Start(given, options, workdir, hosts)
+        hosts.lead(start.write)
+        say(tables.overview(start.sweep, start.machine, start.groups))
+        rows = _train_groups(start, saving, watching, workdir, hosts)
+    return of_sweep(workdir, start.sweep, rows, wrote=hosts.leads)
+
+
+class _Start:
+    """A sweep's plan, once all that could refuse it has been checked. Making it writes nothing.
+
+    Attributes:
+        sweep: with its settings in the order that they have in the work directory.
+        manifest: the one that `write` stored. Like all that is read there, only the leader has it.
+    """
+
+    manifest: Manifest
+
+    def __init__(self, given: Sweep, options: Options, workdir: Workdir, hosts: Hosts) -> None:
+        self._workdir, self.restarts = workdir, options.restart
+        order, stored = hosts.lead(lambda: self._continuation(given))
+        self.sweep = given.reordered(order)
+        self.machine = Machine.find(options.memory_gb, options.vectorize, hosts)
+        self.groups = plan(self.sweep, self.machine, [[Run(*x) for x in runs] for runs in stored])
+        check_runs(self.sweep)
+        hosts.lead(self._check)
+
+    def _continuation(self, given: Sweep) -> tuple[list[int], list[list[Run]]]:
+        self._old = self._workdir.continued(self.restarts)
+        if self._old is None:
+            return list(range(len(given.points))), []
+        return self._workdir.order(self._old, given), self._old.groups
+
+    def _check(self) -> None:
+        workdir, sweep = self._workdir, self.sweep
+        pairs = (zip(group.runs, group.compilations, strict=True) for group in self.groups)
+        compilations = {run.setting: x for pair in pairs for run, x in pair}
+        own = [compilations[index] for index in range(len(sweep.points))]
+        self._fingerprints = fingerprints.of_points(sweep.points, own)
+        if self._old:
+            workdir.check_code(self._old, sweep, self._fingerprints)
+        self._origins = inheritance.find(workdir, self._old, sweep, self.groups, say)
+
+    def is_outdated(self) -> bool:
+        return self._workdir.continued(self.restarts) != self._old
+
+    def write(self) -> None:
+        workdir, runs = self._workdir, [group.runs for group in self.groups]
+        if self.restarts and (aside := workdir.set_aside()):
+            say(f"The old runs are now in {aside}.")
+        self.manifest = workdir.write_manifest(
+            self.sweep, runs, self._fingerprints, self._origins.of_runs, say
+        )
+        self._origins.copy_into(workdir)
+        ancestry.keep_objects(workdir, self.sweep)
 
 
 def _train_groups(
-    sweep: Sweep,
-    groups: list[Group],
-    machine: Machine,
-    saving: Saving,
-    watching: Watching,
-    workdir: Workdir,
-    hosts: Hosts,
+    start: _Start, saving: Saving, watching: Watching, workdir: Workdir, hosts: Hosts
 ) -> list[Row]:
-    began = time.monotonic()
-    records = [workdir.records(index) for index in range(len(groups)) if hosts.leads]
+    sweep, groups, machine, began = start.sweep, start.groups, start.machine, time.monotonic()
+    records = workdir.records(start.manifest) if hosts.leads else []
     work = hosts.lead(lambda: [_work(sweep, *pair) for pair in zip(groups, records, strict=True)])
     total, done = sum(w[0] for w in work), sum(w[1] for w in work)
     if done:
@@ -146,7 +172,9 @@ def _train_groups(
     watcher = Watcher(workdir, sweep, logs, progress, watching)
 
     def recorder_of(group: Group) -> WorkdirRecorder:
-        return WorkdirRecorder(workdir, sweep, records, group, progress.say, watcher)
+        return WorkdirRecorder(
+            workdir, start.manifest, sweep, records, group, progress.say, watcher
+        )
 
     def gather() -> list[Row]:
         rows = workdir.write_results(sweep, records)
@@ -160,11 +188,14 @@ def _train_groups(
             ) as engine:
                 signal = train_on_hosts(engine, unfinished, recorder_of, hosts)
             interrupts.deliver(signal)
-            hosts.lead(lambda: Rebuilder(workdir, sweep, groups, say).rebuild(records))
+            hosts.lead(
+                lambda: Rebuilder(workdir, start.manifest, sweep, groups, say).rebuild(records)
+            )
         except (KeyboardInterrupt, SystemExit):
             if hosts.leads:
                 gather()
-            say(f"Stopped, and saved in {workdir.path}. The same command resumes.")
+            without = ", without --restart," if start.restarts else ""
+            say(f"Stopped, and saved in {workdir.path}. The same command{without} resumes.")
             raise
         rows = hosts.lead(gather)
     say(f"Finished in {duration(time.monotonic() - began)}: {workdir.path / 'results.csv'}")

@@ -30,6 +30,8 @@ class Entry(NamedTuple):
         trials: how often it was put into a message that the listener had taken for another value.
         moves: the share of those trials in which the listener's answer then had the value.
         effect: the share in which it had the value, and its other attributes had stayed.
+        gain: how much of the way from that value's usual share to 1 its purity has come. It is
+            about 0 for a symbol that is said whatever the meaning.
     """
 
     place: int | None
@@ -41,6 +43,7 @@ class Entry(NamedTuple):
     trials: int
     moves: float
     effect: float
+    gain: float = 1.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -64,10 +67,16 @@ class Dictionary:
 
     @property
     def score(self) -> float:
-        """The mean effect of the tested entries, each counted by its uses. 0 if there are none."""
+        """How much of what is said is borne out by both agents, from 0 to 1.
+
+        It is the mean gain of the entries, each counted by its uses, times their mean effect. In
+        that, each tested entry counts by its uses times its gain.
+        """
         if not (tested := [entry for entry in self.entries if entry.trials]):
             return math.nan if self.entries else 0.0
-        return float(np.average([x.effect for x in tested], weights=[x.uses for x in tested]))
+        effect = np.average([x.effect for x in tested], weights=[x.uses * x.gain for x in tested])
+        gain = np.average([x.gain for x in self.entries], weights=[x.uses for x in self.entries])
+        return float(effect * gain)
 
     def meaning_of(self, entry: Entry) -> str:
         if self.names is None:
@@ -244,8 +253,9 @@ class Record(NamedTuple):
             place, symbol = divmod(word, int(self.messages.max()) + 1)
             if loss < 0:
                 where = place if by_place else None
+                meant = int(attribute), int(value)
                 entries[word] = Entry(
-                    where, symbol, int(attribute), int(value), used, purity, 0, math.nan, math.nan
+                    where, symbol, *meant, used, purity, 0, math.nan, math.nan, -loss
                 )
         return entries
 

@@ -34,11 +34,11 @@ def learner_of(point: Any) -> Learner:
         batch_size=point.batch_size,
         play=part("play"),
         curves=part("curves"),
-        dropout=point._flag("dropout"),
+        dropout=point.dropout,
         initial_values=point.init,
         reset_every=point.reset_every,
         threshold=point.threshold,
-        embedding_scale=point._flag("embedding_scale"),
+        embedding_scale=point.embedding_scale,
     )
 
 

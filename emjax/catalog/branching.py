@@ -14,36 +14,33 @@ class BranchingFlags(Flags):
         "",
         "The work directory of another sweep. Each run starts with the final agents of the run "
         "there that has the same seed.",
-        applies=lambda s: s.plays and bool(s.init_from),
+        applies=plays,
         needs="agents that play, so another --method",
-        before="",
+        optional=True,
     )
     init_agents: str = choice(
         "both speaker listener none",
         "Which agents come from --init_from. The others start afresh, so none is a control.",
-        applies=lambda s: s.plays and bool(s._flag("init_from")),
+        applies=lambda s: s.plays and bool(s.init_from),
         needs="--init_from",
-        before="both",
     )
     init_where: str = setting(
         "",
         "Which of the agents in --init_from to start with, as in 'noise=0.3 generation=2' or "
         "'step=500'. A setting that varies there has this run's own value unless you name it.",
-        applies=lambda s: s.plays and bool(s._flag("init_from") and s.init_where),
+        applies=lambda s: s.plays and bool(s.init_from),
         needs="--init_from",
-        before="",
+        optional=True,
     )
-    freeze: str = choice(
-        "none speaker listener both", "Which agents do not learn.", applies=plays, before="none"
-    )
+    freeze: str = choice("none speaker listener both", "Which agents do not learn.", applies=plays)
 
     def _named_by(self, flag: str) -> tuple[str, ...]:
         """The agents that a flag such as --freeze names."""
-        return tuple(x for x in ("speaker", "listener") if self._flag(flag) in (x, "both"))
+        return tuple(x for x in ("speaker", "listener") if getattr(self, flag) in (x, "both"))
 
     def _inheritance(self) -> Inheritance | None:
-        source, agents = self._flag("init_from"), self._named_by("init_agents")
-        return Inheritance(source, self._flag("init_where"), agents) if source and agents else None
+        source, agents = self.init_from, self._named_by("init_agents")
+        return Inheritance(source, self.init_where, agents) if source else None
 
     def check(self) -> None:
         super().check()

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from emjax import games
 from emjax.catalog import dictionaries, hooks, measures, parts, sampling
 from emjax.catalog.discrimination import Discriminating
+from emjax.catalog.limits import MOST_ROUNDS
 from emjax.catalog.reconstruction import Reconstructing
 from emjax.catalog.signalling import STEPS_TAKEN, Signalling
 from emjax.errors import Error
@@ -29,13 +30,13 @@ class Referential(Discriminating):
 
     results = (*Discriminating.results, *dictionaries.RESULTS)
     extras: ClassVar = Discriminating.extras | dictionaries.RESULTS
-    _certain_hooks = ("meanings", "game", "speaker")
 
     eval_rounds: int = setting(
         1500,
         "The fewest rounds that an evaluation plays on the training objects, and again on the "
         "held-out ones.",
         least=1,
+        most=MOST_ROUNDS,
     )
 
     def _rules(self, views: games.Game) -> games.Discrimination:
@@ -58,10 +59,6 @@ class Reconstruction(Reconstructing):
     results = (*RESULTS_OF_RECONSTRUCTION, *dictionaries.RESULTS)
     extras: ClassVar = Reconstructing.extras | dictionaries.RESULTS
     _measures = measures.OF_ALL_MEANINGS
-    _certain_hooks = (
-        *("meanings", "arrays", "game", "split", "speaker", "listener", "channel", "play"),
-        *("terms", "transformation", "curves", "metrics"),
-    )
 
     attention: str = choice("none speaker", "Whether the speaker attends to an object's parts.")
     holdout_fraction: float = like(Discriminating, "holdout_fraction")

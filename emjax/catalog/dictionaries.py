@@ -17,7 +17,7 @@ from emjax.learners.protocol import Language
 COLUMN = "dictionary_score"
 RESULTS = {COLUMN: "dictionary"}  # With its title in the summary.
 
-_SHARES = ("purity", "moves", "effect")
+_SHARES = ("purity", "moves", "effect", "gain")
 
 Trials = Mapping[str, np.ndarray]
 

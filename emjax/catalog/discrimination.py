@@ -1,5 +1,6 @@
 """What the referential experiments share: the agents and settings of Ri et al. (2023)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -72,14 +73,12 @@ class Discriminating(Signalling):
         "How an LSTM speaker makes its first cell state from the object: by a linear layer, or by "
         "one that is followed by tanh.",
         applies=lambda s: s.arch == "lstm",
-        before="linear",
     )
     lstm_input: str = choice(
         "symbol fed",
         "What an LSTM speaker reads at each step. symbol is its last symbol. fed adds the output "
         "of its last attention, which is known as input feeding.",
         applies=lambda s: s.arch == "lstm",
-        before="symbol",
     )
 
     holdout_fraction: float = setting(
@@ -100,8 +99,8 @@ class Discriminating(Signalling):
             self,
             self._pooling("speaker"),
             learned_start=self.start_symbol == "learned",
-            input_feeding=self._flag("lstm_input") == "fed",
-            bounded_start=self._flag("first_cell") == "tanh",
+            input_feeding=self.lstm_input == "fed",
+            bounded_start=self.first_cell == "tanh",
             heads=self.heads,
             positions=self.positions != "none",
             attention_gate=_gate(self, "speaker"),
@@ -162,14 +161,13 @@ class Discriminating(Signalling):
                     raise Error(f"--encoder=concat needs a {flag} of at least {count}, one a part.")
 
 
-def fitted_to(experiment: Any, count: int, given: dict[str, Any]) -> dict[str, Any]:
+def fitted_to(experiment: Any, count: int, given: Mapping[str, Any]) -> dict[str, Any]:
     """Holds out at least two of `count` objects, and has candidates that both sides can fill."""
     specs = experiment.specs()
     share = given.get("holdout_fraction", max(specs["holdout_fraction"].default, 2 / count))
-    fractions = specs["holdout_fraction"].parse_list("holdout_fraction", share)
-    sides = [side for f in fractions for side in (round(f * count), count - round(f * count))]
-    candidates = max(2, min(specs["candidates"].default, *sides))
-    return {"holdout_fraction": fractions[0], "candidates": candidates}
+    held = round(share * count)
+    candidates = max(2, min(specs["candidates"].default, held, count - held))
+    return {"holdout_fraction": share, "candidates": candidates}
 
 
 def _gate(point: Discriminating, agent: str) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 
 from emjax.catalog.sources import Source
 from emjax.datasets.dataset import Dataset
+from emjax.digests import digest, identities_of
 from emjax.errors import Error
 from emjax.games.data import Data
 from emjax.settings import Settings, like
@@ -61,6 +62,14 @@ class Exported(Source):
 
     def origin(self, point: Any) -> str:
         return "the dataset"
+
+    def identities(self, point: Any, rows: np.ndarray) -> np.ndarray:
+        return identities_of(self.dataset(point).kinds_among(rows))
+
+    def digests(self, point: Any) -> dict[str, str]:
+        """It may have been built again, from other images."""
+        sources = (self.dataset(point).metadata() or {}).get("sources")
+        return {"the dataset": digest(sources)}
 
     def complete(self, experiment: Any, given: dict[str, Any]) -> dict[str, Any]:
         """If the datasets that fit `given` agree on the other settings, those need not be said."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from emjax.catalog.discrimination import FIGURE_2, Discriminating
 from emjax.catalog.exported import DatasetFlags, Exported
+from emjax.catalog.limits import MOST_ROUNDS
 from emjax.datasets.fashion import CLASSES, COMPOSITIONAL, GRID, PAIRS, SMALL, FashionData, draw
 from emjax.games.discrimination import Discrimination
 from emjax.games.fashion import DistinctImages, Patches
@@ -80,6 +81,7 @@ class Fashion(DatasetFlags, Discriminating):
         "The fewest rounds that an evaluation plays on the training objects, and again on the "
         "held-out ones.",
         least=1,
+        most=MOST_ROUNDS,
     )
 
     holdout_fraction: float = like(Discriminating, "holdout_fraction", default=1 / 3)

@@ -1,10 +1,9 @@
 """The settings that every game has, and their checks. An experiment may change their defaults."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 from emjax.errors import Error
-from emjax.experiment import Experiment, built_in_base
+from emjax.experiment import Experiment
 from emjax.settings import choice, setting
 
 
@@ -29,9 +28,6 @@ _THRESHOLDS = _LESSONS | {"applies": lambda s: s.imitates and s.plays, "most": 1
 class Flags(Experiment):
     """The agents, the channel, the optimiser and the generations."""
 
-    # The flags whose names a user's class has for something else.
-    _namesakes: ClassVar[frozenset[str]] = frozenset()
-
     arch: str = choice(
         "lstm transformer gru",
         "The architecture of the speaker and of the listener.",
@@ -51,17 +47,13 @@ class Flags(Experiment):
         "The size of the listener's embeddings and hidden states. 0 means that of --width.",
         most=2**20,
         applies=plays,
-        before=0,
     )
-    layers: int = setting(
-        1, "Recurrent or Transformer layers in each agent.", least=1, most=64, before=1
-    )
+    layers: int = setting(1, "Recurrent or Transformer layers in each agent.", least=1, most=64)
     dropout: float = setting(
         0.0,
         "The rate of dropout on the speaker's embedding of its object, in training.",
         most=0.99,
         off=0,
-        before=0.0,
     )
     init: str = choice(
         "pytorch flax",
@@ -71,7 +63,6 @@ class Flags(Experiment):
         1.0,
         "What the initial values of the agents' embeddings are multiplied by. With --init=pytorch "
         "that is their standard deviation.",
-        before=1.0,
     )
 
     vocab_size: int = setting(16, "Symbols in the vocabulary.", least=1, most=2**20)
@@ -162,19 +153,16 @@ class Flags(Experiment):
         least=-1,
         applies=plays,
         off=-1,
-        before=-1.0,
     )
     schedule: str = choice(
         "constant cosine linear",
         "How the learning rate changes. cosine and linear take it to 0 over the steps of each "
         "phase of training.",
-        before="constant",
     )
     clip_norm: float = setting(
         0.0,
         "An agent's gradient is scaled down to at most this norm. 0 means no clipping.",
         off=0,
-        before=0.0,
     )
     entropy_weight: float = setting(
         0.1,
@@ -285,12 +273,6 @@ class Flags(Experiment):
         """Whether any agent learns from a teacher."""
         return self.generations > 1 and self.method == "ilm"
 
-    def _flag(self, name: str) -> Any:
-        """A flag that the first release lacked. It stays off if a user's class has its name."""
-        if name in self._namesakes:
-            return built_in_base(type(self)).specs()[name].before
-        return getattr(self, name)
-
     @property
     def _listens_with(self) -> str:
         return self.arch if self.listener_arch == "same" else self.listener_arch
@@ -298,7 +280,7 @@ class Flags(Experiment):
     @property
     def _widths(self) -> dict[str, tuple[str, int]]:
         """For each agent, the flag that sets its width, and that width."""
-        own, shared = self._flag("listener_width"), ("--width", self.width)
+        own, shared = self.listener_width, ("--width", self.width)
         return {"speaker": shared, "listener": ("--listener_width", own) if own else shared}
 
     @property
@@ -313,7 +295,7 @@ class Flags(Experiment):
             raise Error(
                 "--lengths=variable needs a --vocab_size of 2 or more: one symbol is the end."
             )
-        if -1 < (rate := self._flag("listener_learning_rate")) < 0:
+        if -1 < (rate := self.listener_learning_rate) < 0:
             raise Error(f"--listener_learning_rate={rate} must be -1, or at least 0.")
         if self._populous and self.generations > 1 and self.method == "ilm":
             raise Error(

@@ -1,6 +1,5 @@
 """The methods that a user's experiment may override, and the checks on what they give."""
 
-import functools
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -10,13 +9,11 @@ import jax
 import numpy as np
 
 from emjax.agents.speakers import Speaker
-from emjax.catalog.namesakes import code_of, is_reached, is_used
 from emjax.channels import Channel
 from emjax.checks import describe
 from emjax.errors import Error
-from emjax.experiment import built_in_base, users_classes
+from emjax.experiment import is_ours
 from emjax.games.views import Game
-from emjax.settings import own_fields
 
 
 def _takes(function: Any, count: int) -> bool:
@@ -126,14 +123,13 @@ HOOKS = {
     ),
 }
 
-# A method that one of the older hooks calls is taken for its helper, unless it is one of these.
-_SHARED_WITH_HELPERS = ("arrays", "channel", "game")
+OBSERVING = tuple(name for name, hook in HOOKS.items() if not hook.trains)
 
 
 def call(point: Any, name: str, *arguments: Any) -> Any:
     """What the hook `name` gives for the experiment `point`, after a check of its kind."""
     if not is_overridden(point, name):
-        return getattr(built_in_base(type(point)), name)(point, *arguments)
+        return getattr(point, name)(*arguments)
     hook, method = HOOKS[name], getattr(point, name)
     rename = " If the method is not meant for emjax, rename it."
     if not _takes(method, len(arguments)):
@@ -156,61 +152,5 @@ def call(point: Any, name: str, *arguments: Any) -> Any:
 
 
 def is_overridden(point: Any, name: str) -> bool:
-    """Whether the class of `point` has this hook, and not just something else of its name."""
-    verdicts = _verdicts(point.__class__)
-    if name not in verdicts:
-        verdicts[name] = False  # Trying the method may lead back here.
-        verdicts[name] = _defines(type(point), name) and _is_meant(point, name)
-    return verdicts[name]
-
-
-def remarks(point: Any) -> list[str]:
-    """A line for each name that the class of `point` shares with a setting or a hook."""
-    kind, built_in = type(point), built_in_base(type(point)).specs()
-    declared = (field for each in users_classes(kind) for field in own_fields(each).values())
-    same = {field.name for field in declared if "spec" in field.metadata} & set(built_in)
-    remarks = [
-        f"{kind.__name__} declares the setting `{name}`, which emjax has too, so it also acts "
-        f"as the built-in one: {built_in[name].help} If that is not meant, rename it."
-        for name in sorted(same - point._namesakes)
-    ]
-    remarks += [
-        f"{kind.__name__} has a `{name}` of its own, so the built-in --{name} stays off."
-        for name in sorted(point._namesakes)
-    ]
-    return remarks + [
-        f"{kind.__name__}.{name} is taken as the program's own, and not as the hook {name}(), "
-        f"which is a method that gives {HOOKS[name].wanted}."
-        for name in HOOKS
-        if _defines(kind, name) and not is_overridden(point, name)
-    ]
-
-
-@functools.cache
-def _verdicts(kind: Any) -> dict[str, bool]:
-    """What `is_overridden` has found so far for a class."""
-    return {}
-
-
-def _defines(kind: type, name: str) -> bool:
-    return next(each for each in kind.__mro__ if name in vars(each)) in users_classes(kind)
-
-
-def _is_meant(point: Any, name: str) -> bool:
-    kind, hook = type(point), HOOKS[name]
-    if name in kind._certain_hooks:
-        return callable(getattr(point, name))
-    attribute = inspect.getattr_static(kind, name)
-    if code_of(attribute) is None or isinstance(attribute, property | functools.cached_property):
-        return False
-    if name not in _SHARED_WITH_HELPERS and is_reached(kind, name, kind._certain_hooks):
-        return False
-    if not is_used(kind, name):
-        return True
-    method = getattr(point, name)
-    try:
-        if name == "split":
-            return jax.eval_shape(lambda: jax.numpy.asarray(method(jax.random.key(0)))).ndim == 1
-        return hook.fits(method("speaker") if hook.argument else method())
-    except Exception:  # The program calls it in some other way.
-        return False
+    """Whether a user's class, and not one of emjax's, gives `point` this hook."""
+    return not is_ours(next(each for each in type(point).__mro__ if name in vars(each)))

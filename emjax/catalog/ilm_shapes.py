@@ -78,7 +78,6 @@ class ILMShapes(DatasetFlags, PerkinsGame):
         "of an example, or any of its six, which include the distractors.",
         applies=lambda s: s.imitates,
         needs="--method=ilm",
-        before="speaker",
     )
 
     link: str = like(PerkinsGame, "link", default="rl")
@@ -116,7 +115,7 @@ class ILMShapes(DatasetFlags, PerkinsGame):
         )
 
     def _in_lessons(self, rules: Any) -> Scenes:
-        return replace(rules, every_role=self._flag("lesson_images") == "all")
+        return replace(rules, every_role=self.lesson_images == "all")
 
     def legend(self) -> Legend:
         return Legend(list(SHAPES[: self.shapes]), [list(COLORS)] * self.shapes)

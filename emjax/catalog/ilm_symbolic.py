@@ -15,7 +15,7 @@ from emjax.catalog.sampling import SamplingFlags
 from emjax.catalog.symbolic import GridOrTable, SymbolicFlags, table_of
 from emjax.errors import Error
 from emjax.games.reconstruction import Reconstruction
-from emjax.games.rules import MOST_EVALUATED
+from emjax.games.rules import MOST_EVALUATED, ROUNDS_WITH_LUCK
 from emjax.games.views import Game
 from emjax.readers.objects import Objects
 from emjax.settings import choice, like, setting
@@ -72,11 +72,11 @@ def _share_kept(table: Objects, held: int, most_shared: int) -> float:
     return float(min(shares))
 
 
-def _fit(experiment: Any, table: Objects, given: dict[str, list[Any]]) -> dict[str, Any]:
+def _fit(experiment: Any, table: Objects, given: Mapping[str, Any]) -> dict[str, Any]:
     """An eighth is held out, as in 33². The filter is as strict as the table can bear."""
     count, specs = len(table.rows), experiment.specs()
-    sizes = given.get("holdout_size", [min(specs["holdout_size"].default, max(1, count // 8))])
-    held, most_shared = min(max(sizes), count - 1), specs["most_shared"].default
+    size = given.get("holdout_size", min(specs["holdout_size"].default, max(1, count // 8)))
+    held, most_shared = min(size, count - 1), specs["most_shared"].default
     while _share_kept(table, held, most_shared) < _ENOUGH_OF_A_TABLE:
         most_shared += 1
     return {"holdout_size": held, "most_shared": most_shared}
@@ -90,7 +90,8 @@ def _held_out_as_in_training(learner: Any, key: jax.Array, state: Any, data: Any
         played = learner.interact(key, swapped, data)
         return learner.game.mark(None, played.batch, played.turns, played.guess).right
 
-    return jax.lax.map(right, jax.random.split(key, _TRAINING_BATCHES)).mean()
+    batches = max(_TRAINING_BATCHES, math.ceil(ROUNDS_WITH_LUCK / learner.batch_size))
+    return jax.lax.map(right, jax.random.split(key, batches)).mean()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,19 +120,14 @@ class ILMSymbolic(SymbolicFlags, SamplingFlags, PerkinsGame):
         "How a speaker without attention takes in a meaning: through a linear layer, or as the "
         "sum of an embedding for each attribute. The embeddings start much larger.",
         applies=lambda s: s.attention == "none",
-        before="linear",
     )
-    listener_loss: str = like(
-        PerkinsGame, "listener_loss", default="cross_entropy", before="cross_entropy"
-    )
-    listener_entropy_weight: float = like(PerkinsGame, "listener_entropy_weight", before=0.001)
+    listener_loss: str = like(PerkinsGame, "listener_loss", default="cross_entropy")
     also_evaluate: str = choice(
         "none training",
         "training adds the column holdout_acc_training. It is the held-out accuracy of agents that "
         "keep their dropout and sample their messages, which is how Perkins's script evaluates.",
         applies=lambda s: s.plays and not s._populous,
         needs="one speaker and one listener",
-        before="none",
     )
     values: int = like(SymbolicFlags, "values", default=33)
     holdout_size: int = setting(
@@ -163,10 +159,10 @@ class ILMSymbolic(SymbolicFlags, SamplingFlags, PerkinsGame):
 
     def speaker(self) -> Any:
         attends = self.attention == "speaker"
-        return parts.speaker(self, "none" if attends else self._flag("speaker_input"))
+        return parts.speaker(self, "none" if attends else self.speaker_input)
 
     def scores(self) -> dict[str, Any]:
-        wanted = self._flag("also_evaluate") == "training"
+        wanted = self.also_evaluate == "training"
         return {"holdout_acc_training": _held_out_as_in_training} if wanted else {}
 
     def _rules(self, views: Game) -> Reconstruction:

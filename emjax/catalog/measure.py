@@ -68,8 +68,13 @@ class Measure(Reading):
 
 def report(path: str, **given: Any) -> str:
     """What `measure` prints for the file, given some of `Measure`'s settings."""
-    measurement = _Measurement(path, Measure(**given), given)
-    corpus, flags = measurement.corpus, measurement.flags
+    flags = Measure(**given)
+    if "harris_threshold" in given and not flags.harris:
+        raise Error("--harris_threshold needs --harris.")
+    if "seed" in given and not (flags.harris or flags.permutations):
+        raise Error("--seed needs --permutations or --harris. Nothing else here is random.")
+    measurement = _Measurement(path, flags, given)
+    corpus = measurement.corpus
     if flags.json:
         say(corpus.description)
     results = [(labels, measurement.scores(rows)) for labels, rows in corpus.groups]

@@ -17,7 +17,7 @@ from emjax.catalog.symbolic import reading_of
 from emjax.datasets import opening
 from emjax.errors import Error
 from emjax.games.data import Data, joined_kinds
-from emjax.games.features import Features, Scaling
+from emjax.games.features import Features
 from emjax.host_memory import allocate
 from emjax.learners.protocol import Language
 from emjax.readers.array_files import Stream
@@ -31,28 +31,28 @@ _WIDEST = 4096  # numbers of an object. Distances between larger ones use the me
 _PICTURES = 6  # trials whose image is kept: the last, which are held out
 
 
-def _file(name: str, help: str) -> Any:
-    return setting("", help, sweepable=False, applies=lambda s: bool(getattr(s, name)))
+def _file(help: str) -> Any:
+    return setting("", help, sweepable=False, optional=True)
 
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureFlags(Settings):
     features: str = _file(
-        "features",
         "Your objects, as [objects, features] or [objects, parts, features]: a .npy, .npz, "
         "safetensors, PyTorch or CSV file, or a dataset from data_prep. FILE:NAME picks one of a "
         "file's arrays.",
     )
     listener_features: str = _file(
-        "listener_features",
         "What the listener has of the same objects, in the same order, if that differs from "
         "--features.",
     )
     labels: str = _file(
-        "labels",
         "A table with a header, and a row for each object of --features. Its columns are the "
         "attributes of the meanings, which the agents never see.",
     )
+
+    def _feature_arrays(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _ARRAYS if getattr(self, name)}
 
 
 def is_given(value: Any) -> bool:
@@ -65,8 +65,7 @@ def array_of(point: Any, agent: str) -> FeatureArray:
 
 
 def views_of(point: Any) -> Features:
-    arrays = filter(None, (point.features, point.listener_features))
-    return Features(*(Scaling(array.mean, array.deviation) for array in arrays))
+    return Features("listener_features" if point.listener_features else "features")
 
 
 def labels_of(point: Any) -> Legend | None:
@@ -142,7 +141,7 @@ class OwnFeatures(Source):
 
     def _data(self, point: Any) -> Data:
         """Of a sweep that was only opened, these are mere shapes."""
-        given = {name: getattr(point, name) for name in _ARRAYS if getattr(point, name)}
+        given = point._feature_arrays()
         arrays = {name: array.values for name, array in given.items()}
         listeners = array_of(point, "listener")
         if getattr(point, "distractors", "") == "hard":
@@ -166,6 +165,9 @@ class OwnFeatures(Source):
         files = point.features, point.listener_features, point.labels
         return files, sampling.settings_of(point), getattr(point, "distractors", "") == "hard"
 
+    def identities(self, point: Any, rows: np.ndarray) -> np.ndarray:
+        return np.concatenate([x.identities[rows] for x in point._feature_arrays().values()])
+
     def count(self, point: Any) -> int:
         return point.features.shape[0]
 
@@ -188,7 +190,7 @@ class OwnFeatures(Source):
         found: dict[str, Any] = {}
         labels = files["labels"]
         for name in (name for name in _ARRAYS if is_given(files[name])):
-            if (dataset := opening.find(files[name])) is None:
+            if (dataset := opening.find(files[name], f"--{name}")) is None:
                 found[name] = read_features(files[name], name, reading.encoding)
                 continue
             shape, chunks, columns = opening.contents(dataset)

@@ -33,7 +33,7 @@ def speaker(flags: Flags, pooling: str, **options: Any) -> Speaker:
     kind = _SPEAKERS[flags.arch]
     own = {name: x for name, x in options.items() if name in kind.__dataclass_fields__}
     sizes = flags.vocab_size, flags.message_length, flags.width
-    return kind(*sizes, pooling, flags._flag("layers"), **own)
+    return kind(*sizes, pooling, flags.layers, **own)
 
 
 def listener(
@@ -42,7 +42,7 @@ def listener(
     """The listener of --listener_arch. Only a Transformer needs `positions`."""
     arch, (_, width) = flags._listens_with, flags._widths["listener"]
     positions = positions and arch == "transformer"
-    return _LISTENERS[arch](width, pooling, flags._flag("layers"), scaled, positions)
+    return _LISTENERS[arch](width, pooling, flags.layers, scaled, positions)
 
 
 def channel(flags: Flags) -> Channel:
@@ -56,11 +56,11 @@ def channel(flags: Flags) -> Channel:
 
 def transformation(flags: Flags, agent: str) -> optax.GradientTransformation:
     """The optimiser of --optimizer, with the agent's learning rate, its schedule and clipping."""
-    own = flags._flag("listener_learning_rate")
+    own = flags.listener_learning_rate
     shared = agent == "speaker" or (isinstance(own, numbers.Real) and own == -1)
     rate = flags.learning_rate if shared else own
-    optimizer = _OPTIMIZERS[flags.optimizer](_scheduled(rate, flags._flag("schedule"), flags.steps))
-    if not is_zero(norm := flags._flag("clip_norm")):
+    optimizer = _OPTIMIZERS[flags.optimizer](_scheduled(rate, flags.schedule, flags.steps))
+    if not is_zero(norm := flags.clip_norm):
         optimizer = optax.chain(optax.clip_by_global_norm(norm), optimizer)
     return Flattened.of(optimizer)
 

@@ -6,14 +6,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from emjax.catalog import hooks
+from emjax.catalog import hooks, spelling
 from emjax.catalog.assembly import learner_of
 from emjax.channels import Channel
 from emjax.errors import Error
 from emjax.experiment import as_result, built_in_base
 from emjax.games.data import Data
 from emjax.games.reconstruction import Reconstruction
-from emjax.games.views import Attributes
+from emjax.games.views import Attributes, Game
 from emjax.learners.learner import Learner
 from emjax.learners.protocol import Language
 
@@ -21,14 +21,17 @@ from emjax.learners.protocol import Language
 def check_experiments(points: Sequence[Any], keys: jax.Array) -> None:
     """`keys` are those that the runs of each of `points` start from."""
     for point in points:
-        check_learner(learner_of(point), keys, _with_meanings(point))
+        learner = learner_of(point)
+        spelling.check_part(type(learner.game.views), Game)
+        spelling.check_part(type(learner.channel), Channel)
+        check_learner(learner, keys, with_meanings(point))
         point._score_names()  # These two refuse what does not fit.
         point._report_figures()
     if hooks.is_overridden(first := points[0], "metrics"):
-        _check_metrics(first, learner_of(first), keys[0], _with_meanings(first))
+        _check_metrics(first, learner_of(first), keys[0], with_meanings(first))
 
 
-def _with_meanings(point: Any) -> Data:
+def with_meanings(point: Any) -> Data:
     """The experiment's data, in which only the arrays are mere shapes."""
     data = point.shapes_of_data()
     if isinstance(data.meanings, np.ndarray):

@@ -26,9 +26,7 @@ class Reconstructing(Signalling):
     results = ("generation", *headline, *Signalling.extras, *STEPS_TAKEN)
     held_out = "holdout_acc"
     _measures = measures.OF_HELD_OUT_MEANINGS
-    _certain_hooks: ClassVar[tuple[str, ...]] = ()
 
-    dropout: float = like(Signalling, "dropout", before=None)
     arch: str = like(Signalling, "arch", default="gru")
     width: int = like(Signalling, "width", default=50)
     vocab_size: int = like(Signalling, "vocab_size", default=4, most=4096)
@@ -56,7 +54,7 @@ class Reconstructing(Signalling):
 
 
 def _listener_samples(s: "PerkinsGame") -> bool:
-    return reinforces(s) and s._flag("listener_loss") == "reinforce"
+    return reinforces(s) and s.listener_loss == "reinforce"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,5 +77,5 @@ class PerkinsGame(Reconstructing):
         if not self._listener_samples:
             return super().terms()
         reward = self.baseline, self.baseline_decay, self.length_cost
-        choosing = ReinforceChoice(*reward, entropy_weight=self._flag("listener_entropy_weight"))
+        choosing = ReinforceChoice(*reward, entropy_weight=self.listener_entropy_weight)
         return super().terms() | {"listener_loss": choosing}

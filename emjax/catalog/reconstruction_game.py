@@ -1,5 +1,6 @@
 """The reconstruction game on a grid of attributes, a user's table, or a user's real vectors."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -16,7 +17,7 @@ from emjax.errors import Error
 from emjax.games.regression import Regression
 from emjax.learners.protocol import Language
 from emjax.settings import like
-from emjax.terminal import say
+from emjax.user_code import users_attributes
 
 _MOST_EVALUATED = 4096
 _SYMBOLIC, _FEATURES = GridOrTable(fit=lambda experiment, table, given: {}), OwnFeatures()
@@ -114,18 +115,20 @@ class ReconstructionGame(FeatureFlags, SymbolicFlags, SamplingFlags, Reconstruct
             return _FEATURES.complete(cls, given)
         if named and named[0] != "objects":
             raise Error(f"--{named[0]} needs --features.")
-        given = _SYMBOLIC.complete(cls, given)
-        attributes = specs["attributes"].parse_list(
-            "attributes", given.get("attributes", specs["attributes"].default)
-        )
-        single = len(given["objects"][0].legend.attributes) == 1 if named else attributes == [1]
-        is_settled = (
-            given.keys() & {"holdout", "holdout_fraction"} or specs["holdout"].default == "none"
-        )
-        if single and not is_settled:
-            say("Using --holdout_fraction=0: with one attribute, a held-out value is never learnt.")
-            return given | {"holdout_fraction": 0}
-        return given
+        return _SYMBOLIC.complete(cls, given)
+
+    @classmethod
+    def fitted_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """With one attribute, a held-out value could never be learnt. So none is held out."""
+        if given.get("features") or {"holdout", "holdout_fraction"} & {
+            *given,
+            *users_attributes(cls),
+        }:
+            return {}
+        attributes = given.get("attributes", cls.specs()["attributes"].default)
+        if table := given.get("objects"):
+            attributes = len(table.legend.attributes)
+        return {"holdout_fraction": 0.0} if attributes == 1 else {}
 
     @classmethod
     def check_data(cls, points: Any) -> None:

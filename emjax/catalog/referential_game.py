@@ -1,11 +1,13 @@
 """The referential game on a user's own features."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
 from emjax.catalog import dictionaries, own_features, sampling
 from emjax.catalog.discrimination import Discriminating, fitted_to
+from emjax.catalog.limits import MOST_ROUNDS
 from emjax.catalog.own_features import FeatureFlags, OwnFeatures
 from emjax.catalog.sampling import SamplingFlags
 from emjax.catalog.symbolic import TableFlags
@@ -14,7 +16,6 @@ from emjax.games.retrieval import Retrieval
 from emjax.games.views import Game
 from emjax.learners.protocol import Language
 from emjax.settings import choice, like, setting
-from emjax.terminal import say
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +59,7 @@ class ReferentialGame(FeatureFlags, TableFlags, SamplingFlags, Discriminating):
         "The fewest rounds that an evaluation plays on the training objects, and again on the "
         "held-out ones.",
         least=1,
+        most=MOST_ROUNDS,
     )
 
     # Tried on seeds 100 and 101, with Fashion-MNIST's pixels.
@@ -103,19 +105,8 @@ class ReferentialGame(FeatureFlags, TableFlags, SamplingFlags, Discriminating):
             )
 
     @classmethod
-    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
-        given, specs = super().complete(given), cls.specs()
-        fitted = fitted_to(cls, given["features"][0].shape[0], given)
-        fitted = {
-            name: x for name, x in fitted.items() if name not in given and x != specs[name].default
-        }
-        if fitted:
-            say(
-                "Using "
-                + " ".join(f"--{name}={x}" for name, x in fitted.items())
-                + " for so few objects."
-            )
-        return given | fitted
+    def fitted_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        return fitted_to(cls, given["features"].shape[0], given)
 
     def _parts_in_report(self, language: Language) -> int:
         return own_features.array_of(self, "speaker").with_parts[1]

@@ -34,22 +34,19 @@ class SamplingFlags(Settings):
         "first attribute, or with classes:NAME of that one. combinations: combinations of values, "
         "each of which is trained on in others. Or the name of a column of yours, which is true or "
         "test for the held-out objects.",
-        before="random",
     )
     frequencies: str = setting(
         "uniform",
         "How often each object is the target in training. uniform; zipf, by the objects' order; or "
         "the name of a column of yours, which has their weights.",
-        before="uniform",
     )
     zipf_exponent: float = setting(
         1.0,
         "Under Zipf's law, the object of rank r has the weight 1 / r to this power.",
         most=10,
         static=True,
-        applies=lambda s: s._flag("frequencies") == "zipf",
+        applies=lambda s: s.frequencies == "zipf",
         needs="--frequencies=zipf",
-        before=1.0,
     )
 
 
@@ -61,8 +58,8 @@ def kind_of_holdout(point: Any) -> str:
     """One of the named choices of --holdout, or "column"."""
     if not _has_flags(point):
         return "random"
-    kind = point._flag("holdout").partition(":")[0]
-    return kind if kind == "classes" or point._flag("holdout") in _HOLDOUTS else "column"
+    kind = point.holdout.partition(":")[0]
+    return kind if kind == "classes" or point.holdout in _HOLDOUTS else "column"
 
 
 def draws_holdout(point: Any) -> bool:
@@ -71,11 +68,11 @@ def draws_holdout(point: Any) -> bool:
 
 
 def is_plain(point: Any) -> bool:
-    return (point._flag("holdout"), point._flag("frequencies")) == ("random", "uniform")
+    return (point.holdout, point.frequencies) == ("random", "uniform")
 
 
 def settings_of(point: Any) -> tuple[Any, ...]:
-    return tuple(map(point._flag, SamplingFlags.specs()))
+    return tuple(getattr(point, name) for name in SamplingFlags.specs())
 
 
 def holdout_of(point: Any, count: int) -> int | Combinations:
@@ -90,12 +87,8 @@ def wanted_columns(experiment: Any, given: dict[str, Any]) -> Wanted:
     """The columns that any setting of a sweep names. None of them is an attribute."""
 
     def values(flag: str) -> list[str]:
-        spec = experiment.specs().get(flag)
-        return (
-            []
-            if flag in experiment._namesakes
-            else spec.parse_list(flag, given.get(flag, spec.default))
-        )
+        spec = experiment.specs()[flag]
+        return spec.parse_list(flag, given.get(flag, spec.default))
 
     holdout = [x for x in values("holdout") if x not in _HOLDOUTS and not x.startswith("classes:")]
     frequencies = values("frequencies")
@@ -115,7 +108,7 @@ def check(
     point: Any, legend_of: Callable[[], Legend | None], may_hold_nothing: bool = False
 ) -> None:
     """`legend_of` gives None if the objects have no labels."""
-    holdout, kind = point._flag("holdout"), kind_of_holdout(point)
+    holdout, kind = point.holdout, kind_of_holdout(point)
     if kind != "random" and hooks.is_overridden(point, "split"):
         raise Error(
             f"--holdout={holdout} cannot apply: {type(point).__name__} has its own split()."
@@ -159,7 +152,8 @@ def arranged(point: Any, data: Data, legend: Legend, roles: Roles) -> Data:
         weights = roles.get(RANKS, rows + 1.0) ** -exponent
     else:
         weights = roles[f"frequencies={frequencies}"]
-    return data._replace(frequencies=np.float32(weights / weights.max()))
+    # A power of two changes no digit, so a held-out row's weight cannot move the others' odds.
+    return data._replace(frequencies=np.float32(np.ldexp(weights, -np.frexp(weights.max())[1])))
 
 
 def shapes_when_arranged(point: Any, data: Data) -> Data:
@@ -171,7 +165,7 @@ def shapes_when_arranged(point: Any, data: Data) -> Data:
     kind = kind_of_holdout(point)
     return data._replace(
         kinds=each(np.int32, data.kinds is not None or kind in ("classes", "combinations")),
-        frequencies=each(np.float32, point._flag("frequencies") != "uniform"),
+        frequencies=each(np.float32, point.frequencies != "uniform"),
         held_out=each(bool, kind == "column"),
     )
 
@@ -181,7 +175,7 @@ def metrics_of(point: Any) -> dict[str, measures.Metric]:
         lengths = [len(message) for message in language.messages]
         return float(np.average(lengths, weights=np.float64(point.shapes_of_data().frequencies)))
 
-    is_weighted = _has_flags(point) and point._flag("frequencies") != "uniform"
+    is_weighted = _has_flags(point) and point.frequencies != "uniform"
     return {"weighted_length": weighted_length} if is_weighted else {}
 
 
@@ -240,6 +234,6 @@ def _check_peers(side: Any, name: str) -> None:
         )
     if share:
         say(
-            f"--target=labels: up to {alone} on that side. For those, the listener finds "
-            "the speaker's own object."
+            f"--target=labels: up to {alone} on that side. In training the listener finds "
+            "those objects themselves, and no accuracy counts them."
         )

@@ -1,7 +1,7 @@
 """The base of every experiment in which a speaker signals to a listener: one method a part."""
 
 import functools
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -14,27 +14,28 @@ from emjax.catalog import (
     dictionaries,
     hooks,
     measures,
-    namesakes,
     parts,
     preflight,
     sampling,
+    spelling,
 )
 from emjax.catalog.branching import BranchingFlags
 from emjax.catalog.sources import Source, own_arrays, remembered, summary_of_arrays
 from emjax.channels import Channel
 from emjax.digests import digest
 from emjax.errors import Error
-from emjax.experiment import built_in_base, is_ours
+from emjax.experiment import Experiment, built_in_base, is_ours
 from emjax.games.data import Data
 from emjax.games.rules import Rules
+from emjax.games.splits import Pool, Split
 from emjax.games.views import Attributes, Game, view
 from emjax.interaction import Interaction
 from emjax.learners.customised import Score, Transition, one_step
 from emjax.learners.play import Play, one_turn
 from emjax.learners.protocol import Language, Phase
 from emjax.readers.objects import Legend
-from emjax.settings import Spec
 from emjax.terms import standard
+from emjax.user_code import digest_of_code, names_read_by
 
 STEPS_TAKEN = ("speaker_steps", "listener_steps", "end_to_end_steps")
 _OBJECTS = ("game", "speaker", "listener", "channel")  # The parts that have fields to compare.
@@ -55,11 +56,10 @@ class Signalling(BranchingFlags):
     }
     _source: ClassVar[Source] = Source()
     _measures: ClassVar[Mapping[str, measures.Metric]] = measures.OF_ALL_MEANINGS
-    _hook_names = tuple(hooks.HOOKS)
-    # These have been hooks for as long as the class has existed, so they mean nothing else.
-    _certain_hooks: ClassVar[tuple[str, ...]] = ("speaker",)
+    _only_observe = (*Experiment._only_observe, "legend", *hooks.OBSERVING)
+    # The settings that change what a network's inputs mean, perhaps without changing their shape.
+    _of_inputs: ClassVar[tuple[str, ...]] = ("objects", "backbone", "weights_id", "size", "shapes")
     _fixed_parts: ClassVar[tuple[str, ...]] = ()  # The hooks that this experiment cannot have.
-    _used_around: ClassVar[frozenset[str]] = frozenset()
 
     def meanings(self) -> Any:
         """Every object, as whole numbers from 0, [objects, attributes]."""
@@ -146,21 +146,10 @@ class Signalling(BranchingFlags):
         """The game as a student of iterated learning meets it."""
         return rules
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        if not is_ours(cls):
-            cls._used_around = namesakes.used_around(cls)
-
-    @classmethod
-    def _collect_specs(cls) -> dict[str, Spec]:
-        if not is_ours(cls):
-            cls._namesakes = namesakes.set_aside_flags(cls)
-        return super()._collect_specs()
-
     def check(self) -> None:
         super().check()
-        for name in hooks.HOOKS:  # This settles which methods are hooks, before any is traced.
-            if hooks.is_overridden(self, name) and name in self._fixed_parts:
+        for name in self._fixed_parts:
+            if hooks.is_overridden(self, name):
                 raise Error(
                     f"{type(self).__name__}.{name}() cannot work here: in "
                     f"{built_in_base(type(self)).name}, the dataset decides that."
@@ -174,6 +163,9 @@ class Signalling(BranchingFlags):
 
         def both(data: Data) -> dict[str, jax.Array]:
             key, objects = jax.random.key(0), jax.numpy.arange(len(data.meanings))
+            every = Pool.whole(objects)
+            every = every._replace(scalings=self._rules(views).scalings(data, every))
+            data = Split(every, every).applied_to(data)
             return {
                 agent: view(views, agent, key, data, objects) for agent in ("speaker", "listener")
             }
@@ -186,6 +178,11 @@ class Signalling(BranchingFlags):
         return assembly.phases_of(self)
 
     @classmethod
+    def check_class(cls) -> None:
+        if not is_ours(cls):
+            spelling.check_experiment(cls)
+
+    @classmethod
     def check_runs(cls, points: Sequence[Any], keys: Any) -> None:
         sampling.check_splits([x for x in points if x.has_uncertain_split()], keys)
         if not is_ours(cls):
@@ -194,16 +191,44 @@ class Signalling(BranchingFlags):
     def has_uncertain_split(self) -> bool:
         return sampling.is_uncertain(self)
 
+    def _identities(self, rows: np.ndarray) -> np.ndarray:
+        """A 64-bit digest of what the agents see of the objects in these rows."""
+        return self._source.identities(self, rows)
+
+    def _held_out_objects(self, keys: jax.Array) -> list[np.ndarray]:
+        """The identities of the objects that the run of each key holds out."""
+        held = preflight.splits_of(assembly.learner_of(self), keys, preflight.with_meanings(self))[
+            1
+        ]
+        return [self._identities(x[:size]) for x, size in zip(held.rows, held.size, strict=True)]
+
+    def _what_agents_compute(self, agents: Collection[str]) -> str:
+        """A digest of all that decides what these agents do with their weights, in testing."""
+        channel, kind = assembly.channel_of(self), type(self)
+        modules = [hooks.call(self, x) for x in ("speaker", "listener") if x in agents]
+        names = {"message_length", *self._of_inputs} | names_read_by(kind.play, kind)
+        settings = {name: getattr(self, name) for name in self.specs() if name in names}
+        views = hooks.call(self, "game")
+        return digest_of_code([modules, views, channel.ends, channel.continuous, settings])
+
     def replaced_parts(self) -> list[str]:
         return [
             n for n, hook in hooks.HOOKS.items() if hook.trains and hooks.is_overridden(self, n)
         ]
 
-    def remarks_on_class(self) -> list[str]:
-        return hooks.remarks(self)
+    def _observers(self) -> dict[str, Callable[..., Any]]:
+        found = {}
+        for hook in (x for x in ("curves", "scores", "metrics") if hooks.is_overridden(self, x)):
+            built_in = getattr(built_in_base(type(self)), hook)(self)
+            for name, function in hooks.call(self, hook).items():
+                if name not in built_in or digest_of_code(function) != digest_of_code(
+                    built_in[name]
+                ):
+                    found[name] = function
+        return found
 
     def may_plan_ahead(self) -> bool:
-        return self._flag("schedule") != "constant" or not is_ours(type(self))
+        return self.schedule != "constant" or not is_ours(type(self))
 
     def traceable_settings(self) -> list[str]:
         """A traced copy is built anew for each function, so it must come out the same each time."""
@@ -212,14 +237,10 @@ class Signalling(BranchingFlags):
             cached = isinstance(getattr(kind, name, None), functools.cached_property)
             if not cached or digest(getattr(self, name)) != digest(getattr(copy, name)):
                 return []
-        if set(self.own_parts()) != set(_OBJECTS) & set(self.replaced_parts()):
-            return []
+        for name in set(_OBJECTS) & set(self.replaced_parts()):
+            if digest(hooks.call(self, name)) != digest(hooks.call(self, name)):
+                return []
         return super().traceable_settings()
-
-    def own_parts(self) -> dict[str, Any]:
-        names = [name for name in _OBJECTS if hooks.is_overridden(self, name)]
-        found = {name: hooks.call(self, name) for name in names}
-        return {name: x for name, x in found.items() if digest(x) == digest(hooks.call(self, name))}
 
     def with_traced(self, numbers: Mapping[str, Any]) -> Self:
         copy = super().with_traced(numbers)
@@ -243,9 +264,16 @@ class Signalling(BranchingFlags):
             digests["arrays"] = summary_of_arrays(self)[1]
         return digests
 
+    def data_origins(self) -> dict[str, str]:
+        return super().data_origins() | self._source.digests(self)
+
     @classmethod
     def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
         return cls._source.complete(cls, given)
+
+    @classmethod
+    def fitted_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        return cls._source.fitted_defaults(cls, given)
 
     @classmethod
     def check_data(cls, points: Sequence[Any]) -> None:

@@ -1,13 +1,13 @@
 """Where an experiment's objects come from. This kind is a user's own `meanings()`."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from emjax.catalog import hooks
-from emjax.digests import digest
+from emjax.digests import digest, identities_of
 from emjax.errors import Error
 from emjax.games.data import Data, checked_meanings
 from emjax.readers.objects import Legend
@@ -73,8 +73,18 @@ class Source:
         """Where the objects come from, as a message names it."""
         return f"{type(point).__name__}.meanings()"
 
+    def identities(self, point: Any, rows: np.ndarray) -> np.ndarray:
+        return identities_of(np.asarray(self.read(point).meanings)[rows])
+
+    def digests(self, point: Any) -> dict[str, str]:
+        """Of the files that the objects come from, if the settings do not say what those hold."""
+        return {}
+
     def complete(self, experiment: Any, given: dict[str, Any]) -> dict[str, Any]:
         return given
+
+    def fitted_defaults(self, experiment: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+        return {}
 
     def check_files(self, points: Sequence[Any]) -> None:
         """Raises `Error` if files that `points` need are missing."""

@@ -1,7 +1,7 @@
 """Symbolic objects: a grid of attributes and values, or a user's table."""
 
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,9 +22,7 @@ from emjax.terminal import say
 
 def _of_the_file(name: str) -> Any:
     """The digest of the objects stands for these flags in results."""
-    return setting(
-        "", f"For a table of yours. {Reading.specs()[name].help}", stored=False, before=""
-    )
+    return setting("", f"For a table of yours. {Reading.specs()[name].help}", stored=False)
 
 
 def _on_a_grid(s: "SymbolicFlags") -> bool:
@@ -45,7 +43,7 @@ class SymbolicFlags(TableFlags):
         "A file of your own objects: a table or JSON with a named column for each attribute, an "
         "array, or lines of integers. Without it, the objects are every combination of values.",
         sweepable=False,
-        applies=lambda s: bool(s.objects),
+        optional=True,
     )
     attributes: int = setting(
         2, "The number of attributes that an object has.", least=1, most=64, applies=_on_a_grid
@@ -58,7 +56,7 @@ class SymbolicFlags(TableFlags):
 def reading_of(experiment: Any, given: dict[str, Any]) -> tuple[Reading, dict[str, Any]]:
     """What the `TableFlags` among the `given` settings say, and the other settings."""
     specs = experiment.specs()
-    ours = [name for name in TableFlags.specs() if name not in experiment._namesakes]
+    ours = TableFlags.specs()
     values = {name: given.get(name, specs[name].default) for name in ours}
     # In Python, several columns may be given as a list.
     texts = {
@@ -76,11 +74,11 @@ class GridOrTable(Source):
     """The objects of an experiment that has `SymbolicFlags`.
 
     Attributes:
-        fit: takes the experiment's class, a table, and the lists of values that were given. It
+        fit: takes the experiment's class, a table, and the settings that one point was given. It
             gives the defaults that such a table allows.
     """
 
-    fit: Callable[[Any, Objects, dict[str, list[Any]]], dict[str, Any]]
+    fit: Callable[[Any, Objects, Mapping[str, Any]], dict[str, Any]]
 
     def meanings(self, point: Any) -> np.ndarray:
         if table := table_of(point):
@@ -135,11 +133,7 @@ class GridOrTable(Source):
 
     def complete(self, experiment: Any, given: dict[str, Any]) -> dict[str, Any]:
         specs = experiment.specs()
-        stray = [
-            name
-            for name in TableFlags.specs()
-            if given.get(name) and name not in experiment._namesakes
-        ]
+        stray = [name for name in TableFlags.specs() if given.get(name)]
         reading, given = reading_of(experiment, given)
         wanted = sampling.wanted_columns(experiment, given)
         if (path := given.get("objects", specs["objects"].default)) == "":
@@ -152,27 +146,19 @@ class GridOrTable(Source):
         table = read_objects(os.fspath(path), reading, wanted)
         if len(table.rows) < 4:
             raise Error(f"--objects={path} has {len(table.rows)} distinct objects. A game needs 4.")
-        lists = {
-            n: specs[n].parse_list(n, x) for n, x in given.items() if n in specs and n != "objects"
-        }
-        fitted = {n: x for n, x in self.fit(experiment, table, lists).items() if n not in given}
-        if wanted.holdout:  # The column has settled the sides' sizes.
-            sides = [
-                x
-                for name, held in table.roles.items()
-                if "holdout=" in name
-                for x in (held.sum(), (~held).sum())
-            ]
-            fitted = {
-                n: max(2, min(specs[n].default, *map(int, sides)))
-                for n in fitted
-                if n == "candidates"
-            }
-        changed = "".join(f" --{n}={x}" for n, x in fitted.items() if x != specs[n].default)
         shape = " x ".join(str(len(values)) for values in table.legend.values)
-        using = f" Using{changed}" if changed else ""
-        say(f"{path}: {len(table.rows):,} objects, of {shape} values.{using}")
-        return given | fitted | {"objects": [table]}
+        say(f"{path}: {len(table.rows):,} objects, of {shape} values.")
+        return given | {"objects": [table]}
+
+    def fitted_defaults(self, experiment: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+        if not isinstance(table := given.get("objects"), Objects):
+            return {}
+        specs, fitted = experiment.specs(), self.fit(experiment, table, given)
+        column = table.roles.get(f"holdout={given.get('holdout', specs['holdout'].default)}")
+        if column is None:
+            return fitted
+        fewest = int(min(column.sum(), (~column).sum()))  # The column has settled the sides' sizes.
+        return {x: max(2, min(specs[x].default, fewest)) for x in fitted if x == "candidates"}
 
     def attachments(self, point: Any) -> dict[str, Any]:
         return {"objects": table.as_json()} if (table := table_of(point)) else {}

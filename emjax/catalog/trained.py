@@ -15,9 +15,10 @@ from emjax.errors import Error
 from emjax.games.data import Data
 from emjax.games.discrimination import Discrimination
 from emjax.games.fashion import Patches
-from emjax.games.features import Features
+from emjax.games.features import Features, Scaling, scaled, unscaled
 from emjax.games.regression import Regression
 from emjax.games.scenes import Scenes, as_floats, match
+from emjax.games.splits import Split
 from emjax.games.views import Attributes
 from emjax.interaction import Batch, Turn
 from emjax.learners.pair import Pair
@@ -122,6 +123,11 @@ def _messages(speaker: TrainedSpeaker, params: Any, objects: Array) -> Array:
 
 
 class TrainedListener(_Trained):
+    def __init__(self, pair: Pair, params: Networks, form: Form, split: Split) -> None:
+        super().__init__("listener", pair, params, form)
+        if isinstance(pair.game, Regression):
+            self._scaling = split.train.scalings[pair.game.targets.listeners]
+
     @property
     def chooses(self) -> bool:
         """Whether it takes candidates."""
@@ -139,7 +145,7 @@ class TrainedListener(_Trained):
         message = pair.vectors(messages) if messages.ndim == 2 else messages
         rounds = jnp.arange(len(message))
         if isinstance(pair.game, Regression):
-            vectors = pair.game.scaling.undo(agents.apply("listener", message))
+            vectors = unscaled(agents.apply("listener", message), self._scaling)
             return (
                 vectors.reshape(-1, *form.shape) if type(pair.game.views) is Features else vectors
             )
@@ -208,17 +214,17 @@ def agents_of(point: Any, state: Any, speaker: int, listener: int) -> TrainedAge
             state, speaker, listener
         )
     pair, params = learner.pair, state.params
-    spoken, heard = _forms(point, pair, params)
-    own = TrainedListener("listener", pair, params, heard) if point.plays else None
+    spoken, heard = _forms(point, pair, params, state.split)
+    own = TrainedListener(pair, params, heard, state.split) if point.plays else None
     return TrainedAgents(TrainedSpeaker(point, pair, params, spoken), own)
 
 
-def _of_features(shape: tuple[int, ...], scaling: Any) -> Form:
+def _of_features(shape: tuple[int, ...], scaling: Scaling) -> Form:
     """An object as the user's file has it."""
-    return Form(shape, None, lambda x: scaling(x).reshape(len(x), -1, shape[-1]))
+    return Form(shape, None, lambda x: scaled(x, scaling).reshape(len(x), -1, shape[-1]))
 
 
-def _forms(point: Any, pair: Pair, params: Networks) -> tuple[Form, Form]:
+def _forms(point: Any, pair: Pair, params: Networks, split: Split) -> tuple[Form, Form]:
     """How the speaker and the listener are given an object."""
     views, data = pair.game.views, point.shapes_of_data()
     if isinstance(pair.game, Scenes):
@@ -227,11 +233,9 @@ def _forms(point: Any, pair: Pair, params: Networks) -> tuple[Form, Form]:
     if type(views) is Attributes:
         spoken = heard = Form((len(views.sizes),), views.sizes, partial(views.speaker_view, None))
     elif type(views) is Features:
-        spoken = _of_features(point.features.shape[1:], views.speaker)
-        heard = (
-            _of_features(point.listener_features.shape[1:], views.listener)
-            if views.listener
-            else spoken
+        spoken, heard = (
+            _of_features(getattr(point, name).shape[1:], split.train.scalings[name])
+            for name in ("features", views.listeners)
         )
     elif type(views) is Patches:
         shape = GRID, GRID, data.arrays["features"].shape[-1]
@@ -241,14 +245,13 @@ def _forms(point: Any, pair: Pair, params: Networks) -> tuple[Form, Form]:
     if pair.play is one_turn:
         return spoken, heard
 
-    def inputs(params: Networks, data: Data) -> list[Array]:
-        key = jax.random.key(0)
-        played = pair.interact(key, Agents(pair.cast, params), pair.game.example(key, data))
+    def inputs(params: Networks, split: Split, data: Data) -> list[Array]:
+        played = pair.example(params, split, data)
         return [
             played.batch.shown,
             *(turn.shown for turn in played.turns if turn.shown is not None),
         ]
 
     # In a dialogue, the speaker takes whatever the play gives it.
-    view, *given = (x.shape[1:] for x in jax.eval_shape(inputs, params, data))
+    view, *given = (x.shape[1:] for x in jax.eval_shape(inputs, params, split, data))
     return Form(given[0]) if given and given[0] != view else spoken, heard

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from emjax import paths
 from emjax.errors import Error
 from emjax.files import reason
 from emjax.settings import Settings, setting
@@ -64,10 +65,14 @@ class Dataset(Settings):
     def meanings(self) -> np.ndarray:
         return self.read().meanings
 
+    def kinds_among(self, rows: np.ndarray) -> np.ndarray:
+        """Whole numbers [n, columns] for what these rows show, of the kinds that a split parts."""
+        return self.meanings()[rows]
+
     @property
     def root(self) -> Path:
         default = os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
-        return Path(self.data_dir or default).expanduser()
+        return paths.checked(self.data_dir or default, "--data_dir")
 
     @property
     def tfds_name(self) -> str:

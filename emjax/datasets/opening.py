@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from emjax import paths
 from emjax.datasets.dataset import METADATA, VERSION, Dataset
 from emjax.datasets.fashion import FashionData
 from emjax.datasets.images import ImagesData
@@ -19,11 +20,11 @@ FeatureDataset = ImagesData | FashionData
 _KINDS = {f"emjax_{kind.name}": kind for kind in (ImagesData, FashionData)}
 
 
-def find(given: Any) -> FeatureDataset | None:
+def find(given: Any, flag: str) -> FeatureDataset | None:
     """The dataset with this folder, or with this name in the usual folder. None for a file."""
     if not isinstance(given, str | os.PathLike):
         return None
-    path = Path(given).expanduser()
+    path = paths.checked(given, flag)
     if not os.path.exists(path) and path.parts[:1] and path.parts[0] in _KINDS:
         path = Dataset().root / os.fspath(given).removesuffix(f":{VERSION}")
     if not os.path.isdir(path):

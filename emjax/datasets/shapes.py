@@ -1,5 +1,6 @@
 """Rendered scenes of coloured shapes (Perkins, 2021, §5.2.1)."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -53,6 +54,23 @@ class ShapesData(Dataset):
     @property
     def splits(self) -> dict[str, int]:
         return {"train": self.train_examples, "holdout": self.holdout_examples}
+
+    @property
+    def held_out_colors(self) -> list[int]:
+        """For each shape, the colour that training never gives it. A lone shape has none."""
+        order = np.random.default_rng(self.seed).permutation(len(COLORS))
+        return order[: self.shapes].tolist() if self.shapes > 1 else []
+
+    def colorings(self) -> tuple[np.ndarray, np.ndarray]:
+        """Every colouring [n, shapes], and whether it shows a held-out pair."""
+        every = np.array(list(itertools.product(range(len(COLORS)), repeat=self.shapes)))
+        return every, (every == (self.held_out_colors or -1)).any(axis=1)
+
+    def kinds_among(self, rows: np.ndarray) -> np.ndarray:
+        """The colourings of their sides. With one shape, only the images are held out."""
+        sides = np.unique(rows >= self.train_examples)
+        every, held = self.colorings()
+        return every[np.isin(held, sides)] if held.any() else sides[:, None]
 
     def features(self) -> Any:
         from tensorflow_datasets import features

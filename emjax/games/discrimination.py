@@ -64,14 +64,19 @@ class Discrimination(Rules):
         meanings = jnp.asarray(data.meanings)[rows]
         return Batch(rows, meanings, shown, table, places, jnp.zeros(len(rows), int))
 
-    def example(self, key: Array, data: Data) -> Batch:
-        return self._batch(key, data, jnp.arange(1), jnp.zeros((1, self.candidates), int))
+    def example(self, key: Array, data: Data, train: Pool) -> Batch:
+        return self._batch(key, data, train.rows[:1], jnp.zeros((1, self.candidates), int))
 
     def deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
         """The target is the first candidate of each round."""
-        objects, places = pool.rows, draw_candidates(key, pool.size, targets, self.candidates)
-        if self.per_round or len(objects) > places.size:
-            objects, places = objects[places.ravel()], jnp.arange(places.size).reshape(places.shape)
+        places = draw_candidates(key, pool.size, targets, self.candidates)
+        if self.per_round or len(pool.rows) > places.size:
+            objects, places = (
+                pool.rows[places.ravel()],
+                jnp.arange(places.size).reshape(places.shape),
+            )
+        else:  # The rows that follow a pool's own are of the other side.
+            objects = pool.filled()
         return self._batch(jax.random.fold_in(key, 2**31), data, objects, places)
 
     def hide_targets(self, key: Array, batch: Batch) -> Batch:

@@ -15,6 +15,7 @@ from jax import Array
 
 from emjax.games.data import Data
 from emjax.games.discrimination import Discrimination
+from emjax.games.features import Scaling, scalings_of
 from emjax.games.splits import Peers, Pool, Split, below
 from emjax.games.views import view
 from emjax.interaction import Batch
@@ -54,8 +55,11 @@ class Retrieval(Discrimination):
         peers = Peers.of(jnp.column_stack([meanings, holdout.mask(len(meanings))]))
         return Split(train._replace(peers=peers), holdout._replace(peers=peers))
 
-    def example(self, key: Array, data: Data) -> Batch:
-        return self._batch(key, data, jnp.arange(1), jnp.zeros((1, 2), int))
+    def scalings(self, data: Data, train: Pool) -> dict[str, Scaling]:
+        return scalings_of(data, train)
+
+    def example(self, key: Array, data: Data, train: Pool) -> Batch:
+        return self._batch(key, data, train.rows[:1], jnp.zeros((1, 2), int))
 
     def deal_to_speaker(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
         rows = pool.rows[targets]
@@ -120,11 +124,12 @@ class Retrieval(Discrimination):
 
 
 def _distinct(key: Array, pool: Pool, count: int) -> tuple[Array, Array]:
-    """`count` rows, and which of them are in the pool. If it has enough, they all are.
+    """`count` rows of the pool, and which of them are no repeats. If it has enough, none is.
 
     The pool is in random order. It is cut into `count` stretches, and a row is drawn from each.
     """
     slots = jnp.arange(count)
     width, longer = jnp.divmod(pool.size, count)
     starts, widths = slots * width + jnp.minimum(slots, longer), width + (slots < longer)
-    return pool.rows[starts + below(key, (count,), jnp.maximum(widths, 1))], widths > 0
+    places = starts + below(key, (count,), jnp.maximum(widths, 1))
+    return pool.rows[places % pool.size], widths > 0

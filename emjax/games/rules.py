@@ -25,6 +25,10 @@ from emjax.interaction import Batch, Interaction, Turn
 MOST_EVALUATED = 1024
 """The most meanings in one pass of evaluation. A larger set is sampled, or taken in blocks."""
 
+ROUNDS_WITH_LUCK = 1280
+"""Room for the rounds of an accuracy that has luck in it. Over half is always used, so the standard
+error is at most 0.5 / √640, which is below 0.02."""
+
 
 @dataclass(frozen=True, eq=False)
 class Rules:
@@ -90,9 +94,13 @@ class Rules:
 
         return jax.vmap(of_one)(objects)
 
-    def example(self, key: Array, data: Data) -> Batch:
-        """One round, to initialise the networks on."""
-        return self.deal(key, data, Pool.whole(jnp.arange(1)), jnp.arange(1))
+    def scalings(self, data: Data, train: Pool) -> Any:
+        """What the views need to know of a run's training objects, as `Pool.scalings`."""
+        return None
+
+    def example(self, key: Array, data: Data, train: Pool) -> Batch:
+        """One round about a training object, to initialise the networks on."""
+        return self.deal(key, data, Pool.whole(train.rows[:1]), jnp.arange(1))
 
     def deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
         """A round for each of `targets`, which are places in `pool`."""

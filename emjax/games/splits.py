@@ -52,12 +52,15 @@ class Pool(NamedTuple):
         size: how many rows, from the first, belong to the set.
         lots: [capacity], the running total of the rows' odds, if they are not drawn equally often.
         peers: in a game that needs them, the `Peers` of all objects.
+        scalings: in a game on features, how the run scales each array of them. Only its training
+            objects decide that, and so only their pool has it.
     """
 
     rows: Any
     size: Array
     lots: Any = None
     peers: Any = None
+    scalings: Any = None
 
     @classmethod
     def of(cls, rows: Any, keep: Array) -> "Pool":
@@ -92,6 +95,14 @@ class Pool(NamedTuple):
         """The rows at those places, so that every row belongs to the set."""
         return self.rows[self.cycle()]
 
+    def repeated(self, capacity: int) -> "Pool":
+        """The same rows, as many whole times as fit in `capacity`, if that is more than it has."""
+        if capacity <= len(self.rows):
+            return self
+        size = jnp.maximum(self.size, 1)
+        rows = self.rows[jnp.arange(capacity) % size]
+        return Pool(rows, capacity // size * self.size)
+
     def followed_by(self, other: "Pool") -> "Pool":
         """The rows of this set, and then those of `other`."""
         rows = jnp.concatenate([self.rows, other.rows])
@@ -113,6 +124,12 @@ class Split(NamedTuple):
 
     train: Pool
     holdout: Pool
+
+    def applied_to(self, data: Data) -> Data:
+        """`data` as the views of this run read it."""
+        if self.train.scalings is None:
+            return data
+        return data._replace(arrays=data.arrays | {"scalings": self.train.scalings})
 
 
 def random_split(key: Array, data: Data, count: int) -> Split:
@@ -166,7 +183,9 @@ def chosen_split(key: Array, data: Data, chosen: Any) -> Split:
 
 
 def _sides(key: Array, held: Array) -> Split:
-    order = jax.random.permutation(key, len(held))
+    """The order of the training objects does not depend on where the others stand among them."""
+    rows = jnp.argsort(held, stable=True)
+    order = rows[jnp.argsort(jax.random.bits(key, held.shape))]
     return Split(Pool.of(order, ~held[order]), Pool.of(order, held[order]))
 
 

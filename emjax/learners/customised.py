@@ -38,7 +38,7 @@ class Customised:
 
     @property
     def observed(self) -> tuple[str, ...]:
-        return tuple(self.scores)
+        return (*getattr(self.inner, "observed", ()), *self.scores)
 
     def step(self, key: Array, state: State, data: Any) -> tuple[State, Metrics]:
         result = self.transition(self.inner, key, state, data)

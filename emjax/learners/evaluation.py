@@ -35,11 +35,32 @@ _EXAMPLE_ROUNDS = 6  # Held-out rounds of reconstruction that are kept.
 def scores(pair: Pair, key: Array, params: Networks, split: Split, data: Data) -> Metrics:
     """The accuracies on both sides of the split."""
     found = _accuracies(pair, key, params, split, data)
-    if isinstance(pair.game, Regression):
-        found |= pair.game.errors(found)
     if data.frequencies is not None:
         found["weighted_acc"] = weighted_accuracy(pair, key, params, split.train, data)
-    return found
+    if not pair.explains_variance(params, split, data):
+        return found
+    game: Any = pair.game
+    sides = split.train.first(MOST_EVALUATED), evaluated(pair, split.holdout)
+    explained = as_explained(game, found, data, *sides)
+    if data.frequencies is not None:
+        weighted = found["weighted_acc"], data, split.train, data.frequencies
+        explained["weighted_acc"] = game.explained(*weighted)
+    return explained | game.errors(found, data)
+
+
+def as_explained(game: Any, rights: Metrics, data: Data, train: Pool, holdout: Pool) -> Metrics:
+    """The accuracies of a `Regression`, given how right the rounds about these objects were."""
+    return {
+        name: game.explained(right, data, train if name == "train_acc" else holdout)
+        for name, right in rights.items()
+        if name != "weighted_acc"
+    }
+
+
+def undefined_scores(pair: Pair) -> tuple[str, ...]:
+    """The scores that may be NaN in a sound run. R² is, for objects that do not vary."""
+    names = "train_acc", "holdout_acc", "holdout_acc_discrete", "weighted_acc", "cross_play"
+    return names if isinstance(pair.game, Regression) else ()
 
 
 def evaluated(pair: Pair, holdout: Pool) -> Pool:
@@ -67,8 +88,11 @@ def _accuracies(pair: Pair, key: Array, params: Networks, split: Split, data: Da
         pairs.insert(
             0, dataclasses.replace(pair, channel=_SoftmaxInTesting(ends=pair.channel.ends))
         )
-    holdout, train = evaluated(pair, split.holdout), split.train.first(MOST_EVALUATED)
-    both, held = Pool.whole(jnp.concatenate([holdout.rows, train.rows])), len(holdout.rows)
+    holdout = pair.tested(evaluated(pair, split.holdout))
+    train = pair.tested(split.train.first(MOST_EVALUATED))
+    rows = split.holdout.rows[holdout.rows], split.train.rows[train.rows]
+    both = Pool.whole(jnp.concatenate(rows))
+    held = len(holdout.rows)
 
     def right(targets: Array) -> list[Array]:
         block_key = jax.random.fold_in(key, targets[0])
@@ -76,8 +100,8 @@ def _accuracies(pair: Pair, key: Array, params: Networks, split: Split, data: Da
 
     marks = pair.in_blocks(right, jnp.arange(len(both.rows)))
     found = pair.game.accuracies(train.mean(marks[0][held:].mean(axis=1)), holdout, marks[0][:held])
-    if not pair.game.holds_out:
-        return found
+    if not pair.game.holds_out or pair.channel.continuous:
+        return {name: x for name, x in found.items() if name != "holdout_acc_discrete"}
     return found | {"holdout_acc_discrete": holdout.mean(marks[-1][:held].mean(axis=1))}
 
 
@@ -189,7 +213,7 @@ def _against_drawn_distractors(
         played = pair.test(key, params, data, side, side.cycle())
         found = {
             "message": jnp.argmax(speakers_part(played.turns), axis=-1),
-            "success": played.right[:, 0],
+            "success": played.right.mean(axis=1),
         }
         return found | (
             {"speaker_attention": played.turns[0].attention} if pair.play is one_turn else {}

@@ -11,10 +11,11 @@ from jax import Array
 from emjax import losses
 from emjax.errors import Error
 from emjax.games.data import Data
+from emjax.games.regression import Regression
 from emjax.games.rules import MOST_EVALUATED
 from emjax.games.splits import Pool, Split
 from emjax.interaction import Batch, Turn
-from emjax.learners.evaluation import evaluated, language_of
+from emjax.learners.evaluation import as_explained, evaluated, language_of, undefined_scores
 from emjax.learners.learner import Learner, reaches
 from emjax.learners.optimizers import statistics, trainable, with_trainable
 from emjax.learners.play import Agents, Keys, Networks, one_turn
@@ -57,17 +58,20 @@ class Imitation:
     def convolves(self) -> bool:
         return self.learner.convolves
 
+    @property
+    def observed(self) -> tuple[str, ...]:
+        return undefined_scores(self.learner.pair)
+
     def init(self, key: Array, data: Data) -> State:
         return self.taught_by(None, key, data)
 
     def taught_by(self, teacher: Any, key: Array, data: Data) -> State:
         """A fresh student, with a lesson from the state `teacher`, which may be None."""
         pair = self.learner.pair
-        params, split = pair.begin(key, data)
-        self.check_teachable(key, params, data)
+        params, split = pair.begin(key, data, teacher.split if teacher else None)
+        self.check_teachable(params, split, data)
         # `begin` takes the first four, so that a seed has the same split under every method.
         choose_key, babble_key = jax.random.split(key, 6)[4:]
-        split = teacher.split if teacher else split
 
         numbers, size = split.train.rows, split.train.size
         if data.frequencies is None:
@@ -79,8 +83,8 @@ class Imitation:
         places = Pool.of(order, order < size).rows[:capacity]
         rows = jnp.concatenate([numbers[places], split.holdout.rows])
         if teacher or self.untrained_founder:
-            known = teacher.params if teacher else pair.begin(babble_key, data)[0]
-            messages = pair.name(known, data, rows)
+            known = teacher.params if teacher else pair.begin(babble_key, data, split)[0]
+            messages = pair.name(known, split.applied_to(data), rows)
         else:
             shape = len(rows), pair.speaker.message_length
             babble = jax.random.randint(babble_key, shape, 0, pair.speaker.vocab_size)
@@ -93,14 +97,14 @@ class Imitation:
         opt_state = self.learner.optimizers.init(self.own(params))
         return State(params, opt_state, split, lesson, messages[capacity:])
 
-    def check_teachable(self, key: Array, params: Networks, data: Data) -> None:
+    def check_teachable(self, params: Networks, split: Split, data: Data) -> None:
         pair = self.learner.pair
         remedy = "Use --generations=1 or --method=equal_steps, and no --teaching_steps."
         if pair.channel.continuous:
             raise Error(f"A lesson needs discrete symbols, and channel() is continuous. {remedy}")
         if pair.play is one_turn:
             return
-        played = pair.interact(key, Agents(pair.cast, params), pair.game.example(key, data))
+        played = pair.example(params, split, data)
         first, *others = played.turns
         if others or jnp.shape(first.shown) != played.batch.shown.shape:
             raise Error(
@@ -138,7 +142,7 @@ class Imitation:
         draw_key, deal_key, dropout_key = jax.random.split(key, 3)
         drawn = state.lesson.draw(draw_key, self.learner.batch_size)
         places, messages = (column[drawn] for column in state.lesson.rows)
-        batch = self._deal(deal_key, data, state.split.train, places)
+        batch = self._deal(deal_key, state.split.applied_to(data), state.split.train, places)
         return self.learn(dropout_key, state, batch, messages)
 
     def learn(
@@ -168,22 +172,28 @@ class Imitation:
     def evaluate(self, key: Array, state: State, data: Data) -> Metrics:
         """Agreement with the teacher, on the lesson and on the held-out meanings."""
         pair, (train, holdout) = self.learner.pair, state.split
-        holdout = evaluated(pair, holdout)
-        lesson, held = state.lesson.first(MOST_EVALUATED), len(holdout.rows)
-        pool = holdout.followed_by(train)
-        targets = jnp.concatenate([holdout.cycle(), holdout.size + lesson.rows[0]])
-        messages = jnp.concatenate([state.exam[:held], lesson.rows[1]])
+        holdout, data = evaluated(pair, holdout), state.split.applied_to(data)
+        places, taught = state.lesson.first(MOST_EVALUATED).rows
+        lesson = Pool(train.rows[places], jnp.minimum(state.lesson.size, len(places)))
+        exam, revision, pool = pair.tested(holdout), pair.tested(lesson), holdout.followed_by(train)
+        targets = jnp.concatenate([exam.rows, holdout.size + places[revision.rows]])
+        messages = jnp.concatenate([state.exam[exam.rows], taught[revision.rows]])
 
         def attempt(block: Array) -> Array:
-            batch = self._deal(key, data, pool, targets[block])
+            batch = self._deal(jax.random.fold_in(key, block[0]), data, pool, targets[block])
             return self._attempt(Agents(pair.cast, state.params), batch, messages[block])[1]
 
-        right = pair.in_blocks(attempt, jnp.arange(len(targets)))
-        return pair.game.accuracies(lesson.mean(right[held:].mean(axis=1)), holdout, right[:held])
+        held, known = jnp.split(pair.in_blocks(attempt, jnp.arange(len(targets))), [len(exam.rows)])
+        found = pair.game.accuracies(revision.mean(known.mean(axis=1)), exam, held)
+        if self.role == "listener" and isinstance(pair.game, Regression):
+            return as_explained(pair.game, found, data, lesson, holdout)
+        return found
 
     def language(self, state: State, data: Data) -> Language:
         """It has no trials, because there may be no trained listener to play them."""
-        return language_of(self.learner.pair, state.params, state.split, data)
+        return language_of(
+            self.learner.pair, state.params, state.split, state.split.applied_to(data)
+        )
 
 
 def first_occurrences(messages: Array) -> Array:

@@ -18,7 +18,7 @@ from emjax.games.data import Data
 from emjax.games.rules import Rules
 from emjax.games.splits import Split
 from emjax.interaction import Batch, Interaction
-from emjax.learners.evaluation import language_of, scores, trials
+from emjax.learners.evaluation import language_of, scores, trials, undefined_scores
 from emjax.learners.optimizers import Flattened, Optimizers, statistics, trainable, with_trainable
 from emjax.learners.pair import Pair
 from emjax.learners.play import Agents, Keys, Networks, Play, one_turn
@@ -50,6 +50,13 @@ class State(NamedTuple):
     terms: dict[str, Any]
     steps: Array
     split: Split
+
+    def inheriting(self, inherited: Networks) -> "State":
+        """With some other networks, and with any "scalings" of features that those learnt with."""
+        networks, train = dict(inherited), self.split.train
+        if scalings := networks.pop("scalings", None):
+            train = train._replace(scalings=train.scalings | scalings)
+        return self._replace(params=self.params | networks, split=self.split._replace(train=train))
 
 
 class Feedback(NamedTuple):
@@ -132,9 +139,17 @@ class Learner:
     def losses(self) -> tuple[str, ...]:
         return tuple(self.terms)
 
+    @property
+    def observed(self) -> tuple[str, ...]:
+        return undefined_scores(self.pair)
+
     def init(self, key: Array, data: Data) -> State:
         """The first state: fresh parameters, and a split of the meanings."""
         return self.starting_from(*self.pair.begin(key, data))
+
+    def joining(self, key: Array, data: Data, split: Split) -> State:
+        """The same for agents that join a run, which has its split already."""
+        return self.starting_from(*self.pair.begin(key, data, split))
 
     def step(self, key: Array, state: State, data: Data) -> tuple[State, Metrics]:
         """Trains on one batch. Returns the next state, and each term and curve by its name."""
@@ -146,10 +161,11 @@ class Learner:
 
     def evaluate(self, key: Array, state: State, data: Data) -> Metrics:
         """The accuracies on the training and the held-out meanings, in testing mode."""
-        return scores(self.pair, key, state.params, state.split, data)
+        return scores(self.pair, key, state.params, state.split, state.split.applied_to(data))
 
     def language(self, state: State, data: Data) -> Language:
         """What the speaker says of every meaning, in testing mode."""
+        data = state.split.applied_to(data)
         arguments = self.pair, state.params, state.split, data
         said, rounds = language_of(*arguments), trials(*arguments)
         if can_probe(self.pair):
@@ -186,9 +202,8 @@ class Learner:
         if held_out and not self.game.holds_out:
             raise Error("Nothing is held out in this game, so test() needs held_out=False.")
         side = state.split.holdout if held_out else state.split.train
-        return self.pair.test(
-            key, state.params, data, side, (first + jnp.arange(rounds)) % side.size
-        )
+        targets = (first + jnp.arange(rounds)) % side.size
+        return self.pair.test(key, state.params, state.split.applied_to(data), side, targets)
 
     def done(self, metrics: Metrics) -> Array:
         return reaches(metrics["batch_acc"], self.threshold)
@@ -205,7 +220,8 @@ class Learner:
 
     def with_agents(self, state: State, params: Networks) -> State:
         """The first `state`, as it would be if some of its networks had started as `params`."""
-        return self.starting_from(state.params | params, state.split)
+        state = state.inheriting(params)
+        return self.starting_from(state.params, state.split)
 
     def member(self, state: State, speaker: Any = 0, listener: Any = 0) -> State:
         """The state of one pair. A population has several, and this learner only one."""
@@ -214,7 +230,7 @@ class Learner:
     def gradients(self, key: Array, state: State, data: Data) -> tuple[Networks, Feedback]:
         """Deals a batch, and gives the gradients of its loss."""
         target_key, deal_key, send_key, loss_key = jax.random.split(key, 4)
-        train = state.split.train
+        train, data = state.split.train, state.split.applied_to(data)
         batch = self.pair.deal(deal_key, data, train, train.draw(target_key, self.batch_size))
         keys = Keys(send_key, *jax.random.split(loss_key, 3))
         return jax.grad(self.loss, has_aux=True)(trainable(state.params), state, batch, keys)
@@ -255,7 +271,7 @@ class Learner:
 
         def reset(*own: Any) -> Any:
             # `gradients` takes the first four keys.
-            fresh = self.init(jax.random.split(key, 5)[4], data)
+            fresh = self.joining(jax.random.split(key, 5)[4], data, state.split)
             new = fresh.params["listener"], fresh.opt_state["listener"]
             return jax.tree.map(partial(put, state.steps // self.reset_every - 1), own, new)
 

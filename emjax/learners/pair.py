@@ -19,7 +19,10 @@ from emjax.checks import describe
 from emjax.errors import Error
 from emjax.games.data import Data
 from emjax.games.discrimination import Discrimination
-from emjax.games.rules import Rules
+from emjax.games.features import Features
+from emjax.games.regression import Regression
+from emjax.games.rules import ROUNDS_WITH_LUCK, Rules
+from emjax.games.scenes import Scenes
 from emjax.games.splits import Pool, Split
 from emjax.games.views import Attributes
 from emjax.interaction import Batch, Interaction, Turn
@@ -71,13 +74,26 @@ class Pair:
             return split
         return split._replace(train=split.train.weighted(data.frequencies))
 
-    def begin(self, key: Array, data: Data) -> tuple[Networks, Split]:
-        """Fresh parameters, and the split."""
-        split = self.split(key, data)
+    @property
+    def has_luck(self) -> bool:
+        """Whether a round in testing may go otherwise under another key."""
+        fixed = type(self.game.views) in (Attributes, Features) or isinstance(self.game, Scenes)
+        return not fixed or self.play is not one_turn or isinstance(self.game, Discrimination)
+
+    def tested(self, pool: Pool) -> Pool:
+        """The places in `pool` of an evaluation's targets. Luck takes many rounds to even out."""
+        places = Pool(jnp.arange(len(pool.rows)) % jnp.maximum(pool.size, 1), pool.size)
+        return places.repeated(ROUNDS_WITH_LUCK) if self.has_luck else places
+
+    def begin(self, key: Array, data: Data, split: Split | None = None) -> tuple[Networks, Split]:
+        """Fresh parameters, and the split. An agent that joins a run is given that run's."""
+        if split is None:
+            train, holdout = self.split(key, data)
+            split = Split(train._replace(scalings=self.game.scalings(data, train)), holdout)
         _, init_key, _, redraw_key = jax.random.split(key, 4)
         names = "speaker", "listener", "perception"
         agents = NewAgents(self.cast, dict(zip(names, jax.random.split(init_key, 3), strict=True)))
-        batch = self.game.example(init_key, data)
+        batch = self.game.example(init_key, split.applied_to(data), split.train)
         if self.play is one_turn:  # This makes the same parameters with less tracing.
             batch = self.game.perceive(batch, agents.apply)
             agents.create("speaker", batch.shown)
@@ -107,6 +123,18 @@ class Pair:
                 f"guess) makes. It gave {describe(interaction)}."
             )
         return interaction
+
+    def example(self, params: Networks, split: Split, data: Data) -> Interaction:
+        """One round in testing mode, which shows what form the play has."""
+        key = jax.random.key(0)
+        batch = self.game.example(key, split.applied_to(data), split.train)
+        return self.interact(key, Agents(self.cast, params), batch)
+
+    def explains_variance(self, params: Networks, split: Split, data: Data) -> bool:
+        """Whether its accuracies are R². A play may have its own idea of success instead."""
+        if not isinstance(self.game, Regression):
+            return False
+        return self.play is one_turn or not self.example(params, split, data).agents.has_own_marks
 
     def test(
         self, key: Array, params: Networks, data: Data, pool: Pool, targets: Array

@@ -70,6 +70,7 @@ class Agents:
         self._cast, self._keys, self._step = cast, keys, step
         self._learning = () if keys is None else cast.modules if learning is None else learning
         self._modules = cast.shortcuts
+        self.has_own_marks = False  # Whether the play, and not the game, has marked the rounds.
         self._turns = 0
         self._calls: Any = 0  # Of users' modules. Each call has its own key for dropout.
 
@@ -122,7 +123,7 @@ class Agents:
         if right is None and loss is None:
             marked = self._cast.game.mark(key, batch, tuple(turns), guess)
         else:
-            rounds = len(batch.objects)
+            rounds, self.has_own_marks = len(batch.objects), True
             check_shape(right, "In play(), mark() takes `right` as", rounds=rounds, slots=None)
             check_shape(loss, "In play(), mark() takes `loss` as", rounds=rounds)
             marked = Interaction(batch, tuple(turns), guess, jnp.float32(right), jnp.float32(loss))

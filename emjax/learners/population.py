@@ -12,11 +12,11 @@ from emjax.errors import Error
 from emjax.games.data import Data
 from emjax.games.rules import MOST_EVALUATED
 from emjax.interaction import Interaction
-from emjax.learners.evaluation import utterances
 from emjax.learners.imitation import Imitation
 from emjax.learners.learner import Learner, State
 from emjax.learners.play import Networks, as_symbols
 from emjax.learners.protocol import Language, Metrics
+from emjax.learners.rounds import speakers_part
 from emjax.terms import Sum
 
 
@@ -42,6 +42,10 @@ class Population:
         return self.learner.losses
 
     @property
+    def observed(self) -> tuple[str, ...]:
+        return self.learner.observed
+
+    @property
     def _sizes(self) -> dict[str, int]:
         return {"speaker": self.speakers, "listener": self.listeners}
 
@@ -51,7 +55,8 @@ class Population:
         return others.at[0].set(key)
 
     def init(self, key: Array, data: Data) -> State:
-        states = jax.vmap(self.learner.init, (0, None))(self._keys(key), data)
+        _, split = self.learner.pair.begin(key, data)
+        states = jax.vmap(lambda own: self.learner.joining(own, data, split))(self._keys(key))
         return self._of_pairs(states)
 
     def _of_pairs(self, states: State) -> State:
@@ -128,7 +133,8 @@ class Population:
         """
         pair, lessons = self.learner.pair, Imitation(self.learner, "speaker", 1.0)
         teachers, train = self.member(state, teacher).params, state.split.train
-        lessons.check_teachable(key, teachers, data)
+        lessons.check_teachable(teachers, state.split, data)
+        data = state.split.applied_to(data)
         draw_key, deal_key, dropout_key = jax.random.split(key, 3)
         targets = train.draw(draw_key, self.learner.batch_size)
         batch = pair.game.deal_to_speaker(deal_key, data, train, targets)
@@ -152,7 +158,7 @@ class Population:
 
     def with_agents(self, state: State, params: Networks) -> State:
         """The first `state`, as it would be if some kinds of agent had started as `params`."""
-        state = state._replace(params=state.params | params)
+        state = state.inheriting(params)
 
         def of_pair(pair: Array) -> State:
             own = self.member(state, pair % self.speakers, pair % self.listeners)
@@ -173,23 +179,30 @@ class Population:
             lambda pair: self.learner.evaluate(key, self.member(state, *pair), data), pairs
         )
         found = jax.tree.map(lambda x: x[0], scores)
-        game = self.learner.game
-        found["cross_play"] = scores[game.held_out_score if game.holds_out else "train_acc"].mean()
+        if (game := self.learner.game).holds_out:
+            found["cross_play"] = scores.get(game.held_out_score, scores.get("holdout_acc")).mean()
         if self.speakers > 1 and not self.learner.channel.continuous:
-            found["agreement"] = self._agreement(state, data)
+            found["agreement"] = self._agreement(key, state, state.split.applied_to(data))
         return found
 
-    def _agreement(self, state: State, data: Data) -> Array:
-        """The chance that two speakers give an object the same message."""
-        train = state.split.train.first(MOST_EVALUATED)
+    def _agreement(self, key: Array, state: State, data: Data) -> Array:
+        """The chance that two speakers give an object the same message, in the same round."""
+        pair, train = self.learner.pair, state.split.train
+        places = pair.tested(train.first(MOST_EVALUATED))
 
         def said(speaker: Array) -> Array:
             params = self.member(state, speaker).params
-            return utterances(self.learner.pair, params, data, train.rows)[0]
+
+            def block(numbers: Array) -> Array:
+                own = jax.random.fold_in(key, numbers[0])
+                turns = pair.test(own, params, data, train, places.rows[numbers]).turns
+                return jnp.argmax(speakers_part(turns), axis=-1)
+
+            return pair.in_blocks(block, jnp.arange(len(places.rows)))
 
         messages = jax.lax.map(said, jnp.arange(self.speakers))
         first, second = np.triu_indices(self.speakers, 1)
-        return train.mean((messages[first] == messages[second]).all(axis=-1).mean(axis=0))
+        return places.mean((messages[first] == messages[second]).all(axis=-1).mean(axis=0))
 
     def language(self, state: State, data: Data) -> Language:
         """The first speaker's language."""

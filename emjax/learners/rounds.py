@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax.games.data import Data
-from emjax.games.discrimination import Discrimination
+from emjax.games.features import Features
 from emjax.games.splits import Pool, Split
 from emjax.interaction import Turn
 from emjax.learners.pair import Pair
@@ -31,6 +31,7 @@ def of_retrieval(pair: Pair, key: Array, params: Networks, split: Split, data: D
     for side, own, (accuracy, chance) in zip(split, jax.random.split(key), names, strict=True):
         targets, shares = _in_turn(pair, side, game.eval_rounds)  # type: ignore[attr-defined]
         rounds = _played(pair, own, params, data, side, targets)
+        shares *= _is_a_test(side, side.rows[targets])
         found[accuracy] = jnp.average(rounds["success"], weights=shares)
         found[chance] = jnp.average(rounds["chance"], weights=shares)
     return found
@@ -51,18 +52,28 @@ def trials_of_retrieval(pair: Pair, params: Networks, split: Split, data: Data, 
 def weighted_accuracy(pair: Pair, key: Array, params: Networks, train: Pool, data: Data) -> Array:
     """The accuracy on the training objects, each counted by its frequency.
 
-    If they are few, each is the target in turn. Otherwise the targets are drawn as in training.
+    If they are few, and no round has luck in it, each is the target once. Otherwise the targets
+    are drawn as in training, so that the frequent ones have the rounds that their weight needs.
     """
     draw_key, play_key = jax.random.split(jax.random.fold_in(key, 2**31))
-    if len(train.rows) > _WEIGHTED_ROUNDS:
+    if len(train.rows) > _WEIGHTED_ROUNDS or pair.has_luck:
         targets, shares = train.draw(draw_key, _whole_blocks(pair, _WEIGHTED_ROUNDS)), None
     else:
-        has_luck = isinstance(pair.game, Discrimination)  # of its distractors
-        targets, shares = _in_turn(pair, train, _WEIGHTED_ROUNDS if has_luck else len(train.rows))
+        targets, shares = _in_turn(pair, train, len(train.rows))
         shares *= jnp.asarray(data.frequencies)[train.rows[targets]]
+    counts = _is_a_test(train, train.rows[targets]) * (1 if shares is None else shares)
     return jnp.average(
-        _played(pair, play_key, params, data, train, targets)["success"], None, shares
+        _played(pair, play_key, params, data, train, targets)["success"], None, counts
     )
+
+
+def _is_a_test(pool: Pool, rows: Array) -> Array:
+    """Where the listener must find another object with the same labels, there has to be one."""
+    return jnp.ones(len(rows)) if pool.peers is None else jnp.float32(pool.peers.size[rows] > 1)
+
+
+def _is_seen_alike(pair: Pair) -> bool:
+    return isinstance(views := pair.game.views, Features) and views.listeners == "features"
 
 
 def _whole_blocks(pair: Pair, rounds: int) -> int:
@@ -97,7 +108,7 @@ def _played(
         if pair.play is one_turn and turn.attention is not None:
             found["speaker_attention"] = turn.attention
         # The listener attends over the speaker's input, so that the two can be compared.
-        if pair.cast.scores_tables and getattr(pair.game.views, "listener", True) is None:
+        if pair.cast.scores_tables and _is_seen_alike(pair):
             inputs = "listener", turn.message, batch.shown
             found["listener_attention"] = Agents(pair.cast, params).apply(
                 *inputs, method="attention"

@@ -44,6 +44,10 @@ class Teaching:
     def convolves(self) -> bool:
         return self.lessons.convolves
 
+    @property
+    def observed(self) -> tuple[str, ...]:
+        return tuple(self.learner.observed)
+
     def step(self, key: Array, state: State, data: Data) -> tuple[State, Metrics]:
         pupil, metrics = self.lessons.step(key, state.pupil, data)
         total = state.total + metrics["batch_acc"]

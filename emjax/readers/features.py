@@ -4,13 +4,12 @@ import hashlib
 import math
 import os
 import types
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from emjax import host_memory
+from emjax import host_memory, paths
 from emjax.digests import digest
 from emjax.errors import Error
 from emjax.readers import array_files
@@ -23,46 +22,39 @@ _KEPT = ("float16", "uint8")  # Any other type becomes float32.
 class FeatureArray(str):
     """Features as the value of a setting. As text they are a digest of their content.
 
-    A work directory keeps the first five attributes, which are enough to rebuild the agents.
+    A work directory keeps the first three attributes, which are enough to rebuild the agents.
 
     Attributes:
         shape: as the user gave them: [objects, features], or [objects, parts, features].
-        mean, deviation: see `games.features.Scaling`.
+        dtype: the type in which they are kept.
         has_copies: whether any two rows are identical.
         values: [objects, parts, features], or None in a sweep that was only opened.
         copies: [objects], the first row that is identical to each.
+        identities: [objects], a 64-bit digest of each row.
         dataset: the exported dataset that they came from, if they did.
         derived: whatever has been worked out from the values, so that all runs share that too.
     """
 
     shape: tuple[int, ...]
     dtype: np.dtype
-    mean: np.ndarray
-    deviation: float
     has_copies: bool
     values: Any = None
     copies: Any = None
+    identities: Any = None
     dataset: Any = None
     derived: dict[str, Any]
 
     @classmethod
-    def stored(
-        cls, name: str, shape: Any, dtype: str, mean: Any, deviation: float, has_copies: bool
-    ) -> "FeatureArray":
+    def stored(cls, name: str, shape: Any, dtype: str, has_copies: bool) -> "FeatureArray":
         self = cls(name)
-        self.shape, self.dtype, self.mean = (
-            tuple(shape),
-            np.dtype(dtype),
-            np.array(mean, np.float32),
-        )
-        self.deviation, self.has_copies, self.derived = deviation, has_copies, {}
+        self.shape, self.dtype = tuple(shape), np.dtype(dtype)
+        self.has_copies, self.derived = has_copies, {}
         return self
 
     def as_json(self) -> dict[str, Any]:
         """The arguments of `stored`."""
         described = {"name": str(self), "shape": list(self.shape), "dtype": self.dtype.name}
-        scaling = {"mean": self.mean.tolist(), "deviation": self.deviation}
-        return described | scaling | {"has_copies": self.has_copies}
+        return described | {"has_copies": self.has_copies}
 
     @property
     def with_parts(self) -> tuple[int, int, int]:
@@ -77,7 +69,7 @@ def read_features(given: Any, flag: str, encoding: str = "") -> FeatureArray:
         except (TypeError, ValueError, RuntimeError) as error:
             raise Error(f"{flag} is neither a path nor an array: {error}") from None
         return from_stream(Stream.of("an array", array), flag)
-    path, key = os.path.expanduser(given), ""
+    path, key = os.fspath(paths.checked(given, f"--{flag}")), ""
     if not os.path.exists(path) and os.path.exists(path.rpartition(":")[0]):
         path, _, key = path.rpartition(":")
     with array_files.opened(Path(path), key, encoding) as stream:
@@ -110,18 +102,15 @@ def from_stream(stream: Stream, name: str) -> FeatureArray:
         start += len(chunk)
 
     firsts: dict[bytes, int] = {}
-    rows = (hashlib.sha256(row).digest() for row in values)
+    rows = [hashlib.sha256(row).digest() for row in values]
     copies = np.array([firsts.setdefault(row, at) for at, row in enumerate(rows)], np.int32)
     if len(firsts) == 1:
         raise Error(f"{name} has no two objects that differ.")
-    mean = sum(x.sum(axis=(0, 1)) for x in _chunks(values)) / math.prod(with_parts[:2])
-    deviation = math.sqrt(sum(np.square(x - mean).sum() for x in _chunks(values)) / values.size)
     content = digest([with_parts, dtype.name, b"".join(firsts), copies])
     repeats = shape[0] - len(firsts)
-    features = FeatureArray.stored(
-        f"array_{content}", shape, dtype.name, mean, deviation, repeats > 0
-    )
+    features = FeatureArray.stored(f"array_{content}", shape, dtype.name, repeats > 0)
     features.values, features.copies = values, copies
+    features.identities = np.frombuffer(b"".join(row[:8] for row in rows), "<u8")
 
     parts = f"{count(shape[1], 'part')} of " * (len(shape) == 3)
     copied = f", of which {repeats:,} repeat an earlier one" * (repeats > 0)
@@ -130,7 +119,3 @@ def from_stream(stream: Stream, name: str) -> FeatureArray:
         f"Each has {parts}{count(shape[-1], 'feature')}."
     )
     return features
-
-
-def _chunks(values: np.ndarray) -> Iterator[np.ndarray]:
-    return (chunk.astype(float) for chunk in Stream.of("", values).chunks)

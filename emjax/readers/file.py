@@ -11,6 +11,7 @@ from pathlib import Path
 
 import chardet
 
+from emjax import paths
 from emjax.errors import Error
 from emjax.files import readable, reason
 from emjax.terminal import say
@@ -32,8 +33,8 @@ class File:
         self.path, self._encoding, self.content = path, encoding, content or b""
         if content is not None:
             return
+        place = paths.checked(path)
         try:
-            place = Path(path).expanduser()
             self.check_size(place.stat().st_size)
             with place.open("rb") as file:
                 zipped = file.peek(2).startswith(b"\x1f\x8b")

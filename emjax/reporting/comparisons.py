@@ -22,7 +22,7 @@ def _pairs(study: Study) -> Iterator[tuple[Condition, Condition]]:
     """
 
     def one_apart(a: Condition, b: Condition) -> bool:
-        values = ((a.settings[name], b.settings[name]) for name in study.varied)
+        values = ((a.value(name), b.value(name)) for name in study.varied)
         return sum(x != y and None not in (x, y) for x, y in values) == 1
 
     conditions = [condition for condition in study.conditions if condition.ok()]
@@ -48,9 +48,8 @@ def comparisons(study: Study, columns: Sequence[str] = ()) -> Iterator[Table | s
     for column, pair in itertools.product(columns or (study.held_out, "topsim"), sides):
         a, b = (condition.values(column, generation) for condition, generation in pair)
         # A seed has the same split in every setting, so its runs make a pair.
-        shared = sorted(a.keys() & b.keys())
-        if paired := len(shared) >= 2 and 2 * len(shared) > min(len(a), len(b)):
-            a, b = ({seed: side[seed] for seed in shared} for side in (a, b))
+        if paired := len(a) >= 2 and a.keys() == b.keys():
+            b = {seed: b[seed] for seed in a}
         results.append(compare(list(a.values()), list(b.values()), paired))
         names = [c.label + (f", generation {g}" if study.generational else "") for c, g in pair]
         seeds = f"{len(a)} paired" if paired else f"{len(a)} and {len(b)}"
@@ -68,8 +67,8 @@ def comparisons(study: Study, columns: Sequence[str] = ()) -> Iterator[Table | s
     tests = count(sum(not math.isnan(result.p) for result in results), "test")
     caption = (
         f"B less A, over all seeds{' by ' * bool(study.varied)}{', '.join(study.varied)}: t-tests "
-        f"paired by seed, or Welch's where the seeds differ. The last column is corrected for the "
-        f"{tests} in this table, and the intervals are not."
+        "paired by seed where both have the same seeds, and otherwise Welch's. The last column is "
+        f"corrected for the {tests} in this table, and the intervals are not."
     )
     headers = ["Measure", "A", "B", "Seeds", "Difference", "95% interval", "Hedges' g", "p"]
     yield Table("comparisons", caption, [*headers, "p (Holm)"], rows)

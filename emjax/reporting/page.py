@@ -3,6 +3,7 @@
 import base64
 import csv
 import io
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from emjax import files
-from emjax.terminal import render
+from emjax.terminal import render, say
 
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
@@ -93,12 +94,41 @@ def as_csv(table: Table) -> str:
 
 
 def write(path: Path, title: str, sections: Iterable[Section]) -> None:
-    """Writes the page, and each table and figure into the folder of the same name."""
+    """Writes the page, and each table and figure into the folder of the same name.
+
+    That folder then holds nothing else.
+    """
     template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    blocks = list(_saved(sections, path.with_suffix("")))
+    folder, earlier = path.with_suffix(""), _files_of(path)
+    blocks = list(_saved(sections, folder))
     with files.replacing(path) as file:
         file.write(environment.from_string(template).render(title=title, blocks=blocks))
+    present = _files_of(path)
+    with files.writing(folder):
+        for entry in list(folder.iterdir()) if folder.is_dir() else ():
+            if entry.name not in present and entry.name in earlier:
+                entry.unlink()
+            elif entry.name not in present:  # It may be a user's own.
+                _set_aside(entry, path.parent / files.EARLIER / folder.name)
+
+
+def _files_of(page: Path) -> set[str]:
+    """The names of the files that go with the figures and tables of a page, if there is one."""
+    with files.reading(page):
+        text = page.read_bytes().decode(errors="replace") if page.exists() else ""
+    return {
+        f"{name}.{suffix}"
+        for name, first in re.findall(r'<figure id="([^"]+)">\s*<(\w+)', text)
+        for suffix in (("md", "tex", "csv") if first == "figcaption" else ("pdf", "png"))
+    }
+
+
+def _set_aside(entry: Path, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    names = (f"{number}_{entry.name}" if number else entry.name for number in itertools.count())
+    files.move(entry, next(folder / name for name in names if not (folder / name).exists()))
+    say(f"{entry} is no part of this report, and is now in {folder}.")
 
 
 def _saved(blocks: Iterable[Any], folder: Path) -> Iterator[dict[str, Any]]:

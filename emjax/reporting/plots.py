@@ -1,5 +1,6 @@
 """`emjax.plot`: any column of the results against any setting, or against another column."""
 
+import dataclasses
 import math
 import os
 from collections import defaultdict
@@ -37,6 +38,9 @@ def plot(
     results = results if isinstance(results, Results) else Results.of(results)
     layout = results._layout
     layout.check_plot(column, against)
+    if against in (specs := layout.experiment.specs()) and specs[against].optional:
+        named = [row | {against: row[against] or "not given"} for row in results.rows]
+        results = dataclasses.replace(results, rows=named)
     rows = _drawn(results, column, against)
     if not rows:
         raise Error(f"No run has a value for both {column} and {against}.")

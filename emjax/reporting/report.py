@@ -91,9 +91,10 @@ def _blocks(
     study: Study, folder: Path, options: ReportOptions, own: Mapping[str, Any]
 ) -> Iterator[Section | str]:
     conditions = study.conditions
-    runs, waiting = sum(len(c.seeds) for c in conditions), sum(c.unfinished for c in conditions)
+    planned = [condition for condition in conditions if not condition.is_overtaken]
+    runs, waiting = sum(len(c.seeds) for c in planned), sum(c.unfinished for c in planned)
     yield (
-        f"{count(runs, 'run')} in {count(len(conditions), 'setting')}, from "
+        f"{count(runs, 'run')} in {count(len(planned), 'setting')}, from "
         f"{', '.join(study.workdirs)}."
     )
     if waiting:

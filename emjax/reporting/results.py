@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from emjax import files
 from emjax.errors import Error
 from emjax.learners.protocol import Language
 from emjax.reporting.study import Study, Trained, read_studies, study_of
@@ -42,7 +43,7 @@ class Results:
         if others:
             names = " and ".join(x.experiment.name for x in (study, *others))
             raise Error(f"Results are of one experiment, and these sweeps are of {names}.")
-        return of_study(study, Workdir(workdirs[0]).path)
+        return of_study(study, files.locate(workdirs[0]))
 
     def __repr__(self) -> str:
         return self._text or tables.summary(self._layout, self.rows)

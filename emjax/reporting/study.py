@@ -1,23 +1,26 @@
 """Sweeps of one experiment, read back as a list of conditions to compare."""
 
 import dataclasses
+import itertools
 import math
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from emjax.digests import digest
 from emjax.errors import Error
+from emjax.store.fingerprints import Fingerprint
 from emjax.store.loading import open_sweep
+from emjax.store.manifest import Manifest
 from emjax.store.outcome import Outcome
-from emjax.store.workdir import Manifest, Workdir
+from emjax.store.workdir import Workdir
 from emjax.sweep import grid
 from emjax.sweep.grid import Row, Run, Sweep, ordered, rank
 from emjax.sweep.tables import Layout
 
 MOST_DRAWN = 96  # settings in a figure
-_FILES = ("objects", "features", "listener_features", "labels", "init_from", "init_where")
 
 
 def is_number(value: Any) -> bool:
@@ -34,10 +37,18 @@ class Trained(NamedTuple):
 
 @dataclasses.dataclass(eq=False)
 class Condition:
-    """One setting, with its runs."""
+    """One setting, with its runs.
+
+    Attributes:
+        code: what trained them, or None in a work directory that does not say.
+        is_overtaken: whether these are runs whose budget has been raised since they had these
+            results. Another condition has the same runs, as unfinished ones.
+    """
 
     point: Any
     settings: dict[str, Any]
+    code: Fingerprint | None = None
+    is_overtaken: bool = False
     seeds: set[int] = dataclasses.field(default_factory=set)  # finished or not
     trained: list[Trained] = dataclasses.field(default_factory=list)
     curves: list[Row] = dataclasses.field(default_factory=list)
@@ -63,9 +74,17 @@ class Condition:
 
     @property
     def unfinished(self) -> int:
-        """Rows keep the budget that they had, which may since have been raised."""
-        last = self.at(self.settings.get("generations"))
-        return len(self.seeds) - sum(t.row["steps"] == self.settings["steps"] for t in last)
+        return (
+            0
+            if self.is_overtaken
+            else len(self.seeds) - len(self.at(self.settings.get("generations")))
+        )
+
+    def value(self, name: str) -> Any:
+        """None where other settings rule this one out. "Not given" is a value like any other."""
+        spec = self.point.specs().get(name)
+        is_left_out = spec and spec.optional and spec.applies(self.point)
+        return (self.settings[name] or "") if is_left_out else self.settings[name]
 
 
 class Study(NamedTuple):
@@ -101,15 +120,23 @@ class Study(NamedTuple):
 
     @property
     def rows(self) -> list[Row]:
-        return [t.row | c.settings for c in self.conditions for t in c.trained]
+        return [t.row | _of_sweep(c) for c in self.conditions for t in c.trained]
+
+
+def _of_sweep(condition: Condition) -> Row:
+    """The column that tells sweeps apart, where their settings do not."""
+    return {name: x for name, x in condition.settings.items() if name == "sweep"}
 
 
 def read_studies(paths: Sequence[str | os.PathLike[str]]) -> list[Study]:
     """A study for each experiment among the work directories."""
     found: dict[Any, dict[Path, list[Condition]]] = defaultdict(dict)
+    classes: dict[Any, Any] = {}  # A class that was edited between two sweeps is one experiment.
     for path in paths:
         workdir, manifest, sweep = open_sweep(path)
-        found[sweep.experiment][workdir.path.resolve()] = _read(workdir, sweep, manifest)
+        kind = sweep.experiment
+        experiment = classes.setdefault((kind.name, *kind.specs()), kind)
+        found[experiment][workdir.path.resolve()] = _read(workdir, sweep, manifest)
     return [_study(experiment, sweeps) for experiment, sweeps in found.items()]
 
 
@@ -122,19 +149,39 @@ def study_of(workdir: Workdir, experiment: Any) -> Study:
 
 def _read(workdir: Workdir, sweep: Sweep, manifest: Manifest) -> list[Condition]:
     """From the groups' own records: the CSVs may lag while a sweep runs."""
-    conditions = [Condition(point, point.columns(), set(sweep.seeds)) for point in sweep.points]
+    conditions = [
+        Condition(point, point.columns(), code, seeds=set(sweep.seeds))
+        for point, code in itertools.zip_longest(sweep.points, manifest.fingerprints)
+    ]
     runs: dict[str, Run] = {run.name: run for run in sweep.runs}
-    records = [workdir.records(index) for index in range(len(manifest.groups))]
-    for row in workdir.results(sweep, records):
-        run = runs[row["run"]]
-        conditions[run.setting].trained.append(
-            Trained(row, workdir.outcome(run, row.get("generation")))
-        )
+    records = workdir.records(manifest)
     for group in records:
         for row in group.curves.rows():
             run = runs[row["run"]]
             conditions[run.setting].curves.append({"seed": run.seed} | row)
-    return conditions
+    overtaken: dict[Any, Condition] = {}
+    for row in workdir.results(sweep, records):
+        run = runs[row["run"]]
+        condition = conditions[run.setting]
+        # A row has the steps that it really had. More generations change no earlier one.
+        budget = {name: row[name] for name in sweep.budget if name != "generations"}
+        if not budget.items() <= condition.settings.items():
+            earlier = Condition(condition.point, condition.settings | budget, condition.code, True)
+            condition = overtaken.setdefault((run.setting, *budget.values()), earlier)
+            condition.seeds.add(run.seed)
+        condition.trained.append(Trained(row, workdir.outcome(run, row.get("generation"))))
+    for (setting, *_), condition in overtaken.items():
+        curves = conditions[setting].curves
+        condition.curves = [
+            x for x in curves if x["seed"] in condition.seeds and _had(condition, x)
+        ]
+    return [*conditions, *overtaken.values()]
+
+
+def _had(condition: Condition, point: Row) -> bool:
+    """Whether a point of a curve is within the budget of `condition`."""
+    name = "steps" if point.get("phase") in (None, "end_to_end") else f"{point['phase']}_steps"
+    return bool(point["step"] <= (condition.settings.get(name, math.inf) or 0))
 
 
 def _study(experiment: Any, sweeps: dict[Path, list[Condition]]) -> Study:
@@ -148,9 +195,9 @@ def _study(experiment: Any, sweeps: dict[Path, list[Condition]]) -> Study:
             del condition.settings["eval_every"]  # it changes no result
             alike[tuple(condition.settings.values())].append(condition)
     seeds = [[seed for part in parts for seed in part.seeds] for parts in alike.values()]
-    if all(len(set(own)) == len(own) for own in seeds):
+    if all(len(set(own)) == len(own) for own in seeds) and _have_one_code(alike.values()):
         conditions = [_merged(parts) for parts in alike.values()]
-    else:  # a run was repeated, and must not count as two seeds
+    else:  # A repeated run must not count as two seeds, nor may runs of other code be averaged.
         conditions = [condition for own in sweeps.values() for condition in own]
         for path, own in sweeps.items():
             for condition in own:
@@ -167,18 +214,24 @@ def _study(experiment: Any, sweeps: dict[Path, list[Condition]]) -> Study:
     return Study(experiment, list(names.values()), conditions, varied, own_results)
 
 
+def _have_one_code(alike: Collection[list[Condition]]) -> bool:
+    """`alike` has the conditions of each setting, from all the sweeps."""
+    codes = [[part.code for part in parts if part.code] for parts in alike]
+    written = {digest(code.written) for own in codes for code in own}
+    changes = (other.change_since(own[0]) for own in codes for other in own[1:])
+    return len(written) <= 1 and not any(changes)
+
+
 def _varied(experiment: Any, conditions: list[Condition]) -> list[str]:
     def differs(name: str) -> bool:
-        values = {condition.settings[name] for condition in conditions}
-        # None means that another setting rules this one out, but for a file it means its lack.
-        return len(values if name in _FILES else values - {None}) > 1
+        return len({condition.value(name) for condition in conditions} - {None}) > 1
 
     names = [*ordered(experiment.specs(), experiment.specs()), "sweep"]
     return [name for name in names if name in conditions[0].settings and differs(name)]
 
 
 def label(condition: Condition, names: Sequence[str]) -> str:
-    return grid.label({name: condition.settings[name] for name in names})
+    return grid.label({name: condition.settings[name] for name in names}, condition.point.specs())
 
 
 def _merged(parts: list[Condition]) -> Condition:

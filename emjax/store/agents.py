@@ -10,7 +10,7 @@ import numpy as np
 
 from emjax import files
 from emjax.errors import Error
-from emjax.store.naming import Misfit, as_arrays, as_state, name_of, positions_among
+from emjax.store.naming import Misfit, Naming, as_arrays, name_of, positions_among
 from emjax.store.outcome import DAMAGE
 from emjax.sweep.recording import Position
 
@@ -24,11 +24,13 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 def read_arrays(path: Path, shapes: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """NumPy stores a type such as bfloat16 as raw bytes, so that comes from `shapes`."""
+    with files.reading(path):
+        content = path.read_bytes()
     try:
-        with np.load(io.BytesIO(path.read_bytes()), allow_pickle=False) as stored:
+        with np.load(io.BytesIO(content), allow_pickle=False) as stored:
             arrays = dict(stored)
     except DAMAGE as error:
-        raise Error(f"{path} cannot be read: {files.reason(error)}.") from error
+        raise Error(f"{path} is damaged ({files.reason(error)}).") from error
     raw = (name for name, x in arrays.items() if x.dtype.kind == "V" and name in shapes)
     return arrays | {name: arrays[name].view(shapes[name].dtype) for name in raw}
 
@@ -36,8 +38,8 @@ def read_arrays(path: Path, shapes: Mapping[str, Any]) -> dict[str, np.ndarray]:
 class KeptAgents:
     """Each file has the arrays of a checkpoint, less the large ones that only training needs."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, naming: Naming) -> None:
+        self._folder, self._naming = folder, naming
 
     def _path(self, position: Position) -> Path:
         return self._folder / f"{name_of(position)}.npz"
@@ -48,7 +50,7 @@ class KeptAgents:
         return positions_among(path.stem for path in paths if path.suffix == ".npz")
 
     def save(self, position: Position, state: Any) -> None:
-        arrays = as_arrays(state).items()
+        arrays = self._naming.arrays(state).items()
         kept = {name: x for name, x in arrays if not _ONLY_FOR_TRAINING.match(name)}
         write_arrays(self._path(position), kept)
 
@@ -60,7 +62,7 @@ class KeptAgents:
             zero = np.zeros((), expected[name].dtype)
             arrays[name] = np.broadcast_to(zero, (len(arrays["steps"]), *expected[name].shape))
         try:
-            return as_state(arrays, shape)
+            return self._naming.state(arrays, shape)
         except Misfit as error:
             raise Error(
                 f"{self._path(position)} was made by other code: {error}. Put the experiment's "

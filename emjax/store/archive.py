@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from emjax.errors import Error
 from emjax.learners.protocol import Phase, generation_ends
+from emjax.store.manifest import Manifest
 from emjax.store.workdir import Workdir
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.grid import Run, Sweep
@@ -29,15 +30,16 @@ class Archive:
     """It reads a group's state once for all its runs, if they are asked for one after another."""
 
     def __init__(
-        self, workdir: Workdir, sweep: Sweep, groups: list[list[Run]], warn: Callable[[str], None]
+        self, workdir: Workdir, manifest: Manifest, sweep: Sweep, warn: Callable[[str], None]
     ) -> None:
-        self._workdir, self._sweep, self._warn = workdir, sweep, warn
+        self._workdir, self._manifest, self._warn = workdir, manifest, warn
+        groups = manifest.groups
         self._places = {
             run: (group, place)
             for group, runs in enumerate(groups)
             for place, run in enumerate(runs)
         }
-        self._records = functools.cache(workdir.records)
+        self._records = functools.cache(functools.partial(workdir.records_of, manifest))
         self._kept = functools.cache(lambda group: self._records(group).agents.positions())
         self._phases = functools.cache(lambda setting: sweep.points[setting].phases())
         self._first_settings = [runs[0].setting for runs in groups]
@@ -64,8 +66,11 @@ class Archive:
             raise NotKept(f"{run.name} has no checkpoint yet.")
         return Found(kept[-1], take(self._agents(group, kept[-1]), place))
 
-    def at(self, run: Run, generation: Any = None, step: Any = None) -> Found:
-        """After `step` steps of play in `generation`. Either is the last unless it is given."""
+    def at(self, run: Run, generation: Any = None, step: Any = None, whole: bool = False) -> Found:
+        """After `step` steps of play in `generation`. Either is the last unless it is given.
+
+        If it must be `whole`, with the optimisers' state, then only a checkpoint will do.
+        """
         (group, place), phases = self._places[run], self._phases(run.setting)
         ends = generation_ends(phases)
         generation = list(ends)[-1] if generation is None else generation
@@ -78,7 +83,7 @@ class Archive:
         ):
             raise Error(f"step={step!r} must be a whole number from 0 to {end.step:,}.")
         wanted = end if step is None else Position(phase, int(step))
-        if wanted in self._kept(group):
+        if not whole and wanted in self._kept(group):
             return Found(wanted, take(self._agents(group, wanted), place))
 
         saved = max(self._records(group).checkpoints.positions(), default=Position(0, 0))
@@ -106,8 +111,7 @@ class Archive:
                 f"{path} did not keep {place}. It has {f'the steps {steps}' if kept else 'none'}. "
                 "--keep_every keeps more, from then on."
             )
-        manifest = self._workdir.manifest()
-        if manifest and manifest.version < 3:
+        if self._manifest.version < 3:
             return (
                 f"{path} has only the last generation's agents, and not those of generation "
                 f"{phase.generation}: the release of emjax that made it kept no others."

@@ -1,8 +1,11 @@
 """A group's Orbax checkpoints: the newest two, each with a checksum."""
 
+import contextlib
 import glob
+import json
 import logging
 import os
+import re
 import shutil
 import zlib
 from collections.abc import Callable
@@ -15,11 +18,13 @@ import orbax.checkpoint as ocp
 
 from emjax import files
 from emjax.errors import Error
-from emjax.store.naming import Misfit, as_arrays, as_state, name_of, positions_among
+from emjax.store.naming import Misfit, Naming, name_of, positions_among
 from emjax.sweep.recording import Position
 
 _KEPT = 2
 _COMMITTED = "commit_success.txt"  # a bucket cannot rename a folder, so Orbax writes this last
+_STATUS = re.compile(r"([A-Z_]{6,}): ")  # TensorStore starts the text of a ValueError with one.
+_WRONG_BYTES = ("DATA_LOSS", "FAILED_PRECONDITION", "INVALID_ARGUMENT", "NOT_FOUND", "OUT_OF_RANGE")
 
 
 class Checkpoint(NamedTuple):
@@ -29,8 +34,8 @@ class Checkpoint(NamedTuple):
 
 
 class Checkpoints:
-    def __init__(self, folder: Path) -> None:
-        self._in_bucket = files.in_bucket(folder)
+    def __init__(self, folder: Path, naming: Naming) -> None:
+        self._in_bucket, self._naming = files.in_bucket(folder), naming
         self._folder = folder if self._in_bucket else folder.absolute()
 
     def _path(self, position: Position) -> Path:
@@ -45,7 +50,8 @@ class Checkpoints:
         return positions_among(path.name for path in whole)
 
     def save(self, checkpoint: Checkpoint) -> None:
-        arrays = as_arrays(checkpoint.state) | {"curve_bytes": np.array([checkpoint.curve_bytes])}
+        arrays = self._naming.arrays(checkpoint.state)
+        arrays["curve_bytes"] = np.array([checkpoint.curve_bytes])
         arrays["checksum"] = np.array([_checksum(arrays)])
         path = self._path(checkpoint.position)
         # TensorStore reports a full disk as a ValueError.
@@ -84,18 +90,19 @@ class Checkpoints:
         """
         problems = []
         for position in reversed(self.positions()):
+            shape, path = shape_of(position.phase), self._path(position)
             try:
-                checkpoint = self._read(position, shape_of(position.phase))
-            except MemoryError:
-                raise
+                arrays = _read_twice(path)
+                checkpoint = Checkpoint(
+                    position, self._naming.state(arrays, shape), arrays["curve_bytes"].item()
+                )
             except Misfit as error:
                 raise Error(
-                    f"The checkpoint {self._path(position)} is whole, but was made by other code: "
-                    f"{error}. Put the experiment's class back as it was, or choose another "
-                    "--workdir."
+                    f"The checkpoint {path} is whole, but was made by other code: {error}. Put the "
+                    "experiment's class back as it was, or train afresh with --restart."
                 ) from None
-            except Exception as error:  # damage shows as almost any exception
-                problems.append(f"{self._path(position)} is damaged ({files.reason(error)}).")
+            except _Damaged as error:
+                problems.append(f"{path} is damaged ({error}).")
                 continue
             for problem in problems:
                 warn(f"The checkpoint {problem} Using the one at step {position.step:,}.")
@@ -115,12 +122,59 @@ class Checkpoints:
                     self._retire(later, ".damaged")
             self._prune()
 
-    def _read(self, position: Position, shape: Any) -> Checkpoint:
-        with _checkpointer(path := self._path(position)) as checkpointer:
+
+class _Damaged(Exception):
+    """A checkpoint's bytes are wrong, or some of its files are gone."""
+
+
+def _read_twice(path: Path) -> dict[str, np.ndarray]:
+    """A read that fails for a moment can look like damage. Only damage is there the second time."""
+    with contextlib.suppress(_Damaged):
+        return _read(path)
+    with files.reading(path):  # Orbax takes some files that it may not read for missing ones.
+        _open_every_file(path)
+    return _read(path)
+
+
+def _open_every_file(folder: Path) -> None:
+    for path in folder.iterdir():
+        if path.is_dir():
+            _open_every_file(path)
+        else:
+            with path.open("rb") as file:
+                file.read(1)
+
+
+def _read(path: Path) -> dict[str, np.ndarray]:
+    with _checkpointer(path) as checkpointer:
+        try:
             arrays = checkpointer.restore(path)
-        if arrays.pop("checksum").item() != _checksum(arrays):
-            raise ValueError("its checksum does not match")
-        return Checkpoint(position, as_state(arrays, shape), arrays["curve_bytes"].item())
+        except Exception as error:
+            cause = _root_cause(error)
+            if _shows_damage(cause):
+                raise _Damaged(files.reason(cause)) from error
+            if isinstance(cause, files.failures(path)) or _STATUS.match(str(cause)):
+                raise Error(
+                    f"Could not read {path}: {files.reason(cause)}. Nothing was changed."
+                ) from error
+            raise
+    if "checksum" not in arrays or arrays.pop("checksum").item() != _checksum(arrays):
+        raise _Damaged("its checksum does not match")
+    return arrays
+
+
+def _root_cause(error: Exception) -> Exception:
+    """Orbax wraps what goes wrong with an array in a plain `Exception`."""
+    while type(error) is Exception and isinstance(error.__cause__, Exception):
+        error = error.__cause__
+    return error
+
+
+def _shows_damage(error: Exception) -> bool:
+    if isinstance(error, json.JSONDecodeError | UnicodeDecodeError | KeyError | FileNotFoundError):
+        return True
+    status = _STATUS.match(str(error))
+    return bool(status and status[1] in _WRONG_BYTES and "os_error_code" not in str(error))
 
 
 def _not_about_ocdbt(record: logging.LogRecord) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from emjax import files
+from emjax.store.editions import Editions
 from emjax.sweep.grid import Row
 
 _PIECE = re.compile(r"curves(?:\.(\d+))?\.jsonl")
@@ -19,8 +20,8 @@ class CurveLog:
     An object in a bucket cannot grow, so there each `sync` uploads a new piece.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, editions: Editions) -> None:
+        self._folder, self._editions = folder, editions
         self._end = 0  # Where the piece that is being written starts.
         self._unsent: list[str] = []
 
@@ -50,7 +51,7 @@ class CurveLog:
             self._end += len(content)
 
     def add(self, rows: Iterable[Row]) -> None:
-        self._unsent += (json.dumps(row) + "\n" for row in rows)
+        self._unsent += (json.dumps(self._editions.stored(row)) + "\n" for row in rows)
         if not files.in_bucket(self._folder):
             self._append(durably=False)
 
@@ -81,4 +82,5 @@ class CurveLog:
             with contextlib.suppress(FileNotFoundError), self._piece(start).open("rb") as file:
                 for line in file:
                     with contextlib.suppress(ValueError):  # A kill can cut the last line short.
-                        yield json.loads(line)
+                        row = json.loads(line)
+                        yield self._editions.current(row) if self._editions.edits else row

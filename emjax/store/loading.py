@@ -15,50 +15,55 @@ from emjax.catalog import (  # noqa: F401  Importing them makes them known.
 from emjax.catalog.trained import TrainedAgents, agents_of
 from emjax.errors import Error
 from emjax.experiment import Experiment
-from emjax.store import provenance
+from emjax.store import fingerprints, migrations
 from emjax.store.archive import Archive
-from emjax.store.workdir import Manifest, Workdir
+from emjax.store.manifest import Manifest
+from emjax.store.workdir import Workdir
 from emjax.sweep.grid import Sweep
 from emjax.sweep.phase import has_diverged
 from emjax.sweep.startup import start_jax
 
 
-def open_sweep(workdir: str | os.PathLike[str]) -> tuple[Workdir, Manifest, Sweep]:
-    """The sweep in `workdir`, with the class that made it, if several have its name."""
+def open_sweep(place: str | os.PathLike[str], flag: str = "") -> tuple[Workdir, Manifest, Sweep]:
+    """The sweep in `place`. Of the classes with its name, it takes the most like its own."""
     start_jax()
-    folder = Workdir(workdir)
-    if (manifest := folder.manifest()) is None:
-        raise Error(f"There is no sweep in {workdir}.")
+    workdir = Workdir(place, flag)
+    if (manifest := workdir.manifest()) is None:
+        raise Error(f"There is no sweep in {place}.")
     if manifest.experiment not in Experiment.known:
         raise Error(
-            f"{workdir} holds the experiment {manifest.experiment}, which is not one of emjax's. "
+            f"{place} holds the experiment {manifest.experiment}, which is not one of emjax's. "
             "Run its own command again, or import its class first and then use the Python API."
         )
-    fitting, refusals, stored = [], [], manifest.provenance
+    fitting, refusals = [], []
     for kind in reversed(Experiment.known[manifest.experiment]):
         try:
-            provenance.check_class(stored, kind)
-            folder.check_methods(manifest, sweep := manifest.sweep(kind), resuming=False)
+            workdir.check_meanings(manifest, sweep := manifest.sweep(kind))
+            fitting.append((_distance(manifest, sweep), sweep))
         except Exception as error:  # A notebook may hold an earlier class that was broken.
             refusals.append(error)
             continue
-        changes = (
-            bool(provenance.changed_part(stored, sweep)),
-            provenance.code_changed(stored, sweep),
-        )
-        fitting.append((changes, sweep))
-        if not any(changes):
+        if not fitting[-1][0]:
             break
     if not fitting:
         if not isinstance(refusals[0], Error):
             raise refusals[0]
-        raise Error(f"Cannot open {workdir}: {refusals[0]}") from refusals[0]
-    _, sweep = min(fitting, key=lambda found: found[0])
-    if part := provenance.changed_part(stored, sweep):
-        warnings.warn(
-            f"{part}() gives another {part} now than {workdir} was trained with.", stacklevel=3
-        )
-    return folder, manifest, sweep
+        raise Error(f"Cannot open {place}: {refusals[0]}") from refusals[0]
+    return workdir, manifest, min(fitting, key=lambda found: found[0])[1]
+
+
+def _distance(manifest: Manifest, sweep: Sweep) -> int:
+    if manifest.fingerprints:
+        return fingerprints.distance(manifest.fingerprints[0], sweep.experiment)
+    return 0 if migrations.fits(manifest.legacy, sweep.points) else 1
+
+
+def check_agents(manifest: Manifest, sweep: Sweep, setting: int) -> None:
+    """Refuses a class whose agents are no longer those that this setting's weights are for."""
+    if manifest.fingerprints:
+        fingerprints.check_agents(manifest.fingerprints[setting], sweep.points[setting])
+    else:
+        migrations.check_parts(manifest.legacy, setting, sweep.points[setting], fingerprints.AGENTS)
 
 
 def load(
@@ -82,13 +87,12 @@ def load(
         **settings: the run's value for each setting that the sweep varies.
     """
     folder, manifest, sweep = open_sweep(workdir)
-    if step is not None and "step" in sweep.experiment.specs():  # It is a user's own setting.
-        settings, step = settings | {"step": step}, None
     run = sweep.find(seed, settings)
-    point, archive = (
-        sweep.points[run.setting],
-        Archive(folder, sweep, manifest.groups, warnings.warn),
-    )
+    try:
+        check_agents(manifest, sweep, run.setting)
+    except Error as error:
+        raise Error(f"Cannot load from {workdir}: {error}") from error
+    point, archive = sweep.points[run.setting], Archive(folder, manifest, sweep, warnings.warn)
     is_latest = generation is None and step is None
     position, state = archive.latest(run) if is_latest else archive.at(run, generation, step)
     if has_diverged(state):

@@ -1,15 +1,18 @@
 """The names of checkpoints and of their arrays, which differ from the state's only here."""
 
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from emjax.store import migrations
+from emjax.store.editions import Editions
 from emjax.sweep.recording import Position
 
 _POSITION = re.compile(r"phase(\d+)_step(\d+)")
+_TOTALS = "totals."
 
 # An array is named by its path in the state, except for these, whose names format 1 fixed.
 _RENAMED = {
@@ -18,8 +21,6 @@ _RENAMED = {
     r"\.split\.holdout\.rows$": ".split.holdout",
     r"\.split\.holdout\.size$": ".split.holdout_size",
 }
-# These hold a set of objects. The first release gave them less room where meanings repeat.
-_SETS = re.compile(r"\.(split\.train\.rows|split\.holdout|lesson\.rows\.\d|exam)$")
 
 
 class Misfit(Exception):
@@ -47,35 +48,34 @@ def as_arrays(state: Any) -> dict[str, Any]:
     return arrays
 
 
-def as_state(arrays: dict[str, np.ndarray], shape: Any) -> Any:
-    """The state of several runs, from their stored `arrays`. `shape` is the state of one."""
-    expected = as_arrays(shape)
-    if gone := [name for name in arrays if ".params." in name and name not in expected]:
-        raise Misfit(f"it has {gone[0]}, which the experiment lacks")
-    leaves = []
-    for name, leaf in expected.items():
-        array = _found(arrays, name, leaf)
-        if array.shape[1:] != leaf.shape:
-            shapes = f"{list(array.shape[1:])}, and the experiment needs {list(leaf.shape)}"
-            raise Misfit(f"its {name} has the shape {shapes}")
-        leaves.append(array)
-    return jax.tree.unflatten(jax.tree.structure(shape), leaves)
+class Naming(NamedTuple):
+    """How one work directory names the arrays of a state.
 
+    Attributes:
+        editions: of the curves, whose running totals are part of a state.
+        legacy: that of its manifest.
+    """
 
-def _found(arrays: dict[str, np.ndarray], name: str, leaf: Any) -> np.ndarray:
-    """The array `name`, or what stands for it in a checkpoint that was made without it."""
-    first_release = not any(stored.endswith(".holdout_size") for stored in arrays)
-    if name in arrays:
-        array = arrays[name]
-        if first_release and _SETS.search(name) and array.shape[1] < leaf.shape[0]:
-            return array[:, np.arange(leaf.shape[0]) % array.shape[1]]
-        return array
-    runs = len(arrays["steps"])
-    if name.startswith("totals."):  # A new curve has no value until its next point.
-        return np.full(runs, np.nan, np.float32)
-    if first_release and name.endswith(".holdout_size"):
-        return np.full(runs, arrays[name.removesuffix("_size")].shape[1], np.int32)
-    shared = name.removesuffix(".terms.listener_loss") + ".average_reward"
-    if first_release and shared in arrays:  # Both agents had one baseline.
-        return arrays[shared]
-    raise Misfit(f"it lacks {name}")
+    editions: Editions
+    legacy: Mapping[str, Any]
+
+    def arrays(self, state: Any) -> dict[str, Any]:
+        return self.editions.stored(as_arrays(state), _TOTALS)
+
+    def state(self, stored: Mapping[str, np.ndarray], shape: Any) -> Any:
+        """The state of several runs, from their `stored` arrays. `shape` is the state of one."""
+        arrays, expected = self.editions.current(stored, _TOTALS), as_arrays(shape)
+        if gone := [name for name in arrays if ".params." in name and name not in expected]:
+            raise Misfit(f"it has {gone[0]}, which the experiment lacks")
+        leaves = []
+        for name, leaf in expected.items():
+            array = migrations.array(arrays, name, leaf.shape, self.legacy)
+            if array is None and name.startswith(_TOTALS):  # A new curve has no value yet.
+                array = np.full(len(arrays["steps"]), np.nan, np.float32)
+            if array is None:
+                raise Misfit(f"it lacks {name}")
+            if array.shape[1:] != leaf.shape:
+                shapes = f"{list(array.shape[1:])}, and the experiment needs {list(leaf.shape)}"
+                raise Misfit(f"its {name} has the shape {shapes}")
+            leaves.append(array)
+        return jax.tree.unflatten(jax.tree.structure(shape), leaves)

@@ -1,12 +1,13 @@
 """What a run leaves at the end of a generation: its language, and a record of some rounds."""
 
+import contextlib
 import gzip
 import io
 import itertools
 import json
 import zipfile
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,14 @@ import numpy as np
 from emjax import files
 from emjax.errors import Error
 from emjax.learners.protocol import Language
+from emjax.store import migrations
 
 _MOST_UNZIPPED = 10_000  # meanings in a language file
-DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
+DAMAGE = (
+    *(ValueError, LookupError, TypeError, EOFError),
+    *(zipfile.BadZipFile, gzip.BadGzipFile, zlib.error),
+)
+"""What wrong bytes raise. A file that cannot be read at all raises something else."""
 
 
 def _messages(rows: Sequence[list[int]]) -> np.ndarray:
@@ -46,11 +52,16 @@ def _as_lines(language: Language) -> str:
     return ("{" + ", ".join(slots) + "}\n") * len(cells) % tuple(cells.ravel())
 
 
-def _unreadable(path: Path, error: Exception) -> Error:
-    return Error(
-        f"{path} cannot be read: {files.reason(error)}. If you delete it, the sweep's command "
-        "rebuilds it."
-    )
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    with files.reading(path):
+        try:
+            yield
+        except DAMAGE as error:
+            raise Error(
+                f"{path} cannot be read: {files.reason(error)}. If you delete it, the sweep's "
+                "command rebuilds it."
+            ) from error
 
 
 class Outcome:
@@ -89,7 +100,9 @@ class Outcome:
     def language(self, most: int | None = None) -> Language:
         """The stored language, or its first `most` meanings. Messages are lists if lengths vary."""
         path = self._zipped if self._zipped.exists() else self._plain
-        try:
+        if not self.has_language():
+            raise Error(f"{path} is missing. The sweep's command rebuilds it.")
+        with _reading(path):
             with path.open("rb") as file:
                 text: Any = gzip.GzipFile(fileobj=file) if path == self._zipped else file
                 lines = list(map(json.loads, itertools.islice(text, most)))
@@ -102,15 +115,11 @@ class Outcome:
                 vectors=np.array(columns["vectors"], np.float32) if "vectors" in columns else None,
                 turns=tuple(map(_messages, turns)) or None,
             )
-        except DAMAGE as error:
-            raise _unreadable(path, error) from error
 
     def trials(self) -> dict[str, np.ndarray]:
         """Empty if the run keeps none."""
-        try:
-            with np.load(io.BytesIO(self._trials.read_bytes()), allow_pickle=False) as arrays:
-                return dict(arrays)
-        except FileNotFoundError:
-            return {}
-        except DAMAGE as error:
-            raise _unreadable(self._trials, error) from error
+        with _reading(self._trials), contextlib.suppress(FileNotFoundError):
+            content = io.BytesIO(self._trials.read_bytes())
+            with np.load(content, allow_pickle=False) as arrays:
+                return migrations.trials(dict(arrays))
+        return {}

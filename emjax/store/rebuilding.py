@@ -11,12 +11,14 @@ from emjax.catalog import dictionaries
 from emjax.experiment import as_result
 from emjax.learners.protocol import Language, generation_ends
 from emjax.store.archive import Archive, NotKept
+from emjax.store.manifest import Manifest
 from emjax.store.records import Records
 from emjax.store.workdir import Workdir
 from emjax.sweep import rows
 from emjax.sweep.grid import Row, Run, Sweep
 from emjax.sweep.phase import take
 from emjax.sweep.plan import Group
+from emjax.sweep.recording import Position
 from emjax.terminal import count
 
 
@@ -24,10 +26,17 @@ class Rebuilder:
     """It leaves what is there as it is, and loads no data unless something is missing."""
 
     def __init__(
-        self, workdir: Workdir, sweep: Sweep, groups: Sequence[Group], say: Callable[[str], None]
+        self,
+        workdir: Workdir,
+        manifest: Manifest,
+        sweep: Sweep,
+        groups: Sequence[Group],
+        say: Callable[[str], None],
     ) -> None:
-        self._workdir, self._sweep, self._groups, self._say = workdir, sweep, groups, say
-        self._archive = Archive(workdir, sweep, [group.runs for group in groups], say)
+        self._workdir, self._manifest, self._sweep = workdir, manifest, sweep
+        self._groups, self._say = groups, say
+        self._archive = Archive(workdir, manifest, sweep, say)
+        self._scores = functools.cache(lambda setting: sweep.points[setting]._score_names())
         self._compilations = {
             run: x
             for group in groups
@@ -45,15 +54,15 @@ class Rebuilder:
     def rebuild(self, records: Sequence[Records]) -> None:
         for group, own in zip(self._groups, records, strict=True):
             self._put_back_results(group, own)
-            own.amend(self._complete)
+            own.amend(lambda row: self._complete(row) | self._missing_scores(row))
         if self._rebuilt:
             self._say(f"Rebuilt {count(self._rebuilt, 'missing file')} from the stored agents.")
         if self._lost:
             self._say(f"{count(len(self._lost), 'result')} cannot be rebuilt. {self._lost[0]}")
 
-    def _call(self, name: str, run: Run, generation: int | None) -> Any:
+    def _call(self, name: str, run: Run, generation: int | None, whole: bool = False) -> Any:
         """What the engine's function `name` gave for this run at the end of this generation."""
-        (phase, _), state = self._archive.at(run, generation)
+        (phase, _), state = self._archive.at(run, generation, whole=whole)
         point, compilation = self._sweep.points[run.setting], self._compilations[run]
         if self._data[1] is None or self._data[0] != point.data_key():
             self._data = None, None  # Two datasets might not fit in memory.
@@ -77,13 +86,26 @@ class Rebuilder:
             for run in group.runs:
                 row = rows.of_steps(phase, run, taken.get((run.name, phase.generation, phase.name)))
                 try:
-                    if phases[index + 1].generation != phase.generation:
+                    if index in self._ends(run.setting).values():
                         row |= rows.of_scores(self._call("evaluate", run, phase.generation), 0)
+                        end = Position(index, phase.steps)
+                        row["emjax_version"] = self._manifest.trainers(group.number, end)
                 except NotKept as error:
                     self._lost.append(str(error))
                 found[index].append(row)
         records.put_back(found)
         self._rebuilt += 1
+
+    def _missing_scores(self, row: Row) -> Row:
+        """A new score may read any part of the state, so it needs a checkpoint of that moment."""
+        run = Run(row["setting"], row["seed"])
+        if not (names := [name for name in self._scores(run.setting) if name not in row]):
+            return {}
+        try:
+            found = rows.of_scores(self._call("evaluate", run, row["generation"], whole=True), 0)
+        except NotKept:
+            return {}
+        return {name: found[name] for name in names if name in found}
 
     def _complete(self, row: Row) -> Row:
         """Writes the missing files of a row of results, and gives its missing metrics."""

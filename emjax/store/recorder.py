@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from emjax.learners.protocol import Language
 from emjax.store import inheritance
 from emjax.store.checkpoints import Checkpoint
+from emjax.store.manifest import Manifest
 from emjax.store.records import Records
 from emjax.store.watcher import Watcher
 from emjax.store.workdir import Workdir
@@ -19,6 +20,7 @@ class WorkdirRecorder(NamedTuple):
     """The `Recorder` of one `group`. `groups` has the records of them all."""
 
     workdir: Workdir
+    manifest: Manifest
     sweep: Sweep
     groups: list[Records]
     group: Group
@@ -48,7 +50,7 @@ class WorkdirRecorder(NamedTuple):
         self.watcher.logged(self.group.number, [])  # A bucket gets the curves only now.
 
     def inherited(self) -> Any:
-        return inheritance.inherited(self.workdir, self.sweep, self.group)
+        return inheritance.inherited(self.workdir, self.manifest, self.sweep, self.group)
 
     def keep_agents(self, position: Position, state: Any) -> None:
         self._records.agents.save(position, state)
@@ -62,8 +64,18 @@ class WorkdirRecorder(NamedTuple):
         outcome.write(language)
         return point.measure(language)
 
-    def report(self, position: Position, rows: list[Row], ends_generation: bool) -> None:
-        self._records.report(position, self.sweep.budget, rows)
-        if ends_generation:
+    def has_reported(self, position: Position) -> bool:
+        return self._records.has_reported(position)
+
+    def report(self, position: Position, rows: list[Row], has_results: bool) -> None:
+        budget, point = self.sweep.budget, self.sweep.points[self.group.runs[0].setting]
+        if has_results:
+            version = self.manifest.trainers(self.group.number, position)
+            rows = [row | {"emjax_version": version} for row in rows]
+        # Until a measure's own phase has ended, the rows have had none of its steps.
+        if (last := point.phases()[-1]).name and f"{last.name}_steps" in budget:
+            budget = budget | {f"{last.name}_steps": rows[0].get(f"{last.name}_steps", 0)}
+        self._records.report(position, budget, rows)
+        if has_results:
             self._records.sync()
             self.workdir.write_results(self.sweep, self.groups)

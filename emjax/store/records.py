@@ -1,5 +1,6 @@
 """What one group of runs keeps in the work directory: checkpoints, agents, curves and results."""
 
+import collections
 import contextlib
 import json
 from collections.abc import Callable, Mapping
@@ -10,25 +11,30 @@ from emjax import files
 from emjax.store.agents import KeptAgents
 from emjax.store.checkpoints import Checkpoints
 from emjax.store.curves import CurveLog
+from emjax.store.migrations import FIRST_RELEASE
+from emjax.store.naming import Naming
 from emjax.sweep.grid import Row
 from emjax.sweep.recording import Position
 
 
 class Records:
-    def __init__(self, folder: Path) -> None:
-        self.checkpoints = Checkpoints(folder / "checkpoints")
-        self.agents = KeptAgents(folder / "agents")
-        self.curves = CurveLog(folder)
+    def __init__(self, folder: Path, naming: Naming) -> None:
+        self.checkpoints = Checkpoints(folder / "checkpoints", naming)
+        self.agents = KeptAgents(folder / "agents", naming)
+        self.curves = CurveLog(folder, naming.editions)
         self._results, self._unsaved = folder / "results.json", False
+        self._editions = naming.editions
         self._reported: dict[str, Any] = {"position": None, "budget": {}, "phases": {}}
         # If this file is missing or damaged, the last checkpoint gives its content again.
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        gone = FileNotFoundError, ValueError, KeyError, TypeError
+        with files.reading(self._results), contextlib.suppress(*gone):
             stored = json.loads(self._results.read_bytes())
             self._reported = {name: stored[name] for name in self._reported}
 
     def report(self, position: Position, budget: Mapping[str, Any], rows: list[Row]) -> None:
         """Notes the results of the phase that ended at `position`, for `sync` to store."""
-        phases = self._reported["phases"] | {str(position.phase): rows}
+        stored = list(map(self._editions.stored, rows))
+        phases = self._reported["phases"] | {str(position.phase): stored}
         self._reported = {"position": list(position), "budget": dict(budget), "phases": phases}
         self._unsaved = True
 
@@ -42,11 +48,13 @@ class Records:
 
     def amend(self, missing: Callable[[Row], Row]) -> None:
         """Adds the columns that `missing` gives for each stored row of results."""
-        rows = [row for own in self._reported["phases"].values() for row in own if "status" in row]
-        additions = [missing(row) for row in rows]
-        if any(additions):
-            for row, more in zip(rows, additions, strict=True):
-                row.update(more)
+        additions = [
+            (next(row for row in parts if "status" in row), missing(self._merged(parts)))
+            for parts in self._generations()
+        ]
+        if any(more for _, more in additions):
+            for row, more in additions:
+                row.update(self._editions.stored(more))
             files.write_json(self._results, self._reported)
 
     def lacks(self, phase: int) -> bool:
@@ -56,7 +64,8 @@ class Records:
 
     def put_back(self, phases: Mapping[int, list[Row]]) -> None:
         """Stores the results of the earlier phases that it `lacks`."""
-        whole = self._reported["phases"] | {str(index): rows for index, rows in phases.items()}
+        found = {str(index): list(map(self._editions.stored, x)) for index, x in phases.items()}
+        whole = self._reported["phases"] | found
         self._reported["phases"] = dict(sorted(whole.items(), key=lambda item: int(item[0])))
         files.write_json(self._results, self._reported)
 
@@ -68,9 +77,17 @@ class Records:
 
         Rows carry the budget that they were trained on, which may since have been raised.
         """
-        merged: dict[tuple[Any, ...], Row] = {}
+        return [self._merged(parts) for parts in self._generations()]
+
+    def _generations(self) -> list[list[Row]]:
+        """For each run and finished generation, the stored rows of its phases."""
+        found: dict[tuple[Any, ...], list[Row]] = {}
         for rows in self._reported["phases"].values():
             for row in rows:
-                key = row["setting"], row["seed"], row["generation"]
-                merged[key] = merged.get(key, self._reported["budget"]) | row
-        return [row for row in merged.values() if "status" in row]
+                found.setdefault((row["setting"], row["seed"], row["generation"]), []).append(row)
+        return [parts for parts in found.values() if any("status" in row for row in parts)]
+
+    def _merged(self, parts: list[Row]) -> Row:
+        """A later phase, such as one that measures, adds columns and replaces none."""
+        merged = self._editions.current(collections.ChainMap(*parts))
+        return {"emjax_version": FIRST_RELEASE} | self._reported["budget"] | merged

@@ -120,7 +120,7 @@ class Watcher:
             else sweep.experiment.headline
         )
         self._progress.show_scores(
-            {label(settings) or "all runs": _means(runs, names) for settings, runs in shown},
+            {label(settings, specs) or "all runs": _means(runs, names) for settings, runs in shown},
             hidden=len(self._latest) - len(shown),
         )
 

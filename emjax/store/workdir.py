@@ -1,157 +1,147 @@
 """The work directory: its manifest, its lock and its tables. docs/formats.md has the layout."""
 
 import contextlib
+import itertools
 import json
 import os
-import platform
 import uuid
 from collections.abc import Callable, Iterator
-from importlib import metadata
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
-from emjax import files
-from emjax.digests import digest
+from emjax import __version__, files
 from emjax.errors import Error
-from emjax.experiment import Experiment
-from emjax.settings import refuse_unknown
-from emjax.store import provenance
+from emjax.store import fingerprints, migrations
+from emjax.store.editions import Editions
+from emjax.store.fingerprints import Fingerprint
+from emjax.store.manifest import VERSION, Manifest
+from emjax.store.naming import Naming
 from emjax.store.outcome import Outcome
 from emjax.store.records import Records
 from emjax.sweep.grid import Row, Run, Sweep
 
-FORMAT, VERSION = "emjax-workdir", 3
 _MANIFEST = "sweep.json"
-_LIBRARIES = ("emjax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
-
-
-class Manifest(NamedTuple):
-    experiment: str
-    settings: dict[str, list[Any]]
-    seeds: range
-    groups: list[list[Run]]
-    versions: list[dict[str, str]]  # each set of libraries that has trained here
-    attachments: dict[str, Any]
-    provenance: dict[str, Any]  # Empty for a built-in experiment, and in the first release.
-    version: int
-    cases: list[dict[str, Any]] | None  # None before version 3, when every sweep was a product.
-    origins: dict[str, Any]  # For each run that --init_from started, whose agents it took.
-
-    def sweep(self, experiment: type[Experiment]) -> Sweep:
-        attached = {name: [experiment.reattach(name, x)] for name, x in self.attachments.items()}
-        specs = experiment.specs().items()
-        newer = {name: [spec.before] for name, spec in specs if spec.before is not None}
-        axes = newer | self.settings | attached
-        if self.cases is None:
-            return Sweep.product(experiment, axes, self.seeds)
-        refuse_unknown(axes, experiment.specs())
-        shared = {name: values[0] for name, values in axes.items()}
-        return Sweep(tuple(experiment(**shared | case) for case in self.cases), self.seeds)
-
-
-def _versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for name in _LIBRARIES:
-        with contextlib.suppress(metadata.PackageNotFoundError):  # emjax, in a bare checkout
-            versions[name] = metadata.version(name)
-    return versions
+# All else that a sweep writes. The rest can be made again from the first two, so those move first.
+_ENTRIES = (
+    *("groups", "inherited", "objects", "languages", "trials", "tensorboard"),
+    *("results.csv", "curves.csv", "report", "report.html"),
+)
+_AFRESH = "--restart trains afresh, and keeps the old runs. Or choose another --workdir."
 
 
 class Workdir:
-    def __init__(self, place: str | os.PathLike[str]) -> None:
-        self.path = files.locate(place)
+    """`flag` is what the user gave it as, for messages."""
+
+    def __init__(self, place: str | os.PathLike[str], flag: str = "--workdir") -> None:
+        self.path = files.locate(place, flag)
+        self._named = f"{flag}={self.path}" if flag else str(self.path)
         self._claim = uuid.uuid4().hex
 
     def manifest(self) -> Manifest | None:
-        """None if the directory is new or empty."""
+        """None if the directory has no sweep."""
         path = self.path / _MANIFEST
-        try:
+        with self._using():
             if not path.exists():
-                self._refuse_strangers()
                 return None
             content = path.read_bytes()
-        except Error:
-            raise
-        except files.failures(path) as error:
-            raise Error(f"--workdir={self.path} cannot be used: {files.reason(error)}.") from error
         try:
-            return self._parse(json.loads(content))
-        except Error:
-            raise
-        except (ValueError, KeyError, TypeError) as error:
+            return Manifest.from_json(json.loads(content))
+        except Error as error:
+            raise Error(f"{self._named} {error}") from None
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise Error(
                 f"{path} is damaged, or is not emjax's ({error}). Restore it from a backup, or "
-                "choose another --workdir."
+                "choose another folder."
             ) from error
 
-    def _parse(self, stored: dict[str, Any]) -> Manifest:
-        if stored["format"] != FORMAT:
-            raise ValueError(f"its format is {stored['format']!r}")
-        if stored["version"] > VERSION:
-            raise Error(
-                f"--workdir={self.path} has format version {stored['version']}, and this emjax "
-                f"reads up to {VERSION}. Upgrade emjax."
-            )
-        groups = [[Run(*run) for run in group] for group in stored["groups"]]
-        seeds = range(stored["first_seed"], stored["first_seed"] + stored["seeds"])
-        settings = dict(stored["settings"])
-        versions, attachments = stored["library_versions"], dict(stored.get("attachments", {}))
-        origin = dict(stored.get("provenance", {}))
-        name, version = stored["experiment"], stored["version"]
-        cases = list(map(dict, stored["cases"])) if version >= 3 else None
-        runs = (run for group in groups for run in group)
-        if cases is not None and not all(0 <= run.setting < len(cases) for run in runs):
-            raise ValueError("a run has no setting")
-        older = name, settings, seeds, groups, versions, attachments, origin, version
-        return Manifest(*older, cases, dict(stored.get("origins", {})))
+    @contextlib.contextmanager
+    def _using(self) -> Iterator[None]:
+        try:
+            yield
+        except files.failures(self.path) as error:
+            raise Error(f"{self._named} cannot be used: {files.reason(error)}.") from error
 
     def _refuse_strangers(self) -> None:
-        harmless = {files.LOCK, _MANIFEST + files.PARTIAL, ".DS_Store", "lost+found"}
-        with contextlib.suppress(FileNotFoundError):
-            if strangers := sorted({path.name for path in self.path.iterdir()} - harmless):
-                raise Error(
-                    f"--workdir={self.path} holds files that are not an emjax sweep's, such as "
-                    f"{strangers[0]}. Choose a new or empty folder."
-                )
+        harmless = {files.LOCK, _MANIFEST + files.PARTIAL, files.EARLIER, ".DS_Store", "lost+found"}
+        names: set[str] = set()
+        with self._using(), contextlib.suppress(FileNotFoundError):
+            names = {path.name for path in self.path.iterdir()}
+        # What a user had put beside a sweep stays there when that sweep is set aside.
+        if (strangers := sorted(names - harmless)) and not self._earlier(1).joinpath(
+            _MANIFEST
+        ).exists():
+            raise Error(
+                f"{self._named} holds files that are not an emjax sweep's, such as "
+                f"{strangers[0]}. Choose a new or empty folder."
+            )
 
     def progress(self) -> list[int]:
         """Numbers that are greater for a copy of a local work directory that has come further."""
         with contextlib.suppress(Error):  # The leader meets the same error, and reports it.
             if not files.in_bucket(self.path) and (manifest := self.manifest()):
-                saved = (
-                    self.records(i).checkpoints.positions() for i in range(len(manifest.groups))
-                )
+                saved = (x.checkpoints.positions() for x in self.records(manifest))
                 latest = [max(positions, default=(0, 0)) for positions in saved]
                 return [sum(phase for phase, _ in latest), sum(step for _, step in latest)]
         return []
 
-    def continuation(self, sweep: Sweep) -> tuple[list[int], list[list[Run]]]:
-        """The order that the points of `sweep` have here, and the groups that are here already.
-
-        Refuses a sweep that cannot continue what is here.
-        """
+    def continued(self, restart: bool) -> Manifest | None:
+        """The manifest of the sweep that a command goes on with, if it goes on with one."""
         if (manifest := self.manifest()) is None:
-            return list(range(len(sweep.points))), []
-        try:
+            self._refuse_strangers()
+        return None if restart else manifest
+
+    def order(self, manifest: Manifest, sweep: Sweep) -> list[int]:
+        """The order that the points of `sweep` have here. Refuses settings that do not fit."""
+        with self._resuming():
             if manifest.experiment != sweep.experiment.name:
                 raise Error(f"it belongs to the experiment {manifest.experiment}.")
-            provenance.check_class(manifest.provenance, sweep.experiment)
             order = sweep.continuing(manifest.sweep(sweep.experiment))
-            self.check_methods(manifest, sweep.reordered(order), resuming=True)
-        except Error as error:
-            raise Error(
-                f"Cannot resume {self.path}: {error} For a new sweep, choose another --workdir."
-            ) from error
-        return order, manifest.groups
+            self.check_meanings(manifest, sweep.reordered(order))
+        return order
 
-    def check_methods(self, manifest: Manifest, sweep: Sweep, resuming: bool) -> None:
-        """Refuses a user's class whose methods are not those that the sweep was trained with."""
-        if manifest.provenance:
-            return provenance.check_methods(manifest.provenance, sweep, resuming)
-        # The first release kept no digests, but a run's language lists the meanings.
-        for index, point in enumerate(sweep.points):
-            outcome = self.outcome(Run(index, manifest.seeds[0]), generation=1)
-            if (now := point.data_digests().get("meanings")) and outcome.has_language():
-                provenance.check_digest("meanings", digest(outcome.language().meanings), now)
+    def check_code(self, manifest: Manifest, sweep: Sweep, present: list[Fingerprint]) -> None:
+        """Refuses code or data that would train otherwise than the stored runs were trained."""
+        with self._resuming():
+            migrations.check_code(manifest.legacy, sweep.points)
+            for was, now in zip(manifest.fingerprints, present, strict=False):
+                if change := now.change_since(was):
+                    raise Error(change)
+
+    @contextlib.contextmanager
+    def _resuming(self) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            raise Error(f"Cannot resume {self.path}: {error} {_AFRESH}") from error
+
+    def check_meanings(self, manifest: Manifest, sweep: Sweep) -> None:
+        """Refuses a user's class whose objects are not those that the sweep was trained on."""
+
+        def stored(setting: int) -> Any:
+            outcome = self.outcome(Run(setting, manifest.seeds[0]), generation=1)
+            return outcome.language().meanings if outcome.has_language() else None
+
+        if manifest.version == VERSION:
+            fingerprints.check_meanings(manifest.fingerprints, sweep.points)
+        else:
+            migrations.check_meanings(manifest.legacy, sweep.points, stored)
+
+    def _earlier(self, number: int) -> Path:
+        return self.path / files.EARLIER / str(number)
+
+    def set_aside(self) -> Path | None:
+        """Moves the sweep into a work directory of its own, in earlier/, and gives that."""
+        if not (manifest := self.path / _MANIFEST).exists():
+            return None
+        aside = next(x for x in map(self._earlier, itertools.count(1)) if not x.exists())
+        with files.writing(aside):
+            # Both have a manifest meanwhile. So after a kill, both still say what they hold.
+            with files.replacing(aside / _MANIFEST) as file:
+                file.buffer.write(manifest.read_bytes())
+            for name in _ENTRIES:
+                files.move(self.path / name, aside / name)
+            manifest.unlink()
+        return aside
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
         if not files.in_bucket(self.path):
@@ -171,43 +161,59 @@ class Workdir:
         self,
         sweep: Sweep,
         groups: list[list[Run]],
-        warn: Callable[[str], None],
-        origins: dict[str, Any] | None = None,
-    ) -> None:
+        present: list[Fingerprint],
+        origins: dict[str, Any],
+        say: Callable[[str], None],
+    ) -> Manifest:
         """This is also all that an older work directory needs to reach the present version."""
-        old, origins = self.manifest(), origins or {}
-        versions, current = list(old.versions) if old else [], _versions()
-        if current not in versions:
+        old = self.manifest()
+        versions, edits = (list(old.library_versions), dict(old.edits)) if old else ([], {})
+        if (current := fingerprints.library_versions()) not in versions:
             if versions:
-                warn("Library versions have changed since this sweep began: rounding may differ.")
+                say("Library versions have changed since this sweep began: rounding may differ.")
             versions.append(current)
-        name, attachments = sweep.experiment.name, sweep.points[0].attachments()
-        origin = provenance.of_sweep(sweep, old.provenance if old else {})
-        if old and provenance.code_changed(old.provenance, sweep):
-            warn(
-                f"The code of {sweep.experiment.__name__} has changed since this sweep last ran. "
-                "What is done stays as it is. If that change matters, choose another --workdir."
-            )
-        older = name, sweep.axes, sweep.seeds, groups, versions, attachments, origin
-        if old != Manifest(*older, VERSION, sweep.cases, origins):
-            stored = {
-                "format": FORMAT,
-                "version": VERSION,
-                "experiment": name,
-                "settings": sweep.axes,
-                "cases": sweep.cases,
-                "first_seed": sweep.seeds.start,
-                "seeds": len(sweep.seeds),
-                "library_versions": versions,
-                "groups": groups,
-                "attachments": attachments,
-                "provenance": origin,
-                "origins": origins,
-            }
-            files.write_json(self.path / _MANIFEST, stored)
+        kept, edited = fingerprints.carried_on(
+            old.fingerprints if old else [], present, sweep.experiment.results
+        )
+        for name in sorted(edited):
+            say(f"The code of the column {name} has changed, so its old numbers are left out.")
+            edits[name] = edits.get(name, 0) + 1
+        manifest = Manifest(
+            version=VERSION,
+            experiment=sweep.experiment.name,
+            settings=sweep.axes,
+            cases=sweep.cases,
+            seeds=sweep.seeds,
+            groups=groups,
+            library_versions=versions,
+            trained_by=self._trained_by(old, len(groups)),
+            attachments=sweep.points[0].attachments(),
+            fingerprints=kept,
+            edits=edits,
+            origins=origins,
+            legacy=migrations.carried_on(old.legacy) if old else {},
+        )
+        if manifest != old:
+            files.write_json(self.path / _MANIFEST, manifest.as_json())
+        return manifest
 
-    def records(self, group: int) -> Records:
-        return Records(self.path / "groups" / str(group))
+    def _trained_by(self, old: Manifest | None, groups: int) -> list[list[list[Any]]]:
+        """This version takes each group on from its last checkpoint."""
+        found = list(old.trained_by) if old else []
+        for index, versions in enumerate(found):
+            if old and versions[-1][0] != __version__:
+                saved = self.records_of(old, index).checkpoints.positions()
+                start = list(max(saved, default=(0, 0)))
+                found[index] = [*(x for x in versions if x[1:] < start), [__version__, *start]]
+        return found + [[[__version__, 0, 0]] for _ in range(groups - len(found))]
+
+    def records(self, manifest: Manifest) -> list[Records]:
+        """Those of each group."""
+        return [self.records_of(manifest, index) for index in range(len(manifest.groups))]
+
+    def records_of(self, manifest: Manifest, group: int) -> Records:
+        naming = Naming(Editions(manifest.edits), manifest.legacy)
+        return Records(self.path / "groups" / str(group), naming)
 
     def outcome(self, run: Run, generation: int | None) -> Outcome:
         return Outcome(self.path, f"{run.name}_generation{generation}" if generation else run.name)
@@ -220,7 +226,7 @@ class Workdir:
     def results(self, sweep: Sweep, groups: list[Records]) -> list[Row]:
         """Gathers the groups' results into the rows of results.csv."""
         settings = [point.columns() for point in sweep.points]
-        columns = ("seed", "status", *sweep.experiment.results, *sweep.own_results)
+        columns = ("seed", "status", *sweep.experiment.results, *sweep.own_results, "emjax_version")
         rows = []
         stored = (row for records in groups for row in records.results())
         for row in sorted(stored, key=lambda row: (row["setting"], row["seed"])):

@@ -46,13 +46,16 @@ def completed(
     """Each case's settings, with those that follow from a user's files, which are read once."""
     specs = experiment.specs()
     refuse_unknown(given, specs)
-    others = {
-        name: specs[name].parse_list(name, given.get(name, specs[name].default))
-        for case in cases
-        for name in case
+    named = {name for case in cases for name in case}
+    every = {  # The files must serve every value that any case has.
+        name: [
+            value
+            for case in cases
+            for value in specs[name].parse_list(name, (given | case).get(name, specs[name].default))
+        ]
+        for name in named
     }
-    every = {
-        name: [x for case in cases for x in case.get(name, own)] for name, own in others.items()
-    }
-    shared = experiment.complete(given | every) | others
+    found = experiment.complete(given | every)
+    shared = {name: x for name, x in found.items() if name not in named}
+    shared |= {name: x for name, x in given.items() if name in named}
     return [shared | case for case in cases or [{}]]

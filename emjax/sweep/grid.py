@@ -32,17 +32,25 @@ class Run(NamedTuple):
     def name(self) -> str:
         return f"setting{self.setting}_seed{self.seed}"
 
+    @classmethod
+    def named(cls, name: str) -> "Run":
+        return cls(*map(int, name.removeprefix("setting").split("_seed")))
+
 
 @dataclasses.dataclass(frozen=True)
 class Sweep:
     """The order of `points` depends on the values alone, not on how they were listed.
 
     In a work directory that has grown, though, the earlier points keep their places.
+
+    Attributes:
+        given: the settings that the user has named, and has not left to a default or a preset.
     """
 
     points: tuple[Experiment, ...]
     seeds: range
     is_product: bool = dataclasses.field(default=True, compare=False)
+    given: frozenset[str] = dataclasses.field(default=frozenset(), compare=False)
 
     @classmethod
     def product(
@@ -67,11 +75,12 @@ class Sweep:
                 f"--seeds={len(seeds)}{lists} would give {runs:,} runs, too many to keep in "
                 f"memory: the most is {_MOST_RUNS:,}. Split the sweep with --first_seed."
             )
-        points = (
-            experiment(**dict(zip(axes, values, strict=True)))
+        each = (
+            dict(zip(axes, values, strict=True))
             for axes in grids
             for values in itertools.product(*axes.values())
         )
+        points = (experiment(**experiment.fitted_defaults(given) | given) for given in each)
         distinct = {tuple(getattr(point, name) for name in specs): point for point in points}
         sweep = cls(tuple(distinct.values()), seeds, is_product=len(grids) == 1)
         if sweep.is_product:
@@ -94,8 +103,8 @@ class Sweep:
 
         def values(name: str, spec: Spec) -> set[Any]:
             found = {row[name] for row in columns}
-            # A path such as --init_from does not apply where it is empty, and that is a value too.
-            empty = {""} if None in found and spec.before == "" else set()
+            # "Not given" is a value like any other.
+            empty = {""} if None in found and spec.optional else set()
             return found - {None} | empty or {spec.default}
 
         specs = self.experiment.stored_specs().items()
@@ -137,9 +146,8 @@ class Sweep:
         if self.seeds.start:
             chosen["first_seed"] = [self.seeds.start]
         words = [f"{name}-{'-'.join(map(str, values))}" for name, values in chosen.items()]
-        # The newer settings include paths. The older ones must keep the names that they gave.
         words = [
-            re.sub(r"[^\w.-]", "-", word) if name in specs and specs[name].before == "" else word
+            re.sub(r"[^\w.-]", "-", word) if name in specs and specs[name].optional else word
             for name, word in zip(chosen, words, strict=True)
         ]
         if not self.is_product:
@@ -203,10 +211,16 @@ class Sweep:
         # A setting that applies to no run is ignored, as it is in training. One that applies to
         # other runs alone must have a value of theirs, and those runs then match better.
         wanted = {n: x for n, x in wanted.items() if any(row[n] is not None for row in columns)}
+
+        def fits(row: Row, name: str, value: Any) -> bool:
+            if specs[name].optional:
+                return bool((row[name] or "") == value)
+            return row[name] in (value, None) and value in self.axes[name]
+
         unset = {
             index: sum(row[name] is None for name in wanted)
             for index, row in enumerate(columns)
-            if all(row[n] in (x, None) and x in self.axes[n] for n, x in wanted.items())
+            if all(fits(row, name, x) for name, x in wanted.items())
         }
         found = [index for index, count in unset.items() if count == min(unset.values())]
         if not found:
@@ -241,10 +255,15 @@ def rank(specs: Mapping[str, Spec], settings: Iterable[tuple[str, Any]]) -> list
     ]
 
 
-def label(settings: Mapping[str, Any]) -> str:
+def label(settings: Mapping[str, Any], specs: Mapping[str, Spec]) -> str:
     """A choice speaks for itself, and a number needs its name."""
-    values = settings.items()
-    return ", ".join(x if isinstance(x, str) else f"{n}={x}" for n, x in values if x is not None)
+
+    def words(name: str, value: Any) -> str:
+        if value is None:
+            return f"no {name}" if name in specs and specs[name].optional else ""
+        return value if isinstance(value, str) else f"{name}={value}"
+
+    return ", ".join(filter(None, itertools.starmap(words, settings.items())))
 
 
 def _identity(point: Experiment) -> Hashable:

@@ -52,13 +52,11 @@ class Hosts:
         """Runs `action` on the leader. All get its result, by way of JSON, or its `Error`."""
         return self.gather(action() if self.leads else None)[self.leader]
 
-    def check_same(self, what: Any) -> None:
-        """Refuses, on every process, unless all have the same JSON."""
+    def check_same(self, what: Any, words: str) -> None:
+        """Refuses, on every process, unless all have the same JSON. `words` say what that is."""
         first, *others = self.gather(what)
         if any(other != first for other in others):
-            raise Error(
-                "The processes were given different flags. Only --process_index may differ."
-            )
+            raise Error(f"The processes were given different {words}")
 
 
 @contextlib.contextmanager

@@ -47,8 +47,7 @@ class TrainingLoop:
         self._shared, self._group, self._recorder, self._backlog = shared, group, recorder, backlog
         self._point = shared.sweep.points[group.runs[0].setting]
         self._phases = self._point.phases()
-        # The phases whose agents are kept.
-        self._ends = set(generation_ends(self._phases).values()) if self._keeps else set()
+        self._ends = set(generation_ends(self._phases).values())
         self._runs = RunsOnDevices(shared.sweep, group, data, shared.devices)
         self._last_save: Future[None] | None = None
         self._saved_at = time.monotonic()
@@ -71,12 +70,15 @@ class TrainingLoop:
         self._saved_at = time.monotonic()
         for index in range(start.phase, len(self._phases)):
             self._runs.begin(index, state)
-            if index == 0 and state is None and self._point._inheritance():
+            inheritance = self._point._inheritance()
+            if index == 0 and state is None and inheritance and inheritance.agents:
                 self._runs.inherit(self._recorder.inherited())
             state, step = None, start.step if index == start.phase else 0
             if not self._run_phase(index, step):
                 return
-            self._report(index)
+            # Results that are stored stay as they are when a sweep gains a phase.
+            is_stored = step == self._phases[index].steps and self._recorder.has_reported(start)
+            self._report(index, is_stored)
 
     def _await_compiler(self, start: Position) -> bool:
         """Has every phase compiled, and waits for the first one's steps. False if it must stop."""
@@ -96,7 +98,7 @@ class TrainingLoop:
         step, end, chunk, every = start, phase.steps, 1, self._point.eval_every
         place = rows.labels(phase) if len(self._phases) > 1 else {}
         label = "".join(f"{name} {value}  " for name, value in place.items())
-        keep = saving.keep if index in self._ends else None
+        keep = saving.keep if self._keeps and index in self._ends else None
         while step < end:
             if keep and step % keep == 0:
                 self._keep_agents(Position(index, step))
@@ -142,21 +144,23 @@ class TrainingLoop:
         )
         self._last_save = kept if size > MOST_BYTES else self._last_save
 
-    def _report(self, index: int) -> None:
+    def _report(self, index: int, is_stored: bool) -> None:
         phase, evaluation = self._phases[index], self._runs.evaluate()
         if phase.steps % self._point.eval_every:
             # This point follows the checkpoint, so raising the steps takes it out again.
             self._backlog.add(partial(self._log_curves, phase, phase.steps, evaluation))
-        if index in self._ends:
+        keeps = self._keeps and index in self._ends
+        if keeps:
             self._keep_agents(Position(index, phase.steps))
-        last = index + 1 == len(self._phases)
-        final = last or self._phases[index + 1].generation != phase.generation
+        if is_stored:
+            return
         measures: list[Row] = [{} for _ in self._group.runs]
-        if final and self._keeps:
+        if keeps:
             for places, languages in self._runs.languages():
                 keep = partial(self._keep, phase, places, languages, evaluation, measures)
                 self._backlog.add(keep, memory.size(languages))
-        self._backlog.add(partial(self._results, index, final, evaluation, measures))
+        has_results = index in self._ends or index + 1 == len(self._phases)
+        self._backlog.add(partial(self._results, index, has_results, evaluation, measures))
 
     # The rest runs in the background.
 
@@ -178,12 +182,12 @@ class TrainingLoop:
             measures[place] = self._recorder.keep_language(run, phase.generation, language)
 
     def _results(
-        self, index: int, final: bool, evaluation: Evaluation, measures: list[Row]
+        self, index: int, has_results: bool, evaluation: Evaluation, measures: list[Row]
     ) -> None:
         phase = self._phases[index]
         found = [
             rows.of_steps(phase, run, int(evaluation.steps[place]))
-            | (rows.of_scores(evaluation, place) | measures[place] if final else {})
+            | (rows.of_scores(evaluation, place) | measures[place] if has_results else {})
             for place, run in enumerate(self._group.runs)
         ]
-        self._recorder.report(Position(index, phase.steps), found, final)
+        self._recorder.report(Position(index, phase.steps), found, has_results)

@@ -1,8 +1,8 @@
 """A phase as pure functions of a wave, which is some runs that one device computes together."""
 
 import enum
-from collections.abc import Callable
-from functools import cached_property, partial
+from collections.abc import Callable, Collection
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +12,7 @@ from jax.extend import core
 
 from emjax.learners.protocol import Language, Metrics, Phase, State
 from emjax.sweep import layout, memory, rewriting
+from emjax.sweep.traces import Computation
 
 # Left alone, a TPU multiplies float32 as bfloat16, and a GPU as TensorFloat-32.
 _PRODUCTS = {"float32": "highest", "bfloat16": "BF16_BF16_F32"}
@@ -88,11 +89,30 @@ class _Trace(NamedTuple):
     """A function as JAX has traced it. Calling it runs none of that function's Python code."""
 
     closed: Any
-    result: Any  # As shapes.
+    arguments: Any  # These two are shapes.
+    result: Any
 
     def __call__(self, *arguments: Any) -> Any:
         leaves = jax.jit(core.jaxpr_as_fun(self.closed))(*jax.tree.leaves(arguments))
         return jax.tree.unflatten(jax.tree.structure(self.result), leaves)
+
+    def part(self, wanted: Callable[[Any], bool] = lambda path: True) -> Computation:
+        """What it computes for the results at some paths."""
+        return Computation.of(self.closed, self.arguments, self.result, wanted)
+
+
+class Computations(NamedTuple):
+    """What a phase computes, by which a work directory tells whether its code has changed.
+
+    Attributes:
+        own: everything but what is `observed`.
+        language: the part of that which gives the language and its trials.
+        observed: each of a user's curves and scores, by its name.
+    """
+
+    own: list[Computation]
+    language: Computation
+    observed: dict[str, Computation]
 
 
 class PhaseFunctions:
@@ -106,6 +126,7 @@ class PhaseFunctions:
         previous: the same for the phase before, or None.
         numbers, data: the traced settings of some run, and the shapes of the data.
         keeps_trials: whether its languages come with trials.
+        computations: gives the `Computations`, for the names of a user's curves and scores.
         work: for each function by its name, the bytes that it computes for one run or one step.
     """
 
@@ -120,6 +141,7 @@ class PhaseFunctions:
         """`make_phase` gives the phase for a run's traced settings, such as these `numbers`."""
         self._make_phase, self._precision = make_phase, precision
         self.previous, self.numbers = previous, numbers
+        self.computations = cache(self._computations)
         self.data = jax.eval_shape(lambda data: data, data)
 
         def step(phase: Phase, *arguments: Any) -> Any:
@@ -158,7 +180,27 @@ class PhaseFunctions:
                 return method(self._make_phase(numbers), *arguments)
 
         closed, result = jax.make_jaxpr(call, return_shape=True)(self.numbers, *shapes)
-        return _Trace(closed, _plain_shapes(result))
+        return _Trace(closed, (self.numbers, *shapes), _plain_shapes(result))
+
+    def _computations(self, observers: frozenset[str]) -> Computations:
+        """`observers` are the names of a user's curves and scores."""
+
+        def in_step(names: Collection[str], path: Any) -> bool:
+            return path[0].idx == 1 and path[1].key in names
+
+        def in_scores(names: Collection[str], path: Any) -> bool:
+            return path[0].key in names
+
+        step, scores, language = self._step, self._scores, self._language.part()
+        own = [
+            self._begin.part(),
+            step.part(lambda path: not in_step(observers, path)),
+            scores.part(lambda path: not in_scores(observers, path)),
+            language,
+        ]
+        curves = {x: step.part(partial(in_step, [x])) for x in observers & step.result[1].keys()}
+        found = {x: scores.part(partial(in_scores, [x])) for x in observers & scores.result.keys()}
+        return Computations(own, language, curves | found)
 
     @cached_property
     def _unflattened_step(self) -> _Trace | None:

@@ -41,8 +41,11 @@ class Recorder(Protocol):
     def keep_language(self, run: Run, generation: int | None, language: Language | None) -> Row:
         """Gives the language's result columns. A run that diverged has None for a language."""
 
-    def report(self, position: Position, rows: list[Row], ends_generation: bool) -> None:
-        """Takes each run's results at the end of a phase."""
+    def has_reported(self, position: Position) -> bool:
+        """Whether the last results that it took are those at `position`."""
+
+    def report(self, position: Position, rows: list[Row], has_results: bool) -> None:
+        """Takes each run's row at the end of a phase. A lesson's has only the steps taken."""
 
 
 class Saving(NamedTuple):

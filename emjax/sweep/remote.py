@@ -143,8 +143,11 @@ class _Remote(NamedTuple):
         fields = language and language._replace(turns=turns)._asdict()
         return self._call("keep_language", run=list(run), generation=generation, language=fields)
 
-    def report(self, position: Position, rows: list[Row], ends_generation: bool) -> None:
-        self._call("report", position=list(position), rows=rows, ends_generation=ends_generation)
+    def has_reported(self, position: Position) -> bool:
+        return bool(self._call("has_reported", position=list(position)))
+
+    def report(self, position: Position, rows: list[Row], has_results: bool) -> None:
+        self._call("report", position=list(position), rows=rows, has_results=has_results)
 
 
 def _serve(

@@ -1,4 +1,4 @@
-"""Programs written against commit 9a5a15f. They must run as they are, so never edit them."""
+"""Programs written against commit 9a5a15f. Edit one only as CHANGELOG.md tells its author to."""
 
 from dataclasses import dataclass, field
 
@@ -71,28 +71,29 @@ class Deep(extend.Speaker):
 
 @dataclass(frozen=True, kw_only=True)
 class Namesakes(emjax.OneHot):
-    """Its settings, constants and methods have names that emjax took for itself later."""
+    """Its settings and methods had names that emjax took later, and now start with `own_`."""
 
-    layers: int = extend.setting(3, "Layers in the speaker.")
-    dropout: float = extend.setting(2.0, "A gain, despite its name.")
-    channel: str = extend.setting("radio", "A label.")
-    listener_width = 3
+    own_layers: int = extend.setting(3, "Layers in the speaker.")
+    own_dropout: float = extend.setting(2.0, "A gain, despite its name.")
+    own_channel: str = extend.setting("radio", "A label.")
+    own_listener_width = 3
 
     @property
-    def clip_norm(self):
+    def own_clip_norm(self):
         return 1e-6
 
-    def schedule(self):
-        return self.listener_width / 3
+    def own_schedule(self):
+        return self.own_listener_width / 3
 
-    def terms(self):
-        return [self.dropout, self.schedule(), self.clip_norm]
+    def own_terms(self):
+        return [self.own_dropout, self.own_schedule(), self.own_clip_norm]
 
-    def split(self, total, parts):
+    def own_split(self, total, parts):
         return total / parts
 
-    def listener(self):
+    def own_listener(self):
         return Deep(self.vocab_size, self.message_length, self.width)
 
     def speaker(self):
-        return self.listener().clone(depth=self.layers, gain=self.split(sum(self.terms()), 2))
+        gain = self.own_split(sum(self.own_terms()), 2)
+        return self.own_listener().clone(depth=self.own_layers, gain=gain)

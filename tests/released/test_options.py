@@ -75,7 +75,7 @@ def test_a_released_sweep_opens_reports_and_resumes_with_the_same_numbers(name, 
 
     rows = emjax.train(experiment, **settings | raised, workdir=workdir).rows
     assert {row["status"] for row in rows} == {"ok"}
-    assert set(before[0]) <= set(rows[0])
+    assert set(before[0]) - {"channel"} <= set(rows[0])  # `Namesakes` has renamed that.
     assert_same_curves(workdir, NUMBERS["stored"][name])
 
 

@@ -84,6 +84,7 @@ def test_a_released_sweep_has_the_same_agents_and_numbers_and_trains_on(
     assert all(row in later for row in curves if int(row["step"]) % settings["eval_every"] == 0)
     assert all(math.isfinite(row["train_acc"]) for row in rows)
     if "steps" in raised:  # Five steps leave the agents much as they were.
-        assert_same_agents(name, step=settings["steps"])
+        if name != "format2":  # That format kept no agents but its checkpoints'.
+            assert_same_agents(name, step=settings["steps"])
         for row, old in zip(rows, results, strict=True):
             assert row["train_acc"] == pytest.approx(float(old["train_acc"]), abs=0.15)

@@ -1,0 +1,198 @@
+"""All that emjax knows of older work directories. Nothing here changes a file.
+
+docs/formats.md lists the versions. The next command that trains in an older directory writes its
+sweep.json in the present one. Its other files stay as they are, and are read through these.
+"""
+
+import inspect
+import itertools
+import re
+import sys
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from emjax.catalog import hooks
+from emjax.digests import digest
+from emjax.errors import Error
+from emjax.experiment import Experiment, built_in_base, users_classes
+from emjax.settings import own_fields
+
+FIRST_RELEASE = "0.1.0"
+"""The version of emjax that wrote formats 1 to 3, whose results do not name it."""
+
+# What a sweep did in place of each setting that emjax did not have yet.
+_BEFORE_THE_SETTING = {
+    **{"layers": 1, "listener_width": 0, "dropout": 0.0, "embedding_scale": 1.0},
+    **{"listener_learning_rate": -1.0, "schedule": "constant", "clip_norm": 0.0},
+    **{"first_cell": "linear", "lstm_input": "symbol", "speaker_input": "linear"},
+    **{"listener_loss": "cross_entropy", "listener_entropy_weight": 0.001},
+    **{"holdout": "random", "frequencies": "uniform", "zipf_exponent": 1.0},
+    **{"init_from": "", "init_agents": "both", "init_where": "", "freeze": "none"},
+    **{"also_evaluate": "none", "lesson_images": "speaker"},
+}
+# These hold a set of objects. Format 1 gave them less room where meanings repeat.
+_SETS = re.compile(r"\.(split\.train\.rows|split\.holdout|lesson\.rows\.\d|exam)$")
+_SCALING = re.compile(r"\.scalings\.(\w+)\.(mean|deviation)$")
+_REMEDY = 'If it really trains as it did, delete "provenance" from its sweep.json.'
+
+
+def manifest(stored: dict[str, Any]) -> dict[str, Any]:
+    """The content of a sweep.json of any version, with the fields of the present one."""
+    if stored["version"] >= 4:
+        return stored
+    attachments = {name: dict(x) for name, x in stored.get("attachments", {}).items()}
+    # Every run had the mean and the deviation of all rows. Now a run's state has its own.
+    scalings = {
+        name: {key: content.pop(key) for key in ("mean", "deviation")}
+        for name, content in attachments.items()
+        if "mean" in content
+    }
+    return stored | {
+        "cases": stored["cases"] if stored["version"] >= 3 else None,
+        "origins": stored.get("origins", {}),
+        "attachments": attachments,
+        "fingerprints": [],
+        "edits": {},
+        "trained_by": [[[FIRST_RELEASE, 0, 0]] for _ in stored["groups"]],
+        "legacy": {"scalings": scalings, "provenance": stored.get("provenance", {})},
+    }
+
+
+def carried_on(legacy: Mapping[str, Any]) -> dict[str, Any]:
+    """What an older directory's manifest keeps once it has fingerprints."""
+    return {"scalings": legacy["scalings"]} if legacy.get("scalings") else {}
+
+
+def settings(
+    stored: Mapping[str, Any], experiment: type[Experiment], known: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Some `stored` settings of a sweep that has all those in `known`, by their present names.
+
+    A user's setting could once have one of emjax's names. The class now calls it `own_NAME`.
+    """
+    specs, built_in = experiment.specs(), built_in_base(experiment).specs()
+    renamed = [x for x in stored if f"own_{x}" in specs and f"own_{x}" not in known]
+    # A name that the first release had too was the built-in setting as well.
+    gone = [x for x in renamed if x in _BEFORE_THE_SETTING or x not in built_in]
+    kept = {name: value for name, value in stored.items() if name not in gone}
+    return kept | {f"own_{name}": stored[name] for name in renamed}
+
+
+def missing_settings(experiment: type[Experiment]) -> dict[str, list[Any]]:
+    """The values of the built-in settings that an older sweep.json may lack."""
+    built_in = built_in_base(experiment).specs()
+    return {name: [value] for name, value in _BEFORE_THE_SETTING.items() if name in built_in}
+
+
+def array(
+    arrays: Mapping[str, np.ndarray], name: str, shape: tuple[int, ...], legacy: Mapping[str, Any]
+) -> np.ndarray | None:
+    """The array `name` of a stored state, or what stood for it. `shape` is that of one run."""
+    is_format_1 = not any(stored.endswith(".holdout_size") for stored in arrays)
+    if (found := arrays.get(name)) is not None:
+        if is_format_1 and _SETS.search(name) and found.shape[1] < shape[0]:
+            return found[:, np.arange(shape[0]) % found.shape[1]]
+        return found
+    runs = len(arrays["steps"])
+    if (match := _SCALING.search(name)) and match[1] in legacy.get("scalings", {}):
+        return np.full((runs, *shape), legacy["scalings"][match[1]][match[2]], np.float32)
+    if is_format_1 and name.endswith(".holdout_size"):
+        return np.full(runs, arrays[name.removesuffix("_size")].shape[1], np.int32)
+    shared = name.removesuffix(".terms.listener_loss") + ".average_reward"
+    return arrays.get(shared) if is_format_1 else None  # Both agents had one baseline.
+
+
+def trials(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A dictionary's entries had no `gain`. With a gain of 1, it has the score that was stored."""
+    entries = arrays.get("dictionary_entries")
+    if entries is None or entries.shape[1] > 9:
+        return arrays
+    return arrays | {"dictionary_entries": np.column_stack([entries, np.ones(len(entries))])}
+
+
+def check_meanings(
+    legacy: Mapping[str, Any], points: tuple[Experiment, ...], stored: Callable[[int], Any]
+) -> None:
+    """Refuses other objects. `stored` gives a setting's from its language, or else None."""
+    digests = legacy.get("provenance", {}).get("data", [])
+    for index, point in enumerate(points):
+        if not (now := point.data_digests().get("meanings")):
+            continue
+        if index < len(digests):
+            was = digests[index].get("meanings", now)
+        else:  # Format 1 has no digests.
+            was = now if (meanings := stored(index)) is None else digest(meanings)
+        if was != now:
+            raise Error("meanings() gives other data now than its runs were trained on.")
+
+
+def check_code(legacy: Mapping[str, Any], points: tuple[Experiment, ...]) -> None:
+    """Refuses what the `provenance` of formats 2 and 3 can tell to be another experiment."""
+    if not (stored := legacy.get("provenance")):
+        return
+    if changed := sorted(set(stored["overrides"]) ^ set(points[0].replaced_parts())):
+        how = "with" if changed[0] in stored["overrides"] else "without"
+        raise Error(f"it was made by a class {how} its own {changed[0]}(). {_REMEDY}")
+    for index, (data, point) in enumerate(zip(stored["data"], points, strict=False)):
+        if data.get("arrays") != point.data_digests().get("arrays"):
+            raise Error("arrays() gives other data now than its runs were trained on.")
+        check_parts(legacy, index, point, hooks.HOOKS)
+    # Bytecode can only be compared under the same version of Python.
+    tagged = (code.split() for code in stored["code"])
+    ran = {code for tag, code in tagged if tag == sys.implementation.cache_tag}
+    if not ran <= _digests_of_methods(points[0], next(iter(stored["parts"]), {})):
+        raise Error(f"the code of its class has changed since it was trained. {_REMEDY}")
+
+
+def check_parts(
+    legacy: Mapping[str, Any], setting: int, point: Experiment, names: Collection[str]
+) -> None:
+    """Refuses a game, an agent or a channel among `names` with another class or other fields."""
+    stored = legacy.get("provenance")
+    for name, was in stored["parts"][setting].items() if stored else ():
+        part = hooks.call(point, name)
+        if name in names and was != digest([type(part).__name__, _declared(part)]):
+            raise Error(f"{name}() gives another {name} now than it did. {_REMEDY}")
+
+
+def fits(legacy: Mapping[str, Any], points: tuple[Experiment, ...]) -> bool:
+    """Whether `check_code` has nothing against these points."""
+    try:
+        check_code(legacy, points)
+    except Error:
+        return False
+    return True
+
+
+def _users(kind: type) -> list[type]:
+    return [each for each in users_classes(kind) if not each.__module__.startswith("flax.")]
+
+
+def _declared(part: Any) -> dict[str, Any]:
+    """The fields that the user declared, of a game, an agent or a channel."""
+    names = (x for each in _users(type(part)) for x in own_fields(each))
+    values = {name: getattr(part, name, None) for name in names if name not in ("parent", "name")}
+    return {name: _declared(x) if hasattr(x, "clone") else x for name, x in values.items()}
+
+
+def _digests_of_methods(point: Experiment, parts: Mapping[str, str]) -> set[str]:
+    """Those that the class would have had, with or without each hook that only observes."""
+
+    def methods(kind: type) -> dict[str, Any]:
+        found = {}
+        for name, method in vars(kind).items():
+            for inner in ("fget", "func", "__func__"):
+                method = getattr(method, inner, method)
+            if callable(method) and name not in ("__init__", "__repr__", "__eq__", "__hash__"):
+                found[name] = getattr(inspect.unwrap(method), "__code__", None)
+        return {name: code for name, code in found.items() if code}
+
+    own = list(map(methods, _users(type(point))))
+    others = [methods(x) for name in parts for x in _users(type(hooks.call(point, name)))]
+    choices = itertools.product(*((name, None) for name in hooks.OBSERVING))
+    return {
+        digest([{n: x for n, x in each.items() if n not in added} for each in own] + others)
+        for added in choices
+    }
