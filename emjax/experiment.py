@@ -54,7 +54,8 @@ class Experiment(Settings):
     extras: ClassVar[Mapping[str, str]] = {}
     held_out: ClassVar[str] = ""
     select_by: ClassVar[str | None] = None
-    _only_observe: ClassVar[tuple[str, ...]] = ("check",)  # Methods that training never sees.
+    # The methods that have no part in what training computes.
+    _only_observe: ClassVar[tuple[str, ...]] = ("check", "traceable_settings")
 
     eval_every: int = setting(
         250,

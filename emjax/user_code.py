@@ -19,6 +19,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import jax
 import numpy as np
 
 from emjax.digests import digest
@@ -105,7 +106,7 @@ class _Walk:
             return value
         if isinstance(value, np.dtype | enum.Enum | range | slice | complex | os.PathLike):
             return str(value)
-        if isinstance(getattr(type(value), "dtype", None), property | types.GetSetDescriptorType):
+        if isinstance(value, jax.Array) or hasattr(type(value), "__array__"):
             return _of_array(value)
         if isinstance(value, tuple):  # Python shares equal tuples, or not, as it likes.
             return [self._of(x) for x in value]
@@ -183,7 +184,7 @@ class _Walk:
             return self._of(inner)  # Such as what `jax.jit` or `functools.cache` gives.
         if dataclasses.is_dataclass(value):  # A library may add fields, which have defaults.
             fields = (x for x in dataclasses.fields(value) if x.name not in _GENERATED)
-            given = ((x.name, vars(value).get(x.name, x.default), x.default) for x in fields)
+            given = ((x.name, getattr(value, x.name, x.default), x.default) for x in fields)
             state = {n: x for n, x, default in given if digest(x) != digest(default) or callable(x)}
         elif _is_users(type(value).__module__, self._owner):
             state = getattr(value, "__dict__", {})
@@ -202,11 +203,15 @@ _PARTS: dict[Any, Callable[[Any], tuple[Any, ...]]] = {
 }
 
 
-def _of_array(array: Any) -> Any:
+def _of_array(value: Any) -> Any:
+    """An array, or what has one, such as a DataFrame."""
+    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        value = jax.random.key_data(value)
     try:
-        return np.asarray(array)
-    except (TypeError, RuntimeError):  # It is a random key, or its memory has been given away.
-        return str(array.dtype)
+        array = np.asarray(value)
+    except (TypeError, RuntimeError):  # Its numbers are not to be had, as a tracer's are not.
+        return type(value).__name__
+    return array.tolist() if array.dtype.hasobject else array
 
 
 def _nested(code: types.CodeType) -> Iterator[types.CodeType]:

@@ -30,8 +30,6 @@ class Entry(NamedTuple):
         trials: how often it was put into a message that the listener had taken for another value.
         moves: the share of those trials in which the listener's answer then had the value.
         effect: the share in which it had the value, and its other attributes had stayed.
-        gain: how much of the way from that value's usual share to 1 its purity has come. It is
-            about 0 for a symbol that is said whatever the meaning.
     """
 
     place: int | None
@@ -43,7 +41,6 @@ class Entry(NamedTuple):
     trials: int
     moves: float
     effect: float
-    gain: float = 1.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -52,6 +49,8 @@ class Dictionary:
 
     Attributes:
         entries: one for each symbol that says something about the meaning.
+        gains: for each entry, how much of the way from its value's usual share to 1 its purity
+            has come. That is about 0 for a symbol that is said whatever the meaning.
         accuracy: on the speaker's own messages.
         places: [length, attributes], how much accuracy each attribute loses if the symbol at that
             place is replaced with another message's.
@@ -60,6 +59,7 @@ class Dictionary:
     """
 
     entries: list[Entry]
+    gains: list[float]
     accuracy: float
     places: np.ndarray
     order: float
@@ -72,11 +72,11 @@ class Dictionary:
         It is the mean gain of the entries, each counted by its uses, times their mean effect. In
         that, each tested entry counts by its uses times its gain.
         """
-        if not (tested := [entry for entry in self.entries if entry.trials]):
+        if not (tested := [index for index, entry in enumerate(self.entries) if entry.trials]):
             return math.nan if self.entries else 0.0
-        effect = np.average([x.effect for x in tested], weights=[x.uses * x.gain for x in tested])
-        gain = np.average([x.gain for x in self.entries], weights=[x.uses for x in self.entries])
-        return float(effect * gain)
+        uses, effects = np.array([(entry.uses, entry.effect) for entry in self.entries]).T
+        effect = np.average(effects[tested], weights=(uses * self.gains)[tested])
+        return float(effect * np.average(self.gains, weights=uses))
 
     def meaning_of(self, entry: Entry) -> str:
         if self.names is None:
@@ -221,11 +221,12 @@ class Record(NamedTuple):
         differs = (asked[borders[1] :] != self.messages[plan.reordered]).any(axis=1)
         lost = (right[plan.reordered] - (reordered == self.meanings[plan.reordered]))[differs]
         order = float(lost.mean()) if differs.any() else math.nan
-        entries = self._tested(self._entries(by_place), plan, own[plan.bases], substituted)
-        return Dictionary(entries, float(right.mean()), places, order, names)
+        untested, gains = self._entries(by_place)
+        entries = self._tested(untested, plan, own[plan.bases], substituted)
+        return Dictionary(entries, gains, float(right.mean()), places, order, names)
 
-    def _entries(self, by_place: bool) -> dict[int, Entry]:
-        """The entries before their tests, by the numbers of `_words`.
+    def _entries(self, by_place: bool) -> tuple[dict[int, Entry], list[float]]:
+        """The entries before their tests, by the numbers of `_words`, and their gains.
 
         A symbol stands for the value whose share it raises furthest towards 1, and of several such
         values for the rarest.
@@ -246,18 +247,18 @@ class Record(NamedTuple):
         table = np.concatenate(found, axis=1)
         table = table[:, np.lexsort(table[::-1])]
         best = table[:, np.unique(table[0], return_index=True)[1]].T
-        entries = {}
+        entries, gains = {}, []
         for word, used, (_, loss, _, attribute, value, purity) in zip(
             distinct.tolist(), uses.tolist(), best.tolist(), strict=True
         ):
             place, symbol = divmod(word, int(self.messages.max()) + 1)
             if loss < 0:
                 where = place if by_place else None
-                meant = int(attribute), int(value)
                 entries[word] = Entry(
-                    where, symbol, *meant, used, purity, 0, math.nan, math.nan, -loss
+                    where, symbol, int(attribute), int(value), used, purity, 0, math.nan, math.nan
                 )
-        return entries
+                gains.append(-loss)
+        return entries, gains
 
     def _words(self, symbols: np.ndarray, places: np.ndarray, by_place: bool) -> np.ndarray:
         """A number for each of `symbols`, which also tells the `places` apart if `by_place`."""

@@ -17,7 +17,7 @@ from emjax.learners.protocol import Language
 COLUMN = "dictionary_score"
 RESULTS = {COLUMN: "dictionary"}  # With its title in the summary.
 
-_SHARES = ("purity", "moves", "effect", "gain")
+_SHARES = ("purity", "moves", "effect")
 
 Trials = Mapping[str, np.ndarray]
 
@@ -45,6 +45,7 @@ def with_dictionary(point: Any, trials: Trials) -> dict[str, np.ndarray]:
     entries = [(-1, *x[1:]) if x.place is None else x for x in by_place.entries + anywhere.entries]
     return kept | {
         "dictionary_entries": np.array(entries, float).reshape(-1, len(Entry._fields)),
+        "dictionary_gains": np.array(by_place.gains + anywhere.gains, float),
         "dictionary_places": by_place.places,
         "dictionary_accuracy": np.array(by_place.accuracy),
         "dictionary_order": np.array(by_place.order),
@@ -54,14 +55,17 @@ def with_dictionary(point: Any, trials: Trials) -> dict[str, np.ndarray]:
 def stored(trials: Trials, by_place: bool = True, names: Names | None = None) -> Dictionary | None:
     if "dictionary_entries" not in trials:
         return None
-    entries = []
-    for row in trials["dictionary_entries"].tolist():
+    entries, gains = [], []
+    for row, gain in zip(
+        trials["dictionary_entries"].tolist(), trials["dictionary_gains"], strict=True
+    ):
         fields = zip(Entry._fields, row, strict=True)
         entry: Any = Entry(*(x if name in _SHARES else int(x) for name, x in fields))
         if (entry.place >= 0) == by_place:
             entries.append(entry if by_place else entry._replace(place=None))
+            gains.append(float(gain))
     accuracy, order = (float(trials[f"dictionary_{name}"]) for name in ("accuracy", "order"))
-    return Dictionary(entries, accuracy, trials["dictionary_places"], order, names)
+    return Dictionary(entries, gains, accuracy, trials["dictionary_places"], order, names)
 
 
 def score(language: Language) -> float:

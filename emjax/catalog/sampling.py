@@ -199,7 +199,7 @@ def check_splits(points: Sequence[Any], keys: jax.Array) -> None:
             continue
         tried.add(case)
         train, held = splits_of(learner, keys, data)
-        flag = f"--holdout={point._flag('holdout')}"
+        flag = f"--holdout={point.holdout}"
         for name, side in (("training", train), ("held-out", held))[: 1 + game.holds_out]:
             if (size := int(side.size.min())) < game.fewest:
                 why = ", one for each of --candidates" * (game.fewest > 2)
@@ -217,9 +217,7 @@ def check_splits(points: Sequence[Any], keys: jax.Array) -> None:
             not data.frequencies[rows[:size]].any()
             for rows, size in zip(train.rows, train.size, strict=True)
         ):
-            raise Error(
-                f"--frequencies={point._flag('frequencies')} is 0 for all that a run trains on."
-            )
+            raise Error(f"--frequencies={point.frequencies} is 0 for all that a run trains on.")
 
 
 def _check_peers(side: Any, name: str) -> None:

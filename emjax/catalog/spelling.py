@@ -39,7 +39,8 @@ def check_part(kind: type, base: type) -> None:
 
 
 def _added(kind: type, base: type) -> list[str]:
-    return [x for x in users_attributes(kind) if not x.startswith("_") and not hasattr(base, x)]
+    known = {"name", *dir(base)}  # Every experiment is given a `name` as it is defined.
+    return [x for x in users_attributes(kind) if not x.startswith("_") and x not in known]
 
 
 def _check(kind: type, name: str, meant: dict[str, str]) -> None:

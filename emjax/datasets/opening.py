@@ -20,7 +20,7 @@ FeatureDataset = ImagesData | FashionData
 _KINDS = {f"emjax_{kind.name}": kind for kind in (ImagesData, FashionData)}
 
 
-def find(given: Any, flag: str) -> FeatureDataset | None:
+def find(given: Any, flag: str = "") -> FeatureDataset | None:
     """The dataset with this folder, or with this name in the usual folder. None for a file."""
     if not isinstance(given, str | os.PathLike):
         return None

@@ -30,7 +30,7 @@ def read_arrays(path: Path, shapes: Mapping[str, Any]) -> dict[str, np.ndarray]:
         with np.load(io.BytesIO(content), allow_pickle=False) as stored:
             arrays = dict(stored)
     except DAMAGE as error:
-        raise Error(f"{path} is damaged ({files.reason(error)}).") from error
+        raise Error(f"{path} cannot be read: {files.reason(error)}. It is damaged.") from error
     raw = (name for name, x in arrays.items() if x.dtype.kind == "V" and name in shapes)
     return arrays | {name: arrays[name].view(shapes[name].dtype) for name in raw}
 

@@ -105,11 +105,10 @@ def array(
 
 
 def trials(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """A dictionary's entries had no `gain`. With a gain of 1, it has the score that was stored."""
-    entries = arrays.get("dictionary_entries")
-    if entries is None or entries.shape[1] > 9:
+    """A dictionary had no gains. With gains of 1, it has the score that was stored."""
+    if "dictionary_entries" not in arrays:
         return arrays
-    return arrays | {"dictionary_entries": np.column_stack([entries, np.ones(len(entries))])}
+    return {"dictionary_gains": np.ones(len(arrays["dictionary_entries"]))} | arrays
 
 
 def check_meanings(

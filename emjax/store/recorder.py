@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from emjax.learners.protocol import Language
+from emjax.learners.protocol import Language, generation_ends
 from emjax.store import inheritance
 from emjax.store.checkpoints import Checkpoint
 from emjax.store.manifest import Manifest
@@ -68,14 +68,14 @@ class WorkdirRecorder(NamedTuple):
         return self._records.has_reported(position)
 
     def report(self, position: Position, rows: list[Row], has_results: bool) -> None:
-        budget, point = self.sweep.budget, self.sweep.points[self.group.runs[0].setting]
+        budget, phases = self.sweep.budget, self.sweep.points[self.group.runs[0].setting].phases()
+        measures = position.phase > max(generation_ends(phases).values())
         if has_results:
             version = self.manifest.trainers(self.group.number, position)
             rows = [row | {"emjax_version": version} for row in rows]
-        # Until a measure's own phase has ended, the rows have had none of its steps.
-        if (last := point.phases()[-1]).name and f"{last.name}_steps" in budget:
-            budget = budget | {f"{last.name}_steps": rows[0].get(f"{last.name}_steps", 0)}
-        self._records.report(position, budget, rows)
+        if not measures and (steps := f"{phases[-1].name}_steps") in budget:
+            budget = budget | {steps: 0}  # The rows have had none of that last phase yet.
+        self._records.report(position, budget, rows, measures)
         if has_results:
             self._records.sync()
             self.workdir.write_results(self.sweep, self.groups)

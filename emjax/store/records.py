@@ -16,6 +16,8 @@ from emjax.store.naming import Naming
 from emjax.sweep.grid import Row
 from emjax.sweep.recording import Position
 
+_RUN = ("setting", "seed", "generation")
+
 
 class Records:
     def __init__(self, folder: Path, naming: Naming) -> None:
@@ -31,9 +33,21 @@ class Records:
             stored = json.loads(self._results.read_bytes())
             self._reported = {name: stored[name] for name in self._reported}
 
-    def report(self, position: Position, budget: Mapping[str, Any], rows: list[Row]) -> None:
-        """Notes the results of the phase that ended at `position`, for `sync` to store."""
+    def report(
+        self, position: Position, budget: Mapping[str, Any], rows: list[Row], measures: bool = False
+    ) -> None:
+        """Notes the results of the phase that ended at `position`, for `sync` to store.
+
+        A phase that only `measures` adds columns, and replaces none that another phase gave.
+        """
         stored = list(map(self._editions.stored, rows))
+        if measures:
+            earlier = self._reported["phases"].get(str(position.phase - 1), [{}] * len(rows))
+            own = self._reported["phases"].get(str(position.phase), [{}] * len(rows))
+            stored = [
+                was | {name: x for name, x in row.items() if name in _RUN or name not in kept}
+                for row, was, kept in zip(stored, own, earlier, strict=True)
+            ]
         phases = self._reported["phases"] | {str(position.phase): stored}
         self._reported = {"position": list(position), "budget": dict(budget), "phases": phases}
         self._unsaved = True
@@ -49,7 +63,7 @@ class Records:
     def amend(self, missing: Callable[[Row], Row]) -> None:
         """Adds the columns that `missing` gives for each stored row of results."""
         additions = [
-            (next(row for row in parts if "status" in row), missing(self._merged(parts)))
+            (next(row for row in reversed(parts) if "status" in row), missing(self._merged(parts)))
             for parts in self._generations()
         ]
         if any(more for _, more in additions):
@@ -84,10 +98,9 @@ class Records:
         found: dict[tuple[Any, ...], list[Row]] = {}
         for rows in self._reported["phases"].values():
             for row in rows:
-                found.setdefault((row["setting"], row["seed"], row["generation"]), []).append(row)
+                found.setdefault(tuple(row[name] for name in _RUN), []).append(row)
         return [parts for parts in found.values() if any("status" in row for row in parts)]
 
     def _merged(self, parts: list[Row]) -> Row:
-        """A later phase, such as one that measures, adds columns and replaces none."""
-        merged = self._editions.current(collections.ChainMap(*parts))
+        merged = self._editions.current(collections.ChainMap(*reversed(parts)))
         return {"emjax_version": FIRST_RELEASE} | self._reported["budget"] | merged

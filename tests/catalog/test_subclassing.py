@@ -1,21 +1,20 @@
 """What a user's class says with its settings and its names, and what its work directory keeps."""
 
-import importlib.util
-import json
-import shutil
 import sys
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
 import emjax
 from emjax import OneHot, extend
 from emjax.store.loading import open_sweep
+from tests.catalog.support import subclass
 from tests.released.cases import STORED
-from tests.released.programs import Blurred, Branching, Namesakes
+from tests.released.programs import Blurred, Branching
 from tests.support import TINY, read_csv, snapshot
 
 GRU = TINY | {"arch": "gru"}
@@ -55,7 +54,25 @@ def test_a_value_that_can_be_no_default_or_setting_is_named():
         declaring("fog", 0.1)()
 
 
-@pytest.mark.parametrize("name", ["seed", "seeds", "data", "name", "workdir", "gen_acc", "phases"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "seed",
+        "seeds",
+        "data",
+        "name",
+        "workdir",
+        "gen_acc",
+        "phases",
+        "terms",
+        "callback",
+        "cases",
+        "step",
+        "plot",
+        "restart",
+        "emjax_version",
+    ],
+)
 def test_a_setting_with_a_reserved_name_is_refused_when_the_class_is_defined(name):
     with pytest.raises(emjax.Error, match=f"cannot have a setting called `{name}`"):
         declaring(name, extend.setting(1, ""))
@@ -67,12 +84,74 @@ def test_a_setting_that_could_not_be_stored_is_refused_when_the_class_is_defined
         extend.setting(default, "")
 
 
-@pytest.mark.parametrize("name", ["threshold", "noise"])
-def test_a_setting_with_a_built_in_name_is_remarked_on(name, capsys):
-    emjax.build(declaring(name, extend.setting(0.1, "")), **GRU)
-    assert (
-        f"`{name}`, which emjax has too, so it also acts as the built-in" in capsys.readouterr().err
-    )
+@pytest.mark.parametrize("name", ["threshold", "noise", "layers"])
+def test_a_setting_with_a_built_in_name_is_refused(name):
+    with pytest.raises(emjax.Error, match=rf"`{name}`, which emjax has too.*`own_{name}`"):
+        declaring(name, extend.setting(0.1, ""))
+
+
+def test_an_assignment_is_a_new_default_even_if_a_method_reads_it():
+    class Classes(OneHot):
+        holdout = "classes"
+
+        def curves(self):
+            return {self.holdout: lambda played: played.loss.mean()}
+
+    learner, data = emjax.build(Classes, **GRU)
+    held = np.asarray(learner.init(jax.random.key(0), data).split.holdout.mask(16))
+    assert {*GRID[held, 0]}.isdisjoint(GRID[~held, 0])
+
+
+def test_a_method_with_a_hooks_name_is_the_hook_even_if_another_calls_it():
+    class Calling(OneHot):
+        def listener(self):
+            return super().listener().clone(width=6)
+
+        def speaker(self):
+            return super().speaker().clone(width=2 * self.listener().width)
+
+    learner, _ = emjax.build(Calling, **GRU)
+    assert (learner.speaker.width, learner.listener.width) == (12, 6)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "meant"),
+    [
+        ("term", lambda self: {}, r"the method terms\(\)"),
+        ("tranformation", lambda self, agent: None, r"the method transformation\(\)"),
+        ("batchsize", 8, "the setting `batch_size`"),
+        ("learning_rates", 0.1, "the setting `learning_rate`"),
+        ("Widht", 8, "the setting `width`"),
+        ("preset", {}, "`presets`"),
+        ("seeds", 4, "--seeds"),
+    ],
+)
+def test_a_near_miss_that_nothing_uses_is_refused_with_the_likely_name(name, value, meant):
+    with pytest.raises(emjax.Error, match=f"Nothing uses Mine.{name}. Did you mean {meant}"):
+        emjax.build(subclass(**{name: value}), **GRU)
+
+
+def test_a_near_miss_in_a_game_is_refused():
+    class Misspelt(Blurred):
+        def listner_view(self, key, meanings):
+            return 2 * self.speaker_view(key, meanings)
+
+    with pytest.raises(emjax.Error, match=r"listner_view\. Did you mean `listener_view`"):
+        emjax.build(subclass(game=lambda self: Misspelt(0.0)), **GRU)
+
+
+def test_helpers_of_ones_own_work_whatever_they_are_called():
+    class Helped(OneHot):
+        level, _term, unrelated = 0.5, None, 3
+
+        def metric(self, language):
+            return self.level
+
+        def metrics(self):
+            return {"own": self.metric}
+
+    emjax.build(Helped, **GRU)
+    assert Helped(**GRU).metrics()["own"](None) == 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,30 +184,6 @@ def test_bools_numpy_scalars_and_choices_sweep_and_open(tmp_path, monkeypatch, c
         with pytest.raises(SystemExit):
             extend.main(Kinds)
         assert message in capsys.readouterr().err
-
-
-def test_a_released_programs_own_names_keep_their_meaning(capsys):
-    learner, _ = emjax.build(Namesakes, **GRU, layers=4)
-    assert (learner.speaker.depth, learner.speaker.gain) == (4, pytest.approx(1.5))
-    assert learner.listener == OneHot(**GRU).listener()
-    assert (learner.dropout, set(learner.terms)) == (0, {"listener_loss", "speaker_loss"})
-    said = capsys.readouterr().err
-    assert all(f"the built-in --{x} stays off" in said for x in ("layers", "clip_norm", "schedule"))
-    assert all(f"not as the hook {x}()" in said for x in ("channel", "terms", "split", "listener"))
-
-
-def test_a_method_that_only_the_program_around_the_class_calls_is_its_own():
-    class Tabulating(OneHot):
-        def metrics(self, rows):
-            return len(rows)
-
-    assert Tabulating().metrics([1, 2]) == 2
-    assert list(Tabulating().language_metrics()) == [
-        "topsim",
-        "posdis",
-        "bosdis",
-        "dictionary_score",
-    ]
 
 
 def own_game(meanings, arrays=None):
@@ -177,43 +232,6 @@ def test_other_meanings_are_refused_in_a_released_work_directory_too(tmp_path):
         )
 
 
-PROGRAM = """
-import emjax
-
-class Twin(emjax.OneHot):
-    def speaker(self):
-        return emjax.agents.GRUSpeaker(8, 2, {width})
-"""
-
-
-def imported(path, monkeypatch, text=None):
-    if text:
-        path.write_text(text)
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    monkeypatch.setitem(sys.modules, path.stem, module := importlib.util.module_from_spec(spec))
-    exec(compile(path.read_text(), str(path), "exec"), vars(module))
-    return module.Twin
-
-
-def test_two_classes_of_one_name_do_not_share_a_work_directory(tmp_path, monkeypatch, capsys):
-    settings = GRU | {"seeds": 1, "steps": 2, "workdir": tmp_path / "run"}
-    first = imported(tmp_path / "first.py", monkeypatch, PROGRAM.format(width=4))
-    emjax.train(first, **settings)
-    assert str(tmp_path) not in json.dumps(json.loads((tmp_path / "run/sweep.json").read_text()))
-    second = imported(tmp_path / "second.py", monkeypatch, PROGRAM.format(width=6))
-    with pytest.raises(emjax.Error, match="made by a class Twin in another file"):
-        emjax.train(second, **settings)
-    assert emjax.load(tmp_path / "run").speaker.module.width == 4
-    with pytest.raises(
-        emjax.Error, match=r"Twin\(OneHot\), and Other\(OneHot\) only has the same name"
-    ):
-        emjax.train(type("Other", (first,), {"name": "twin", "__module__": "first"}), **settings)
-
-    moved = imported(shutil.copy(tmp_path / "first.py", tmp_path / "moved.py"), monkeypatch)
-    assert emjax.train(moved, **settings).rows
-    assert "has changed" not in capsys.readouterr().err
-
-
 def test_a_class_that_gives_another_game_is_refused_and_the_first_is_loaded(tmp_path):
     def with_blur(blur):
         class Same(Branching):
@@ -223,27 +241,6 @@ def test_a_class_that_gives_another_game_is_refused_and_the_first_is_loaded(tmp_
         return Same
 
     emjax.train(with_blur(0.0), **QUICK, workdir=tmp_path)
-    with pytest.raises(emjax.Error, match=r"game\(\) gives another game now"):
+    with pytest.raises(emjax.Error, match=r"other code.*game\(\)"):
         emjax.train(with_blur(0.5), **QUICK, workdir=tmp_path)
     assert open_sweep(tmp_path)[2].points[0].game() == Blurred(0.0)
-
-
-@pytest.mark.slow
-def test_a_class_can_be_defined_again_as_in_a_notebook(tmp_path, capsys):
-    def cell(width, more=""):
-        exec(PROGRAM.format(width=width) + more, names := {"__name__": "notebook"})
-        return names["Twin"]
-
-    settings = GRU | {"seeds": 1, "workdir": tmp_path}
-    emjax.train(cell(4), **settings, steps=2)
-    assert emjax.train(cell(4), **settings, steps=3).rows[0]["steps"] == 3
-    assert "has changed" not in capsys.readouterr().err
-    with pytest.raises(emjax.Error, match=r"made by a class Twin without its own terms\(\)"):
-        emjax.train(cell(4, "    def terms(self): return {}"), **settings, steps=4)
-    with pytest.raises(emjax.Error, match="is whole, but was made by other code: its learner"):
-        emjax.train(cell(6), **settings, steps=4)
-    assert "The code of Twin has changed" in capsys.readouterr().err
-    again = cell(4)
-    with pytest.warns(UserWarning, match="unfinished"):
-        assert emjax.load(tmp_path).speaker.module.width == 4
-    assert emjax.train(again, **settings, steps=4).rows[0]["steps"] == 4

@@ -33,7 +33,7 @@ def test_the_target_matches_and_each_distractor_differs_in_one_colour(count):
 @pytest.mark.parametrize("count", [2, 3])
 def test_held_out_pairs_are_in_every_held_out_scene_and_in_no_training_image(count):
     dataset = ShapesData(shapes=count)
-    held, train = _scenes.held_out_colors(dataset), colorings(dataset, "train")
+    held, train = dataset.held_out_colors, colorings(dataset, "train")
     for shape in range(count):
         assert set(train[..., shape].ravel()) == set(range(8)) - {held[shape]}
     assert set(train.ravel()) == set(range(8))

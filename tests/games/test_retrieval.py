@@ -24,8 +24,9 @@ def dealt(rounds, side="train", **settings):
 
     @jax.jit
     def deal(key):
-        pool = getattr(learner.pair.split(key, data), side)
-        return learner.game.deal(key, data, pool, pool.draw(key, rounds)), pool
+        split = learner.init(key, data).split
+        pool = getattr(split, side)
+        return learner.game.deal(key, split.applied_to(data), pool, pool.draw(key, rounds)), pool
 
     batch, pool = jax.device_get(deal(jax.random.key(0)))
     return batch, batch.table_objects[batch.places], pool.rows[: pool.size]
@@ -38,9 +39,10 @@ def test_a_round_has_one_right_answer_and_distinct_candidates_from_its_side(
 ):
     batch, rows, pool = dealt(40, side, distractors=distractors, target=target)
     alike = SAME | ((LABELS[:, None] == LABELS) & (target == "labels"))
-    centred = FEATURES - FEATURES.mean(0)
-    np.testing.assert_allclose(batch.candidates[:, :, 0], centred[rows] / centred.std(), atol=1e-5)
-    np.testing.assert_allclose(batch.shown[:, 0], centred[batch.objects] / centred.std(), atol=1e-5)
+    trained_on = FEATURES[pool if side == "train" else np.setdiff1d(np.arange(120), pool)]
+    centred, deviation = FEATURES - trained_on.mean(0), np.sqrt(trained_on.var(0).mean())
+    np.testing.assert_allclose(batch.candidates[:, :, 0], centred[rows] / deviation, atol=1e-5)
+    np.testing.assert_allclose(batch.shown[:, 0], centred[batch.objects] / deviation, atol=1e-5)
     for spoken, own, excluded, at in zip(
         batch.objects, rows, batch.excluded, batch.target, strict=True
     ):
@@ -90,9 +92,9 @@ def test_the_shared_set_is_distinct_and_reaches_every_object(size):
 
 def test_the_listener_has_features_of_its_own():
     own = rng.normal(3, 2, size=(120, 2, 3))
-    batch, rows, _ = dealt(9, listener_features=own, distractors="hard")
-    centred = own - own.mean((0, 1))
-    np.testing.assert_allclose(batch.candidates, centred[rows] / centred.std(), atol=1e-5)
+    batch, rows, pool = dealt(9, listener_features=own, distractors="hard")
+    centred = own - own[pool].mean((0, 1))
+    np.testing.assert_allclose(batch.candidates, centred[rows] / centred[pool].std(), atol=1e-5)
     assert batch.shown.shape == (9, 1, 5)
 
 

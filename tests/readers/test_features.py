@@ -62,14 +62,13 @@ def test_a_tensor_from_pytorch_is_the_same_features(tmp_path):
         assert read_features(path, "features") == read_features(X, "features")
 
 
-def test_scaling_and_copies(tmp_path):
+def test_identical_rows_are_known(tmp_path):
     rows = np.concatenate([X, X[[3, 3]], np.zeros((1, 4)), -np.zeros((1, 4))]).reshape(13, 2, 2)
     write(tmp_path, saved(np.savez, a=X, b=rows.astype(np.float16)), "x.npz")
     features = read_features(f"{tmp_path}/x.npz:b", "features")
     assert (features.shape, features.values.dtype) == ((13, 2, 2), np.float16)
     assert features.copies.tolist() == [*range(9), 3, 3, 11, 11]
-    np.testing.assert_allclose(features.mean, rows.mean(axis=(0, 1)), 1e-6)
-    assert features.deviation == pytest.approx(np.sqrt(rows.var(axis=(0, 1)).mean()))
+    assert len(set(features.identities.tolist())) == 10
 
 
 def with_value(value):

@@ -1,4 +1,3 @@
-import dataclasses
 import io
 import itertools
 import json
@@ -10,6 +9,7 @@ import pytest
 
 import emjax
 from emjax import ILMSymbolic, OneHot
+from emjax.building import interpret
 from emjax.readers.objects import read_objects
 from tests.readers import support
 
@@ -77,17 +77,6 @@ def test_flags_choose_the_columns_and_the_encoding(tmp_path, capsys):
         emjax.build(OneHot, ignore="name")
 
 
-def test_a_class_may_have_the_names_of_those_flags_for_itself(tmp_path):
-    @dataclasses.dataclass(frozen=True, kw_only=True)
-    class Mine(OneHot):
-        encoding: str = emjax.extend.choice("binary unary", "My own.")
-
-        def meaning(self):
-            return self.encoding
-
-    assert fitted(Mine, objects=write(tmp_path, CSV), encoding="unary").meaning() == "unary"
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -113,8 +102,8 @@ def grid(tmp_path, sizes, step=1):
 
 
 def fitted(experiment, **given):
-    settings = experiment.complete(given)
-    return experiment(**settings | {"objects": settings["objects"][0]})
+    (point,) = interpret(experiment, None, given)[0].points
+    return point
 
 
 @pytest.mark.parametrize(

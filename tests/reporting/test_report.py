@@ -48,8 +48,8 @@ def trials(meanings):
 
 def fabricate(path, experiment=OneHot, seeds=range(12), finished=True, **settings):
     sweep, workdir = Sweep.product(experiment, settings, seeds), Workdir(path)
-    workdir.write_manifest(sweep, [sweep.runs], print)
-    records, meanings = workdir.records(0), sweep.points[0].meanings()
+    manifest = workdir.write_manifest(sweep, [sweep.runs], [], {}, print)
+    records, meanings = workdir.records_of(manifest, 0), sweep.points[0].meanings()
     generations = [1, 2] if experiment is ILMSymbolic else [1]
     for phase, generation in enumerate(generations):
         rows = []
@@ -232,3 +232,36 @@ def test_bad_arguments_and_damaged_files_are_named(tmp_path):
     (tmp_path / "trials/setting0_seed0_generation1.npz").write_bytes(b"PK\x03\x04")
     with pytest.raises(emjax.Error, match=r"seed0_generation1\.npz cannot be read"):
         emjax.report(tmp_path)
+
+
+def test_settings_with_other_seeds_get_welchs_test_on_all_of_them(tmp_path):
+    few = fabricate(tmp_path / "few", seeds=range(2), **GAME, attention="none")
+    many = fabricate(tmp_path / "many", seeds=range(6), **GAME, attention="both")
+    emjax.report(few, many)
+    row = table(few, "comparisons")[1]
+    scores = ([score(0, seed) / 2 for seed in range(count)] for count in (2, 6))
+    assert row[3] == "2 and 6"
+    assert float(row[7]) == pytest.approx(stats.ttest_ind(*scores, equal_var=False).pvalue, 0.05)
+
+
+def test_a_file_that_is_not_given_is_a_value_like_any_other(tmp_path):
+    fabricate(tmp_path, seeds=range(3), **GAME, init_from=",src", learning_rate=[0.1, 0.2])
+    page = page_of(tmp_path, plot="gen_acc:init_from", languages=0)
+    assert "plot_gen_acc_by_init_from" in page.figures()
+    fresh, inherited = (
+        [f"{x}, learning_rate={r}" for r in (0.1, 0.2)] for x in ("no init_from", "src")
+    )
+    pairs = {tuple(row[1:3]) for row in table(tmp_path, "comparisons")[1:]}
+    assert pairs == {tuple(fresh), tuple(inherited), *zip(fresh, inherited, strict=True)}
+
+
+def test_a_reports_folder_holds_only_that_report(tmp_path):
+    first, second = (
+        fabricate(tmp_path / x, seeds=range(2), **GAME, attention=x) for x in ("none", "both")
+    )
+    assert "comparisons" in page_of(first, second).figures()
+    (first / "report/mine.txt").write_text("Not emjax's.")
+    names = page_of(first).figures()
+    assert {path.stem for path in (first / "report").iterdir()} == set(names)
+    assert "comparisons" not in names
+    assert [path.name for path in (first / "earlier/report").iterdir()] == ["mine.txt"]

@@ -66,7 +66,7 @@ def test_a_sweep_resumes_past_half_a_checkpoint_to_the_same_results(bucket, tmp_
     assert len(snapshot(tmp_path / "toy/groups/0/checkpoints/phase0_step45")) < 20
 
     # A copy of the bucket resumes too, from all the pieces of its curves.
-    assert json.loads((tmp_path / "toy/sweep.json").read_text())["version"] == 3
+    assert json.loads((tmp_path / "toy/sweep.json").read_text())["version"] == 4
     for folder in (tmp_path / "toy", local):
         emjax.train(Toy, **SWEEP, steps=60, workdir=folder)
     assert outputs(tmp_path / "toy") == outputs(local)

@@ -5,12 +5,13 @@ import signal
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import emjax
 from emjax.building import interpret
 from tests.released.test_formats import ONEHOT
-from tests.support import TOY_COMMAND, Toy, read_csv, running, slow, snapshot
+from tests.support import TINY, TOY_COMMAND, Toy, read_csv, running, slow, snapshot
 
 SWEEP = {"seeds": 2, "eval_every": 5}
 
@@ -61,7 +62,7 @@ def test_a_released_work_directory_is_migrated_and_grows(tmp_path):
     # In a product, 0.05 would come first, and take the old runs' numbers.
     settings = ONEHOT | {"entropy_weight": [0.05, 0.1]}
     emjax.train(emjax.OneHot, **settings, workdir=grown)
-    assert json.loads((grown / "sweep.json").read_text())["version"] == 3
+    assert json.loads((grown / "sweep.json").read_text())["version"] == 4
     after = read_csv(grown / "results.csv")
     assert [{name: row[name] for name in before[0]} for row in after[:4]] == before
     assert stored.items() <= snapshot(grown / "languages").items()
@@ -151,3 +152,35 @@ def test_flags_override_the_cases_of_a_preset():
 def test_bad_cases_are_named(cases, message):
     with pytest.raises(emjax.Error, match=message):
         points(cases)
+
+
+def test_a_row_states_the_steps_that_it_really_had(tmp_path):
+    def interrupt(point):
+        raise KeyboardInterrupt
+
+    settings = TINY | {"arch": "gru", "seeds": 2, "eval_every": 2, "workdir": tmp_path}
+    before = emjax.train(emjax.OneHot, **settings, steps=4).rows
+    with pytest.raises(KeyboardInterrupt):
+        emjax.train(emjax.OneHot, **settings, steps=10**6, callback=interrupt)
+    results = emjax.Results.of(tmp_path)
+    assert [(x["steps"], x["gen_acc"]) for x in results.rows] == [(4, x["gen_acc"]) for x in before]
+    assert {x["step"] for x in results.curves} == {2, 4}
+    page = emjax.report(tmp_path).read_text("utf-8")
+    assert all(x in page for x in ("2 runs in 1 setting,", "Unfinished: 2 of", "steps=4"))
+    assert "--steps=1000000" not in page
+
+
+def test_adding_a_measure_changes_no_stored_number(tmp_path):
+    features = np.random.default_rng(0).normal(size=(64, 4))
+    settings = {"features": features, "width": 8, "steps": 4, "seeds": 2, "eval_rounds": 64}
+    before = emjax.train(emjax.ReferentialGame, **settings, workdir=tmp_path).rows
+    for steps in (2, 3):
+        after = emjax.train(
+            emjax.ReferentialGame, **settings, teaching_steps=steps, workdir=tmp_path
+        )
+        for old, new in zip(before, after.rows, strict=True):
+            changed = {name for name in old if str(old[name]) != str(new[name])}
+            assert (changed, new["teaching_steps"]) == (
+                {"teaching_steps", "ease_of_teaching"},
+                steps,
+            )

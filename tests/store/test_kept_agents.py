@@ -197,7 +197,7 @@ def test_agents_that_do_not_fit_are_refused_by_name(source, tmp_path, change, me
 
 def test_runs_with_and_without_a_source_stay_apart(source, tmp_path):
     sweep, *_ = interpret(OneHot, None, GAME | {"init_from": ["", source]})
-    Workdir(tmp_path).write_manifest(sweep, [sweep.runs], print)
+    Workdir(tmp_path).write_manifest(sweep, [sweep.runs], [], {}, print)
     _, _, stored = open_sweep(tmp_path)
     assert stored.varied == ["init_from"]
     assert [point.init_from for point in stored.points] == ["", str(source)]

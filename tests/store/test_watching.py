@@ -118,20 +118,9 @@ def test_the_files_follow_a_running_sweep_and_a_failed_callback_loses_nothing(
     assert reached >= max(steps)
 
 
-def test_a_callback_must_be_a_function_unless_it_is_a_setting(tmp_path):
+def test_a_callback_must_be_a_function(tmp_path):
     with pytest.raises(emjax.Error, match="callback must be a function"):
         emjax.train(Toy, callback="wandb", workdir=tmp_path)
-
-    @dataclass(frozen=True, kw_only=True)
-    class Older(Toy):
-        callback: int = setting(0, "")
-        tensorboard: str = setting("no", "")
-        cases: int = setting(0, "")
-
-    (row,) = emjax.train(
-        Older, callback=3, tensorboard="y", cases=2, seeds=1, workdir=tmp_path
-    ).rows
-    assert (row["callback"], row["tensorboard"], row["cases"]) == (3, "y", 2)
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])

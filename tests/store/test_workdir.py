@@ -44,7 +44,7 @@ def workdir(finished, tmp_path):
 
 def test_the_manifest_has_the_format_settings_and_versions(workdir):
     manifest = json.loads((workdir / "sweep.json").read_text())
-    assert manifest["version"] == 3
+    assert manifest["version"] == 4
     assert set(manifest["settings"]) == set(Toy.specs())
     assert manifest["library_versions"][0]["jax"] == jax.__version__
     kept = sorted(path.name for path in workdir.glob("groups/0/checkpoints/*"))
@@ -83,7 +83,7 @@ def test_another_experiments_folder_is_refused(workdir):
         ("results.csv", "a,b", "such as results.csv"),
         ("sweep.json", '{"method": "bayes"}', "is not emjax's"),
         ("sweep.json", "[1,", "is damaged"),
-        ("sweep.json", '{"format": "emjax-workdir", "version": 4}', "Upgrade emjax"),
+        ("sweep.json", '{"format": "emjax-workdir", "version": 5}', "Upgrade emjax"),
     ],
 )
 def test_a_folder_that_is_not_ours_is_left_alone(tmp_path, name, content, message):

@@ -6,14 +6,12 @@ two could not overlap.
 
 import dataclasses
 import threading
-from dataclasses import dataclass
 from unittest.mock import Mock
 
 import jax
 import pytest
 
 import emjax
-from emjax import extend
 from emjax.store.checkpoints import Checkpoints
 from emjax.sweep import compiler, loop
 from emjax.sweep.devices import RunsOnDevices
@@ -148,7 +146,7 @@ def test_an_error_in_one_group_is_raised_once_the_others_have_saved(tmp_path, mo
     before(monkeypatch, RunsOnDevices, "advance", fail)
     with pytest.raises(ZeroDivisionError):
         train(tmp_path, size=[3, 5], steps=10**9)
-    assert Checkpoints(tmp_path / "groups/1/checkpoints").positions()
+    assert Checkpoints(tmp_path / "groups/1/checkpoints", None).positions()
 
 
 def test_groups_that_run_out_of_memory_together_go_on_one_at_a_time(tmp_path, monkeypatch, capsys):
@@ -194,12 +192,3 @@ def test_when_checkpoints_are_due(options, steps_a_second, expected, tmp_path, m
     )
     train(tmp_path, steps=6000, stages=2, eval_every=500, **options)
     assert saved == expected
-
-
-def test_a_class_that_had_a_setting_called_checkpoint_seconds_keeps_it(tmp_path):
-    @dataclass(frozen=True, kw_only=True)
-    class Stopwatch(Toy):
-        checkpoint_seconds: str = extend.choice("short long", "A setting of its own.")
-
-    rows = train(tmp_path, Stopwatch, checkpoint_seconds=["short", "long"])
-    assert [row["checkpoint_seconds"] for row in rows] == ["short", "long"]

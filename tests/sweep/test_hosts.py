@@ -60,7 +60,7 @@ def finish(processes, code=0):
 
 def wait_for_checkpoint(workdir, processes, group=1):
     """The second group is the second process's."""
-    while not (saved := Checkpoints(workdir / f"groups/{group}/checkpoints").positions()):
+    while not (saved := Checkpoints(workdir / f"groups/{group}/checkpoints", None).positions()):
         assert all(process.poll() is None for process in processes), finish(processes)
         time.sleep(0.01)
     return saved[-1].step
