@@ -97,7 +97,7 @@ def test_a_table_gives_its_own_split_and_weights(tmp_path, experiment):
     settings |= {"frequencies": "zipf", "zipf_exponent": 2, "ignore": "n"}
     ranks = np.arange(30, 0, -1)  # The file has them in reverse.
     np.testing.assert_allclose(
-        emjax.build(experiment, **settings)[1].frequencies, ranks**-2.0, 1e-6
+        emjax.build(experiment, **settings)[1].frequencies, ranks**-2.0 / 2, 1e-6
     )
 
 

@@ -119,7 +119,8 @@ def test_a_setting_is_the_same_alone_in_a_grid_and_in_cases(
 
     def points(**settings):
         sweep, *_ = interpret(experiment, None, shared | settings)
-        return [point.columns() | {"objects": None} for point in sweep.points]
+        rows = (point.columns() | {"objects": None} for point in sweep.points)
+        return sorted(rows, key=lambda row: row[name])
 
     alone = [points(**{name: value})[0] for value in values]
     assert points(**{name: values}) == points(cases=[{name: x} for x in values]) == alone
