@@ -150,7 +150,7 @@ CROWD = {"speakers": 2, "listeners": 2, "reset_every": 1, "link": "rl", "noise":
         slow(
             ReconstructionGame,
             CROWD | {"holdout_fraction": 0, "attention": "speaker"},
-            "cross_play",
+            "agreement",
         ),
         slow(emjax.OneHot, {"frequencies": "zipf", "holdout": "classes"}, "weighted_acc"),
         slow(emjax.ILMSymbolic, CHAIN | {"holdout": "combinations"}, "weighted_length"),

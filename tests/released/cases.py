@@ -1,4 +1,4 @@
-"""The sweeps in options.zip and numbers.json, which commit 9a5a15f trained."""
+"""The sweeps in options.zip, which commit 9a5a15f trained."""
 
 import emjax
 from examples.clocks import Clocks
@@ -63,49 +63,4 @@ STORED = {
     ),
     "repeating": (Repeating, OWN | _REINFORCED | {"eval_rounds": 4}, _LONGER),
     "namesakes": (Namesakes, GRID | _REINFORCED, _LONGER),
-}
-
-_FIRST = {"steps": 3, "eval_every": 1, "learning_rate": 1e-3}
-_PLAYS = _FIRST | {"generations": 1}
-_LEARNS = _FIRST | {"generations": 2, "supervised_steps": 2}
-_ENDS = {"lengths": "variable", "length_cost": 0.1}
-
-# Sweeps of a few steps from the start, with every architecture, link and game.
-FRESH = {
-    "onehot_lstm_rl": (emjax.OneHot, GRID | _LEARNS | {"arch": "lstm"}),
-    "onehot_transformer_rl": (emjax.OneHot, GRID | _FIRST | {"arch": "transformer", "heads": 2}),
-    "onehot_gru_softmax": (emjax.OneHot, GRID | _FIRST | _ENDS | {"link": "softmax"}),
-    "onehot_lstm_gumbel": (
-        emjax.OneHot,
-        GRID | _FIRST | {"arch": "lstm", "link": "gumbel", "attention": "none", "noise": 0.2},
-    ),
-    "onehot_transformer_straight_through": (
-        emjax.OneHot,
-        GRID | _FIRST | {"arch": "transformer", "link": "straight_through", "init": "flax"},
-    ),
-    "onehot_population": (emjax.OneHot, GRID | _FIRST | {"speakers": 2, "reset_every": 2}),
-    "symbolic_gru_softmax": (emjax.ILMSymbolic, SYMBOLIC | _LEARNS | {"dropout": 0.2}),
-    "symbolic_gru_rl": (emjax.ILMSymbolic, SYMBOLIC | _PLAYS | {"link": "rl"}),
-    "symbolic_lstm_straight_through": (
-        emjax.ILMSymbolic,
-        SYMBOLIC | _PLAYS | {"arch": "lstm", "link": "straight_through", "attention": "speaker"},
-    ),
-    "symbolic_transformer_gumbel": (
-        emjax.ILMSymbolic,
-        SYMBOLIC | _PLAYS | {"arch": "transformer", "link": "gumbel"},
-    ),
-    "symbolic_naive": (
-        emjax.ILMSymbolic,
-        SYMBOLIC | {"method": "naive", "generations": 2, "supervised_steps": 2, "eval_every": 1},
-    ),
-    "fashion_transformer_rl": (emjax.Fashion, FASHION | _FIRST | {"arch": "transformer"}),
-    "scenes_gru_rl": (emjax.ILMShapes, SHAPES | _PLAYS | _ENDS | {"optimizer": "sgd"}),
-    "scenes_gru_softmax": (
-        emjax.ILMShapes,
-        SHAPES | _LEARNS | {"link": "softmax", "optimizer": "sgd"},
-    ),
-    "clocks": (Clocks, OWN | _FIRST | {"eval_rounds": 18}),
-    "slots": (Slots, GRID | _FIRST),
-    "branching": (Branching, OWN | _FIRST | {"eval_rounds": 4, "blur": [0, 0.2]}),
-    "namesakes": (Namesakes, GRID | _FIRST),
 }

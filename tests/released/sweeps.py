@@ -1,8 +1,9 @@
 """The sweeps in version3.zip, which commit 36c1134 trained. Their paths are within the archive."""
 
 TINY = {"width": 8, "batch_size": 32, "seeds": 1, "learning_rate": 0.02, "eval_every": 100}
-GRID = TINY | {"arch": "gru", "values": 4, "candidates": 4, "vocab_size": 8, "steps": 300}
-GRID |= {"baseline": "batch_mean"}
+OWN = TINY | {"arch": "gru", "candidates": 4, "vocab_size": 8, "steps": 300}
+OWN |= {"baseline": "batch_mean"}
+GRID = OWN | {"values": 4}
 VECTORS = TINY | {"steps": 300, "vocab_size": 8, "message_length": 2}
 LABELLED = VECTORS | {"features": "features.npy", "labels": "labels.csv", "frequencies": "count"}
 CHOICE = {"candidates": 4, "eval_rounds": 256}
@@ -16,7 +17,7 @@ SWEEPS = {
     "bucket": ("OneHot", GRID | {"checkpoint_every": 100, "tensorboard": True}, LONGER),
     # It began with noise=0.1 and one seed, so its settings are not in the order of a product.
     "grown": ("OneHot", GRID | {"noise": [0.05, 0.1], "seeds": 2}, LONGER),
-    "cases": ("OneHot", GRID | {"cases": "values=4; values=5 message_length=3"}, LONGER),
+    "cases": ("OneHot", OWN | {"cases": "values=4; values=5 message_length=3"}, LONGER),
     "kept": (
         "OneHot",
         GRID | {"generations": 2, "supervised_steps": 60, "keep_every": 150, "teaching_steps": 10},
@@ -55,7 +56,7 @@ SWEEPS = {
         TINY | {"variant": "lazimpa", "values": 12, "message_length": 3, "steps": 300},
         LONGER,
     ),
-    "clocks": ("clocks.Clocks", {n: x for n, x in GRID.items() if n != "values"}, LONGER),
+    "clocks": ("clocks.Clocks", OWN, LONGER),
     "comparing_listener": ("comparing_listener.Comparing", GRID, LONGER),
     "continuous_channel": (
         "continuous_channel.Continuous",

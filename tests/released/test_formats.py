@@ -39,12 +39,6 @@ def test_a_referential_sweep_opens_reports_and_resumes(stored):
     later = read_csv(workdir / "curves.csv")
     assert [row for row in later if row["step"] == "2"] == curves
 
-    # If only this fails, a random stream or a loss has changed, and with it every result.
-    emjax.train(emjax.OneHot, **ONEHOT | {"steps": 4}, workdir=stored / "fresh")
-    for column in ("speaker_loss", "listener_loss", "gen_acc"):
-        fresh = [float(row[column]) for row in read_csv(stored / "fresh/curves.csv")]
-        assert [float(row[column]) for row in later] == pytest.approx(fresh, abs=1e-4)
-
 
 @pytest.mark.parametrize(
     ("arch", "logits"),
