@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from emjax.catalog.referential_game import ReferentialGame
     from emjax.errors import Error
     from emjax.games.data import Data
-    from emjax.interaction import Batch, Interaction, Turn
+    from emjax.interaction import Batch, Interaction, Language, Turn
     from emjax.learners.learner import Learner
-    from emjax.learners.protocol import Language, Phase
+    from emjax.learners.protocol import Phase
+    from emjax.loading import load
     from emjax.reporting.plots import plot
     from emjax.reporting.report import report
     from emjax.reporting.results import Results
     from emjax.running import run
-    from emjax.store.loading import load
     from emjax.training import train
 
 __version__ = "0.2.0"
@@ -75,7 +75,7 @@ _HOMES = {
     "ILMShapes": "catalog.ilm_shapes",
     "ILMSymbolic": "catalog.ilm_symbolic",
     "Interaction": "interaction",
-    "Language": "learners.protocol",
+    "Language": "interaction",
     "Learner": "learners.learner",
     "OneHot": "catalog.onehot",
     "Phase": "learners.protocol",
@@ -86,7 +86,7 @@ _HOMES = {
     "build": "building",
     "build_phases": "building",
     "dictionary": "analysis.dictionaries",
-    "load": "store.loading",
+    "load": "loading",
     "plot": "reporting.plots",
     "report": "reporting.report",
     "run": "running",

@@ -139,7 +139,7 @@ def _saving(options: Options, chosen: Collection[str]) -> Saving:
 
 def check_runs(sweep: Sweep) -> None:
     """Lets an experiment refuse runs that would fail later, as with an empty split."""
-    if not is_ours(sweep.experiment) or any(point.has_uncertain_split() for point in sweep.points):
+    if any(point.needs_trying_out() for point in sweep.points):
         sweep.experiment.check_runs(sweep.points, first_keys(sweep.seeds))
 
 

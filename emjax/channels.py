@@ -37,11 +37,17 @@ class Channel:
         ends: whether symbol 0 ends a message.
         noise: the chance that a symbol is heard as a random one, in training.
         continuous: whether `test` sends real vectors, where other channels send one-hot symbols.
+        params: in a channel that learns, its present parameters. Every other method may read them.
     """
 
     ends: bool = False
     noise: Any = 0.0
     continuous: ClassVar[bool] = False
+    params: ClassVar[Any] = None
+
+    def init(self, key: Array, vocab_size: int) -> Any:
+        """The first parameters of a channel that learns, as a dict of arrays. Others have none."""
+        return None
 
     def send(self, key: Array, logits: Array, step: Array) -> Array:
         """The symbols [rounds, vocab] for logits [rounds, vocab], after `step` training steps."""
@@ -59,6 +65,16 @@ class Channel:
     def reinforced(self) -> bool:
         """Whether the channel has a `log_prob`."""
         return type(self).log_prob is not Channel.log_prob
+
+    @property
+    def sends_distributions(self) -> bool:
+        """Whether what it sends in training is the speaker's whole policy."""
+        return type(self).send is Softmax.send
+
+    @property
+    def sends_samples(self) -> bool:
+        """Whether what it sends is sure to be one-hot, and to pass no gradient."""
+        return False
 
     def sender(self, key: Array, shape: tuple[int, int, int], step: Array) -> Sender:
         """`send` for each place of messages whose `shape` is (rounds, length, vocab)."""
@@ -111,6 +127,11 @@ class Sampled(_GumbelNoise):
 
     def log_prob(self, logits: Array, message: Array) -> Array:
         return -cross_entropy(logits, message)
+
+    @property
+    def sends_samples(self) -> bool:
+        names = "send", "sender", "test", "garble"
+        return all(getattr(type(self), name) is getattr(Sampled, name) for name in names)
 
 
 @dataclass(frozen=True)

@@ -24,12 +24,12 @@ def decode(
     shape: tuple[int, int, int],
     channel: Channel,
     send: Sender,
-    built_in: bool = False,
+    is_loopable: bool = False,
 ) -> tuple[Any, tuple[Array, Array, Array | None]]:
     """The last carry, and the symbols, logits and attention of messages of this `shape`.
 
-    The shape is (rounds, length, vocab). `built_in` promises a carry that a compiled loop can take,
-    once it has a row for every round.
+    The shape is (rounds, length, vocab). `is_loopable` promises a carry that a compiled loop can
+    take, once it has a row for every round.
     """
     _, length, vocab = shape
 
@@ -42,7 +42,7 @@ def decode(
 
     # All rounds start alike, so one row does the first step's work until it meets the objects.
     start = carry, jnp.zeros((1, vocab))
-    loop = over_places if built_in else _looped_if_possible
+    loop = over_places if is_loopable else _looped_if_possible
     (carry, _), steps = loop(step, start, np.arange(length))
     return carry, jax.tree.map(lambda x: x.swapaxes(0, 1), steps)
 

@@ -1,9 +1,10 @@
 """What the engine and the store ask of an experiment."""
 
 import dataclasses
+import importlib
 import numbers
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -11,8 +12,10 @@ import numpy as np
 
 from emjax.checks import describe
 from emjax.errors import Error
-from emjax.learners.protocol import Language, Phase
+from emjax.interaction import Language
+from emjax.learners.protocol import Phase
 from emjax.options import Options
+from emjax.readers.objects import Legend
 from emjax.settings import Settings, choice, setting
 
 # Besides the options, these are flags, arguments of `train` and `load`, or columns of the results.
@@ -20,8 +23,9 @@ _RESERVED = {
     *("preset", "flagfile", "help", "plot", "compare", "experiment", "callback", "step"),
     *("name", "run", "seed", "status", "emjax_version"),
 }
-# Their classes load on first use, so may not be known yet when a user's class is defined.
-_BUILT_IN = ("onehot", "fashion", "ilm_symbolic", "ilm_shapes")
+# The module of each built-in experiment, which loads on first use.
+_BUILT_IN = {name: name for name in ("onehot", "fashion", "ilm_symbolic", "ilm_shapes")}
+_BUILT_IN |= {"referential": "referential_game", "reconstruction": "reconstruction_game"}
 
 
 class Inheritance(NamedTuple):
@@ -75,7 +79,7 @@ class Experiment(Settings):
         elif "name" not in vars(cls):  # It is a base class.
             return
         cls.name = vars(cls).get("name", cls.__name__.lower())
-        taken = cls.name in _BUILT_IN and not is_ours(cls)
+        taken = _BUILT_IN.get(cls.name) == cls.name and not is_ours(cls)
         if taken or not re.fullmatch(r"[\w-]+", cls.name):
             raise Error(f"{cls.__name__} needs a `name` of its own, of letters, digits, _ and -.")
         Experiment.known.setdefault(cls.name, []).append(cls)
@@ -159,8 +163,8 @@ class Experiment(Settings):
     def check_class(cls) -> None:
         """Raises `Error` if the class has something that would be ignored against its intent."""
 
-    def has_uncertain_split(self) -> bool:
-        """Whether the settings alone cannot tell that every seed's split will do."""
+    def needs_trying_out(self) -> bool:
+        """Whether the settings alone cannot tell that every seed's run will do."""
         return False
 
     @classmethod
@@ -214,9 +218,29 @@ class Experiment(Settings):
         """A user's own figures. Each function draws on matplotlib's axes, from the `Results`."""
         return {}
 
+    def legend(self) -> Legend:
+        """The names of the attributes and values in a meaning."""
+        return Legend([], [])
+
+    def columns_of_trials(self, names: Collection[str]) -> list[str]:
+        """The result columns that come from a run's trials, if those have arrays of these names."""
+        return []
+
+    def measure_trials(self, trials: dict[str, np.ndarray]) -> dict[str, float]:
+        """Those columns, for trials that `finish` has given."""
+        return {}
+
     def measure(self, language: Language) -> dict[str, float]:
         metrics = self.language_metrics().items()
-        return {name: as_result(name, metric(language)) for name, metric in metrics}
+        found = {name: as_result(name, metric(language)) for name, metric in metrics}
+        return self.measure_trials(language.trials or {}) | found
+
+    @classmethod
+    def named(cls, name: str) -> list[type["Experiment"]]:
+        """Every class with this name, oldest first. A built-in one is loaded only now."""
+        if name in _BUILT_IN:
+            importlib.import_module(f"emjax.catalog.{_BUILT_IN[name]}")
+        return cls.known.get(name, [])
 
 
 def as_result(name: str, value: Any) -> float:

@@ -1,7 +1,8 @@
 """What your own experiment builds on. docs/extending.md is the tutorial."""
 
 from emjax.agents.speakers import Speaker
-from emjax.catalog.custom import Reconstruction, Referential
+from emjax.catalog.reconstruction import Reconstruction
+from emjax.catalog.referential import Referential
 from emjax.games.views import Game
 from emjax.settings import choice, setting
 from emjax.sweep_command import main

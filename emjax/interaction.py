@@ -1,7 +1,8 @@
 """The record of a batch of rounds, which every term of the loss and every curve reads."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
@@ -20,6 +21,7 @@ class Batch(struct.PyTreeNode):
         excluded: [rounds, candidates], true for a place that does not count in its round, or None.
         table_objects: the row in the meanings of each object of `table`, in games that give it.
         whole_table: a promise that each round's `places` are all of `table`, in order.
+        aux: whatever else a game wants to pass to its own `mark`, or to a play.
     """
 
     objects: Array
@@ -31,6 +33,7 @@ class Batch(struct.PyTreeNode):
     excluded: Any = None
     table_objects: Any = None
     whole_table: bool = struct.field(pytree_node=False, default=False)
+    aux: Any = None
 
     @property
     def candidates(self) -> Any:
@@ -49,6 +52,7 @@ class Turn(struct.PyTreeNode):
         length: [rounds], the symbols before the end of the message.
         log_prob: [rounds], the log-probability of the message, or None if the channel has none.
         shown: the speaker's input, or None if the logits came from another network.
+        sender: the role or the name of the agent that spoke, or None if the play sent the logits.
     """
 
     message: Array
@@ -58,6 +62,7 @@ class Turn(struct.PyTreeNode):
     length: Array
     log_prob: Any = None
     shown: Any = None
+    sender: str | None = struct.field(pytree_node=False, default=None)
 
 
 class Interaction(struct.PyTreeNode):
@@ -75,6 +80,8 @@ class Interaction(struct.PyTreeNode):
         key: in training, a random key that nothing else has used.
         choice: the listener's answer as a turn with a symbol for each slot, if it samples one.
         agents: while a loss is computed, the agents that played, with their `params`.
+        aux: whatever the play wants to pass to its terms and curves, as a pytree of arrays.
+        is_marked_by_game: false if the play has given its own `right` and `loss`.
     """
 
     batch: Batch
@@ -86,3 +93,37 @@ class Interaction(struct.PyTreeNode):
     key: Any = None
     choice: Turn | None = None
     agents: Any = struct.field(pytree_node=False, default=None)
+    aux: Any = None
+    is_marked_by_game: bool = struct.field(pytree_node=False, default=True)
+
+    @property
+    def spoken(self) -> Array:
+        """The speaker's messages, joined end to end. If it sent none, it is the last turn's."""
+        own = [turn.message for turn in self.turns if turn.sender == "speaker"]
+        return jnp.concatenate(own or [self.turns[-1].message], axis=1)
+
+
+def as_symbols(message: Array) -> Array:
+    """The number of each symbol of a message [rounds, length, vocab], as [rounds, length]."""
+    return jnp.argmax(message, axis=-1)
+
+
+class Language(NamedTuple):
+    """What a speaker calls each meaning.
+
+    Attributes:
+        meanings: [n, attributes].
+        messages: [n, length], the speaker's symbols in testing. In a dialogue they are those of
+            all its turns, and on a continuous channel the place of each vector's largest number.
+        holdout: [n], true where the meaning was not trained on.
+        trials: named arrays that record some rounds of play, for the report.
+        vectors: on a continuous channel, what was really sent, [n, length, vocab].
+        turns: in a dialogue, the symbols [n, length] of each turn, whoever sent it.
+    """
+
+    meanings: Any
+    messages: Any
+    holdout: Any
+    trials: Any = None
+    vectors: Any = None
+    turns: Any = None

@@ -8,13 +8,14 @@ import jax
 import numpy as np
 
 from emjax.building import first_keys
-from emjax.catalog.preflight import check_learner
+from emjax.catalog import preflight
 from emjax.checks import describe
 from emjax.errors import Error
 from emjax.experiment import Experiment
 from emjax.games.data import Data
+from emjax.interaction import Language
 from emjax.learners.learner import Learner
-from emjax.learners.protocol import Language, Phase
+from emjax.learners.protocol import Phase
 from emjax.options import Options
 from emjax.settings import Spec
 from emjax.sweep.engine import Engine
@@ -71,7 +72,9 @@ def run(
     groups = plan(sweep, machine, stored=[])
     first = getattr(phases[0].learner, "learner", phases[0].learner)  # A population has one inside.
     if isinstance(first, Learner) and isinstance(data, Data):
-        check_learner(first, first_keys(sweep.seeds), data)
+        preflight.check_parts(first, data)
+        how = "split()" if callable(first.game.holdout) else "The split"
+        preflight.check_splits(first, first_keys(sweep.seeds), data, how)
 
     recorders = [_InMemory() for _ in groups]
     progress = Progress(options.seeds * sum(phase.steps for phase in phases), 0)

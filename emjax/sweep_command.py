@@ -10,7 +10,6 @@ from emjax.options import Options
 from emjax.reporting.options import ReportOptions
 from emjax.settings import Spec, refuse_unknown
 from emjax.sweep import hosts
-from emjax.sweep.tables import Layout
 from emjax.training import train_checked
 
 # The sections of --help. A flag that is in none goes into the first, after a user's own flags.
@@ -71,7 +70,7 @@ def main(experiment: type[Experiment], **defaults: Any) -> None:
             experiment,
             both.get("preset"),
             settings,
-            check=lambda sweep: flags.check_columns([Layout.of(sweep)]),
+            check=lambda layout: flags.check_columns([layout]),
             defaults=usual,
         )
         hosts.leave()  # The other processes are not to wait while the leader draws the report.

@@ -4,9 +4,9 @@ A term is a function from an `Interaction` to one number. It may return `(number
 `curves` is a dict of more numbers to record. A term with state is a `Term`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ import optax
 from jax import Array
 
 from emjax import losses
-from emjax.channels import Channel, Softmax
+from emjax.channels import Channel
 from emjax.checks import check_shape, describe, is_zero
 from emjax.errors import Error
 from emjax.interaction import Interaction
@@ -23,6 +23,7 @@ __all__ = [
     "EntropyBonus",
     "KLToAverage",
     "LengthCost",
+    "Only",
     "Reinforce",
     "ReinforceChoice",
     "Sum",
@@ -42,7 +43,7 @@ class Term:
     """
 
     def init(self, params: dict[str, Any]) -> Any:
-        """The first state. `params` has the variables of the "speaker" and the "listener"."""
+        """The first state. `params` has each agent's variables, by its name and by its roles."""
         raise NotImplementedError
 
     def __call__(self, interaction: Interaction, state: Any) -> Any:
@@ -58,6 +59,67 @@ def _has_state(term: Any) -> bool:
     return hasattr(term, "init") and hasattr(term, "update")
 
 
+Trained = frozenset[str] | None
+"""The agents that a term trains. None is all of them."""
+
+
+class Summands(NamedTuple):
+    """Some terms on a batch.
+
+    Attributes:
+        values: each one's, by its name.
+        curves: the further numbers that they gave.
+        by_agents: their sum, for each set of agents that any of them trains.
+    """
+
+    values: dict[str, Any]
+    curves: dict[str, Any]
+    by_agents: dict[Trained, Any]
+
+
+def _summands(
+    name: str, term: Any, interaction: Interaction, state: Any
+) -> tuple[dict[Trained, Any], Mapping[str, Any]]:
+    """The value of a term for each set of agents that it trains, and its further curves."""
+    if isinstance(term, Only):
+        inner, curves = _summands(name, term.term, interaction, state)
+        own, found = interaction.agents.names_of(term.trains), dict[Trained, Any]()
+        for agents, value in inner.items():
+            both = own if agents is None else own & agents
+            found[both] = found.get(both, 0.0) + value
+        return found, curves
+    if isinstance(term, Sum):
+        _, curves, by_agents = term.each(interaction, state)
+        return by_agents, curves
+    value, curves = term(interaction, state) if _has_state(term) else term(interaction), {}
+    if isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], Mapping):
+        value, curves = value
+    check_shape(value, f"Each of terms() must give a scalar, such as a mean, and {name!r} did not")
+    return {None: value}, curves
+
+
+@dataclass(frozen=True)
+class Only(Term):
+    """A term that trains only some agents, so that theirs and the others' aims may conflict.
+
+    Attributes:
+        term: any term, with state or without.
+        trains: the name or the role of an agent, or a list of them.
+    """
+
+    term: Any
+    trains: str | Sequence[str]
+
+    def init(self, params: dict[str, Any]) -> Any:
+        return self.term.init(params) if _has_state(self.term) else {}
+
+    def __call__(self, interaction: Interaction, state: Any) -> Any:
+        raise Error("A terms.Only must be one of terms(), or a part of a terms.Sum.")
+
+    def update(self, state: Any, interaction: Interaction, params: dict[str, Any]) -> Any:
+        return self.term.update(state, interaction, params) if _has_state(self.term) else state
+
+
 @dataclass(frozen=True)
 class Sum(Term):
     """Several named terms, which count as one and have one curve."""
@@ -67,23 +129,19 @@ class Sum(Term):
     def init(self, params: dict[str, Any]) -> dict[str, Any]:
         return {name: term.init(params) for name, term in self.parts.items() if _has_state(term)}
 
-    def each(self, interaction: Interaction, state: dict[str, Any]) -> tuple[dict[str, Any], ...]:
-        """The value of each part by its name, and the further curves that the parts gave."""
-        values: dict[str, Any] = {}
-        curves: dict[str, Any] = {}
+    def each(self, interaction: Interaction, state: dict[str, Any]) -> "Summands":
+        """What its parts add up to."""
+        found = Summands({}, {}, {})
         for name, term in self.parts.items():
-            value = term(interaction, state[name]) if _has_state(term) else term(interaction)
-            if isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], Mapping):
-                value, more = value
-                curves |= more
-            check_shape(
-                value, f"Each of terms() must give a scalar, such as a mean, and {name!r} did not"
-            )
-            values[name] = value
-        return values, curves
+            by_agents, curves = _summands(name, term, interaction, state.get(name))
+            found.values[name] = sum(by_agents.values(), 0.0)
+            found.curves.update(curves)
+            for agents, value in by_agents.items():
+                found.by_agents[agents] = found.by_agents.get(agents, 0.0) + value
+        return found
 
     def __call__(self, interaction: Interaction, state: dict[str, Any]) -> Any:
-        values, curves = self.each(interaction, state)
+        values, curves, _ = self.each(interaction, state)
         return sum(values.values()), curves
 
     def update(
@@ -237,7 +295,7 @@ class KLToAverage(Term):
         kl = sum(
             losses.kl(turn.logits, interaction.agents.replay(turn, state).logits).mean()
             for turn in interaction.turns
-            if turn.shown is not None
+            if turn.sender == "speaker"
         )
         return self.weight * kl, {"kl": kl}
 
@@ -265,7 +323,7 @@ def standard(
         parts["reinforce"] = Reinforce(baseline, baseline_decay, length_cost if channel.ends else 0)
     elif channel.ends:
         parts["length"] = LengthCost(length_cost)
-    if not (channel.continuous or isinstance(channel, Softmax)):
+    if not (channel.continuous or channel.sends_distributions):
         parts["entropy"] = EntropyBonus(entropy_weight)
         if channel.reinforced and not is_zero(kl_weight):
             parts["kl"] = KLToAverage(kl_weight, ema_decay)

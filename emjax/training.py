@@ -24,9 +24,9 @@ from emjax.sweep.grid import Row, Run, Sweep
 from emjax.sweep.hosts import Hosts, joined
 from emjax.sweep.interrupts import Interrupts
 from emjax.sweep.machine import Machine
+from emjax.sweep.outline import Outline
 from emjax.sweep.plan import Group, plan, spread
 from emjax.sweep.recording import Position, Saving
-from emjax.sweep.remote import train_on_hosts
 from emjax.sweep.timing import forecast
 from emjax.terminal import Progress, duration, say
 
@@ -61,7 +61,7 @@ def train_checked(
     preset: str | None,
     settings: dict[str, Any],
     callback: Callable[[Row], object] | None = None,
-    check: Callable[[Sweep], None] = lambda sweep: None,
+    check: Callable[[tables.Layout], None] = lambda layout: None,
     defaults: dict[str, Any] | None = None,
 ) -> Results:
     """`train`, where `check` may refuse the sweep before anything is written.
@@ -69,11 +69,10 @@ def train_checked(
     `defaults` are a command's own, which its user's `settings` override.
     """
     sweep, options, saving = interpret(experiment, preset, settings, defaults)
-    check(sweep)
     workdir = Workdir(options.workdir or sweep.default_workdir())
     with joined(options) as hosts:
         return _train(
-            sweep, options, saving, Watching(options.tensorboard, callback), workdir, hosts
+            sweep, options, saving, Watching(options.tensorboard, callback), workdir, hosts, check
         )
 
 
@@ -84,6 +83,7 @@ def _train(
     watching: Watching,
     workdir: Workdir,
     hosts: Hosts,
+    check: Callable[[tables.Layout], None],
 ) -> Results:
     flags = given.axes, given.cases, vars(options) | {"process_index": 0}
     hosts.check_same([given.experiment.name, *flags], "flags. Only --process_index may differ.")
@@ -93,10 +93,11 @@ def _train(
     hosts.elect(workdir.progress)
     start = _Start(given, options, workdir, hosts)
     sweep, machine, groups = start.sweep, start.machine, start.groups
+    check(start.layout)
     say(f"Work directory: {workdir.path}" + f", on process {hosts.leader}" * (hosts.processes > 1))
     if options.dry_run:
         text = tables.dry_run(sweep, machine, groups, forecast(sweep, groups, machine))
-        return of_sweep(workdir, sweep, [], text=text)
+        return of_sweep(workdir, start.layout, [], text=text)
 
     with contextlib.ExitStack() as stack:
         hosts.lead(lambda: stack.enter_context(workdir.locked()))
@@ -105,7 +106,7 @@ def _train(
         hosts.lead(start.write)
         say(tables.overview(start.sweep, start.machine, start.groups))
         rows = _train_groups(start, saving, watching, workdir, hosts)
-    return of_sweep(workdir, start.sweep, rows, wrote=hosts.leads)
+    return of_sweep(workdir, start.layout, rows, wrote=hosts.leads)
 
 
 class _Start:
@@ -125,6 +126,11 @@ class _Start:
         self.machine = Machine.find(options.memory_gb, options.vectorize, hosts)
         self.groups = plan(self.sweep, self.machine, [[Run(*x) for x in runs] for runs in stored])
         check_runs(self.sweep)
+        functions = (x for group in self.groups for x in set(group.compilations[0].functions))
+        self.outline = Outline.of(self.sweep, sorted({n for x in functions for n in x.score_names}))
+        self.layout = tables.Layout(
+            self.outline.columns, self.sweep.varied, self.outline.own_results
+        )
         hosts.lead(self._check)
 
     def _continuation(self, given: Sweep) -> tuple[list[int], list[list[Run]]]:
@@ -151,7 +157,7 @@ class _Start:
         if self.restarts and (aside := workdir.set_aside()):
             say(f"The old runs are now in {aside}.")
         self.manifest = workdir.write_manifest(
-            self.sweep, runs, self._fingerprints, self._origins.of_runs, say
+            self.sweep, self.outline, runs, self._fingerprints, self._origins.of_runs, say
         )
         self._origins.copy_into(workdir)
         ancestry.keep_objects(workdir, self.sweep)
@@ -177,7 +183,7 @@ def _train_groups(
         )
 
     def gather() -> list[Row]:
-        rows = workdir.write_results(sweep, records)
+        rows = workdir.write_results(start.outline, records)
         watcher.finish()
         return rows
 
@@ -186,7 +192,7 @@ def _train_groups(
             with Engine(
                 sweep, machine, saving, progress, interrupts, on_wake=watcher.catch_up
             ) as engine:
-                signal = train_on_hosts(engine, unfinished, recorder_of, hosts)
+                signal = hosts.train(engine, unfinished, recorder_of)
             interrupts.deliver(signal)
             hosts.lead(
                 lambda: Rebuilder(workdir, start.manifest, sweep, groups, say).rebuild(records)

@@ -67,8 +67,8 @@ class Questioner(nn.Module):
 
 def posdis_in_task(language: emjax.Language) -> float:
     """How far each reply is about one attribute, on average over the tasks."""
-    tasks = (language.meanings[:, 3] == task for task in range(len(TASKS)))
-    each = [metrics.posdis(language.meanings[x, :3], language.messages[x]) for x in tasks]
+    tasks = (slice(task, None, len(TASKS)) for task in range(len(TASKS)))
+    each = [metrics.posdis(language.meanings[x], language.messages[x]) for x in tasks]
     return float(np.nan_to_num(each).mean())
 
 
@@ -93,11 +93,8 @@ class TaskAndTalk(extend.Reconstruction):
     steps = 30_000
 
     def meanings(self) -> np.ndarray:
-        return np.array(list(np.ndindex(VALUES, VALUES, VALUES, len(TASKS))))  # The task is last.
-
-    def split(self, key: Array) -> Array:
-        held_out = jax.random.permutation(key, VALUES**3) < self.holdout_fraction * VALUES**3
-        return held_out.repeat(len(TASKS))
+        """An object has a row for each task. Equal rows are held out together."""
+        return np.array(list(np.ndindex(VALUES, VALUES, VALUES))).repeat(len(TASKS), axis=0)
 
     def speaker(self) -> Answerer:
         return Answerer(self.vocab_size, self.message_length, self.width)
@@ -113,7 +110,7 @@ class TaskAndTalk(extend.Reconstruction):
             return jnp.pad(one_hot, ((0, 0), (ends[kind], ends[-1] - ends[kind + 1])))
 
         def talk(key: Array, agents: learners.Agents, batch: emjax.Batch) -> emjax.Interaction:
-            thing, task = batch.shown[:, :3].sum(axis=1), batch.meanings[:, 3]
+            thing, task = batch.shown.sum(axis=1), batch.objects % len(TASKS)
             told, turns, memory = symbol(0, jax.nn.one_hot(task, len(TASKS))), [], list[Array]()
             state, asking, _ = agents.apply("listener", (jnp.zeros((1, self.width)),) * 2, told)
             for _ in range(ROUNDS):
@@ -125,7 +122,8 @@ class TaskAndTalk(extend.Reconstruction):
             guess = agents.send(agents.apply("listener", state, told)[-1])
             wanted = jnp.take_along_axis(batch.meanings, jnp.asarray(TASKS)[task], axis=1)
             right = jnp.all(guess.message.argmax(axis=-1) == wanted, axis=1, keepdims=True)
-            return agents.mark(batch, [*turns, guess], guess.logits, right, jnp.zeros(len(task)))
+            loss = jnp.zeros(len(task))  # The guess is a turn, which REINFORCE trains.
+            return agents.mark(batch, [*turns, guess], guess.logits, right, loss, aux=task)
 
         return talk
 

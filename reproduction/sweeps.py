@@ -97,12 +97,12 @@ def read(name: str) -> tuple[str, list[dict[str, str]]]:
 
 
 def _row(study: Study, condition: Condition, trained: Trained) -> Row:
-    results = ["seed", "status", "generation", *study.experiment.headline]
-    more = (*study.layout.own_results, *study.experiment.extras, "posdis")
+    results = ["seed", "status", "generation", *study.columns.headline]
+    more = (*study.layout.own_results, *study.columns.extras, "posdis")
     results += [name for name in more if trained.row.get(name) is not None]
     row = {name: trained.row[name] for name in [*study.varied, *results]}
-    if condition.settings.get("attention") == "both" and condition.point.generations == 1:
-        numbers = attention.digest_of(condition.point, trained.outcome.trials()).numbers
+    if condition.settings.get("attention") == "both" and condition.settings["generations"] == 1:
+        numbers = attention.digest_of(condition, trained.outcome.trials()).numbers
         row |= {f"gaze_{name.replace(' ', '_')}": x for name, x in numbers.items()}
     return {name: f"{x:.6g}" if isinstance(x, float) else x for name, x in row.items()}
 

@@ -21,9 +21,9 @@ from PIL import Image
 import emjax
 from emjax import channels, command
 from emjax.experiment import Experiment
-from emjax.learners.optimizers import trainable
-from emjax.learners.play import Keys
-from emjax.learners.protocol import Language, Phase, carry_on
+from emjax.interaction import Language
+from emjax.learners import Agents
+from emjax.learners.protocol import Phase, carry_on
 from emjax.options import Options
 from emjax.settings import choice, setting
 
@@ -94,10 +94,14 @@ def loss_and_gradients(learner, state, batch, symbols=None, key=None):
     """The loss on `batch`, what it records, and its gradients in the layout of the parameters."""
     if symbols is not None:
         learner = replace(learner, channel=Forced(symbols, ends=learner.channel.ends))
-    keys = Keys(*jax.random.split(jax.random.key(0) if key is None else key, 4))
-    both = jax.value_and_grad(learner.loss, has_aux=True)
-    (loss, feedback), grads = both(trainable(state.params), state, batch, keys)
+    grads, feedback = learner.gradients_on(jax.random.key(0) if key is None else key, state, batch)
+    loss = sum(feedback.metrics[name] for name in learner.terms)
     return loss, feedback, {name: {"params": own} for name, own in grads.items()}
+
+
+def spoken(learner, params, shown):
+    """The speaker's turn in testing mode."""
+    return Agents(learner.cast, params).speak_of(shown)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,8 @@ from scipy import stats
 import emjax
 from emjax import OneHot, channels, losses, metrics
 from emjax.decoding import as_turn, decode
-from emjax.learners.protocol import Language
+from emjax.interaction import Language
+from emjax.learners import Agents
 from tests.support import TINY, built, loss_and_gradients, read_csv, read_language, slow
 
 KEY = jax.random.key(0)
@@ -74,14 +75,14 @@ def test_what_follows_the_end_changes_no_loss_gradient_or_score(arch):
     def outcome(symbols):
         state = learner.init(KEY, data)
         state = state._replace(terms=jax.tree.map(lambda x: 0.9 * x, state.terms))
-        batch = learner.pair.deal(KEY, data, state.split.train, jnp.arange(3))
+        batch = learner.game.deal(KEY, data, state.split.train, jnp.arange(3))
         loss, feedback, grads = loss_and_gradients(learner, state, batch, symbols)
         return (
             loss,
             feedback.metrics,
             feedback.interaction.guess,
             grads,
-            learner.pair.vectors(symbols),
+            Agents(learner.cast, {}).given(symbols).message,
         )
 
     padded = outcome(jnp.array([[3, 0, 0], [0, 0, 0], [1, 2, 3]]))

@@ -11,7 +11,7 @@ import pytest
 
 import emjax
 from emjax import decoding, extend, recurrence
-from emjax.learners.play import Agents
+from emjax.learners.speaking import Speaking
 from emjax.sweep.compilation import compilations_of
 from emjax.sweep.compiler import _cpu_options
 from tests.support import TINY, built, loss_and_gradients, slow
@@ -23,7 +23,7 @@ def outcome(learner, data):
     """The parameters, and a batch's turn, loss, gradients and running statistics."""
     state = learner.init(KEY, data)
     state = state._replace(terms=jax.tree.map(lambda x: 0.9 * x, state.terms))
-    batch = learner.pair.deal(KEY, data, state.split.train, jnp.arange(6))
+    batch = learner.game.deal(KEY, data, state.split.train, jnp.arange(6))
     loss, feedback, grads = loss_and_gradients(learner, state, batch)
     return state.params, feedback.interaction.turns[0], loss, grads, feedback.statistics
 
@@ -52,7 +52,7 @@ def test_loops_and_whole_messages_equal_one_symbol_at_a_time(settings, monkeypat
     unroll_up_to(monkeypatch, 1)
     found = computed(outcome, *built(point))
     unroll_up_to(monkeypatch, 3)
-    monkeypatch.setattr(Agents, "_takes_whole_messages", False)
+    monkeypatch.setattr(Speaking, "_takes_whole_messages", False)
     monkeypatch.setattr(emjax.agents.gru, "MOST_UNROLLED", 0)
     chex.assert_trees_all_close(found, computed(outcome, *built(point)), rtol=1e-4, atol=1e-5)
     assert len(np.unique(found[1].length)) > 1

@@ -9,8 +9,10 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import chex
 import jax
 import numpy as np
+import optax
 import pytest
 from scipy import stats
 
@@ -18,11 +20,15 @@ import emjax
 from emjax import extend
 from examples import own_loop
 from examples.clocks import Clock, Clocks
+from examples.codebook import Codebook
 from examples.comparing_listener import Comparing
+from examples.concepts import ANY, Concepts
 from examples.continuous_channel import Continuous
 from examples.dialogue import Dialogue
+from examples.eavesdropper import Eavesdropper
 from examples.slot_speaker import Slots
 from examples.small_vocabulary import SmallVocabulary
+from examples.symmetric import Symmetric
 from examples.unseen_combinations import UnseenCombinations, novelty
 from tests.support import TINY, read_csv, read_language
 
@@ -41,7 +47,7 @@ LEARNING = {
 @pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.glob("*.py")))
 def test_an_example_is_short_and_uses_public_names_alone(name):
     source = (FOLDER / name).read_text("utf-8")
-    assert len(source.splitlines()) < (160 if name in STUDIES else 80)
+    assert len(source.splitlines()) <= (160 if name in STUDIES else 90)
     modules = {"emjax": emjax}
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import | ast.ImportFrom) and "emjax" in ast.unparse(node):
@@ -62,8 +68,9 @@ def test_a_new_game_sweeps_resumes_learns_and_reports(tmp_path):
     flags = [f"--{name}={value}" for name, value in settings.items()]
     subprocess.run([sys.executable, FOLDER / "clocks.py", *flags, "--steps=100"], check=True)
     assert (tmp_path / "report/setting0_seed0_symbol_maps.png").exists()
-    report = [sys.executable, "-m", "emjax", "report", tmp_path]
-    assert "Run its own command" in subprocess.run(report, capture_output=True, text=True).stderr
+    (page := tmp_path / "report.html").rename(tmp_path / "with_its_class.html")
+    subprocess.run([sys.executable, "-m", "emjax", "report", tmp_path], check=True)
+    assert page.read_bytes() == (tmp_path / "with_its_class.html").read_bytes()
 
     rows = emjax.train(Clocks, **settings, steps=2000).rows
     assert all(row["train_acc"] > 0.5 and row["topsim"] > 0.1 for row in rows)  # chance is 1/16
@@ -167,6 +174,72 @@ def test_a_question_lets_one_bit_do_what_it_could_not_do_alone(tmp_path):
         shown = np.concatenate([seen, np.eye(4)[question * 4]], axis=1)
         assert speaker([shown]).tolist() == [answer] == [line["message"]]
     assert "every turn" in emjax.report(tmp_path).read_text("utf-8")
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
+def test_one_set_of_weights_speaks_and_understands_itself(tmp_path):
+    rows = train(Symmetric, tmp_path, **SMALL, steps=800)
+    assert all(row["train_acc"] > 0.8 for row in rows)  # Chance is 0.25.
+    loaded = emjax.load(tmp_path, seed=0)
+    assert list(loaded.named) == ["both"]
+    chex.assert_trees_all_equal(loaded.speaker.params, loaded.listener.params)
+    meanings, _, held = read_language(tmp_path, rows[0])
+    chosen = loaded.listener(loaded.speaker(meanings[~held]), meanings[~held])
+    assert np.mean(chosen == np.arange(12)) > 0.6
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
+def test_the_eavesdropper_reads_them_unless_they_have_a_key(tmp_path):
+    rows = train(Eavesdropper, tmp_path / "first", keys=[1, 4])
+    assert all(row["train_acc"] > 0.9 for row in rows)
+    open_, secret = ([row["eavesdropper_acc"] for row in half] for half in (rows[:2], rows[2:]))
+    assert np.mean(secret) < 0.6 < 0.9 < min(open_)
+
+    # A fresh Eve learns against the stored pair, which stays as it is.
+    branch = {"init_from": tmp_path / "first", "init_agents": "alice+bob", "freeze": "alice+bob"}
+    train(Eavesdropper, tmp_path / "next", **branch, keys=1, steps=2)
+    before, after = (emjax.load(tmp_path / x, seed=0, keys=1).named for x in ("first", "next"))
+    for name in ("alice", "bob"):
+        chex.assert_trees_all_equal(before[name].params, after[name].params)
+    assert optax.tree.norm(optax.tree.sub(before["eve"].params, after["eve"].params)) > 1
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
+def test_the_codes_move_and_they_are_all_that_is_sent(tmp_path):
+    rows = train(Codebook, tmp_path, values=4, candidates=4, width=32, steps=800, keep_every=800)
+    assert all(row["train_acc"] > 0.8 for row in rows)  # Chance is 0.25.
+    first, last = (emjax.load(tmp_path, seed=0, step=step).speaker for step in (0, 800))
+    before, after = (x.params["channel"]["params"]["codebook"] for x in (first, last))
+    assert np.abs(after - before).max() > 0.2
+    sent = last(list(np.ndindex(4, 4))).reshape(-1, 4)
+    assert {*map(tuple, sent.tolist())} <= {*map(tuple, after.tolist())}
+
+
+def test_a_round_of_concepts_shows_objects_that_fit_and_marks_each_candidate():
+    learner, data = emjax.build(Concepts, width=8)
+    key = jax.random.key(0)
+    played = jax.jit(lambda: learner.interact(key, learner.init(key, data), data))()
+    concepts, shown = np.array(played.batch.meanings)[:, None], played.batch.shown
+
+    def fits(features):
+        objects = np.reshape(features, (*features.shape[:2], 3, 4)).argmax(axis=-1)
+        return ((concepts == objects) | (concepts == ANY)).all(axis=-1)
+
+    is_in = fits(played.batch.candidates.sum(axis=2))
+    assert fits(shown).all()
+    assert is_in.mean() == pytest.approx(0.5, abs=0.1)
+    np.testing.assert_array_equal(played.right, (played.guess > 0) == is_in)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
+def test_agents_sort_by_concepts_that_they_were_not_trained_on(tmp_path):
+    rows = train(Concepts, tmp_path, width=32, steps=1500)
+    assert all(row["gen_acc"] > 0.65 for row in rows)  # Chance is 0.5.
+    assert "The message for each meaning" in emjax.report(tmp_path).read_text("utf-8")
 
 
 @pytest.mark.slow

@@ -36,11 +36,11 @@ def test_only_an_answerer_that_remembers_replies_to_the_earlier_round(remembers)
     for meaning, asked, logits in zip(
         *map(np.asarray, (played.batch.meanings, question.message, answer.logits)), strict=True
     ):
-        replies[*meaning[:3], asked.argmax()].append(logits)
+        replies[*meaning, asked.argmax()].append(logits)
     # These rounds have one object and one question, and differ in the task and the first round.
     assert (max(np.ptp(own, axis=0).max() for own in replies.values()) > 1e-4) == remembers
 
-    asked = [task_and_talk.TASKS[task] for task in played.batch.meanings[:, 3].tolist()]
+    asked = [task_and_talk.TASKS[task] for task in played.aux.tolist()]
     wanted = np.take_along_axis(np.asarray(played.batch.meanings), np.array(asked), axis=1)
     right = (np.argmax(guess.message, axis=-1) == wanted).all(axis=1)
     np.testing.assert_array_equal(played.right[:, 0], right)
@@ -68,7 +68,7 @@ def test_task_and_talk_holds_out_whole_objects_and_trains_on_its_mistakes():
 
 def test_posdis_in_a_task_is_1_if_each_reply_is_the_attribute_that_is_asked():
     meanings = TaskAndTalk().meanings()
-    asked = np.take_along_axis(meanings, task_and_talk.TASKS[meanings[:, 3]], axis=1)
+    asked = np.take_along_axis(meanings, task_and_talk.TASKS[np.arange(len(meanings)) % 6], axis=1)
     for messages, expected in ((asked, 1), ((asked + asked[:, ::-1]) % 4, 0)):
         found = task_and_talk.posdis_in_task(emjax.Language(meanings, messages, None))
         assert found == pytest.approx(expected)

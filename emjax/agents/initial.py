@@ -70,7 +70,7 @@ def named_initialisers() -> Iterator[set[Path]]:
 
 
 def _is_named(module: nn.Module, parameter: str) -> bool:
-    if type(module).__module__.startswith("emjax."):
+    if getattr(module, "starts_as_in_pytorch", False):
         return False
     if not hasattr(module, f"{parameter}_init"):
         return not _from_flax(type(module))  # `self.param` always names its initialiser.

@@ -46,6 +46,8 @@ class _QuickParameters(nn.Module):
     That saves a third of the time in which a step is traced.
     """
 
+    starts_as_in_pytorch = True  # Its initialisers are only Flax's defaults, which may be redrawn.
+
     @nn.nowrap
     def param(self, name: str, initialiser: Any, shape: Any, *more: Any, **options: Any) -> Any:  # type: ignore[override]
         found: Any = self.get_variable("params", name)

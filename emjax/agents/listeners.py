@@ -22,6 +22,7 @@ from emjax.agents.layers import (
     gated,
     stack,
 )
+from emjax.agents.shortcuts import offers, promised
 from emjax.recurrence import states_of
 
 
@@ -50,6 +51,15 @@ class Listener(nn.Module):
     def setup(self) -> None:
         self.encoder = ObjectEncoder(self.width, self.pooling, self.one_hot)
         self.embed = Embed(self.width, positions=self.positions)
+
+    @nn.nowrap
+    def promised(self, one_hot: bool, discrete: bool) -> "Listener":
+        """A copy for `one_hot` parts and `discrete` symbols, if it has shortcuts for them."""
+        if not offers(self, "promised", ["__call__", "score_table", "attention"]):
+            return self
+        if offers(self, "discrete", ["read", "summarize", "_states"]):
+            return self.clone(one_hot=one_hot, discrete=discrete)
+        return self.clone(one_hot=one_hot)
 
     def read(self, message: Array) -> Array:
         """Turns a message [rounds, length, vocab] into vectors [rounds, length, width]."""
@@ -141,7 +151,20 @@ class TransformerListener(Listener):
         return x.whole()
 
 
-class Reconstructor(nn.Module):
+class _Head(nn.Module):
+    """A listener for reconstruction, which is a layer on another's summary of the message."""
+
+    listener: Listener
+
+    @nn.nowrap
+    def promised(self, **promises: bool) -> "_Head":
+        """A subclass that has its own `__call__` might not pass the message on as it is."""
+        if type(self).__call__ not in (Reconstructor.__call__, Regressor.__call__):
+            return self
+        return self.clone(listener=promised(self.listener, **promises))
+
+
+class Reconstructor(_Head):
     """Puts a head on a built-in listener, to give logits [rounds, attributes, values].
 
     Attributes:
@@ -149,7 +172,6 @@ class Reconstructor(nn.Module):
         sizes: the number of values of each attribute.
     """
 
-    listener: Listener
     sizes: tuple[int, ...]
 
     @nn.compact
@@ -162,7 +184,7 @@ class Reconstructor(nn.Module):
         return logits if real.all() else jnp.where(real, logits, -1e9)
 
 
-class Regressor(nn.Module):
+class Regressor(_Head):
     """Puts a head on a built-in listener, to give real numbers [rounds, *shape].
 
     Attributes:
@@ -170,7 +192,6 @@ class Regressor(nn.Module):
         shape: that of one object, (parts, features).
     """
 
-    listener: Listener
     shape: tuple[int, ...]
 
     @nn.compact

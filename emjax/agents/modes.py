@@ -5,7 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
+import jax
 
+from emjax.errors import Error
+
+NEEDS_KEY = (
+    "needs `key=` inside lax.scan, vmap or the like, where every pass would have the same noise. "
+    "Split the play's key, and give each pass its own."
+)
 # The switch with which each Flax layer is told that it is being tested.
 _SWITCHES = {
     nn.Dropout: "deterministic",
@@ -14,16 +21,10 @@ _SWITCHES = {
 }
 
 
-def is_built_in(module: nn.Module) -> bool:
-    """Whether `module` is one of emjax's own, with no user's module inside it."""
-    inner = (x for x in vars(module).values() if isinstance(x, nn.Module))
-    return type(module).__module__.startswith("emjax.") and all(map(is_built_in, inner))
-
-
-def mode(training: bool) -> contextlib.AbstractContextManager[None]:
+def mode(training: bool, has_key: bool = True) -> contextlib.AbstractContextManager[None]:
     """In this context, those layers are off in testing, and on in training unless told otherwise.
 
-    That is what `train()` and `eval()` do in PyTorch.
+    That is what `train()` and `eval()` do in PyTorch. Without `has_key`, dropout is refused.
     """
 
     def set_switch(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
@@ -31,6 +32,8 @@ def mode(training: bool) -> contextlib.AbstractContextManager[None]:
         switch = next((name for kind, name in _SWITCHES.items() if isinstance(layer, kind)), None)
         if switch is None or context.method_name != "__call__":
             return call(*args, **kwargs)
+        if training and not has_key and isinstance(layer, nn.Dropout):
+            raise Error(f"A call of an agent with dropout {NEEDS_KEY}")
         if (own := getattr(layer, switch)) is not None:
             # Flax refuses a switch that is both a field and an argument. This layer is a copy.
             object.__setattr__(layer, switch, own or not training)
@@ -41,3 +44,16 @@ def mode(training: bool) -> contextlib.AbstractContextManager[None]:
         return call(*args, **kwargs)
 
     return nn.intercept_methods(set_switch)
+
+
+def run(
+    module: nn.Module, variables: Any, key: Any, has_key: bool, method: str, *inputs: Any
+) -> tuple[Any, Any]:
+    """A method's output, and `variables` with their next statistics. A `key` means training."""
+    mutable = [name for name in variables if name != "params" and key is not None]
+    with mode(key is not None, has_key):
+        rngs = {} if key is None else {"dropout": key}
+        output, changed = module.apply(
+            variables, *inputs, method=method, mutable=mutable, rngs=rngs
+        )
+    return output, variables | jax.lax.stop_gradient(changed)

@@ -24,6 +24,7 @@ class _Block(nn.Module):
 
     channels: int
     pooled: bool
+    starts_as_in_pytorch = True
 
     @nn.compact
     def __call__(self, x: Array, training: bool) -> Array:
@@ -54,7 +55,10 @@ class Perception(nn.Module):
         return 8 * self.channels
 
     @nn.compact
-    def __call__(self, images: Array, training: bool = False) -> Array:
+    def __call__(self, images: Array, training: bool | None = None) -> Array:
+        """By default it is `training` whenever its running statistics may change."""
+        if training is None:
+            training = self.is_mutable_collection("batch_stats") and not self.is_initializing()
         x = images.reshape(-1, *images.shape[-3:])
         for layer in range(8):
             block = _Block(self.channels << layer // 2, layer in _POOLED, name=f"block{layer}")

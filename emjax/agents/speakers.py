@@ -21,6 +21,7 @@ from emjax.agents.layers import (
     gated,
     stack,
 )
+from emjax.agents.shortcuts import offers
 from emjax.recurrence import over_places
 
 
@@ -48,9 +49,13 @@ class Speaker(nn.Module):
         raise NotImplementedError
 
     def __call__(self, objects: Array) -> Array:
-        """The first symbol's logits. This touches every parameter, which `init` needs."""
-        silence = jnp.zeros((1, self.vocab_size))
-        return self.step(self.start(self.encode(objects)), silence)[1]
+        return first_logits(self, objects)
+
+
+def first_logits(speaker: Any, objects: Array) -> Array:
+    """The first symbol's logits. This touches every parameter, which `init` needs."""
+    silence = jnp.zeros((1, speaker.vocab_size))
+    return speaker.step(speaker.start(speaker.encode(objects)), silence)[1]
 
 
 class EncodingSpeaker(Speaker):
@@ -76,6 +81,13 @@ class EncodingSpeaker(Speaker):
 
     def encode(self, objects: Array) -> Factored:
         return self.encoder(objects)
+
+    @nn.nowrap
+    def promised(self, one_hot: bool, discrete: bool) -> "EncodingSpeaker":
+        """A copy for objects whose parts are `one_hot`, if those reach its encoder as they are."""
+        return (
+            self.clone(one_hot=True) if one_hot and offers(self, "promised", ["encode"]) else self
+        )
 
     def all_logits(self, encoded: Factored, earlier: Any) -> tuple[Array, Array]:
         """What `step` gives at every place, in one pass: logits and weights [rounds, length, ...].

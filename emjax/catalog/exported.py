@@ -1,8 +1,8 @@
 """Objects from a dataset that `data_prep` exported: finding it, or saying how to build it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -11,14 +11,10 @@ from emjax.datasets.dataset import Dataset
 from emjax.digests import digest, identities_of
 from emjax.errors import Error
 from emjax.games.data import Data
-from emjax.settings import Settings, like
+from emjax.settings import Settings, Spec
 from emjax.terminal import say
 
-
-@dataclass(frozen=True, kw_only=True)
-class DatasetFlags(Settings):
-    data_dir: str = like(Dataset, "data_dir")
-    data_seed: int = like(Dataset, "seed")
+AnyDataset = TypeVar("AnyDataset", bound=Dataset)
 
 
 def _ours(name: str) -> str:
@@ -39,66 +35,71 @@ def _as_data(arrays: Any) -> Data:
     return Data(named.pop("meanings"), named)
 
 
-@dataclass(frozen=True)
-class Exported(Source):
-    """The objects of an experiment that has `DatasetFlags` and the settings of its `schema`."""
+def dataset_of(schema: type[AnyDataset], experiment: Settings) -> AnyDataset:
+    """The dataset that an experiment's settings name."""
+    return schema(**{name: getattr(experiment, _ours(name)) for name in schema.specs()})
 
-    schema: type[Dataset]
 
-    def dataset(self, point: Any) -> Dataset:
-        return self.schema(**{name: getattr(point, _ours(name)) for name in self.schema.specs()})
+@dataclass(frozen=True, eq=False)
+class Exported(Source, Generic[AnyDataset]):
+    """The examples of a dataset."""
 
-    def meanings(self, point: Any) -> np.ndarray:
-        return self.dataset(point).meanings()
+    dataset: AnyDataset
 
-    def read(self, point: Any) -> Data:
-        return _as_data(self.dataset(point).read())
+    def meanings(self) -> np.ndarray:
+        return self.dataset.meanings()
 
-    def shapes(self, point: Any) -> Data:
-        return _as_data(self.dataset(point).shapes_of_data())
+    def read(self) -> Data:
+        return _as_data(self.dataset.read())
 
-    def key(self, point: Any) -> Hashable:
-        return self.dataset(point)
+    def shapes(self) -> Data:
+        return _as_data(self.dataset.shapes_of_data())
 
-    def origin(self, point: Any) -> str:
-        return "the dataset"
+    def key(self) -> Hashable:
+        return self.dataset
 
-    def identities(self, point: Any, rows: np.ndarray) -> np.ndarray:
-        return identities_of(self.dataset(point).kinds_among(rows))
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(map(len, self.legend().values))
 
-    def digests(self, point: Any) -> dict[str, str]:
+    def identities(self, rows: np.ndarray) -> np.ndarray:
+        return identities_of(self.dataset.kinds_among(rows))
+
+    def digests(self) -> dict[str, str]:
         """It may have been built again, from other images."""
-        sources = (self.dataset(point).metadata() or {}).get("sources")
-        return {"the dataset": digest(sources)}
+        return {"the dataset": digest((self.dataset.metadata() or {}).get("sources"))}
 
-    def complete(self, experiment: Any, given: dict[str, Any]) -> dict[str, Any]:
-        """If the datasets that fit `given` agree on the other settings, those need not be said."""
-        specs = experiment.specs()
-        (folder,) = specs["data_dir"].parse_list(
-            "data_dir", given.get("data_dir", specs["data_dir"].default)
-        )
-        default = self.schema(data_dir=folder)
-        wanted = {n: specs[n].parse_list(n, given[n]) for n in _settings(default) if n in given}
-        others = {
-            tuple((n, value) for n, value in found.items() if n not in wanted)
-            for found in map(_settings, default.siblings())
-            if all(found[name] in values for name, values in wanted.items())
-        }
-        if len(others) != 1:
-            return given
-        if changed := {name: x for name, x in others.pop() if x != specs[name].default}:
-            say(f"Using {_flags(changed)}: {default.root} has no other dataset that fits.")
-        return given | changed
 
-    def check_files(self, points: Sequence[Any]) -> None:
-        datasets = dict.fromkeys(map(self.dataset, points))
-        if not (missing := [dataset for dataset in datasets if dataset.metadata() is None]):
-            return
-        lines = [
-            f"{missing[0].root} lacks the data for this sweep. Build it, or finish it, with:\n",
-            *(f"  {dataset.command}" for dataset in missing),
-        ]
-        if present := [found for found in missing[0].siblings() if found not in datasets]:
-            lines += ["\nOr use a dataset that is there, by adding its flags to this command:\n"]
-            lines += [f"  {_flags(_settings(dataset))}" for dataset in present]
-        raise Error("\n".join(lines))
+def with_dataset(
+    schema: type[Dataset], specs: Mapping[str, Spec], given: dict[str, Any]
+) -> dict[str, Any]:
+    """If the datasets that fit `given` agree on the other settings, those need not be said."""
+    spec = specs["data_dir"]
+    (folder,) = spec.parse_list("data_dir", given.get("data_dir", spec.default))
+    default = schema(data_dir=folder)
+    wanted = {n: specs[n].parse_list(n, given[n]) for n in _settings(default) if n in given}
+    others = {
+        tuple((n, value) for n, value in found.items() if n not in wanted)
+        for found in map(_settings, default.siblings())
+        if all(found[name] in values for name, values in wanted.items())
+    }
+    if len(others) != 1:
+        return given
+    if changed := {name: x for name, x in others.pop() if x != specs[name].default}:
+        say(f"Using {_flags(changed)}: {default.root} has no other dataset that fits.")
+    return given | changed
+
+
+def check_built(needed: Iterable[Dataset]) -> None:
+    """Says how to build the datasets that are missing."""
+    datasets = dict.fromkeys(needed)
+    if not (missing := [dataset for dataset in datasets if dataset.metadata() is None]):
+        return
+    lines = [
+        f"{missing[0].root} lacks the data for this sweep. Build it, or finish it, with:\n",
+        *(f"  {dataset.command}" for dataset in missing),
+    ]
+    if present := [found for found in missing[0].siblings() if found not in datasets]:
+        lines += ["\nOr use a dataset that is there, by adding its flags to this command:\n"]
+        lines += [f"  {_flags(_settings(dataset))}" for dataset in present]
+    raise Error("\n".join(lines))

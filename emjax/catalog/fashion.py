@@ -1,21 +1,22 @@
 """The Fashion-MNIST game of "Emergent Communication with Attention" (Ri et al., 2023, §3.2)."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from emjax.catalog.discrimination import FIGURE_2, Discriminating
-from emjax.catalog.exported import DatasetFlags, Exported
-from emjax.catalog.limits import MOST_ROUNDS
+from emjax.analysis import dictionary_arrays
+from emjax.catalog import exported
+from emjax.catalog.referential import FIGURE_2, Referential
+from emjax.catalog.sources import Source, Trials
+from emjax.datasets.dataset import Dataset
 from emjax.datasets.fashion import CLASSES, COMPOSITIONAL, GRID, PAIRS, SMALL, FashionData, draw
-from emjax.games.discrimination import Discrimination
-from emjax.games.fashion import DistinctImages, Patches
+from emjax.games.fashion import Patches
+from emjax.games.rules import Rules
 from emjax.games.views import Game
-from emjax.learners.protocol import Language
 from emjax.readers.objects import Legend
-from emjax.settings import choice, like, setting
+from emjax.settings import choice, like
 
 _PICTURES = 6  # trials whose image is kept: the last, which are held out
 _SMALL = SMALL | {
@@ -54,20 +55,50 @@ _COMPOSITIONAL = COMPOSITIONAL | {
 }
 
 
+class _Pairs(exported.Exported[FashionData]):
+    decides = ("meanings",)
+
+    def legend(self) -> Legend:
+        return Legend.of_items(CLASSES)
+
+    def views(self) -> Game:
+        return Patches()
+
+    @property
+    def parts(self) -> int:
+        return GRID**2
+
+    def illustrated(self, trials: Trials, has_own_views: bool) -> Trials:
+        if "image" not in trials or has_own_views:  # The images are not known.
+            return {name: x for name, x in trials.items() if "attention" not in name}
+        examples = self.dataset.select("train", trials["image"] * len(PAIRS) + trials["object"])
+        items = {name: np.stack([e[name] for e in examples]) for name in ("classes", "boxes")}
+        pictures = np.stack([draw(e["items"], e["boxes"]) for e in examples[-_PICTURES:]])
+        return trials | items | {"images": pictures}
+
+
+def _averaging_first(agent: Any) -> Any:
+    """An agent without attention encodes the average of the patches, and not each of them."""
+    return agent.clone(pooling="average_first") if agent.pooling == "average" else agent
+
+
 @dataclass(frozen=True, kw_only=True)
-class Fashion(DatasetFlags, Discriminating):
+class Fashion(Referential):
     """Train agents, with and without attention, to name pairs of Fashion-MNIST items."""
 
     name = "fashion"
-    _source: ClassVar[Exported] = Exported(FashionData)
-    _fixed_parts = ("meanings",)
-    _averaging = "average_first"
+    results = tuple(x for x in Referential.results if x != dictionary_arrays.COLUMN)
+    extras: ClassVar = {
+        n: x for n, x in Referential.extras.items() if n != dictionary_arrays.COLUMN
+    }
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "paper": FIGURE_2,
         "small": _SMALL,
         "compositional": _COMPOSITIONAL,
     }
 
+    data_dir: str = like(Dataset, "data_dir")
+    data_seed: int = like(Dataset, "seed")
     backbone: str = like(FashionData, "backbone")
     weights_id: str = like(FashionData, "weights_id")
     images_per_type: int = like(FashionData, "images_per_type")
@@ -76,47 +107,33 @@ class Fashion(DatasetFlags, Discriminating):
         "Draw a listener image for each type in a step, or as the paper does for each candidate "
         "of each round. A round's distribution is the same.",
     )
-    eval_rounds: int = setting(
-        15_000,
-        "The fewest rounds that an evaluation plays on the training objects, and again on the "
-        "held-out ones.",
-        least=1,
-        most=MOST_ROUNDS,
-    )
 
-    holdout_fraction: float = like(Discriminating, "holdout_fraction", default=1 / 3)
-    candidates: int = like(Discriminating, "candidates", default=15)
-    vocab_size: int = like(Discriminating, "vocab_size", default=20)
-    width: int = like(Discriminating, "width", default=256)
-    batch_size: int = like(Discriminating, "batch_size", default=480)
-    steps: int = like(Discriminating, "steps", default=50_000)
-    eval_every: int = like(Discriminating, "eval_every", default=1000)
+    holdout_fraction: float = 1 / 3
+    candidates: int = 15
+    eval_rounds: int = 15_000
+    vocab_size: int = 20
+    width: int = 256
+    batch_size: int = 480
+    steps: int = 50_000
+    eval_every: int = 1000
 
-    def game(self) -> Game:
-        return Patches()
+    def object_source(self) -> Source:
+        return _Pairs(exported.dataset_of(FashionData, self))
 
-    def _rules(self, views: Game) -> Discrimination:
-        return (DistinctImages if type(views) is Patches else Discrimination)(
-            views,
-            holdout=self._holdout_count,
-            candidates=self.candidates,
-            eval_rounds=self.eval_rounds,
-            per_round=self.sampling == "per_round",
-        )
+    def rules(self) -> Rules:
+        rules: Any = super().rules()
+        return replace(rules, per_round=self.sampling == "per_round")
 
-    def legend(self) -> Legend:
-        return Legend.of_items(CLASSES)
+    def speaker(self) -> Any:
+        return _averaging_first(super().speaker())
 
-    def _parts_in_report(self, language: Language) -> int:
-        return GRID**2
+    def listener(self) -> Any:
+        return _averaging_first(super().listener())
 
-    def _annotate(self, trials: dict[str, Any], language: Language) -> dict[str, Any]:
-        if "image" not in trials or "game" in self.replaced_parts():  # The images are not known.
-            return super()._annotate(
-                {n: x for n, x in trials.items() if "attention" not in n}, language
-            )
-        numbers = trials["image"] * len(PAIRS) + trials["object"]
-        examples = self._source.dataset(self).select("train", numbers)
-        items = {name: np.stack([e[name] for e in examples]) for name in ("classes", "boxes")}
-        pictures = np.stack([draw(e["items"], e["boxes"]) for e in examples[-_PICTURES:]])
-        return super()._annotate(trials, language) | items | {"images": pictures}
+    @classmethod
+    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return exported.with_dataset(FashionData, cls.specs(), given)
+
+    @classmethod
+    def check_data(cls, points: Sequence[Any]) -> None:
+        exported.check_built(exported.dataset_of(FashionData, point) for point in points)

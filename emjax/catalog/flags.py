@@ -263,6 +263,37 @@ class Flags(Experiment):
         applies=plays,
     )
 
+    init_from: str = setting(
+        "",
+        "The work directory of another sweep. Each run starts with the final agents of the run "
+        "there that has the same seed.",
+        applies=plays,
+        needs="agents that play, so another --method",
+        optional=True,
+    )
+    init_agents: str = setting(
+        "both",
+        "Which agents come from --init_from: both, which is all of them; none; or some "
+        "names or roles, as in speaker or alice+bob. The others start afresh, so none is a "
+        "control.",
+        applies=lambda s: s.plays and bool(s.init_from),
+        needs="--init_from",
+    )
+    init_where: str = setting(
+        "",
+        "Which of the agents in --init_from to start with, as in 'noise=0.3 generation=2' or "
+        "'step=500'. A setting that varies there has this run's own value unless you name it.",
+        applies=lambda s: s.plays and bool(s.init_from),
+        needs="--init_from",
+        optional=True,
+    )
+    freeze: str = setting(
+        "none",
+        "Which agents do not learn: none; both, which is all of them; or some names or roles, as "
+        "in speaker or alice+bob.",
+        applies=plays,
+    )
+
     @property
     def plays(self) -> bool:
         """Whether there is a listener at all."""
@@ -297,6 +328,11 @@ class Flags(Experiment):
             )
         if -1 < (rate := self.listener_learning_rate) < 0:
             raise Error(f"--listener_learning_rate={rate} must be -1, or at least 0.")
+        if self.freeze != "none" and self.generations > 1 and self.method == "ilm":
+            raise Error(
+                f"--freeze={self.freeze} needs --generations=1 or --method=equal_steps: in "
+                "iterated learning, each generation's fresh agents must learn."
+            )
         if self._populous and self.generations > 1 and self.method == "ilm":
             raise Error(
                 f"--speakers={self.speakers} and --listeners={self.listeners} need "

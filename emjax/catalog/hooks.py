@@ -12,7 +12,7 @@ from emjax.agents.speakers import Speaker
 from emjax.channels import Channel
 from emjax.checks import describe
 from emjax.errors import Error
-from emjax.experiment import is_ours
+from emjax.games.rules import Rules
 from emjax.games.views import Game
 
 
@@ -73,6 +73,14 @@ HOOKS = {
             and getattr(type(x), "speaker_view", Game.speaker_view) is not Game.speaker_view
         ),
     ),
+    "rules": Hook(
+        "a games.Rules that defines deal and mark",
+        lambda x: (
+            isinstance(x, Rules)
+            and Rules.deal is not type(x).deal
+            and Rules.mark is not type(x).mark
+        ),
+    ),
     "split": Hook(
         "a bool for each object, [objects], or else the rows of the held-out objects",
         lambda x: hasattr(x, "shape") or isinstance(x, list | range),
@@ -80,6 +88,13 @@ HOOKS = {
     ),
     "speaker": Hook("an extend.Speaker that defines encode, start and step", _is_speaker),
     "listener": Hook("a Flax module", lambda x: isinstance(x, nn.Module)),
+    "agents": Hook(
+        "a dict from names to Flax modules", _dict_of(lambda x: isinstance(x, nn.Module))
+    ),
+    "roles": Hook("a dict from roles to agents' names", _dict_of(lambda x: isinstance(x, str))),
+    "matching": Hook(
+        "a function of (key, sizes) that gives each role's members", lambda x: _takes(x, 2)
+    ),
     "channel": Hook(
         "a channels.Channel that defines send(key, logits, step)",
         lambda x: isinstance(x, Channel) and type(x).send is not Channel.send and _takes(x.send, 3),
@@ -126,31 +141,20 @@ HOOKS = {
 OBSERVING = tuple(name for name, hook in HOOKS.items() if not hook.trains)
 
 
-def call(point: Any, name: str, *arguments: Any) -> Any:
-    """What the hook `name` gives for the experiment `point`, after a check of its kind."""
-    if not is_overridden(point, name):
-        return getattr(point, name)(*arguments)
-    hook, method = HOOKS[name], getattr(point, name)
-    rename = " If the method is not meant for emjax, rename it."
+def checked(owner: str, name: str, method: Any, *arguments: Any) -> Any:
+    """What a user's `method` gives, if it fits the hook `name`. `owner` names its class."""
+    hook, rename = HOOKS[name], " If the method is not meant for emjax, rename it."
     if not _takes(method, len(arguments)):
         signature = ", ".join(filter(None, ["self", hook.argument]))
         raise Error(
-            f"{type(point).__name__}.{name}() must be a method of ({signature}) that gives "
-            f"{hook.wanted}.{rename}"
+            f"{owner}.{name}() must be a method of ({signature}) that gives {hook.wanted}.{rename}"
         )
     if not hook.fits(value := method(*arguments)):
         found = describe(value)
         if isinstance(value, Mapping) and name != "arrays":
-            found = next(
-                (f"{describe(x)} for {n!r}" for n, x in value.items() if not hook.fits({n: x})),
-                found,
+            misfits = (
+                f"{describe(x)} for {n!r}" for n, x in value.items() if not hook.fits({n: x})
             )
-        raise Error(
-            f"{type(point).__name__}.{name}() must give {hook.wanted}. It gave {found}.{rename}"
-        )
+            found = next(misfits, found)
+        raise Error(f"{owner}.{name}() must give {hook.wanted}. It gave {found}.{rename}")
     return value
-
-
-def is_overridden(point: Any, name: str) -> bool:
-    """Whether a user's class, and not one of emjax's, gives `point` this hook."""
-    return not is_ours(next(each for each in type(point).__mro__ if name in vars(each)))

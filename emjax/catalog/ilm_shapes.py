@@ -1,21 +1,22 @@
 """Neural iterated learning on rendered scenes (Perkins, 2021, §3.4 and §5.2)."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from emjax.agents.listeners import Reconstructor
 from emjax.agents.perception import Perception
-from emjax.catalog import parts
-from emjax.catalog.exported import DatasetFlags, Exported
-from emjax.catalog.reconstruction import PerkinsGame
+from emjax.catalog import exported, parts
+from emjax.catalog.reconstruction import PerkinsGame, listener_samples
+from emjax.catalog.sources import Source, Trials
+from emjax.datasets.dataset import Dataset
 from emjax.datasets.shapes import COARSE, COLORS, ROLES, SHAPES, SMALL, ShapesData
 from emjax.errors import Error
 from emjax.games.scenes import Scenes
+from emjax.games.splits import Last
 from emjax.games.views import Game
-from emjax.learners.protocol import Language
 from emjax.readers.objects import Legend
 from emjax.settings import choice, like, setting
 
@@ -44,13 +45,26 @@ _COARSE = (_SMALL | COARSE) | {
 }
 
 
+class _Scenes(exported.Exported[ShapesData]):
+    decides = ("meanings", "arrays", "game", "split")
+
+    def legend(self) -> Legend:
+        return Legend(list(SHAPES[: self.dataset.shapes]), [list(COLORS)] * self.dataset.shapes)
+
+    def views(self) -> Game:
+        """The agents see the dataset's images, and no view of the meanings."""
+        return Game()
+
+    def illustrated(self, trials: Trials, has_own_views: bool) -> Trials:
+        examples = self.dataset.select("holdout", trials["object"] - self.dataset.train_examples)
+        return trials | {"images": np.array([[x[role] for role in ROLES] for x in examples])}
+
+
 @dataclass(frozen=True, kw_only=True)
-class ILMShapes(DatasetFlags, PerkinsGame):
+class ILMShapes(PerkinsGame):
     """Pass a language down generations of convolutional agents, on rendered scenes."""
 
     name = "ilm_shapes"
-    _source: ClassVar[Exported] = Exported(ShapesData)
-    _fixed_parts = ("meanings", "arrays", "game", "split")
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "paper_1": _TABLE_4 | {"shapes": 1, "steps": 100_000},
         "paper_2": _TABLE_4 | {"shapes": 2},
@@ -59,6 +73,8 @@ class ILMShapes(DatasetFlags, PerkinsGame):
         "coarse": _COARSE,
     }
 
+    data_dir: str = like(Dataset, "data_dir")
+    data_seed: int = like(Dataset, "seed")
     shapes: int = like(ShapesData, "shapes")
     size: int = like(ShapesData, "size")
     train_examples: int = like(ShapesData, "train_examples")
@@ -80,14 +96,14 @@ class ILMShapes(DatasetFlags, PerkinsGame):
         needs="--method=ilm",
     )
 
-    link: str = like(PerkinsGame, "link", default="rl")
-    generations: int = like(PerkinsGame, "generations", default=3)
-    vocab_size: int = like(PerkinsGame, "vocab_size", default=100)
-    dropout: float = like(PerkinsGame, "dropout", default=0.5)
-    batch_size: int = like(PerkinsGame, "batch_size", default=32)
-    steps: int = like(PerkinsGame, "steps", default=200_000)
-    supervised_steps: int = like(PerkinsGame, "supervised_steps", default=200_000)
-    eval_every: int = like(PerkinsGame, "eval_every", default=1000)
+    link: str = "rl"
+    generations: int = 3
+    vocab_size: int = 100
+    dropout: float = 0.5
+    batch_size: int = 32
+    steps: int = 200_000
+    supervised_steps: int = 200_000
+    eval_every: int = 1000
 
     def check(self) -> None:
         if self._populous:
@@ -97,31 +113,29 @@ class ILMShapes(DatasetFlags, PerkinsGame):
             )
         super().check()
 
-    def game(self) -> Game:
-        """The agents see the dataset's images, and no view of the meanings."""
-        return Game()
+    def object_source(self) -> Source:
+        return _Scenes(exported.dataset_of(ShapesData, self))
 
     def listener(self) -> Any:
         return Reconstructor(parts.listener(self), (Perception(self.channels).width,))
 
-    def _rules(self, views: Game) -> Scenes:
+    def agents(self) -> dict[str, Any]:
+        return super().agents() | {"perception": Perception(self.channels)}
+
+    def rules(self) -> Scenes:
         return Scenes(
-            views,
-            (len(COLORS),) * self.shapes,
-            holdout=self.holdout_examples,
-            perception=Perception(self.channels),
-            samples=self._listener_samples,
+            self.game(),
+            self._source.sizes,
+            holdout=Last(self.holdout_examples),
+            samples=listener_samples(self),
             at_once=self.batch_size,
+            lessons_have_every_role=self.lesson_images == "all",
         )
 
-    def _in_lessons(self, rules: Any) -> Scenes:
-        return replace(rules, every_role=self.lesson_images == "all")
+    @classmethod
+    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return exported.with_dataset(ShapesData, cls.specs(), given)
 
-    def legend(self) -> Legend:
-        return Legend(list(SHAPES[: self.shapes]), [list(COLORS)] * self.shapes)
-
-    def _annotate(self, trials: dict[str, Any], language: Language) -> dict[str, Any]:
-        numbers = trials["object"] - self.train_examples
-        examples = self._source.dataset(self).select("holdout", numbers)
-        images = np.array([[example[role] for role in ROLES] for example in examples])
-        return super()._annotate(trials, language) | {"images": images}
+    @classmethod
+    def check_data(cls, points: Sequence[Any]) -> None:
+        exported.check_built(exported.dataset_of(ShapesData, point) for point in points)

@@ -9,14 +9,19 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
-from emjax.catalog import dictionaries, hooks, parts, sampling
-from emjax.catalog.reconstruction import PerkinsGame
-from emjax.catalog.sampling import SamplingFlags
-from emjax.catalog.symbolic import GridOrTable, SymbolicFlags, table_of
+from emjax.agents.listeners import Reconstructor
+from emjax.analysis import dictionary_arrays
+from emjax.catalog import parts, sampling, symbolic
+from emjax.catalog.reconstruction import PerkinsGame, listener_samples
+from emjax.catalog.sampling import Sampling
+from emjax.catalog.sources import Source
+from emjax.catalog.symbolic import SymbolicFlags, TableFlags
 from emjax.errors import Error
 from emjax.games.reconstruction import Reconstruction
 from emjax.games.rules import MOST_EVALUATED, ROUNDS_WITH_LUCK
-from emjax.games.views import Game
+from emjax.learners import chains
+from emjax.learners.imitation import Imitation
+from emjax.learners.protocol import Phase
 from emjax.readers.objects import Objects
 from emjax.settings import choice, like, setting
 
@@ -72,36 +77,25 @@ def _share_kept(table: Objects, held: int, most_shared: int) -> float:
     return float(min(shares))
 
 
-def _fit(experiment: Any, table: Objects, given: Mapping[str, Any]) -> dict[str, Any]:
-    """An eighth is held out, as in 33². The filter is as strict as the table can bear."""
-    count, specs = len(table.rows), experiment.specs()
-    size = given.get("holdout_size", min(specs["holdout_size"].default, max(1, count // 8)))
-    held, most_shared = min(size, count - 1), specs["most_shared"].default
-    while _share_kept(table, held, most_shared) < _ENOUGH_OF_A_TABLE:
-        most_shared += 1
-    return {"holdout_size": held, "most_shared": most_shared}
-
-
 def _held_out_as_in_training(learner: Any, key: jax.Array, state: Any, data: Any) -> jax.Array:
     """The accuracy of the listener's best answers, in training rounds on the held-out meanings."""
     swapped = state._replace(split=state.split._replace(train=state.split.holdout))
 
     def right(key: jax.Array) -> jax.Array:
         played = learner.interact(key, swapped, data)
-        return learner.game.mark(None, played.batch, played.turns, played.guess).right
+        return learner.game.mark(None, played.batch, played.guess).right
 
     batches = max(_TRAINING_BATCHES, math.ceil(ROUNDS_WITH_LUCK / learner.batch_size))
     return jax.lax.map(right, jax.random.split(key, batches)).mean()
 
 
 @dataclass(frozen=True, kw_only=True)
-class ILMSymbolic(SymbolicFlags, SamplingFlags, PerkinsGame):
+class ILMSymbolic(PerkinsGame):
     """Pass a language down generations of neural agents, on symbolic meanings."""
 
     name = "ilm_symbolic"
-    _source = GridOrTable(_fit)
-    results = (*PerkinsGame.results, *sampling.RESULTS, *dictionaries.RESULTS)
-    extras: ClassVar = PerkinsGame.extras | sampling.RESULTS | dictionaries.RESULTS
+    results = (*PerkinsGame.results, *sampling.RESULTS, *dictionary_arrays.RESULTS)
+    extras: ClassVar = PerkinsGame.extras | sampling.RESULTS | dictionary_arrays.RESULTS
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = _PAPER | {
         f"{space}_{link}_author": _PAPER[f"{space}_{link}"] | _AUTHOR | lessons | learning
         for space, lessons in _AUTHOR_LESSONS.items()
@@ -129,17 +123,25 @@ class ILMSymbolic(SymbolicFlags, SamplingFlags, PerkinsGame):
         applies=lambda s: s.plays and not s._populous,
         needs="one speaker and one listener",
     )
+    objects: str = like(SymbolicFlags, "objects")
+    attributes: int = like(SymbolicFlags, "attributes")
     values: int = like(SymbolicFlags, "values", default=33)
+    meaning: str = like(TableFlags, "meaning")
+    ignore: str = like(TableFlags, "ignore")
+    encoding: str = like(TableFlags, "encoding")
+    holdout: str = like(Sampling, "holdout")
+    frequencies: str = like(Sampling, "frequencies")
+    zipf_exponent: float = like(Sampling, "zipf_exponent")
     holdout_size: int = setting(
         128,
         "The number of meanings that are held out from training, to test generalisation.",
         least=1,
-        applies=sampling.draws_holdout,
+        applies=lambda s: sampling.is_drawn(s.holdout),
     )
     most_shared: int = setting(
         2,
         "The most attributes that a training meaning may share with a held-out one.",
-        applies=lambda s: sampling.kind_of_holdout(s) == "random",
+        applies=lambda s: s.holdout == "random",
     )
     first_language: str = choice(
         "random untrained",
@@ -161,36 +163,79 @@ class ILMSymbolic(SymbolicFlags, SamplingFlags, PerkinsGame):
         attends = self.attention == "speaker"
         return parts.speaker(self, "none" if attends else self.speaker_input)
 
+    def listener(self) -> Any:
+        return Reconstructor(parts.listener(self), self._source.sizes)
+
+    def object_source(self) -> Source:
+        return symbolic.source_of(self.objects, self.attributes, self.values, Sampling.of(self))
+
+    @classmethod
+    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return symbolic.with_table(cls.specs(), given)
+
+    @classmethod
+    def reattach(cls, name: str, content: Any) -> Objects:
+        return Objects.of(**content)
+
+    @classmethod
+    def fitted_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """An eighth of a table is held out, as in 33². The filter is as strict as it can bear."""
+        specs, table = cls.specs(), given.get("objects")
+        if not isinstance(table, Objects):
+            return {}
+        count, most_shared = len(table.rows), specs["most_shared"].default
+        size = given.get("holdout_size", min(specs["holdout_size"].default, max(1, count // 8)))
+        while _share_kept(table, min(size, count - 1), most_shared) < _ENOUGH_OF_A_TABLE:
+            most_shared += 1
+        return {"holdout_size": size, "most_shared": most_shared}
+
+    def phases(self) -> list[Phase]:
+        if self.plays:
+            return super().phases()
+        speaking = Imitation(
+            self._in_lessons_of(self.supervised_steps, self._learner()),
+            "speaker",
+            self.lesson_fraction,
+            remove_duplicates=self.duplicates == "remove",
+            threshold=self.naive_threshold,
+            untrained_founder=self.first_language == "untrained",
+        )
+        return chains.naive(speaking, self.supervised_steps, self.generations)
+
     def scores(self) -> dict[str, Any]:
         wanted = self.also_evaluate == "training"
         return {"holdout_acc_training": _held_out_as_in_training} if wanted else {}
 
-    def _rules(self, views: Game) -> Reconstruction:
-        sizes, holdout = self._source.sizes(self), sampling.holdout_of(self, self.holdout_size)
-        rules = functools.partial(
-            Reconstruction, views, sizes, holdout=holdout, samples=self._listener_samples
+    def rules(self) -> Reconstruction:
+        source, is_random = self._source, self.holdout == "random"
+        return Reconstruction(
+            self._part("game"),
+            source.sizes,
+            holdout=source.sampling.of_size(self.holdout_size),
+            most_shared=self.most_shared if is_random and not self._overrides("split") else None,
+            most_evaluated=None if is_random else MOST_EVALUATED,
+            samples=listener_samples(self),
         )
-        if sampling.kind_of_holdout(self) != "random":
-            return rules(most_evaluated=MOST_EVALUATED)
-        most_shared = None if hooks.is_overridden(self, "split") else self.most_shared
-        return rules(most_shared=most_shared)
 
     def check(self) -> None:
-        sampling.check(self, self.legend)
         super().check()
-        if hooks.is_overridden(self, "split") or not sampling.draws_holdout(self):
+        if self.holdout == "none":
+            raise Error(
+                "--holdout=none is for experiments.reconstruction. This game needs both sides."
+            )
+        if self._overrides("split") or not sampling.is_drawn(self.holdout):
             return
-        size, held, origin = self._source.count(self), self.holdout_size, self._source.origin(self)
+        size, held, origin = self._source.count, self.holdout_size, self._source.origin
         if size <= held:
             raise Error(
                 f"--holdout_size={held} leaves nothing to train on, of the {size} meanings from "
                 f"{origin}."
             )
-        if hooks.is_overridden(self, "meanings") or sampling.kind_of_holdout(self) != "random":
+        if self._overrides("meanings") or self.holdout != "random":
             # Each seed's own split is checked instead.
             return
-        if table := table_of(self):
-            share, enough = _share_kept(table, held, self.most_shared), _ENOUGH_OF_A_TABLE
+        if isinstance(self.objects, Objects):
+            share, enough = _share_kept(self.objects, held, self.most_shared), _ENOUGH_OF_A_TABLE
         else:
             share, enough = self._grid_kept(), 1
         if (left := share * (size - held)) < _FEWEST_EXPECTED and share < enough:
@@ -202,6 +247,6 @@ class ILMSymbolic(SymbolicFlags, SamplingFlags, PerkinsGame):
 
     def _grid_kept(self) -> float:
         """A meaning stays if none of its near neighbours is drawn for the held-out set."""
-        a, others = self.attributes, self._source.count(self) - 1
+        a, others = self.attributes, self._source.count - 1
         near = sum(math.comb(a, d) * (self.values - 1) ** d for d in range(1, a - self.most_shared))
         return math.prod(max(0, 1 - near / (others - drawn)) for drawn in range(self.holdout_size))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from emjax import metrics
-from emjax.learners.protocol import Language
+from emjax.interaction import Language
 
 Metric = Callable[[Language], float]
 

@@ -6,13 +6,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from emjax.catalog import dictionaries, sampling
-from emjax.catalog.discrimination import FIGURE_2, Discriminating, fitted_to
-from emjax.catalog.sampling import SamplingFlags
-from emjax.catalog.symbolic import GridOrTable, SymbolicFlags
+from emjax.catalog import sampling, symbolic
+from emjax.catalog.referential import FIGURE_2, Referential, fitted_to
+from emjax.catalog.sampling import Sampling
+from emjax.catalog.sources import Source
+from emjax.catalog.symbolic import SymbolicFlags, TableFlags
 from emjax.errors import Error
 from emjax.experiment import is_ours
-from emjax.learners.protocol import Language
+from emjax.interaction import Language
+from emjax.readers.objects import Objects
 from emjax.settings import like
 
 _APPENDIX_B = FIGURE_2 | {"width": 128, "batch_size": 192, "steps": 30_000}
@@ -33,15 +35,12 @@ _QUICK = {"attention": ["none", "both"], "seeds": 12, "steps": 4000, "eval_every
 
 
 @dataclass(frozen=True, kw_only=True)
-class OneHot(SymbolicFlags, SamplingFlags, Discriminating):
+class OneHot(Referential):
     """Train speakers and listeners, with and without attention, on the one-hot referential game."""
 
     name = "onehot"
-    _source = GridOrTable(
-        lambda experiment, table, given: fitted_to(experiment, len(table.rows), given)
-    )
-    results = (*Discriminating.results, *sampling.RESULTS, *dictionaries.RESULTS)
-    extras: ClassVar = Discriminating.extras | sampling.RESULTS | dictionaries.RESULTS
+    results = (*Referential.results, *sampling.RESULTS)
+    extras: ClassVar = Referential.extras | sampling.RESULTS
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "paper": FIGURE_2,
         "appendix_b_4x4": _APPENDIX_B | {"values": 4, "attributes": 4, "message_length": 4},
@@ -53,9 +52,40 @@ class OneHot(SymbolicFlags, SamplingFlags, Discriminating):
         "quick": _PLAY | _QUICK,
     }
 
+    objects: str = like(SymbolicFlags, "objects")
+    attributes: int = like(SymbolicFlags, "attributes")
+    values: int = like(SymbolicFlags, "values")
+    meaning: str = like(TableFlags, "meaning")
+    ignore: str = like(TableFlags, "ignore")
+    encoding: str = like(TableFlags, "encoding")
+    holdout: str = like(Sampling, "holdout")
+    frequencies: str = like(Sampling, "frequencies")
+    zipf_exponent: float = like(Sampling, "zipf_exponent")
     holdout_fraction: float = like(
-        Discriminating, "holdout_fraction", applies=sampling.draws_holdout
+        Referential, "holdout_fraction", applies=lambda s: sampling.is_drawn(s.holdout)
     )
+
+    def object_source(self) -> Source:
+        return symbolic.source_of(self.objects, self.attributes, self.values, Sampling.of(self))
+
+    @classmethod
+    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return symbolic.with_table(cls.specs(), given)
+
+    @classmethod
+    def reattach(cls, name: str, content: Any) -> Objects:
+        return Objects.of(**content)
+
+    @classmethod
+    def fitted_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        if not isinstance(table := given.get("objects"), Objects):
+            return {}
+        specs = cls.specs()
+        column = table.roles.get(f"holdout={given.get('holdout', specs['holdout'].default)}")
+        if column is None:
+            return fitted_to(specs, len(table.rows), given)
+        fewest = int(min(column.sum(), (~column).sum()))  # The column has settled the sides' sizes.
+        return {"candidates": max(2, min(specs["candidates"].default, fewest))}
 
     def traceable_settings(self) -> list[str]:
         """Even weights on the parts give their average, so a gate can stand for --attention.
@@ -65,16 +95,17 @@ class OneHot(SymbolicFlags, SamplingFlags, Discriminating):
         gated = self.encoder == "average" and is_ours(type(self))
         return super().traceable_settings() + ["attention"] * gated
 
-    def _annotate(self, trials: dict[str, Any], language: Language) -> dict[str, Any]:
+    def finish(self, language: Language) -> Language:
         """An agent without attention has one vector, whether or not a gate stood for that."""
+        if not (language.trials and is_ours(type(self))):
+            return super().finish(language)
         pooled = [f"{x}_attention" for x in ("speaker", "listener") if not self._attends(x)]
-        ones = {x: np.ones_like(trials[x][..., :1]) for x in pooled if is_ours(type(self))}
-        return super()._annotate(trials | ones, language)
+        ones = {name: np.ones_like(language.trials[name][..., :1]) for name in pooled}
+        return super().finish(language._replace(trials=language.trials | ones))
 
     def check(self) -> None:
-        sampling.check(self, self.legend)
         super().check()
-        attributes = len(self._source.sizes(self))
+        attributes = len(self._source.sizes)
         for flag, width in self._widths.values():
             if self.encoder == "concat" and width % attributes:
                 raise Error(

@@ -54,10 +54,10 @@ def channel(flags: Flags) -> Channel:
     return Gumbel(flags.temperature, flags.link == "straight_through", *cooling, **shared)  # type: ignore[arg-type]
 
 
-def transformation(flags: Flags, agent: str) -> optax.GradientTransformation:
+def transformation(flags: Flags, listens: bool) -> optax.GradientTransformation:
     """The optimiser of --optimizer, with the agent's learning rate, its schedule and clipping."""
     own = flags.listener_learning_rate
-    shared = agent == "speaker" or (isinstance(own, numbers.Real) and own == -1)
+    shared = not listens or (isinstance(own, numbers.Real) and own == -1)
     rate = flags.learning_rate if shared else own
     optimizer = _OPTIMIZERS[flags.optimizer](_scheduled(rate, flags.schedule, flags.steps))
     if not is_zero(norm := flags.clip_norm):

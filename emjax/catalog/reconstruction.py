@@ -1,19 +1,90 @@
-"""What the reconstruction experiments share: the agents and defaults of Perkins (2021)."""
+"""The bases of the reconstruction experiments: a user's own, and those of Perkins (2021)."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from emjax import games
 from emjax.agents.listeners import Reconstructor
-from emjax.catalog import measures, parts
+from emjax.analysis import dictionary_arrays
+from emjax.catalog import measures, parts, sampling
 from emjax.catalog.flags import reinforces
+from emjax.catalog.referential import Referential
 from emjax.catalog.signalling import STEPS_TAKEN, Signalling
+from emjax.errors import Error
 from emjax.settings import choice, like, setting
 from emjax.terms import ReinforceChoice
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reconstructing(Signalling):
-    """An experiment in which the listener turns a message back into what the speaker saw."""
+class Reconstruction(Signalling):
+    """The listener names every attribute of the speaker's object.
+
+    A subclass gives its `meanings`, and its `game` unless the agents see them one-hot.
+    """
+
+    headline: ClassVar = {
+        "train_acc": "train",
+        "holdout_acc": "held out",
+        "holdout_acc_exact": "exact",
+        "topsim": "TopSim",
+    }
+    results = (
+        *("generation", "train_acc", "holdout_acc", "holdout_acc_discrete", "holdout_acc_exact"),
+        *measures.OF_ALL_MEANINGS,
+        *Signalling.extras,
+        *STEPS_TAKEN,
+        *dictionary_arrays.RESULTS,
+    )
+    extras: ClassVar = Signalling.extras | dictionary_arrays.RESULTS
+    held_out = "holdout_acc"
+
+    attention: str = choice("none speaker", "Whether the speaker attends to an object's parts.")
+    holdout_fraction: float = like(Referential, "holdout_fraction")
+
+    arch: str = "gru"
+    message_length: int = 4
+    link: str = "gumbel"
+    batch_size: int = 64
+    learning_rate: float = 2e-3
+    entropy_weight: float = 0.01
+    baseline: str = "moving_average"
+    kl_weight: float = 0.0
+    steps: int = 5000
+
+    def speaker(self) -> Any:
+        return parts.speaker(self, "none" if self.attention == "speaker" else "concat")
+
+    def listener(self) -> Any:
+        return Reconstructor(parts.listener(self), self._source.sizes)
+
+    def rules(self) -> games.Rules:
+        source = self._source
+        holdout = source.sampling.of_size(round(self.holdout_fraction * source.count))
+        return games.Reconstruction(self._part("game"), source.sizes, holdout=holdout)
+
+    def check(self) -> None:
+        super().check()
+        source = self._source
+        held = round(self.holdout_fraction * source.count)
+        is_drawn = sampling.is_drawn(source.sampling.holdout) and not self._overrides("split")
+        if not 0 < held < source.count and self.holdout_fraction and is_drawn:
+            raise Error(
+                f"--holdout_fraction={self.holdout_fraction:g} holds out {held} of the "
+                f"{source.count} objects from {source.origin}. Each side needs one."
+            )
+        count, _ = self._view_shapes()["speaker"]
+        has_own = self._overrides("speaker") or self._overrides("agents")
+        if self.attention == "none" and self.width < count and not has_own:
+            raise Error(f"--attention=none needs a --width of at least {count}, one a part.")
+
+
+def listener_samples(s: "PerkinsGame") -> bool:
+    return reinforces(s) and s.listener_loss == "reinforce"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PerkinsGame(Signalling):
+    """One of the paper's two games, in which the listener may learn by REINFORCE too."""
 
     headline: ClassVar = {
         "train_acc": "train",
@@ -25,41 +96,6 @@ class Reconstructing(Signalling):
     }
     results = ("generation", *headline, *Signalling.extras, *STEPS_TAKEN)
     held_out = "holdout_acc"
-    _measures = measures.OF_HELD_OUT_MEANINGS
-
-    arch: str = like(Signalling, "arch", default="gru")
-    width: int = like(Signalling, "width", default=50)
-    vocab_size: int = like(Signalling, "vocab_size", default=4, most=4096)
-    message_length: int = like(Signalling, "message_length", default=6)
-    link: str = like(Signalling, "link", default="softmax")
-    batch_size: int = like(Signalling, "batch_size", default=100)
-    optimizer: str = like(Signalling, "optimizer", default="rmsprop")
-    learning_rate: float = like(Signalling, "learning_rate", default=1e-3)
-    entropy_weight: float = like(Signalling, "entropy_weight", default=0.01)
-    baseline: str = like(Signalling, "baseline", default="moving_average")
-    kl_weight: float = like(Signalling, "kl_weight", default=0.0)
-    steps: int = like(Signalling, "steps", default=100_000)
-    generations: int = like(Signalling, "generations", default=5)
-    method: str = like(Signalling, "method", applies=lambda s: True)
-
-    @property
-    def imitates(self) -> bool:
-        return self.method != "equal_steps"
-
-    def speaker(self) -> Any:
-        return parts.speaker(self, "linear")
-
-    def listener(self) -> Any:
-        return Reconstructor(parts.listener(self), self._source.sizes(self))
-
-
-def _listener_samples(s: "PerkinsGame") -> bool:
-    return reinforces(s) and s.listener_loss == "reinforce"
-
-
-@dataclass(frozen=True, kw_only=True)
-class PerkinsGame(Reconstructing):
-    """One of the paper's two games, in which the listener may learn by REINFORCE too."""
 
     listener_loss: str = choice(
         "reinforce cross_entropy",
@@ -68,14 +104,38 @@ class PerkinsGame(Reconstructing):
         applies=reinforces,
     )
     listener_entropy_weight: float = setting(
-        0.001, "The weight of the listener's entropy bonus.", applies=_listener_samples
+        0.001, "The weight of the listener's entropy bonus.", applies=listener_samples
     )
+    vocab_size: int = like(Signalling, "vocab_size", default=4, most=4096)
+    method: str = like(Signalling, "method", applies=lambda s: True)
 
-    _listener_samples = property(_listener_samples)
+    arch: str = "gru"
+    width: int = 50
+    message_length: int = 6
+    link: str = "softmax"
+    batch_size: int = 100
+    optimizer: str = "rmsprop"
+    learning_rate: float = 1e-3
+    entropy_weight: float = 0.01
+    baseline: str = "moving_average"
+    kl_weight: float = 0.0
+    steps: int = 100_000
+    generations: int = 5
+
+    @property
+    def imitates(self) -> bool:
+        return self.method != "equal_steps"
+
+    def speaker(self) -> Any:
+        return parts.speaker(self, "linear")
 
     def terms(self) -> dict[str, Any]:
-        if not self._listener_samples:
+        if not listener_samples(self):
             return super().terms()
         reward = self.baseline, self.baseline_decay, self.length_cost
         choosing = ReinforceChoice(*reward, entropy_weight=self.listener_entropy_weight)
         return super().terms() | {"listener_loss": choosing}
+
+    def metrics(self) -> dict[str, Any]:
+        others = {n: x for n, x in super().metrics().items() if n not in measures.OF_ALL_MEANINGS}
+        return measures.OF_HELD_OUT_MEANINGS | others

@@ -2,25 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar
 
 from emjax import games
 from emjax.agents.listeners import Regressor
-from emjax.catalog import dictionaries, own_features, parts, sampling
-from emjax.catalog.custom import RESULTS_OF_RECONSTRUCTION, Reconstruction
+from emjax.catalog import own_features, parts, sampling, symbolic
 from emjax.catalog.own_features import FeatureFlags, OwnFeatures
-from emjax.catalog.sampling import SamplingFlags
+from emjax.catalog.reconstruction import Reconstruction
+from emjax.catalog.sampling import Sampling
 from emjax.catalog.sources import Source
-from emjax.catalog.symbolic import GridOrTable, SymbolicFlags
+from emjax.catalog.symbolic import SymbolicFlags, TableFlags
 from emjax.errors import Error
 from emjax.games.regression import Regression
-from emjax.learners.protocol import Language
+from emjax.readers.objects import Objects
 from emjax.settings import like
 from emjax.user_code import users_attributes
 
 _MOST_EVALUATED = 4096
-_SYMBOLIC, _FEATURES = GridOrTable(fit=lambda experiment, table, given: {}), OwnFeatures()
 
 
 def _on_a_grid(s: "ReconstructionGame") -> bool:
@@ -28,78 +26,66 @@ def _on_a_grid(s: "ReconstructionGame") -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReconstructionGame(FeatureFlags, SymbolicFlags, SamplingFlags, Reconstruction):
+class ReconstructionGame(Reconstruction):
     """Train a listener to rebuild the speaker's object from the message alone.
 
     The objects are a grid of attributes, the table in --objects, or the real vectors in --features.
     """
 
     name = "reconstruction"
-    results = (
-        *RESULTS_OF_RECONSTRUCTION,
-        "train_mse",
-        "holdout_mse",
-        *sampling.RESULTS,
-        *dictionaries.RESULTS,
-    )
+    results = (*Reconstruction.results, "train_mse", "holdout_mse", *sampling.RESULTS)
     extras: ClassVar = (
         {"train_mse": "train MSE", "holdout_mse": "held-out MSE"}
         | Reconstruction.extras
         | sampling.RESULTS
-        | dictionaries.RESULTS
     )
 
+    features: str = like(FeatureFlags, "features")
+    listener_features: str = like(FeatureFlags, "listener_features")
+    labels: str = like(FeatureFlags, "labels")
+    meaning: str = like(TableFlags, "meaning")
+    ignore: str = like(TableFlags, "ignore")
+    encoding: str = like(TableFlags, "encoding")
+    holdout: str = like(Sampling, "holdout")
+    frequencies: str = like(Sampling, "frequencies")
+    zipf_exponent: float = like(Sampling, "zipf_exponent")
+    objects: str = like(SymbolicFlags, "objects")
     attributes: int = like(SymbolicFlags, "attributes", applies=_on_a_grid)
     values: int = like(SymbolicFlags, "values", applies=_on_a_grid)
     holdout_fraction: float = like(
         Reconstruction,
         "holdout_fraction",
         help="The share of objects kept from training. With 0, as with --holdout=none, none is.",
-        applies=sampling.draws_holdout,
+        applies=lambda s: sampling.is_drawn(s.holdout),
     )
 
     # Tuned on seed 100. A warm start keeps many values from sharing a message.
-    vocab_size: int = like(Reconstruction, "vocab_size", default=32)
-    temperature: float = like(Reconstruction, "temperature", default=3.0)
-    cooling_steps: int = like(Reconstruction, "cooling_steps", default=5000)
-    batch_size: int = like(Reconstruction, "batch_size", default=256)
-    learning_rate: float = like(Reconstruction, "learning_rate", default=4e-3)
-    entropy_weight: float = like(Reconstruction, "entropy_weight", default=0.0)
+    vocab_size: int = 32
+    temperature: float = 3.0
+    cooling_steps: int = 5000
+    batch_size: int = 256
+    learning_rate: float = 4e-3
+    entropy_weight: float = 0.0
 
-    @property
-    def _source(self) -> Source:  # type: ignore[override]
-        return _FEATURES if self.features else _SYMBOLIC
-
-    @property
-    def _fixed_parts(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("meanings",) if self.features else ()
-
-    def game(self) -> games.Game:
-        return own_features.views_of(self) if self.features else super().game()
+    def object_source(self) -> Source:
+        if not self.features:
+            return symbolic.source_of(self.objects, self.attributes, self.values, Sampling.of(self))
+        files = self.features, self.listener_features, self.labels
+        return OwnFeatures(*files, origin="--features", sampling=Sampling.of(self))
 
     def listener(self) -> Any:
-        if not self.features:
+        if not (arrays := list(self._source.features().values())):
             return super().listener()
-        return Regressor(
-            parts.listener(self), own_features.array_of(self, "listener").with_parts[1:]
-        )
+        return Regressor(parts.listener(self), arrays[-1].with_parts[1:])
 
-    def metrics(self) -> dict[str, Any]:
-        return super().metrics() | own_features.metrics_of(self)
-
-    def _rules(self, views: games.Game) -> games.Reconstruction:
-        holdout, sizes = sampling.holdout_of(self, self._holdout_count), self._source.sizes(self)
-        kind: Any = games.Reconstruction
-        if self.features:
-            kind = partial(Regression, targets=own_features.views_of(self))
-        return kind(views, sizes, holdout=holdout, most_evaluated=_MOST_EVALUATED)
-
-    def check(self) -> None:
-        if self.features:
-            own_features.check(self)
-        legend = partial(own_features.labels_of, self) if self.features else self.legend
-        sampling.check(self, legend, may_hold_nothing=True)
-        super().check()
+    def rules(self) -> games.Rules:
+        source, views = self._source, self._part("game")
+        holdout = source.sampling.of_size(round(self.holdout_fraction * source.count))
+        shared: dict[str, Any] = {"holdout": holdout, "most_evaluated": _MOST_EVALUATED}
+        if not isinstance(source, OwnFeatures):
+            return games.Reconstruction(views, source.sizes, **shared)
+        scaled = tuple(source.features())
+        return Regression(views, source.sizes, scaled=scaled, targets=source.views(), **shared)
 
     @classmethod
     def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -112,10 +98,10 @@ class ReconstructionGame(FeatureFlags, SymbolicFlags, SamplingFlags, Reconstruct
         if "features" in named:
             if "objects" in named:
                 raise Error("Give --features or --objects, not both. Features take --labels.")
-            return _FEATURES.complete(cls, given)
+            return own_features.with_features(specs, given)
         if named and named[0] != "objects":
             raise Error(f"--{named[0]} needs --features.")
-        return _SYMBOLIC.complete(cls, given)
+        return symbolic.with_table(specs, given)
 
     @classmethod
     def fitted_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -131,12 +117,7 @@ class ReconstructionGame(FeatureFlags, SymbolicFlags, SamplingFlags, Reconstruct
         return {"holdout_fraction": 0.0} if attributes == 1 else {}
 
     @classmethod
-    def check_data(cls, points: Any) -> None:
-        """`complete` has read the files."""
-
-    @classmethod
     def reattach(cls, name: str, content: Any) -> Any:
-        return (_SYMBOLIC if name == "objects" else _FEATURES).reattach(name, content)
-
-    def _annotate(self, trials: dict[str, Any], language: Language) -> dict[str, Any]:
-        return super()._annotate(trials, language) | {"holdout": language.holdout[trials["object"]]}
+        return (
+            Objects.of(**content) if name == "objects" else own_features.reattached(name, content)
+        )

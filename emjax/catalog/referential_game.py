@@ -1,46 +1,47 @@
 """The referential game on a user's own features."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from emjax.catalog import dictionaries, own_features, sampling
-from emjax.catalog.discrimination import Discriminating, fitted_to
-from emjax.catalog.limits import MOST_ROUNDS
+from emjax.catalog import own_features, sampling
 from emjax.catalog.own_features import FeatureFlags, OwnFeatures
-from emjax.catalog.sampling import SamplingFlags
+from emjax.catalog.referential import Referential, fitted_to
+from emjax.catalog.sampling import Sampling
+from emjax.catalog.sources import Source
 from emjax.catalog.symbolic import TableFlags
 from emjax.errors import Error
-from emjax.games.retrieval import Retrieval
-from emjax.games.views import Game
-from emjax.learners.protocol import Language
-from emjax.settings import choice, like, setting
+from emjax.games.distractors import InBatch, Shared
+from emjax.games.rules import Rules
+from emjax.settings import choice, like
+
+_DISTRACTORS = {"random": Shared(), "hard": Shared(hard=True), "batch": InBatch()}
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReferentialGame(FeatureFlags, TableFlags, SamplingFlags, Discriminating):
+class ReferentialGame(Referential):
     """Train a listener to pick the speaker's object from among candidates, on your own features."""
 
     name = "referential"
-    results = (
-        *Discriminating.results,
-        "chance",
-        "train_chance",
-        *sampling.RESULTS,
-        *dictionaries.RESULTS,
-    )
+    results = (*Referential.results, "chance", "train_chance", *sampling.RESULTS)
     headline: ClassVar = {
         "train_acc": "TrainAcc",
         "gen_acc": "GenAcc",
         "chance": "chance",
         "topsim": "TopSim",
     }
-    extras: ClassVar = Discriminating.extras | sampling.RESULTS | dictionaries.RESULTS
-    select_by = None  # type: ignore[assignment]
-    _source = OwnFeatures()
-    _fixed_parts = ("meanings",)
+    extras: ClassVar = Referential.extras | sampling.RESULTS
+    select_by = None
 
+    features: str = like(FeatureFlags, "features")
+    listener_features: str = like(FeatureFlags, "listener_features")
+    labels: str = like(FeatureFlags, "labels")
+    meaning: str = like(TableFlags, "meaning")
+    ignore: str = like(TableFlags, "ignore")
+    encoding: str = like(TableFlags, "encoding")
+    holdout: str = like(Sampling, "holdout")
+    frequencies: str = like(Sampling, "frequencies")
+    zipf_exponent: float = like(Sampling, "zipf_exponent")
     target: str = choice(
         "object labels",
         "What the listener must find: the speaker's own object, or another with the same labels.",
@@ -50,66 +51,59 @@ class ReferentialGame(FeatureFlags, TableFlags, SamplingFlags, Discriminating):
         "The other candidates: random objects; all the other targets of the batch, which makes "
         "--batch_size candidates; or hard ones, whose features are closest to the target's.",
     )
-    candidates: int = like(Discriminating, "candidates", applies=lambda s: s.distractors != "batch")
+    candidates: int = like(Referential, "candidates", applies=lambda s: s.distractors != "batch")
     holdout_fraction: float = like(
-        Discriminating, "holdout_fraction", applies=sampling.draws_holdout
-    )
-    eval_rounds: int = setting(
-        2048,
-        "The fewest rounds that an evaluation plays on the training objects, and again on the "
-        "held-out ones.",
-        least=1,
-        most=MOST_ROUNDS,
+        Referential, "holdout_fraction", applies=lambda s: sampling.is_drawn(s.holdout)
     )
 
     # Tried on seeds 100 and 101, with Fashion-MNIST's pixels.
-    arch: str = like(Discriminating, "arch", default="gru")
-    message_length: int = like(Discriminating, "message_length", default=4)
-    link: str = like(Discriminating, "link", default="gumbel")
-    batch_size: int = like(Discriminating, "batch_size", default=128)
-    learning_rate: float = like(Discriminating, "learning_rate", default=2e-3)
-    entropy_weight: float = like(Discriminating, "entropy_weight", default=0.0)
-    baseline: str = like(Discriminating, "baseline", default="standardized")
-    kl_weight: float = like(Discriminating, "kl_weight", default=0.0)
-    steps: int = like(Discriminating, "steps", default=5000)
+    arch: str = "gru"
+    message_length: int = 4
+    link: str = "gumbel"
+    batch_size: int = 128
+    learning_rate: float = 2e-3
+    entropy_weight: float = 0.0
+    baseline: str = "standardized"
+    kl_weight: float = 0.0
+    steps: int = 5000
+    eval_rounds: int = 2048
 
-    def game(self) -> Game:
-        return own_features.views_of(self)
+    def object_source(self) -> Source:
+        files, hard = (
+            (self.features, self.listener_features, self.labels),
+            self.distractors == "hard",
+        )
+        return OwnFeatures(*files, hard, origin="--features", sampling=Sampling.of(self))
 
-    def metrics(self) -> dict[str, Any]:
-        return super().metrics() | own_features.metrics_of(self)
-
-    def _rules(self, views: Game) -> Retrieval:
-        return Retrieval(
-            views,
-            holdout=sampling.holdout_of(self, self._holdout_count),
+    def rules(self) -> Rules:
+        rules: Any = super().rules()
+        return replace(
+            rules,
             candidates=self.batch_size if self.distractors == "batch" else self.candidates,
-            eval_rounds=self.eval_rounds,
-            distractors=self.distractors,
+            distractors=_DISTRACTORS[self.distractors],
             by_meaning=self.target == "labels",
         )
 
-    @property
-    def _fewest(self) -> int:
-        return 2 if self.distractors == "batch" else self.candidates
-
     def check(self) -> None:
-        own_features.check(self)
-        sampling.check(self, partial(own_features.labels_of, self))
         super().check()
-        if self.target == "labels" and not own_features.labels_of(self):
+        if self.target == "labels" and not self._source.has_labels:
             raise Error("--target=labels needs --labels.")
         if self.distractors == "batch" and not 2 <= self.batch_size <= 8192:
             raise Error(
                 f"--distractors=batch needs a --batch_size from 2 to 8192, not {self.batch_size}."
             )
 
+    def needs_trying_out(self) -> bool:
+        return self.target == "labels" or super().needs_trying_out()
+
+    @classmethod
+    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return own_features.with_features(cls.specs(), given)
+
     @classmethod
     def fitted_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        return fitted_to(cls, given["features"].shape[0], given)
+        return fitted_to(cls.specs(), given["features"].shape[0], given)
 
-    def _parts_in_report(self, language: Language) -> int:
-        return own_features.array_of(self, "speaker").with_parts[1]
-
-    def _annotate(self, trials: dict[str, Any], language: Language) -> dict[str, Any]:
-        return own_features.with_pictures(self, super()._annotate(trials, language))
+    @classmethod
+    def reattach(cls, name: str, content: Any) -> Any:
+        return own_features.reattached(name, content)

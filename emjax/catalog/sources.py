@@ -1,96 +1,154 @@
-"""Where an experiment's objects come from. This kind is a user's own `meanings()`."""
+"""Where an experiment's objects come from: a value that its `object_source()` gives."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar
 
-import jax
 import numpy as np
 
-from emjax.catalog import hooks
-from emjax.digests import digest, identities_of
+from emjax.catalog import measures
+from emjax.catalog.sampling import Sampling
+from emjax.digests import identities_of
 from emjax.errors import Error
-from emjax.games.data import Data, checked_meanings
+from emjax.games.data import Data
+from emjax.games.views import Attributes, Game
+from emjax.readers.features import FeatureArray
 from emjax.readers.objects import Legend
+from emjax.readers.roles import RANKS, Roles
+
+Trials = dict[str, np.ndarray]
 
 
-def remembered(point: Any) -> dict[str, Any]:
-    """What has been worked out about the data of `point`. Its traced copies share this."""
-    return vars(point).setdefault("_remembered", {})
-
-
-def own_arrays(point: Any) -> Any:
-    """What the user's `arrays()` gives, or None if that is nothing."""
-    arrays = hooks.call(point, "arrays")
-    return arrays if jax.tree.leaves(arrays) else None
-
-
-def summary_of_arrays(point: Any) -> tuple[Any, str]:
-    """The shapes and the digest of `own_arrays`. Each point of a grid keeps only these."""
-    if "arrays" not in remembered(point):
-        arrays = own_arrays(point)
-        shapes = jax.tree.map(
-            lambda x: jax.ShapeDtypeStruct(x.shape, jax.dtypes.canonicalize_dtype(x.dtype)), arrays
-        )
-        named = {jax.tree_util.keystr(path): x for path, x in jax.tree.leaves_with_path(arrays)}
-        remembered(point)["arrays"] = shapes, digest(named)
-    return remembered(point)["arrays"]
-
-
+@dataclass(frozen=True, eq=False)
 class Source:
-    """Each method takes the experiment, or its class, whose settings say which objects to use."""
+    """This one has no objects, so its experiment needs a `meanings()`.
 
-    def meanings(self, point: Any) -> np.ndarray:
-        """The meanings if the user's class defines none."""
-        raise Error(f"{type(point).__name__} needs meanings(), which gives [objects, attributes].")
+    Attributes:
+        origin: where the objects come from, as a message names it.
+        sampling: which of them are held out, and how often the others are targets.
+        decides: the methods that an experiment with this source cannot override.
+    """
 
-    def read(self, point: Any) -> Data:
-        if "data" not in remembered(point):
-            what = f"{type(point).__name__}.meanings() must give"
-            remembered(point)["data"] = Data.of(
-                checked_meanings(hooks.call(point, "meanings"), what)
-            )
-        return remembered(point)["data"]
+    _: KW_ONLY
+    origin: str = "the dataset"
+    sampling: Sampling = field(default_factory=Sampling)
+    decides: ClassVar[tuple[str, ...]] = ()
 
-    def shapes(self, point: Any) -> Data:
+    def meanings(self) -> np.ndarray:
+        raise Error(f"{self.origin} needs meanings(), which gives [objects, attributes].")
+
+    def read(self) -> Data:
+        return self._arranged
+
+    @cached_property
+    def _arranged(self) -> Data:
+        return self.sampling.arranged(self.objects(), self.legend(), self.roles())
+
+    def objects(self) -> Data:
+        """The data before `sampling` has arranged it."""
+        return Data(self.meanings())
+
+    def roles(self) -> Roles:
+        """The columns of a user's table that are no attributes."""
+        return {}
+
+    def shapes(self) -> Data:
         """Arrays or shapes like those of `read`, at little cost."""
-        return self.read(point)
+        return self.read()
 
-    def key(self, point: Any) -> Hashable:
-        """The settings that decide the objects, beside the user's methods."""
-        return ()
+    def key(self) -> Hashable:
+        """The settings that decide the data, beside the user's methods."""
+        return self.sampling
 
-    def count(self, point: Any) -> int:
-        return self.shapes(point).meanings.shape[0]
+    @property
+    def count(self) -> int:
+        return self.shapes().meanings.shape[0]
 
-    def sizes(self, point: Any) -> tuple[int, ...]:
+    def legend(self) -> Legend:
+        """The names of the attributes and values in a meaning."""
+        return Legend.numbered(self.sizes)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
         """The number of values of each attribute."""
-        return tuple((self.read(point).meanings.max(axis=0) + 1).tolist())
+        return tuple((self.meanings().max(axis=0) + 1).tolist())
 
-    def legend(self, point: Any) -> Legend:
-        return Legend.numbered(self.sizes(point))
+    @property
+    def has_labels(self) -> bool:
+        """Whether a meaning has attributes, and is not just its object's row."""
+        return True
 
-    def origin(self, point: Any) -> str:
-        """Where the objects come from, as a message names it."""
-        return f"{type(point).__name__}.meanings()"
+    def views(self) -> Game:
+        return Attributes(self.sizes)
 
-    def identities(self, point: Any, rows: np.ndarray) -> np.ndarray:
-        return identities_of(np.asarray(self.read(point).meanings)[rows])
+    def features(self) -> dict[str, FeatureArray]:
+        """A user's real vectors, by their names in the data. Each run scales them for itself."""
+        return {}
 
-    def digests(self, point: Any) -> dict[str, str]:
+    def metrics(self) -> dict[str, measures.Metric]:
+        """Those that it adds to an experiment's, or puts in their place."""
+
+        def weighted_length(language: Any) -> float:
+            lengths = [len(message) for message in language.messages]
+            return float(np.average(lengths, weights=np.float64(self.shapes().frequencies)))
+
+        return (
+            {} if self.sampling.frequencies == "uniform" else {"weighted_length": weighted_length}
+        )
+
+    def identities(self, rows: np.ndarray) -> np.ndarray:
+        """A 64-bit digest of what the agents see of the objects in these rows."""
+        return identities_of(self.meanings()[rows])
+
+    def digests(self) -> dict[str, str]:
         """Of the files that the objects come from, if the settings do not say what those hold."""
         return {}
 
-    def complete(self, experiment: Any, given: dict[str, Any]) -> dict[str, Any]:
-        return given
-
-    def fitted_defaults(self, experiment: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    def attachments(self) -> dict[str, Any]:
+        """For each setting that stands for a user's file, the content to keep, as JSON."""
         return {}
 
-    def check_files(self, points: Sequence[Any]) -> None:
-        """Raises `Error` if files that `points` need are missing."""
+    @property
+    def parts(self) -> int:
+        """How many parts of an object the report can name, for an agent's attention."""
+        return len(self.sizes)
 
-    def attachments(self, point: Any) -> dict[str, Any]:
-        return {}
+    def illustrated(self, trials: Trials, has_own_views: bool) -> Trials:
+        """A run's trials, with whatever else the report needs to show them without the data."""
+        return trials
 
-    def reattach(self, name: str, content: Any) -> Any:
-        raise NotImplementedError
+
+@dataclass(frozen=True, eq=False)
+class Listed(Source):
+    """The `rows` of a user's `meanings()`, in place of the objects of another source.
+
+    If that has objects, then its attributes and their values stay.
+    """
+
+    rows: np.ndarray
+    replaced: Source
+
+    def meanings(self) -> np.ndarray:
+        return self.rows
+
+    def objects(self) -> Data:
+        if columns := [name for name in self.replaced.roles() if name != RANKS]:
+            raise Error(
+                f"--{columns[0]} is a column of --objects, and {self.origin} takes the place of "
+                "that table's rows."
+            )
+        return Data.of(self.rows)
+
+    def key(self) -> Hashable:
+        return self.replaced.key()
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return super().sizes if type(self.replaced) is Source else self.replaced.sizes
+
+    def legend(self) -> Legend:
+        return super().legend() if type(self.replaced) is Source else self.replaced.legend()
+
+    def attachments(self) -> dict[str, Any]:
+        return self.replaced.attachments()

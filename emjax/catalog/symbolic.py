@@ -1,22 +1,23 @@
 """Symbolic objects: a grid of attributes and values, or a user's table."""
 
 import os
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
 
-from emjax.catalog import hooks, sampling
+from emjax.catalog import sampling
 from emjax.catalog.limits import count_meanings
-from emjax.catalog.sources import Source, remembered
+from emjax.catalog.sampling import Sampling
+from emjax.catalog.sources import Source
 from emjax.errors import Error
 from emjax.games.data import Data
 from emjax.readers.objects import Legend, Objects, read_objects
 from emjax.readers.reading import Reading
-from emjax.readers.roles import RANKS
-from emjax.settings import Settings, setting
+from emjax.readers.roles import Roles
+from emjax.settings import Settings, Spec, setting
 from emjax.terminal import say
 
 
@@ -31,6 +32,8 @@ def _on_a_grid(s: "SymbolicFlags") -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class TableFlags(Settings):
+    """An experiment that has these settings, or those below, copies them."""
+
     meaning: str = _of_the_file("meaning")
     ignore: str = _of_the_file("ignore")
     encoding: str = _of_the_file("encoding")
@@ -53,115 +56,94 @@ class SymbolicFlags(TableFlags):
     )
 
 
-def reading_of(experiment: Any, given: dict[str, Any]) -> tuple[Reading, dict[str, Any]]:
+def reading_of(specs: Mapping[str, Spec], given: dict[str, Any]) -> tuple[Reading, dict[str, Any]]:
     """What the `TableFlags` among the `given` settings say, and the other settings."""
-    specs = experiment.specs()
-    ours = TableFlags.specs()
-    values = {name: given.get(name, specs[name].default) for name in ours}
+    values = {name: given.get(name, specs[name].default) for name in TableFlags.specs()}
     # In Python, several columns may be given as a list.
     texts = {
         k: ",".join(map(str, x)) if isinstance(x, list | tuple) else x for k, x in values.items()
     }
-    return Reading(**texts), {name: value for name, value in given.items() if name not in ours}
+    return Reading(**texts), {name: value for name, value in given.items() if name not in values}
 
 
-def table_of(point: Any) -> Objects | None:
-    return point.objects if isinstance(point.objects, Objects) else None
+def with_table(specs: Mapping[str, Spec], given: dict[str, Any]) -> dict[str, Any]:
+    """The `given` settings of a sweep, with the table that --objects names in place of its path."""
+    stray = [name for name in TableFlags.specs() if given.get(name)]
+    reading, given = reading_of(specs, given)
+    wanted = sampling.wanted_columns(specs, given)
+    if (path := given.get("objects", specs["objects"].default)) == "":
+        if stray:
+            raise Error(f"--{stray[0]} needs --objects.")
+        sampling.refuse_columns(wanted, "--objects")
+        return given
+    if not isinstance(path, str | os.PathLike):
+        raise Error("--objects takes the path of one file.")
+    table = read_objects(os.fspath(path), reading, wanted)
+    if len(table.rows) < 4:
+        raise Error(f"--objects={path} has {len(table.rows)} distinct objects. A game needs 4.")
+    shape = " x ".join(str(len(values)) for values in table.legend.values)
+    say(f"{path}: {len(table.rows):,} objects, of {shape} values.")
+    return given | {"objects": [table]}
 
 
-@dataclass(frozen=True)
-class GridOrTable(Source):
-    """The objects of an experiment that has `SymbolicFlags`.
+def source_of(objects: str, attributes: int, values: int, sampling: Sampling) -> Source:
+    """The source that the `SymbolicFlags` describe."""
+    if isinstance(objects, Objects):
+        return Table(objects, origin="--objects", sampling=sampling)
+    origin = f"--values={values} and --attributes={attributes}"
+    return Grid(attributes, values, origin=origin, sampling=sampling)
 
-    Attributes:
-        fit: takes the experiment's class, a table, and the settings that one point was given. It
-            gives the defaults that such a table allows.
-    """
 
-    fit: Callable[[Any, Objects, Mapping[str, Any]], dict[str, Any]]
+@dataclass(frozen=True, eq=False)
+class Grid(Source):
+    """Every combination of values."""
 
-    def meanings(self, point: Any) -> np.ndarray:
-        if table := table_of(point):
-            return table.rows
-        count_meanings(point.attributes, point.values)
-        return np.indices(self.sizes(point), dtype=np.int32).reshape(point.attributes, -1).T
+    attributes: int
+    values: int
 
-    def read(self, point: Any) -> Data:
-        own = hooks.is_overridden(point, "meanings")
-        if sampling.is_plain(point):
-            return super().read(point) if own else Data(self.meanings(point))
-        if "arranged" not in remembered(point):
-            data = super().read(point) if own else Data(self.meanings(point))
-            roles = table.roles if (table := table_of(point)) else {}
-            if own and (columns := [name for name in roles if name != RANKS]):
-                raise Error(
-                    f"--{columns[0]} is a column of --objects, and {type(point).__name__} has its "
-                    "own meanings() in place of that table's rows."
-                )
-            roles = {} if own else roles
-            remembered(point)["arranged"] = sampling.arranged(
-                point, data, self.legend(point), roles
-            )
-        return remembered(point)["arranged"]
+    def meanings(self) -> np.ndarray:
+        count_meanings(self.attributes, self.values)
+        return np.indices(self.sizes, dtype=np.int32).reshape(self.attributes, -1).T
 
-    def shapes(self, point: Any) -> Data:
-        if (
-            table_of(point)
-            or hooks.is_overridden(point, "meanings")
-            or not sampling.is_plain(point)
-        ):
-            return self.read(point)
-        shape = count_meanings(point.attributes, point.values), point.attributes
-        return Data(jax.ShapeDtypeStruct(shape, np.int32))
+    def read(self) -> Data:
+        """A plain grid is soon made again, and a sweep may have many large ones."""
+        return self.objects() if self.sampling.is_plain else super().read()
 
-    def key(self, point: Any) -> Hashable:
-        return point.objects, point.attributes, point.values, sampling.settings_of(point)
+    def shapes(self) -> Data:
+        shape = count_meanings(self.attributes, self.values), self.attributes
+        return (
+            Data(jax.ShapeDtypeStruct(shape, np.int32)) if self.sampling.is_plain else self.read()
+        )
 
-    def sizes(self, point: Any) -> tuple[int, ...]:
-        if table := table_of(point):
-            return tuple(map(len, table.legend.values))
-        return (point.values,) * point.attributes
+    def key(self) -> Hashable:
+        return self.sizes, self.sampling
 
-    def legend(self, point: Any) -> Legend:
-        return table.legend if (table := table_of(point)) else super().legend(point)
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return (self.values,) * self.attributes
 
-    def origin(self, point: Any) -> str:
-        if hooks.is_overridden(point, "meanings"):
-            return super().origin(point)
-        grid = f"--values={point.values} and --attributes={point.attributes}"
-        return "--objects" if table_of(point) else grid
 
-    def complete(self, experiment: Any, given: dict[str, Any]) -> dict[str, Any]:
-        specs = experiment.specs()
-        stray = [name for name in TableFlags.specs() if given.get(name)]
-        reading, given = reading_of(experiment, given)
-        wanted = sampling.wanted_columns(experiment, given)
-        if (path := given.get("objects", specs["objects"].default)) == "":
-            if stray:
-                raise Error(f"--{stray[0]} needs --objects.")
-            sampling.refuse_columns(wanted, "--objects")
-            return given
-        if not isinstance(path, str | os.PathLike):
-            raise Error("--objects takes the path of one file.")
-        table = read_objects(os.fspath(path), reading, wanted)
-        if len(table.rows) < 4:
-            raise Error(f"--objects={path} has {len(table.rows)} distinct objects. A game needs 4.")
-        shape = " x ".join(str(len(values)) for values in table.legend.values)
-        say(f"{path}: {len(table.rows):,} objects, of {shape} values.")
-        return given | {"objects": [table]}
+@dataclass(frozen=True, eq=False)
+class Table(Source):
+    """The rows of a user's table."""
 
-    def fitted_defaults(self, experiment: Any, given: Mapping[str, Any]) -> dict[str, Any]:
-        if not isinstance(table := given.get("objects"), Objects):
-            return {}
-        specs, fitted = experiment.specs(), self.fit(experiment, table, given)
-        column = table.roles.get(f"holdout={given.get('holdout', specs['holdout'].default)}")
-        if column is None:
-            return fitted
-        fewest = int(min(column.sum(), (~column).sum()))  # The column has settled the sides' sizes.
-        return {x: max(2, min(specs[x].default, fewest)) for x in fitted if x == "candidates"}
+    table: Objects
 
-    def attachments(self, point: Any) -> dict[str, Any]:
-        return {"objects": table.as_json()} if (table := table_of(point)) else {}
+    def meanings(self) -> np.ndarray:
+        return self.table.rows
 
-    def reattach(self, name: str, content: Any) -> Objects:
-        return Objects.of(**content)
+    def roles(self) -> Roles:
+        return self.table.roles
+
+    def key(self) -> Hashable:
+        return self.table, self.sampling
+
+    def legend(self) -> Legend:
+        return self.table.legend
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(map(len, self.table.legend.values))
+
+    def attachments(self) -> dict[str, Any]:
+        return {"objects": self.table.as_json()}

@@ -1,6 +1,6 @@
 """Trained agents, as functions of NumPy arrays and as pure functions of their parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,21 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from emjax.catalog.assembly import learner_of
+from emjax.catalog.signalling import Signalling
 from emjax.datasets.fashion import GRID
 from emjax.errors import Error
 from emjax.games.data import Data
-from emjax.games.discrimination import Discrimination
 from emjax.games.fashion import Patches
 from emjax.games.features import Features, Scaling, scaled, unscaled
 from emjax.games.regression import Regression
 from emjax.games.scenes import Scenes, as_floats, match
-from emjax.games.splits import Split
-from emjax.games.views import Attributes
-from emjax.interaction import Batch, Turn
-from emjax.learners.pair import Pair
-from emjax.learners.play import Agents, Networks, as_symbols, one_turn
-from emjax.learners.population import Population
+from emjax.games.surveys import in_blocks
+from emjax.interaction import Batch, Turn, as_symbols
+from emjax.learners.cast import Cast, Networks
+from emjax.learners.learner import State
+from emjax.learners.play import Agents
+from emjax.readers.objects import Legend
 
 
 class Form(NamedTuple):
@@ -61,122 +60,142 @@ class Form(NamedTuple):
         return array
 
 
-class _Trained:
-    """An agent.
+class TrainedAgent:
+    """Any agent, by itself.
 
     Attributes:
         module: its Flax module.
-        params: the module's variables. On scenes they also have the "perception".
+        params: the module's variables. A speaker's and a listener's also have those of what they
+            cannot do without, such as the "perception" on scenes.
     """
 
-    def __init__(self, name: str, pair: Pair, params: Networks, form: Form) -> None:
-        self._name, self._pair, self._form = name, pair, form
-        self.module = getattr(pair, name)
-        own = params[name] | {shared: params[shared] for shared in pair.game.shared_networks}
+    def __init__(
+        self, cast: Cast, params: Networks, agent: str, helpers: Sequence[str] = ()
+    ) -> None:
+        self._cast, self._agent, self.module = cast, agent, cast.module(agent)
+        self._helpers = [name for name in helpers if name in params]
+        own = params[cast.place_of(agent, params)] | {name: params[name] for name in self._helpers}
         self.params = jax.tree.map(jnp.asarray, own)
 
-    def _networks(self, params: Any) -> Networks:
-        shared = {name: params[name] for name in self._pair.game.shared_networks}
-        return shared | {self._name: {name: x for name, x in params.items() if name not in shared}}
+    def _agents(self, params: Any) -> Agents:
+        own = {name: x for name, x in params.items() if name not in self._helpers}
+        helpers = {name: params[name] for name in self._helpers}
+        return Agents(self._cast, helpers | {self._cast.name_of(self._agent): own})
+
+    def apply(self, params: Any, *inputs: Any, method: str = "__call__") -> Any:
+        """What any `method` of its module gives in testing mode. It is pure."""
+        return self._agents(params).apply(self._agent, *inputs, method=method)
+
+    def __call__(self, *inputs: Any, method: str = "__call__") -> Any:
+        return jax.device_get(self.apply(self.params, *map(jnp.asarray, inputs), method=method))
 
 
-class TrainedSpeaker(_Trained):
+class _Game(NamedTuple):
+    """What loaded agents need to know of their game.
+
+    Attributes:
+        spoken, heard: how the speaker is given an object, and the listener a candidate or None.
+        is_plain: whether the play has just one message, about the speaker's view.
+    """
+
+    experiment: Signalling
+    scalings: Any
+    spoken: Form
+    heard: Form | None
+    is_plain: bool
+
+
+class TrainedSpeaker(TrainedAgent):
     """It also tells `emjax.dictionary` of its game."""
 
-    def __init__(self, point: Any, pair: Pair, params: Networks, form: Form) -> None:
-        super().__init__("speaker", pair, params, form)
-        self._point = point
+    def __init__(self, cast: Cast, params: Networks, game: _Game) -> None:
+        super().__init__(cast, params, "speaker", cast.with_speaker)
+        self._game = game
 
     @property
     def meanings(self) -> np.ndarray | None:
         """Every meaning of its game, if the speaker takes meanings as they are."""
-        if type(self._pair.game.views) is not Attributes or self._pair.play is not one_turn:
-            return None
-        return np.array(self._point._source.read(self._point).meanings)
+        takes_meanings = self._cast.game.deals_one_hot and self._game.is_plain
+        return np.array(self._game.experiment.data().meanings) if takes_meanings else None
 
     @property
-    def names(self) -> Any:
+    def names(self) -> Legend:
         """The names of the attributes, and of each one's values."""
-        return self._point.legend()
+        return self._game.experiment.legend()
 
     @property
     def ends(self) -> bool:
         """Whether symbol 0 ends a message."""
-        return self._pair.channel.ends
+        return self._cast.channel.ends
 
-    def apply(self, params: Any, objects: Any) -> Turn:
+    def apply(self, params: Any, objects: Any) -> Turn:  # type: ignore[override]
         """The turn for n `objects` in testing mode. It is pure, and checks no values."""
-        return self._pair.speak(self._networks(params), self._form.prepare(jnp.asarray(objects)))
+        agents, form = self._agents(params), self._game.spoken
+        shown = form.prepare(jnp.asarray(objects))
+        return agents.speak(shown) if form.prepare is jnp.float32 else agents.speak_of(shown)
 
-    def __call__(self, objects: Any) -> np.ndarray:
+    def __call__(self, objects: Any) -> np.ndarray:  # type: ignore[override]
         """The message [n, length] for each object, or on a continuous channel its vectors."""
-        return np.array(_messages(self, self.params, self._form.check("objects", objects)))
+        return np.array(_messages(self, self.params, self._game.spoken.check("objects", objects)))
 
 
 @partial(jax.jit, static_argnums=0)
 def _messages(speaker: TrainedSpeaker, params: Any, objects: Array) -> Array:
     def block(some: Array) -> Array:
-        turn = speaker.apply(params, some)
-        return turn.message if speaker._pair.channel.continuous else as_symbols(turn)
+        message = speaker.apply(params, some).message
+        return message if speaker._cast.channel.continuous else as_symbols(message)
 
-    return speaker._pair.in_blocks(block, objects)
+    return in_blocks(block, objects, speaker._cast.game.block_size)
 
 
-class TrainedListener(_Trained):
-    def __init__(self, pair: Pair, params: Networks, form: Form, split: Split) -> None:
-        super().__init__("listener", pair, params, form)
-        if isinstance(pair.game, Regression):
-            self._scaling = split.train.scalings[pair.game.targets.listeners]
+class TrainedListener(TrainedAgent):
+    def __init__(self, cast: Cast, params: Networks, game: _Game) -> None:
+        super().__init__(cast, params, "listener", cast.game.seen_through)
+        self._game = game
 
     @property
     def chooses(self) -> bool:
         """Whether it takes candidates."""
-        return isinstance(self._pair.game, Discrimination | Scenes)
+        return self._game.heard is not None and not isinstance(self._cast.game, Regression)
 
-    def apply(self, params: Any, messages: Any, candidates: Any = None) -> Array:
+    def apply(self, params: Any, messages: Any, candidates: Any = None) -> Array:  # type: ignore[override]
         """Scores [n, candidates], or in reconstruction logits [n, attributes, values] or vectors.
 
         `messages` are numbers [n, length], or vectors such as a turn's. `candidates` are k objects,
         or [n, k] of them to give each message its own. It is pure, and checks no values.
         """
-        pair, form = self._pair, self._form
-        agents = Agents(pair.cast, self._networks(params)).without_shortcuts()
-        messages = jnp.asarray(messages)
-        message = pair.vectors(messages) if messages.ndim == 2 else messages
-        rounds = jnp.arange(len(message))
-        if isinstance(pair.game, Regression):
-            vectors = unscaled(agents.apply("listener", message), self._scaling)
-            return (
-                vectors.reshape(-1, *form.shape) if type(pair.game.views) is Features else vectors
-            )
+        agents, game, messages = self._agents(params), self._cast.game, jnp.asarray(messages)
+        message = agents.given(messages).heard if messages.ndim == 2 else messages
+        form: Any = self._game.heard
+        if isinstance(game, Regression):
+            scaling = self._game.scalings[game.targets.listeners]
+            vectors = unscaled(agents.apply("listener", message), scaling)
+            return vectors.reshape(-1, *form.shape) if isinstance(game.views, Features) else vectors
         if candidates is None:
             return agents.apply("listener", message)
-        candidates = jnp.asarray(candidates)
+        candidates, rounds = jnp.asarray(candidates), jnp.arange(len(message))
         leading = candidates.shape[: -len(form.shape)]
         table = form.prepare(candidates.reshape(-1, *form.shape))
-        places = jnp.broadcast_to(
-            jnp.arange(len(table)).reshape(leading), (len(rounds), leading[-1])
-        )
-        if isinstance(pair.game, Scenes):
+        places = jnp.arange(len(table)).reshape(leading)
+        places = jnp.broadcast_to(places, (len(rounds), leading[-1]))
+        if isinstance(game, Scenes):
             vectors = agents.apply("perception", table)[:, 0]
             return match(agents.apply("listener", message), vectors[places])
         return agents.listen(message, Batch(rounds, rounds, rounds, table, places))
 
-    def __call__(self, messages: Any, candidates: Any = None) -> np.ndarray:
+    def __call__(self, messages: Any, candidates: Any = None) -> np.ndarray:  # type: ignore[override]
         """The index of each message's best candidate, or in reconstruction the meaning it hears."""
-        pair = self._pair
-        length, vocab = pair.speaker.message_length, pair.speaker.vocab_size
-        if (
-            pair.play is not one_turn and np.ndim(messages) > 1
-        ):  # It may hear several turns at once.
+        speaker, heard = self._cast.module("speaker"), self._game.heard
+        length, vocab = speaker.message_length, speaker.vocab_size
+        if not self._game.is_plain and np.ndim(messages) > 1:  # It may hear several turns at once.
             length = np.shape(messages)[1]
-        form = Form((length, vocab)) if pair.channel.continuous else Form((length,), vocab)
+        form = Form((length, vocab)) if self._cast.channel.continuous else Form((length,), vocab)
         messages = form.check("messages", messages)
         if self.chooses == (candidates is None):
             raise Error(f"This listener takes {'' if candidates is None else 'no '}candidates.")
-        if candidates is not None:
-            candidates = self._form.check("candidates", candidates, leading=(1, 2))
-            if candidates.ndim == 2 + len(self._form.shape) and len(candidates) != len(messages):
+        if candidates is not None and heard:
+            candidates = heard.check("candidates", candidates, leading=(1, 2))
+            if candidates.ndim == 2 + len(heard.shape) and len(candidates) != len(messages):
                 raise Error(
                     f"There are {len(messages)} messages but {len(candidates)} candidate sets."
                 )
@@ -185,73 +204,81 @@ class TrainedListener(_Trained):
 
 @partial(jax.jit, static_argnums=0)
 def _answers(listener: TrainedListener, params: Any, messages: Array, candidates: Any) -> Array:
-    each = candidates is not None and candidates.ndim == 2 + len(listener._form.shape)
+    game, form = listener._cast.game, listener._game.heard
+    each = candidates is not None and form and candidates.ndim == 2 + len(form.shape)
 
     def block(rows: Array) -> Array:
-        own = candidates[rows] if each else candidates
-        guess = listener.apply(params, messages[rows], own)
-        return guess if isinstance(listener._pair.game, Regression) else guess.argmax(axis=-1)
+        guess = listener.apply(params, messages[rows], candidates[rows] if each else candidates)
+        return guess if isinstance(game, Regression) else guess.argmax(axis=-1)
 
-    return listener._pair.in_blocks(block, jnp.arange(len(messages)))
+    return in_blocks(block, jnp.arange(len(messages)), game.block_size)
 
 
-class TrainedAgents(NamedTuple):
+class _Pair(NamedTuple):
     speaker: TrainedSpeaker
     listener: TrainedListener | None
 
 
-def agents_of(point: Any, state: Any, speaker: int, listener: int) -> TrainedAgents:
+class TrainedAgents(_Pair):
+    """The agents in those two roles. `named` has every agent, by its name."""
+
+    named: dict[str, TrainedAgent]
+
+
+def agents_of(experiment: Signalling, state: Any, speaker: int, listener: int) -> TrainedAgents:
     """The agents in a run's `state`. In a population, those with these numbers."""
-    for name, index, size in (
-        ("speaker", speaker, point.speakers),
-        ("listener", listener, point.listeners),
-    ):
-        if index not in range(size):
-            raise Error(f"{name}={index!r} must be from 0 to {size - 1}.")
-    learner, state = learner_of(point), getattr(state, "finished", state)  # Before any teaching.
-    if point._populous:
-        state = Population(learner, point.speakers, point.listeners).member(
-            state, speaker, listener
-        )
-    pair, params = learner.pair, state.params
-    spoken, heard = _forms(point, pair, params, state.split)
-    own = TrainedListener(pair, params, heard, state.split) if point.plays else None
-    return TrainedAgents(TrainedSpeaker(point, pair, params, spoken), own)
+    learner = experiment._learner()
+    for role, index in (("speaker", speaker), ("listener", listener)):
+        if index not in range(size := experiment._members(role) or 1):
+            raise Error(f"{role}={index!r} must be from 0 to {size - 1}.")
+    state = getattr(state, "finished", state)  # Before any teaching.
+    state = experiment._population(learner).member(state, speaker, listener)
+    cast, params, game = learner.cast, state.params, _game_of(experiment, learner.cast, state)
+    hearing = TrainedListener(cast, params, game) if experiment.plays else None
+    agents = TrainedAgents(TrainedSpeaker(cast, params, game), hearing)
+    agents.named = {name: TrainedAgent(cast, params, name) for name in cast.modules}
+    return agents
+
+
+def _game_of(experiment: Signalling, cast: Cast, state: State) -> _Game:
+    """One round shows the form in which the agents get their inputs."""
+    data, is_plain = experiment.shapes_of_data(), list[bool]()
+
+    def inputs(params: Networks, split: Any, data: Data) -> tuple[Any, ...]:
+        agents, key = Agents(cast, params), jax.random.key(0)
+        batch = cast.game.example(key, split.applied_to(data), split.train)
+        is_plain.append(agents.play_plainly(batch))
+        rounds = agents.play(key, batch)
+        said = [turn.shown for turn in rounds.turns if turn.sender == "speaker"]
+        return rounds.batch.shown, (said or [rounds.batch.shown])[0], rounds.batch.table
+
+    shown, said, table = jax.eval_shape(inputs, state.params, state.split, data)
+    spoken, heard = Form(said.shape[1:]), None if table is None else Form(table.shape[-2:])
+    if forms := _forms_of_objects(experiment, cast, state.split.train.scalings):
+        # In a dialogue, the speaker takes whatever the play gives it.
+        spoken, heard = forms[0] if said.shape == shown.shape else spoken, heard and forms[1]
+    return _Game(experiment, state.split.train.scalings, spoken, heard, is_plain[0])
+
+
+def _forms_of_objects(experiment: Signalling, cast: Cast, scalings: Any) -> Sequence[Form]:
+    """How users have the objects of a built-in game, for the speaker and for the listener."""
+    views: Any = cast.game.views
+    if isinstance(cast.game, Scenes):
+        shape = experiment.shapes_of_data().arrays["images"].shape[2:]
+        return [Form(shape, 256, lambda x: as_floats(x[:, None]))] * 2
+    if cast.game.deals_one_hot:
+        return [Form((len(views.sizes),), views.sizes, partial(views.speaker_view, None))] * 2
+    if isinstance(views, Features) and views._shows_as(Features):
+        arrays = experiment._feature_arrays()
+        return [
+            _of_features(arrays[x].shape[1:], scalings[x]) for x in ("features", views.listeners)
+        ]
+    if isinstance(views, Patches) and views._shows_as(Patches):
+        shape = GRID, GRID, experiment.shapes_of_data().arrays["features"].shape[-1]
+        return [Form(shape, None, lambda x: jnp.float32(x.reshape(len(x), GRID**2, -1)))] * 2
+    return []
 
 
 def _of_features(shape: tuple[int, ...], scaling: Scaling) -> Form:
     """An object as the user's file has it."""
     return Form(shape, None, lambda x: scaled(x, scaling).reshape(len(x), -1, shape[-1]))
-
-
-def _forms(point: Any, pair: Pair, params: Networks, split: Split) -> tuple[Form, Form]:
-    """How the speaker and the listener are given an object."""
-    views, data = pair.game.views, point.shapes_of_data()
-    if isinstance(pair.game, Scenes):
-        image = Form(data.arrays["images"].shape[2:], 256, lambda x: as_floats(x[:, None]))
-        return image, image
-    if type(views) is Attributes:
-        spoken = heard = Form((len(views.sizes),), views.sizes, partial(views.speaker_view, None))
-    elif type(views) is Features:
-        spoken, heard = (
-            _of_features(getattr(point, name).shape[1:], split.train.scalings[name])
-            for name in ("features", views.listeners)
-        )
-    elif type(views) is Patches:
-        shape = GRID, GRID, data.arrays["features"].shape[-1]
-        spoken = heard = Form(shape, None, lambda x: jnp.float32(x.reshape(len(x), GRID**2, -1)))
-    else:
-        spoken, heard = (Form(point._view_shapes()[agent]) for agent in ("speaker", "listener"))
-    if pair.play is one_turn:
-        return spoken, heard
-
-    def inputs(params: Networks, split: Split, data: Data) -> list[Array]:
-        played = pair.example(params, split, data)
-        return [
-            played.batch.shown,
-            *(turn.shown for turn in played.turns if turn.shown is not None),
-        ]
-
-    # In a dialogue, the speaker takes whatever the play gives it.
-    view, *given = (x.shape[1:] for x in jax.eval_shape(inputs, params, split, data))
-    return Form(given[0]) if given and given[0] != view else spoken, heard

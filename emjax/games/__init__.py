@@ -2,6 +2,8 @@
 
 from emjax.games.discrimination import Discrimination
 from emjax.games.reconstruction import Reconstruction
+from emjax.games.rules import Rules
+from emjax.games.splits import Pool
 from emjax.games.views import Attributes, Game
 
-__all__ = ["Attributes", "Discrimination", "Game", "Reconstruction"]
+__all__ = ["Attributes", "Discrimination", "Game", "Pool", "Reconstruction", "Rules"]

@@ -1,5 +1,6 @@
 """The arrays that a game is played on."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,15 @@ class Data(NamedTuple):
         rows = checked_meanings(meanings, "The meanings must be")
         kinds = first_alike(rows)
         return cls(rows, arrays, None if np.all(kinds == np.arange(len(rows))) else kinds)
+
+    def with_arrays(self, arrays: Any) -> "Data":
+        """With a user's `arrays`, which join those of any dataset."""
+        if arrays is None or self.arrays is None:
+            return self._replace(arrays=arrays if self.arrays is None else self.arrays)
+        if not isinstance(arrays, Mapping) or set(arrays) & set(self.arrays):
+            names = ", ".join(self.arrays)
+            raise Error(f"arrays() must give a dict, with no name of the dataset's: {names}.")
+        return self._replace(arrays=self.arrays | dict(arrays))
 
 
 def first_alike(rows: np.ndarray) -> np.ndarray:

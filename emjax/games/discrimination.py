@@ -1,30 +1,27 @@
 """The referential game: the listener picks the speaker's object from among candidates."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any
 
 import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from emjax import losses
+from emjax import interventions, losses
+from emjax.agents.shortcuts import offers
 from emjax.checks import check_shape
 from emjax.games.data import Data
-from emjax.games.rules import Rules
-from emjax.games.splits import Pool, below
-from emjax.games.views import view
-from emjax.interaction import Batch, Interaction, Turn
+from emjax.games.distractors import InBatch, Request, Shared, Uniform
+from emjax.games.rules import MOST_EVALUATED, MOST_TRIALS, Marks, Metrics, Rules, as_trials
+from emjax.games.splits import Peers, Pool, Split
+from emjax.games.surveys import Players, Record, Survey, in_blocks, in_turn, uses_key
+from emjax.interaction import Batch, Interaction, Language, as_symbols
 
-_MOST_UNROLLED = 32  # Candidates. A loop over them takes an accelerator three kernels a trip.
-
-
-class Seen(NamedTuple):
-    """What each agent sees of some objects."""
-
-    speaker: Array  # [targets, parts, features]
-    listener: Array  # [objects, parts, features]
-    image: Array  # [targets]: which of its object's images the speaker has, if there are several
+_SHARED_ROUNDS = 256  # So many rounds of an evaluation draw on one set of distractors.
+_SCORES_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,96 +31,206 @@ class Discrimination(Rules):
     Attributes:
         candidates: the objects that the listener chooses from, the target included.
         eval_rounds: the fewest rounds on each side in an evaluation that must be sampled.
-        per_round: whether to draw a view for each candidate of each round. Otherwise a batch has
-            one view of each object, which gives every round the same distribution for less work.
+        per_round: whether uniform distractors have a view of their own in each round.
+        distractors: how the others are chosen, if not uniformly. With `InBatch`, `candidates` is
+            the size of a batch.
+        by_meaning: whether the listener must find another object with the target's meaning.
     """
 
     candidates: int = 16
     eval_rounds: int = 1500
     per_round: bool = False
-
-    held_out_score = "gen_acc"
-    seen_alike: ClassVar[bool] = False  # Whether the listener could take the speaker's view.
+    distractors: Shared | InBatch | None = None
+    by_meaning: bool = False
 
     @property
     def fewest(self) -> int:
-        return self.candidates
+        return 2 if self.distractors == InBatch() else self.candidates
 
-    def see(self, key: Array, data: Data, objects: Array, targets: Array) -> Seen:
-        """The listener's view of `objects`, and the speaker's of those at the places `targets`."""
-        speaker_key, listener_key = jax.random.split(key)
-        return Seen(
-            view(self.views, "speaker", speaker_key, data, objects[targets]),
-            view(self.views, "listener", listener_key, data, objects),
-            jnp.zeros_like(targets),
-        )
+    @property
+    def holds_out(self) -> bool:
+        return True
 
-    def _batch(self, key: Array, data: Data, objects: Array, places: Array) -> Batch:
-        shown, table, _ = self.see(key, data, objects, places[:, 0])
-        rows = objects[places[:, 0]]
-        meanings = jnp.asarray(data.meanings)[rows]
-        return Batch(rows, meanings, shown, table, places, jnp.zeros(len(rows), int))
+    def split(self, key: Array, data: Data) -> Split:
+        train, holdout = super().split(key, data)
+        if not self.by_meaning:
+            return Split(train, holdout)
+        meanings = jnp.asarray(data.meanings)
+        peers = Peers.of(jnp.column_stack([meanings, holdout.mask(len(meanings))]))
+        return Split(train._replace(peers=peers), holdout._replace(peers=peers))
 
-    def example(self, key: Array, data: Data, train: Pool) -> Batch:
-        return self._batch(key, data, train.rows[:1], jnp.zeros((1, self.candidates), int))
+    def deal_to_speaker(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
+        rows = pool.rows[targets]
+        return Batch(rows, jnp.asarray(data.meanings)[rows], self.view("speaker", key, data, rows))
 
     def deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
-        """The target is the first candidate of each round."""
-        places = draw_candidates(key, pool.size, targets, self.candidates)
-        if self.per_round or len(pool.rows) > places.size:
-            objects, places = (
-                pool.rows[places.ravel()],
-                jnp.arange(places.size).reshape(places.shape),
-            )
-        else:  # The rows that follow a pool's own are of the other side.
-            objects = pool.filled()
-        return self._batch(jax.random.fold_in(key, 2**31), data, objects, places)
-
-    def hide_targets(self, key: Array, batch: Batch) -> Batch:
-        """Moves each target to a random place, so that its place tells the listener nothing."""
-        candidates = batch.places.shape[1]
-        target = below(key, batch.target.shape, candidates)
-        order = (jnp.arange(candidates) + (batch.target - target)[:, None]) % candidates
-        places, excluded = jax.tree.map(
-            lambda x: jnp.take_along_axis(x, order, 1), (batch.places, batch.excluded)
+        peer_key, draw_key, view_key = jax.random.split(key, 3)
+        objects = pool.rows[targets]
+        sought = pool.peers.draw(peer_key, objects) if pool.peers else objects
+        request = Request(data, pool, targets, sought, self.candidates, self.by_meaning)
+        drawn = (self.distractors or Uniform(self.per_round))(draw_key, request)
+        found = jnp.take_along_axis(drawn.places, drawn.target[:, None], axis=1)[:, 0]
+        seen = self.views.views_of_round(view_key, data, objects, drawn.rows, found)
+        return Batch(
+            objects,
+            jnp.asarray(data.meanings)[objects],
+            seen.speaker,
+            seen.listener,
+            drawn.places,
+            drawn.target,
+            drawn.excluded,
+            table_objects=drawn.rows,
+            whole_table=self.distractors == InBatch(),
         )
-        return batch.replace(places=places, target=target, excluded=excluded, whole_table=False)
 
-    def listener_inputs(self, batch: Batch) -> tuple[Array, ...]:
-        return (batch.candidates,)
+    def usual_view(self, data: Data, objects: Array) -> Array:
+        own = self.views.usual_view(data, objects)
+        return super().usual_view(data, objects) if own is None else own
 
-    def mark(
-        self, key: Array | None, batch: Batch, turns: tuple[Turn, ...], guess: Array
-    ) -> Interaction:
+    @property
+    def deals_one_hot(self) -> bool:
+        return self.views.parts_are_one_hot and type(self).deal is Discrimination.deal
+
+    def listener_call(self, listener: Any, batch: Batch) -> tuple[str, tuple[Any, ...]]:
+        if not _scores_tables(listener):
+            return super().listener_call(listener, batch)
+        return "score_table", (batch.table, None if batch.whole_table else batch.places)
+
+    def mark(self, key: Array | None, batch: Batch, guess: Array) -> Marks:
         rounds = len(batch.objects)
         candidates = self.candidates if batch.places is None else batch.places.shape[1]
         check_shape(guess, "The listener() must give scores", rounds=rounds, candidates=candidates)
         if batch.excluded is not None:
             guess = jnp.where(batch.excluded, -1e9, guess)
         right = losses.success(guess, batch.target)[:, None]
-        return Interaction(batch, turns, guess, right, losses.choice_loss(guess, batch.target))
+        return Marks(right, losses.choice_loss(guess, batch.target), guess)
 
-    def accuracies(self, train: Array, holdout: Pool, right: Array) -> dict[str, Array]:
-        return {"train_acc": train, "gen_acc": holdout.mean(right.mean(axis=1))}
+    @property
+    def block_size(self) -> int:
+        if self.distractors == InBatch():
+            return self.candidates
+        return _SHARED_ROUNDS if self.distractors else MOST_EVALUATED
+
+    @property
+    def block_sizes(self) -> tuple[int, int]:
+        return self.block_size if self.distractors == InBatch() else 1, self.block_size
+
+    def evaluated(self, split: Split) -> list[Pool]:
+        """Shared distractors cost the same among any number of objects."""
+        most = max(MOST_EVALUATED, self.candidates)
+        return [pool if self.distractors else pool.first(most) for pool in split]
+
+    def fewest_rounds(self, agents: Players, split: Split, data: Data) -> int:
+        return self.eval_rounds
+
+    def surveys(self, key: Array, agents: Players, split: Split, data: Data) -> Sequence[Survey]:
+        pools = self.evaluated(split)
+        if self._is_exact(agents, split, data):
+            return self._against_all_distractors(key, agents, data, pools, self.eval_rounds)
+        counts = (max(self.eval_rounds, min(len(pool.rows), MOST_EVALUATED)) for pool in pools)
+        return self.play(key, agents, data, pools, list(map(in_turn, pools, counts)))
+
+    def counts(self, pool: Pool, objects: Array) -> Array | None:
+        """A round is no test if the listener must find another object, and there is none."""
+        return pool.peers.size[objects] > 1 if pool.peers else None
+
+    def record(self, rounds: Interaction) -> Record:
+        if (excluded := rounds.batch.excluded) is None:
+            return super().record(rounds)
+        return super().record(rounds) | {"chance": 1 / jnp.sum(~excluded, axis=1)}
+
+    def scores(self, data: Data, train: Survey, holdout: Survey | None = None) -> Metrics:
+        """Where rounds differ in their candidates, it also says what guessing would score."""
+        sides = {"train_chance": train, "chance": holdout}.items()
+        chances = {n: x.mean(x.record["chance"]) for n, x in sides if x and "chance" in x.record}
+        return super().scores(data, train, holdout) | chances
+
+    def _is_exact(self, agents: Players, split: Split, data: Data) -> bool:
+        """A listener that scores each candidate alone has an accuracy with a closed form."""
+        scores_tables = _scores_tables(agents.module("listener"))
+        return scores_tables and not self.distractors and self.is_plain(agents, split, data)
+
+    def _against_all_distractors(
+        self, key: Array, agents: Players, data: Data, pools: Sequence[Pool], rounds: int
+    ) -> list[Survey]:
+        """Each object is the target once, or for so many `rounds` if its view is random."""
+        objects, border = jnp.concatenate([pool.filled() for pool in pools]), len(pools[0].rows)
+        sides = slice(border), slice(border, None)
+
+        def see(key: Array) -> Any:
+            return self.views.views_of_round(key, data, objects, objects, jnp.arange(len(objects)))
+
+        def once(key: Array) -> list[Record]:
+            turn = agents.speak_of((seen := see(key)).speaker)
+            matches = agents.apply("listener", turn.message, seen.listener, method="score_table")
+            # The listener attends over the speaker's input if it can, so that the two compare.
+            attended = seen.speaker if self.views.listener_sees_alike else seen.listener
+            record = {"object": objects, "image": seen.image, "message": as_symbols(turn.message)}
+            record |= _attention(agents, turn, attended)
+            return [
+                {name: x[side] for name, x in record.items()}
+                | {
+                    "right": chance_of_success(matches[side, side], self.candidates, x.size)[
+                        :, None
+                    ]
+                }
+                for side, x in zip(sides, pools, strict=True)
+            ]
+
+        repeats = math.ceil(rounds / min(len(x.rows) for x in pools)) if uses_key(see) else 1
+        records = jax.lax.map(once, jax.random.split(key, repeats))
+        records = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), records)
+        weights = (jnp.tile(in_turn(pool, len(pool.rows))[1], repeats) for pool in pools)
+        return list(map(Survey, records, weights))
+
+    def details(self, rounds: Interaction) -> Record:
+        found, listener = super().details(rounds), rounds.agents.module("listener")
+        if found and self.views.listener_sees_alike and _scores_tables(listener):
+            return _attention(rounds.agents, rounds.turns[0], rounds.batch.shown)
+        return found
+
+    def trials(self, agents: Players, split: Split, data: Data, language: Language) -> Record:
+        if self._is_exact(agents, split, data):
+            pools, rounds = self.evaluated(split), min(self.eval_rounds, MOST_TRIALS)
+            surveys = self._against_all_distractors(jax.random.key(0), agents, data, pools, rounds)
+            found = as_trials(surveys)
+        else:
+            found = super().trials(agents, split, data, language)
+        # Another listener is not shown every object at once, since it may need a fixed number.
+        can_probe = _scores_tables(agents.module("listener")) and not agents.channel.continuous
+        if can_probe and self.is_plain(agents, split, data):
+            found |= self._probe(agents, data, language.messages)
+        return found
+
+    def _probe(self, agents: Players, data: Data, messages: Array) -> Record:
+        """The meanings that the listener finds in the changed messages that test a dictionary."""
+        key = jax.random.key(0)
+        parts = self.view("listener", key, data, jnp.arange(1)).shape[1]
+        objects = interventions.sample(len(messages), parts)
+        table = self.view("listener", key, data, jnp.asarray(objects))
+        meanings, messages = jnp.asarray(data.meanings)[objects], messages[objects]
+
+        def choose(some: Array) -> Array:
+            scores = agents.apply("listener", agents.given(some).heard, table, method="score_table")
+            return meanings[scores.argmax(axis=1)]
+
+        questions = interventions.Plan.of(messages.shape).questions(messages, agents.channel.ends)
+        size = max(1, _SCORES_AT_ONCE // (len(table) * parts * messages.shape[1]))
+        answers = in_blocks(choose, questions, min(size, self.block_size))
+        return {"probe_meanings": meanings, "probe_messages": messages, "probe_answers": answers}
 
 
-def draw_candidates(key: Array, objects: Array | int, targets: Array, candidates: int) -> Array:
-    """Places below `objects`, [rounds, candidates]: each of `targets`, then distinct distractors.
+def _scores_tables(listener: Any) -> bool:
+    return offers(listener, "score_table", in_place_of=("__call__",))
 
-    Each slot draws its place among the objects that the earlier slots leave (a Lehmer code), so
-    the cost does not grow with `objects`.
-    """
-    slots = jnp.arange(candidates)[:, None]
-    places = jnp.where(slots, below(key, (candidates, len(targets)), objects - slots), targets)
 
-    def make_room(places: Array, slot: Any) -> tuple[Array, None]:
-        return places + ((slots > slot) & (places >= places[slot])), None
-
-    if candidates > _MOST_UNROLLED:
-        return jax.lax.scan(make_room, places, jnp.arange(candidates - 1), reverse=True)[0].T
-    for slot in reversed(range(candidates - 1)):
-        places, _ = make_room(places, slot)
-    return places.T
+def _attention(agents: Players, turn: Any, objects: Array) -> Record:
+    """Both agents' weights over the parts of each round's object, if they have any."""
+    found = {} if turn.attention is None else {"speaker_attention": turn.attention}
+    if hasattr(agents.module("listener"), "attention"):
+        weights = agents.apply("listener", turn.message, objects, method="attention")
+        found["listener_attention"] = weights
+    return found
 
 
 def chance_of_success(scores: Array, candidates: int, size: Array | int) -> Array:

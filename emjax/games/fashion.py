@@ -11,13 +11,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax.games.data import Data
-from emjax.games.discrimination import Discrimination, Seen
-from emjax.games.views import Game
+from emjax.games.views import Game, Seen
 
 
 @dataclass(frozen=True)
 class Patches(Game):
-    """Shows the patch features of a random image of each object."""
+    """Shows the patch features of a random image. In a round, the agents never have the same."""
 
     def speaker_view(  # type: ignore[override]
         self, key: Array, meanings: Array, objects: Array, arrays: Any
@@ -25,21 +24,21 @@ class Patches(Game):
         images = jax.random.randint(key, objects.shape, 0, len(arrays["features"]))
         return arrays["features"][images, objects]
 
-
-class DistinctImages(Discrimination):
-    """Discrimination on `Patches`, where the speaker's image is never the listener's."""
-
-    seen_alike = True
-
-    def fixed_view(self, data: Data, objects: Array) -> Array:
-        return jnp.float32(data.arrays["features"][0, objects])
-
-    def see(self, key: Array, data: Data, objects: Array, targets: Array) -> Seen:
+    def views_of_round(
+        self, key: Array, data: Data, objects: Array, table: Array, found: Array
+    ) -> Seen:
+        if not self._shows_as(Patches):
+            return super().views_of_round(key, data, objects, table, found)
         listener_key, speaker_key = jax.random.split(key)
-        features = data.arrays["features"]
-        count = len(features)
-        images = jax.random.randint(listener_key, objects.shape, 0, count)
-        others = images[targets] + jax.random.randint(speaker_key, targets.shape, 1, count)
-        others %= count
-        shown, table = features[others, objects[targets]], features[images, objects]
-        return Seen(jnp.float32(shown), jnp.float32(table), others)
+        count = len(features := data.arrays["features"])
+        images = jax.random.randint(listener_key, table.shape, 0, count)
+        others = (images[found] + jax.random.randint(speaker_key, found.shape, 1, count)) % count
+        shown, candidates = features[others, objects], features[images, table]
+        return Seen(jnp.float32(shown), jnp.float32(candidates), others)
+
+    def usual_view(self, data: Data, objects: Array) -> Array | None:
+        return jnp.float32(data.arrays["features"][0, objects]) if self._shows_as(Patches) else None
+
+    @property
+    def listener_sees_alike(self) -> bool:
+        return self._shows_as(Patches)

@@ -4,7 +4,7 @@ Each run scales them by its own training objects, so that nothing which is held 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,55 +50,54 @@ class Features(Game):
     ) -> Array:
         return _rows(self.listeners, objects, arrays)
 
+    @property
+    def listener_sees_alike(self) -> bool:
+        return self.listeners == "features"
+
 
 def _rows(name: str, objects: Array, arrays: Any) -> Array:
     return scaled(jnp.asarray(arrays[name])[objects], arrays["scalings"][name])
 
 
-def scalings_of(data: Data, train: Pool) -> dict[str, Scaling]:
-    """For each array of features, the scaling that gives `train` mean 0 and variance 1."""
-    names = (name for name in ("features", "listener_features") if name in data.arrays)
+def scalings_of(names: Sequence[str], data: Data, train: Pool) -> dict[str, Scaling]:
+    """For each of these arrays, the scaling that gives `train` mean 0 and variance 1."""
     return {name: _scaling(jnp.asarray(data.arrays[name]), train) for name in names}
 
 
 def _scaling(array: Array, train: Pool) -> Scaling:
     # Differences from one object, as shares of the largest, neither overflow nor lose their digits.
     origin, size = jnp.float32(array[train.rows[0], 0]), array[0].size
+    rows, counts = train.filled(), jnp.float32(jnp.arange(len(train.rows)) < train.size)
 
-    def largest(rows: Array, counts: Array) -> Array:
+    def largest(rows: Array, weights: Array) -> Array:
         return jnp.abs(jnp.float32(array[rows]) - origin).max()
 
-    unit = _in_blocks(largest, train, size).max()
+    unit = _in_blocks(largest, rows, counts, size).max()
     unit = jnp.where(unit > 0, unit, 1)
 
     def relative(rows: Array) -> Array:
         return (jnp.float32(array[rows]) - origin) / unit
 
-    mean = mean_over(lambda rows: relative(rows).mean(axis=1), train, size)
-    variance = mean_over(lambda rows: jnp.square(relative(rows) - mean).mean((1, 2)), train, size)
+    mean = mean_over(lambda rows: relative(rows).mean(axis=1), rows, counts, size)
+    variance = mean_over(lambda x: jnp.square(relative(x) - mean).mean((1, 2)), rows, counts, size)
     deviation = jnp.where(variance > 0, unit * jnp.sqrt(variance), 1)
     return {"mean": origin + unit * mean, "deviation": deviation}
 
 
-def mean_over(
-    function: Callable[[Array], Array], pool: Pool, size: int, weights: Any = None
-) -> Array:
-    """The mean of `function(rows)` over a pool's rows, each of which takes `size` numbers.
+def mean_over(function: Callable[[Array], Array], rows: Array, weights: Array, size: int) -> Array:
+    """The weighted mean of `function(rows)`, where each row takes `size` numbers."""
 
-    `weights` [objects] are by default equal.
-    """
+    def total(rows: Array, weights: Array) -> Array:
+        return jnp.tensordot(weights, function(rows), 1, precision="highest")
 
-    def totals(rows: Array, counts: Array) -> tuple[Array, Array]:
-        shares = counts if weights is None else counts * jnp.asarray(weights)[rows]
-        return jnp.tensordot(shares, function(rows), 1, precision="highest"), shares.sum()
-
-    total, weight = _in_blocks(totals, pool, size)
-    return total.sum(axis=0) / weight.sum()
+    return _in_blocks(total, rows, weights, size).sum(axis=0) / weights.sum()
 
 
-def _in_blocks(function: Callable[[Array, Array], Any], pool: Pool, size: int) -> Any:
-    """`function(rows, counts)` for each block. A row that only fills a block up counts 0."""
-    blocks = math.ceil(len(pool.rows) * size / _NUMBERS_AT_ONCE)
-    places = jnp.arange(blocks * math.ceil(len(pool.rows) / blocks)).reshape(blocks, -1)
-    rows, counts = pool.rows[places % pool.size], jnp.float32(places < pool.size)
-    return jax.lax.map(lambda block: function(*block), (rows, counts))
+def _in_blocks(
+    function: Callable[[Array, Array], Any], rows: Array, weights: Array, size: int
+) -> Any:
+    """`function(rows, weights)` for each block. A row that only fills a block up weighs nothing."""
+    blocks = math.ceil(len(rows) * size / _NUMBERS_AT_ONCE)
+    shape = blocks, math.ceil(len(rows) / blocks)
+    weights = jnp.pad(weights, (0, math.prod(shape) - len(rows))).reshape(shape)
+    return jax.lax.map(lambda block: function(*block), (jnp.resize(rows, shape), weights))

@@ -7,14 +7,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from emjax import channels, losses
+from emjax import channels, interventions, losses
 from emjax.checks import check_shape
 from emjax.decoding import as_turn, sent_at_once
 from emjax.games.data import Data
-from emjax.games.rules import Rules
+from emjax.games.rules import MOST_EVALUATED, Marks, Metrics, Rules
 from emjax.games.splits import Pool, Split
-from emjax.games.views import view
-from emjax.interaction import Batch, Interaction, Turn
+from emjax.games.surveys import Players, Record, Survey, in_blocks, in_turn
+from emjax.interaction import Batch, Interaction, Language, Turn
+
+_EXAMPLE_ROUNDS = 6  # Held-out rounds that are kept for the report.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +37,6 @@ class Reconstruction(Rules):
     most_evaluated: int | None = None
     samples: bool = False
 
-    held_out_score = "holdout_acc_discrete"
-
-    @property
-    def holds_out(self) -> bool:
-        """Here `holdout` may be 0, and then there are no held-out scores."""
-        return self.holdout != 0
-
     def split(self, key: Array, data: Data) -> Split:
         train, holdout = super().split(key, data)
         if (most_shared := self.most_shared) is None or not self.holds_out:
@@ -58,20 +53,23 @@ class Reconstruction(Rules):
 
     def deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
         rows = pool.rows[targets]
-        shown = view(self.views, "speaker", key, data, rows)
-        return Batch(rows, jnp.asarray(data.meanings)[rows], shown)
+        return Batch(rows, jnp.asarray(data.meanings)[rows], self.view("speaker", key, data, rows))
 
-    def mark(
-        self, key: Array | None, batch: Batch, turns: tuple[Turn, ...], guess: Array
-    ) -> Interaction:
+    @property
+    def deals_one_hot(self) -> bool:
+        return self.views.parts_are_one_hot and type(self).deal is Reconstruction.deal
+
+    def listener_call(self, listener: Any, batch: Batch) -> tuple[str, tuple[Any, ...]]:
+        return "__call__", ()
+
+    def mark(self, key: Array | None, batch: Batch, guess: Array) -> Marks:
         (rounds, attributes), values = batch.meanings.shape, max(self.sizes)
         what = "The listener() must give logits"
         check_shape(guess, what, rounds=rounds, attributes=attributes, values=values)
         choice = self._sampled(key, guess)
         answer = jnp.argmax(guess if choice is None else choice.message, axis=-1)
-        right = jnp.float32(answer == batch.meanings)
         loss = losses.cross_entropy(guess, jax.nn.one_hot(batch.meanings, values))
-        return Interaction(batch, turns, guess, right, loss, choice=choice)
+        return Marks(jnp.float32(answer == batch.meanings), loss, choice=choice)
 
     def _sampled(self, key: Array | None, logits: Any) -> Turn | None:
         """Where the listener samples its answer, that answer as a message, with a symbol a slot."""
@@ -81,16 +79,59 @@ class Reconstruction(Rules):
         send = channel.sender(key, logits.shape, jnp.int32(0))
         return as_turn(channel, sent_at_once(channel, send, logits), logits, None)
 
-    def answer(self, interaction: Interaction) -> Array:
-        """The meaning that the listener understood, [rounds, attributes]."""
-        return jnp.argmax(interaction.guess, axis=-1)
+    def evaluate(self, key: Array, agents: Players, split: Split, data: Data) -> Metrics:
+        """Agents that trained on whole distributions are scored on those too (Perkins, 2021)."""
+        found = super().evaluate(key, agents, split, data)
+        if self.holds_out and not agents.channel.continuous:
+            found["holdout_acc_discrete"] = found["holdout_acc"]
+        if agents.channel.sends_distributions:
+            found |= self.scores(
+                data, *self.surveys(key, agents.hearing_distributions(), split, data)
+            )
+        return found
 
-    def accuracies(self, train: Array, holdout: Pool, right: Array) -> dict[str, Array]:
-        if not self.holds_out:
-            return {"train_acc": train}
-        return {
-            "train_acc": train,
-            "holdout_acc": holdout.mean(right.mean(axis=1)),
-            "holdout_acc_discrete": holdout.mean(right.mean(axis=1)),
-            "holdout_acc_exact": holdout.mean(right.prod(axis=1)),
-        }
+    def evaluated(self, split: Split) -> list[Pool]:
+        held = split.holdout.first(self.most_evaluated or len(split.holdout.rows))
+        return [split.train.first(MOST_EVALUATED), held][: 1 + self.holds_out]
+
+    def scores(self, data: Data, train: Survey, holdout: Survey | None = None) -> Metrics:
+        found = {"train_acc": self.accuracy(data, train)}
+        if holdout is None:
+            return found
+        exact = holdout.mean(holdout.record["right"].prod(axis=1))
+        return found | {"holdout_acc": self.accuracy(data, holdout), "holdout_acc_exact": exact}
+
+    def lesson_scores(self, data: Data, lesson: Survey, exam: Survey | None) -> Metrics:
+        """A lesson's messages are always discrete."""
+        found = self.scores(data, lesson, exam)
+        return found | ({} if exam is None else {"holdout_acc_discrete": found["holdout_acc"]})
+
+    def held_out_accuracy(self, scores: Metrics) -> Array:
+        return scores.get("holdout_acc_discrete", scores["holdout_acc"])
+
+    def details(self, rounds: Interaction) -> Record:
+        """The "answer" is the meaning that the listener understood."""
+        is_meaning = rounds.guess.shape[:-1] == rounds.batch.meanings.shape
+        return {"answer": jnp.argmax(rounds.guess, axis=-1)} if is_meaning else {}
+
+    def trials(self, agents: Players, split: Split, data: Data, language: Language) -> Record:
+        pool = split.holdout if self.holds_out else split.train
+        turns = [in_turn(pool, min(_EXAMPLE_ROUNDS, len(pool.rows)))]
+        (survey,) = self.play(jax.random.key(0), agents, data, [pool], turns, for_report=True)
+        found = {n: x for n, x in survey.record.items() if n in ("object", "message", "answer")}
+        found["holdout"] = jnp.full(len(survey.weights), self.holds_out)
+        if agents.channel.continuous:  # The report would show its messages as symbols.
+            return {name: x for name, x in found.items() if name != "answer"}
+        return found | (self._probe(agents, language) if self.is_plain(agents, split, data) else {})
+
+    def _probe(self, agents: Players, language: Language) -> Record:
+        """The meanings that the listener finds in the changed messages that test a dictionary."""
+
+        def decode(some: Array) -> Array:
+            return agents.apply("listener", agents.given(some).heard).argmax(axis=-1)
+
+        objects = interventions.sample(len(language.messages), 1)
+        meanings, messages = jnp.asarray(language.meanings)[objects], language.messages[objects]
+        questions = interventions.Plan.of(messages.shape).questions(messages, agents.channel.ends)
+        answers = in_blocks(decode, questions, self.block_size)
+        return {"probe_meanings": meanings, "probe_messages": messages, "probe_answers": answers}

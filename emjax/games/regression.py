@@ -1,24 +1,25 @@
 """Reconstruction of real vectors, under squared error."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
 from emjax.checks import check_shape
 from emjax.games.data import Data
-from emjax.games.features import Features, Scaling, mean_over, scalings_of
+from emjax.games.features import Features, mean_over
 from emjax.games.reconstruction import Reconstruction
+from emjax.games.rules import Marks, Metrics
 from emjax.games.splits import Pool
-from emjax.interaction import Batch, Interaction, Turn
+from emjax.games.surveys import Players, Record, Survey
+from emjax.interaction import Batch, Interaction, Language
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Regression(Reconstruction):
     """The listener gives the target's scaled features, which are the batch's `table`.
 
-    A round is right by 1 less its mean squared error. `explained` makes an accuracy of that.
+    A round is right by 1 less its mean squared error, and an accuracy is R².
 
     Attributes:
         targets: its listener's view is what must be reconstructed.
@@ -26,52 +27,58 @@ class Regression(Reconstruction):
 
     targets: Features
 
-    def scalings(self, data: Data, train: Pool) -> dict[str, Scaling]:
-        return scalings_of(data, train)
+    # R² is undefined for objects that do not vary.
+    undefined_scores = ("train_acc", "holdout_acc", "holdout_acc_discrete", "weighted_acc")
 
     def deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
         batch = super().deal(key, data, pool, targets)
-        return batch.replace(
-            table=self.targets.listener_view(key, None, batch.objects, data.arrays)
-        )
+        return batch.replace(table=self._wanted(data, batch.objects))
 
-    def mark(
-        self, key: Array | None, batch: Batch, turns: tuple[Turn, ...], guess: Array
-    ) -> Interaction:
+    def _wanted(self, data: Data, objects: Array) -> Array:
+        return self.targets.listener_view(None, None, objects, data.arrays)
+
+    def mark(self, key: Array | None, batch: Batch, guess: Array) -> Marks:
         rounds, parts, features = batch.table.shape
         what = "The listener() must give vectors"
         check_shape(guess, what, rounds=rounds, parts=parts, features=features)
         error = jnp.mean(jnp.square(guess - batch.table), axis=(1, 2))
-        return Interaction(batch, turns, guess, 1 - error[:, None], error)
+        return Marks(1 - error[:, None], error)
 
-    def accuracies(self, train: Array, holdout: Pool, right: Array) -> dict[str, Array]:
-        found = super().accuracies(train, holdout, right)
-        return {name: x for name, x in found.items() if name != "holdout_acc_exact"}
+    def record(self, rounds: Interaction) -> Record:
+        """Rounds that a play has marked by its own idea of success have no "error"."""
+        error = {"error": 1 - rounds.right[:, 0]} if rounds.is_marked_by_game else {}
+        return super().record(rounds) | error
 
-    def errors(self, rights: dict[str, Array], data: Data) -> dict[str, Array]:
-        """The mean squared errors, in the features' own units, given how right each side was."""
-        deviation = data.arrays["scalings"][self.targets.listeners]["deviation"]
-        return {
-            f"{side}_mse": (1 - rights[f"{side}_acc"]) * deviation**2
-            for side in ("train", "holdout")
-            if f"{side}_acc" in rights
+    def accuracy(self, data: Data, survey: Survey) -> Array:
+        """The variance is that of the survey's objects, so no constant answer scores above 0."""
+        if "error" not in survey.record:
+            return super().accuracy(data, survey)
+        objects, weights = survey.record["object"], survey.weights
+        first = self._wanted(data, objects[:1])
+
+        def apart(rows: Array) -> Array:
+            return self._wanted(data, rows) - first
+
+        def squares(rows: Array) -> Array:
+            return jnp.square(apart(rows) - mean).mean(axis=(1, 2))
+
+        mean = mean_over(apart, objects, weights, first.size)
+        variance = mean_over(squares, objects, weights, first.size)
+        return jnp.where(variance > 0, 1 - survey.mean(survey.record["error"]) / variance, jnp.nan)
+
+    def scores(self, data: Data, train: Survey, holdout: Survey | None = None) -> Metrics:
+        """The mean squared errors are in the features' own units."""
+        found = super().scores(data, train, holdout)
+        found.pop("holdout_acc_exact", None)
+        unit = data.arrays["scalings"][self.targets.listeners]["deviation"] ** 2
+        sides = {"train_mse": train, "holdout_mse": holdout}.items()
+        errors = {
+            n: unit * x.mean(x.record["error"]) for n, x in sides if x and "error" in x.record
         }
+        return found | errors
 
-    def explained(self, right: Array, data: Data, pool: Pool, weights: Any = None) -> Array:
-        """R², given how `right` the rounds about `pool` were. It is NaN if they do not vary.
+    def details(self, rounds: Interaction) -> Record:
+        return {}
 
-        The variance is that of these objects themselves, so no constant answer scores above 0.
-        """
-
-        def seen(rows: Array) -> Array:
-            return self.targets.listener_view(None, None, rows, data.arrays)
-
-        first = seen(pool.rows[:1])
-        mean = mean_over(lambda rows: seen(rows) - first, pool, first.size, weights)
-        variance = mean_over(
-            lambda rows: jnp.square(seen(rows) - first - mean).mean((1, 2)),
-            pool,
-            first.size,
-            weights,
-        )
-        return jnp.where(variance > 0, 1 - (1 - right) / variance, jnp.nan)
+    def _probe(self, agents: Players, language: Language) -> Record:
+        return {}

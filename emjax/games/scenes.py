@@ -1,7 +1,6 @@
 """The game on rendered scenes (Perkins, 2021, §3.4 and §5.2). The dataset deals the rounds."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,8 +10,10 @@ from emjax import losses
 from emjax.checks import check_shape
 from emjax.games.data import Data
 from emjax.games.reconstruction import Reconstruction
-from emjax.games.splits import Pool, Split
-from emjax.interaction import Batch, Interaction, Turn
+from emjax.games.rules import Marks
+from emjax.games.splits import Pool
+from emjax.games.surveys import Players, Record
+from emjax.interaction import Batch, Interaction, Language
 
 
 def match(guess: Array, candidates: Array) -> Array:
@@ -40,34 +41,27 @@ class Scenes(Reconstruction):
 
     Its answer is the candidate whose own vector matches that best. `data.arrays["images"]` is
     [examples, roles, size, size, 3], where the roles are the speaker's image, the target and the
-    distractors. The last `holdout` examples are held out, in every run.
+    distractors. The agent "perception" turns an image into a vector, for both the others.
 
     Attributes:
-        perception: the network that turns an image into a vector, for both agents.
         at_once: the most rounds to evaluate at once.
+        lessons_have_every_role: whether a lesson has `every_role`.
         every_role: whether the speaker is shown the images of all the roles, one from each
-            training example, as it may be in a lesson.
+            training example.
     """
 
-    perception: Any
     at_once: int
+    lessons_have_every_role: bool = False
     every_role: bool = False
 
-    @property
-    def shared_networks(self) -> dict[str, Any]:
-        return {"perception": self.perception}
+    seen_through = ("perception",)
 
     @property
     def block_size(self) -> int:
         return self.at_once
 
-    def split(self, key: Array, data: Data) -> Split:
-        held: Any = self.holdout
-        rows = jnp.arange(len(data.meanings))
-        return Split(Pool.whole(rows[:-held]), Pool.whole(rows[-held:]))
-
-    def fixed_view(self, data: Data, objects: Array) -> Array:
-        return self._images(data, objects, 1)
+    def in_lessons(self) -> "Scenes":
+        return replace(self, every_role=self.lessons_have_every_role)
 
     def _images(self, data: Data, rows: Array, count: int | None = None) -> Array:
         """The images of the first `count` roles in some examples."""
@@ -76,7 +70,7 @@ class Scenes(Reconstruction):
             return as_floats(images[rows, :count])
         held: Any = self.holdout
         roles = images.shape[1]
-        shown = jnp.where(rows < len(images) - held, rows % roles, 0)
+        shown = jnp.where(rows < len(images) - held.objects, rows % roles, 0)
         return as_floats(images[rows[:, None], _recast(roles)[shown, :count]])
 
     def deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
@@ -86,28 +80,33 @@ class Scenes(Reconstruction):
 
     def deal_to_speaker(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
         rows = pool.rows[targets]
-        return Batch(rows, data.meanings[rows], self.fixed_view(data, rows))
+        return Batch(rows, data.meanings[rows], self._images(data, rows, 1))
 
-    def perceive(self, batch: Batch, apply: Callable[..., Any]) -> Batch:
-        vectors = apply("perception", batch.shown)
+    def usual_view(self, data: Data, objects: Array) -> Array:
+        return self._images(data, objects, 1)
+
+    def perceive(self, batch: Batch, agents: Players) -> Batch:
+        vectors = agents.apply("perception", batch.shown)
         target = jnp.zeros(len(vectors), int)
         return batch.replace(shown=vectors[:, :1], table=vectors[:, 1:], target=target)
 
-    def mark(
-        self, key: Array | None, batch: Batch, turns: tuple[Turn, ...], guess: Array
-    ) -> Interaction:
+    def mark(self, key: Array | None, batch: Batch, guess: Array) -> Marks:
         rounds, _, width = batch.shown.shape
         check_shape(guess, "The listener() must give a vector", rounds=rounds, one=1, width=width)
         scores = match(guess, batch.candidates)
         right, loss = losses.success(scores)[:, None], losses.choice_loss(scores)
         if (choice := self._sampled(key, scores[:, None])) is not None:
             right = choice.message[..., 0]
-        return Interaction(batch, turns, guess, right, loss, choice=choice)
+        return Marks(right, loss, choice=choice)
 
-    def answer(self, interaction: Interaction) -> Array:
-        """The place of the chosen candidate, [rounds, 1]."""
-        scores = match(interaction.guess, interaction.batch.candidates)
-        return jnp.argmax(scores, axis=-1, keepdims=True)
+    def details(self, rounds: Interaction) -> Record:
+        """The "answer" is the place of the chosen candidate."""
+        if not rounds.is_marked_by_game:
+            return {}
+        return {"answer": match(rounds.guess, rounds.batch.candidates).argmax(-1, keepdims=True)}
+
+    def _probe(self, agents: Players, language: Language) -> Record:
+        return {}
 
     def lesson_loss(self, interaction: Interaction) -> Array:
         return jnp.mean(jnp.square(interaction.guess - interaction.batch.shown), axis=(1, 2))

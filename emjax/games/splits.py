@@ -1,5 +1,6 @@
 """Which objects a run trains on, and which it holds out."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -95,14 +96,6 @@ class Pool(NamedTuple):
         """The rows at those places, so that every row belongs to the set."""
         return self.rows[self.cycle()]
 
-    def repeated(self, capacity: int) -> "Pool":
-        """The same rows, as many whole times as fit in `capacity`, if that is more than it has."""
-        if capacity <= len(self.rows):
-            return self
-        size = jnp.maximum(self.size, 1)
-        rows = self.rows[jnp.arange(capacity) % size]
-        return Pool(rows, capacity // size * self.size)
-
     def followed_by(self, other: "Pool") -> "Pool":
         """The rows of this set, and then those of `other`."""
         rows = jnp.concatenate([self.rows, other.rows])
@@ -132,7 +125,44 @@ class Split(NamedTuple):
         return data._replace(arrays=data.arrays | {"scalings": self.train.scalings})
 
 
-def random_split(key: Array, data: Data, count: int) -> Split:
+class Combinations(NamedTuple):
+    """A number of objects to hold out, each of whose values some training object must have."""
+
+    objects: int
+
+
+class Last(NamedTuple):
+    """A number of objects at the end of the data, which every run holds out."""
+
+    objects: int
+
+
+Holdout = int | float | Combinations | Last | Callable[[Array], Any]
+"""What is held out: a number or a share of random objects, one of those, or a user's function."""
+
+
+def of(holdout: Holdout, key: Array, data: Data, fewest: int) -> Split:
+    """The split that `holdout` describes. Only a function comes before the data's `held_out`."""
+    objects = len(data.meanings)
+    if callable(holdout):
+        return _chosen(key, data, holdout(key))
+    if data.held_out is not None:
+        return _chosen(key, data, data.held_out)
+    if isinstance(holdout, Combinations):
+        return _of_combinations(key, data, holdout.objects)
+    if isinstance(holdout, Last):
+        return Split(*map(Pool.whole, jnp.split(jnp.arange(objects), [objects - holdout.objects])))
+    count = round(holdout * objects) if isinstance(holdout, float) else holdout
+    held = count if data.kinds is None or not count else objects  # Whole kinds may be more.
+    if min(held, objects - count) < fewest and (holdout or fewest > 1):
+        raise Error(
+            f"holdout={holdout} holds out {count} of {objects} objects, and the game needs "
+            f"{fewest} on each side."
+        )
+    return _random(key, data, count)
+
+
+def _random(key: Array, data: Data, count: int) -> Split:
     """Holds out `count` random objects, and any others with the same meanings."""
     order = jax.random.permutation(key, len(data.meanings))
     if not count:  # A checkpoint cannot hold an empty array.
@@ -143,14 +173,8 @@ def random_split(key: Array, data: Data, count: int) -> Split:
     return _sides(jax.random.fold_in(key, 1), ranks <= jnp.sort(ranks)[count - 1])
 
 
-class Combinations(NamedTuple):
-    """A number of objects to hold out, each of whose values some training object must have."""
-
-    objects: int
-
-
-def split_of_combinations(key: Array, data: Data, count: int) -> Split:
-    """Like `random_split`, except that the last kind to be drawn with each value stays."""
+def _of_combinations(key: Array, data: Data, count: int) -> Split:
+    """Like `_random`, except that the last kind to be drawn with each value stays."""
     objects = len(data.meanings)
     ranks = jax.random.permutation(key, objects)
     ranks = ranks if data.kinds is None else ranks[data.kinds]
@@ -162,7 +186,7 @@ def split_of_combinations(key: Array, data: Data, count: int) -> Split:
     return _sides(jax.random.fold_in(key, 1), held)
 
 
-def chosen_split(key: Array, data: Data, chosen: Any) -> Split:
+def _chosen(key: Array, data: Data, chosen: Any) -> Split:
     """Holds out the objects that a user has `chosen`, and any others with the same meanings."""
     objects = len(data.meanings)
     held = jnp.asarray(chosen) if isinstance(chosen, list | range) else chosen
@@ -179,7 +203,7 @@ def chosen_split(key: Array, data: Data, chosen: Any) -> Split:
         )
     if data.kinds is not None:
         held = jnp.zeros(objects, bool).at[data.kinds].max(held)[data.kinds]
-    return _sides(jax.random.fold_in(key, 2**31), jnp.asarray(held))
+    return _sides(jax.random.fold_in(key, 1), jnp.asarray(held))
 
 
 def _sides(key: Array, held: Array) -> Split:

@@ -2,7 +2,7 @@
 
 import inspect
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,14 @@ from jax import Array
 from emjax.checks import check_shape
 from emjax.errors import Error
 from emjax.games.data import Data
+
+
+class Seen(NamedTuple):
+    """What each agent sees in some rounds."""
+
+    speaker: Array  # [rounds, parts, features]
+    listener: Array  # [objects, parts, features]
+    image: Array  # [rounds]: which of its object's images the speaker has, if there are several
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,34 @@ class Game:
         """The same for a candidate, in any number of parts and features."""
         return self.speaker_view(key, meanings)
 
+    # What follows is for the rules, which ask a view what it can do.
+
+    def views_of_round(
+        self, key: Array, data: Data, objects: Array, table: Array, found: Array
+    ) -> Seen:
+        """The speaker's view of `objects`, and the listener's of `table`, which has `found`."""
+        speaker_key, listener_key = jax.random.split(key)
+        shown = view(self, "speaker", speaker_key, data, objects)
+        return Seen(shown, view(self, "listener", listener_key, data, table), jnp.zeros_like(found))
+
+    def usual_view(self, data: Data, objects: Array) -> Array | None:
+        """The view that stands for each object in a language, if it is not one drawn for it."""
+        return None
+
+    @property
+    def parts_are_one_hot(self) -> bool:
+        return False
+
+    @property
+    def listener_sees_alike(self) -> bool:
+        """Whether the listener could take the speaker's view of an object."""
+        return False
+
+    def _shows_as(self, kind: Any) -> bool:
+        """Whether both views are still those of the class `kind`."""
+        names = "speaker_view", "listener_view"
+        return all(getattr(type(self), name) is getattr(kind, name) for name in names)
+
 
 @dataclass(frozen=True)
 class Attributes(Game):
@@ -48,6 +84,10 @@ class Attributes(Game):
     def speaker_view(self, key: Any, meanings: Array) -> Array:
         offsets = np.cumsum((0, *self.sizes[:-1]))
         return jax.nn.one_hot(meanings + offsets, sum(self.sizes))
+
+    @property
+    def parts_are_one_hot(self) -> bool:
+        return self._shows_as(Attributes)
 
 
 def view(game: Game, agent: str, key: Array, data: Data, objects: Array) -> Array:

@@ -1,5 +1,6 @@
 """Iterated learning and its controls, as lists of phases (Perkins, 2021, §3)."""
 
+import dataclasses
 from typing import Any
 
 from jax import Array
@@ -40,9 +41,10 @@ def iterated(
     if not 0 < lesson_fraction <= 1:
         raise Error(f"lesson_fraction={lesson_fraction} must be above 0, and at most 1.")
     lesson = lesson_fraction, remove_duplicates, supervised_threshold
-    speaking, listening = (
-        Imitation(student or learner, role, *lesson) for role in ("speaker", "listener")
-    )
+    student = student or learner
+    if generations > 1:
+        student = dataclasses.replace(student, game=student.game.in_lessons())
+    speaking, listening = (Imitation(student, role, *lesson) for role in ("speaker", "listener"))
     phases = [Phase(learner, steps, afresh, 1, "end_to_end")]
     for generation in range(2, generations + 1):
         phases += [

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ from jax import Array
 
 from emjax.checks import check_shape, describe
 from emjax.errors import Error
-from emjax.learners.protocol import Metrics, State
+from emjax.learners.protocol import Metrics, Phase, State
 
 Transition = Callable[[Any, Array, State, Any], tuple[State, Metrics]]
 """Takes a learner, a key, its state and the data. Gives the next state, and what to record."""
@@ -54,6 +55,24 @@ class Customised:
         found = self.inner.evaluate(key, state, data)
         own = {name: score(self.inner, key, state, data) for name, score in self.scores.items()}
         return found | _numbers("scores()", own)
+
+
+def in_phases(
+    phases: list[Phase], transition: Transition, scores: Mapping[str, Score]
+) -> list[Phase]:
+    """`phases` with a user's transition where the agents play, and with their scores."""
+    if transition is one_step and not scores:
+        return phases
+
+    def of_finished(score: Score, teaching: Any, key: Array, state: Any, data: Any) -> Array:
+        return score(teaching.learner, key, state.finished, data)
+
+    later = {name: partial(of_finished, score) for name, score in scores.items()}
+    learners: dict[Any, Any] = {
+        "end_to_end": Customised(phases[0].learner, transition, scores),
+        "teaching": Customised(phases[-1].learner, one_step, later),
+    }
+    return [phase._replace(learner=learners.get(phase.name, phase.learner)) for phase in phases]
 
 
 def _shapes(state: State) -> Any:

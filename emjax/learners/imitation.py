@@ -11,15 +11,15 @@ from jax import Array
 from emjax import losses
 from emjax.errors import Error
 from emjax.games.data import Data
-from emjax.games.regression import Regression
 from emjax.games.rules import MOST_EVALUATED
 from emjax.games.splits import Pool, Split
-from emjax.interaction import Batch, Turn
-from emjax.learners.evaluation import as_explained, evaluated, language_of, undefined_scores
+from emjax.games.surveys import Record, Survey, in_blocks, in_turn
+from emjax.interaction import Batch, Language, as_symbols
+from emjax.learners.cast import CHANNEL, Networks
 from emjax.learners.learner import Learner, reaches
 from emjax.learners.optimizers import statistics, trainable, with_trainable
-from emjax.learners.play import Agents, Keys, Networks, one_turn
-from emjax.learners.protocol import Language, Metrics
+from emjax.learners.play import Agents
+from emjax.learners.protocol import Metrics
 
 
 class State(NamedTuple):
@@ -60,17 +60,18 @@ class Imitation:
 
     @property
     def observed(self) -> tuple[str, ...]:
-        return undefined_scores(self.learner.pair)
+        return self.learner.observed
 
     def init(self, key: Array, data: Data) -> State:
         return self.taught_by(None, key, data)
 
     def taught_by(self, teacher: Any, key: Array, data: Data) -> State:
         """A fresh student, with a lesson from the state `teacher`, which may be None."""
-        pair = self.learner.pair
-        params, split = pair.begin(key, data, teacher.split if teacher else None)
+        learner = self.learner
+        split = teacher.split if teacher else learner.split(key, data)
+        params = learner.fresh(key, data, split)
         self.check_teachable(params, split, data)
-        # `begin` takes the first four, so that a seed has the same split under every method.
+        # The learner takes the first four, so that a seed has the same split under every method.
         choose_key, babble_key = jax.random.split(key, 6)[4:]
 
         numbers, size = split.train.rows, split.train.size
@@ -83,12 +84,13 @@ class Imitation:
         places = Pool.of(order, order < size).rows[:capacity]
         rows = jnp.concatenate([numbers[places], split.holdout.rows])
         if teacher or self.untrained_founder:
-            known = teacher.params if teacher else pair.begin(babble_key, data, split)[0]
-            messages = pair.name(known, split.applied_to(data), rows)
+            known = teacher.params if teacher else learner.fresh(babble_key, data, split)
+            messages = self._names(known, split.applied_to(data), rows)
         else:
-            shape = len(rows), pair.speaker.message_length
-            babble = jax.random.randint(babble_key, shape, 0, pair.speaker.vocab_size)
-            messages = pair.vectors(babble).argmax(axis=-1)
+            speaker = learner.cast.module("speaker")
+            shape = len(rows), speaker.message_length
+            babble = jax.random.randint(babble_key, shape, 0, speaker.vocab_size)
+            messages = as_symbols(Agents(learner.cast, params).given(babble).message)
 
         keep = jnp.arange(capacity) < jnp.maximum(1, jnp.round(self.lesson_fraction * size))
         if self.remove_duplicates:
@@ -97,14 +99,27 @@ class Imitation:
         opt_state = self.learner.optimizers.init(self.own(params))
         return State(params, opt_state, split, lesson, messages[capacity:])
 
+    def _names(self, params: Networks, data: Data, objects: Array) -> Array:
+        """The speaker's symbols [n, length] for each of `objects`, which are rows of the data."""
+        game, agents = self.learner.game, Agents(self.learner.cast, params)
+
+        def block(rows: Array) -> Array:
+            return as_symbols(agents.speak_of(game.usual_view(data, rows)).message)
+
+        return in_blocks(block, objects, game.block_size)
+
     def check_teachable(self, params: Networks, split: Split, data: Data) -> None:
-        pair = self.learner.pair
+        learner, key = self.learner, jax.random.key(0)
         remedy = "Use --generations=1 or --method=equal_steps, and no --teaching_steps."
-        if pair.channel.continuous:
+        if learner.channel.continuous:
             raise Error(f"A lesson needs discrete symbols, and channel() is continuous. {remedy}")
-        if pair.play is one_turn:
-            return
-        played = pair.example(params, split, data)
+        if CHANNEL in params and self.role == "speaker":
+            raise Error(
+                f"A speaker's lesson has its logits stand for symbols, and channel() learns what "
+                f"they stand for. {remedy}"
+            )
+        batch = learner.game.example(key, split.applied_to(data), split.train)
+        played = Agents(learner.cast, params).play(key, batch)
         first, *others = played.turns
         if others or jnp.shape(first.shown) != played.batch.shown.shape:
             raise Error(
@@ -113,29 +128,30 @@ class Imitation:
             )
 
     def own(self, params: Networks) -> Networks:
-        """The networks that this role trains."""
-        listens = self.role == "listener"
-        return {name: x for name, x in params.items() if (name == "listener") == listens}
+        """The agents that this role trains."""
+        cast = self.learner.cast
+        helpers = cast.game.seen_through if self.role == "speaker" else ()
+        return {x: params[x] for x in (cast.place_of(self.role, params), *helpers)}
 
-    def _attempt(self, agents: Agents, batch: Batch, messages: Array) -> tuple[Array, Array]:
-        """The student's loss, and how right it is in each slot, [n, slots]."""
-        pair = self.learner.pair
-        batch, symbols = pair.game.perceive(batch, agents.apply), pair.vectors(messages)
+    def _attempt(self, agents: Agents, batch: Batch, messages: Array) -> tuple[Array, Record]:
+        """The student's loss, and a record of the rounds, which says how "right" it is."""
+        game, batch, turn = self.learner.game, agents.meet(batch), agents.given(messages)
         if self.role == "listener":
-            heard = Turn(symbols, symbols, None, symbols, messages)
-            marked = pair.game.mark(None, batch, (heard,), agents.listen(symbols, batch))
-            return pair.game.lesson_loss(marked).mean(), marked.right
+            # Testing mode marks its best answer, where play might have it sample one.
+            guess = agents.listen(turn.heard, batch)
+            marked = Agents(self.learner.cast, agents.variables).mark(batch, [turn], guess)
+            return game.lesson_loss(marked).mean(), game.record(marked)
 
-        turn = agents.dictate(batch.shown, symbols)
-        right = jnp.float32(jnp.argmax(turn.logits, axis=-1) == messages)
-        if pair.channel.ends:  # The places after the end are no achievement.
-            said = jnp.arange(right.shape[1]) <= turn.length[:, None]
+        own = agents.dictate(batch.shown, turn.message)
+        right = jnp.float32(jnp.argmax(own.logits, axis=-1) == messages)
+        if self.learner.channel.ends:  # The places after the end are no achievement.
+            said = jnp.arange(right.shape[1]) <= own.length[:, None]
             right = jnp.where(said, right, right.mean(axis=1, keepdims=True, where=said))
-        return losses.cross_entropy(turn.logits, symbols).mean(), right
+        return losses.cross_entropy(own.logits, turn.message).mean(), {"right": right}
 
     def _deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
-        pair = self.learner.pair
-        deal = pair.deal if self.role == "listener" else pair.game.deal_to_speaker
+        game = self.learner.game
+        deal = game.deal if self.role == "listener" else game.deal_to_speaker
         return deal(key, data, pool, targets)
 
     def step(self, key: Array, state: State, data: Data) -> tuple[State, Metrics]:
@@ -149,14 +165,13 @@ class Imitation:
         self, dropout_key: Array, state: Any, batch: Batch, messages: Array
     ) -> tuple[Any, Metrics]:
         """One update towards `messages` [rounds, length], of a state's `params` and `opt_state`."""
-        keys = Keys(*[dropout_key] * 4)  # A lesson samples nothing but its dropout.
 
         def loss(weights: Networks) -> tuple[Array, tuple[Metrics, Networks]]:
             params = with_trainable(state.params, weights)
-            agents = Agents(self.learner.pair.cast, params, keys, learning=tuple(weights))
-            loss, right = self._attempt(agents, batch, messages)
-            metrics = {"batch_acc": right.mean(), f"{self.role}_loss": loss}
-            return loss, (metrics, statistics(agents.params))
+            agents = Agents(self.learner.cast, params, dropout_key, learning=tuple(weights))
+            loss, record = self._attempt(agents, batch, messages)
+            metrics = {"batch_acc": record["right"].mean(), f"{self.role}_loss": loss}
+            return loss, (metrics, statistics(agents.variables))
 
         grads, (metrics, running) = jax.grad(loss, has_aux=True)(trainable(self.own(state.params)))
         descend = self.learner.optimizers.descend
@@ -171,29 +186,33 @@ class Imitation:
 
     def evaluate(self, key: Array, state: State, data: Data) -> Metrics:
         """Agreement with the teacher, on the lesson and on the held-out meanings."""
-        pair, (train, holdout) = self.learner.pair, state.split
-        holdout, data = evaluated(pair, holdout), state.split.applied_to(data)
-        places, taught = state.lesson.first(MOST_EVALUATED).rows
-        lesson = Pool(train.rows[places], jnp.minimum(state.lesson.size, len(places)))
-        exam, revision, pool = pair.tested(holdout), pair.tested(lesson), holdout.followed_by(train)
-        targets = jnp.concatenate([exam.rows, holdout.size + places[revision.rows]])
-        messages = jnp.concatenate([state.exam[exam.rows], taught[revision.rows]])
+        game, split, agents = (
+            self.learner.game,
+            state.split,
+            Agents(self.learner.cast, state.params),
+        )
+        data, lesson = split.applied_to(data), state.lesson.first(MOST_EVALUATED)
+        fewest, (places, taught) = game.fewest_rounds(agents, split, data), lesson.rows
+        holdout = split.holdout.first(len(game.evaluated(split)[-1].rows))
+        revised, weights = in_turn(lesson, max(fewest, len(places)))
+        asked, exam_weights = in_turn(holdout, max(fewest, len(holdout.rows)))
+        pool = holdout.followed_by(split.train)
+        targets = jnp.concatenate([holdout.size + places[revised], asked])
+        messages = jnp.concatenate([taught[revised], state.exam[asked]])
 
-        def attempt(block: Array) -> Array:
+        def attempt(block: Array) -> Record:
             batch = self._deal(jax.random.fold_in(key, block[0]), data, pool, targets[block])
-            return self._attempt(Agents(pair.cast, state.params), batch, messages[block])[1]
+            return self._attempt(agents, batch, messages[block])[1]
 
-        held, known = jnp.split(pair.in_blocks(attempt, jnp.arange(len(targets))), [len(exam.rows)])
-        found = pair.game.accuracies(revision.mean(known.mean(axis=1)), exam, held)
-        if self.role == "listener" and isinstance(pair.game, Regression):
-            return as_explained(pair.game, found, data, lesson, holdout)
-        return found
+        record = in_blocks(attempt, jnp.arange(len(targets)), game.block_size)
+        known = Survey({name: x[: len(revised)] for name, x in record.items()}, weights)
+        exam = Survey({name: x[len(revised) :] for name, x in record.items()}, exam_weights)
+        return game.lesson_scores(data, known, exam if game.holds_out else None)
 
     def language(self, state: State, data: Data) -> Language:
         """It has no trials, because there may be no trained listener to play them."""
-        return language_of(
-            self.learner.pair, state.params, state.split, state.split.applied_to(data)
-        )
+        agents = Agents(self.learner.cast, state.params)
+        return self.learner.game.language(agents, state.split, state.split.applied_to(data))
 
 
 def first_occurrences(messages: Array) -> Array:

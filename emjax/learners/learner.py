@@ -1,30 +1,29 @@
-"""A speaker and a listener learn by playing together (Ri et al., §2.3; Perkins, §3.2 to §3.5)."""
+"""Agents learn by playing together (Ri et al., 2023, §2.3; Perkins, 2021, §3.2 to §3.5)."""
 
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
+from emjax.agents.initial import pytorch_init, with_scaled_embeddings
 from emjax.channels import Channel, Sampled
 from emjax.checks import check_shape, describe
 from emjax.errors import Error
 from emjax.games.data import Data
 from emjax.games.rules import Rules
 from emjax.games.splits import Split
-from emjax.interaction import Batch, Interaction
-from emjax.learners.evaluation import language_of, scores, trials, undefined_scores
+from emjax.interaction import Batch, Interaction, Language
+from emjax.learners.cast import CHANNEL, Cast, Networks
 from emjax.learners.optimizers import Flattened, Optimizers, statistics, trainable, with_trainable
-from emjax.learners.pair import Pair
-from emjax.learners.play import Agents, Keys, Networks, Play, one_turn
-from emjax.learners.probing import can_probe, probe
-from emjax.learners.protocol import Language, Metrics
-from emjax.terms import Sum, policy_entropy, standard
+from emjax.learners.play import Agents, NewAgents, Play, one_turn
+from emjax.learners.protocol import Metrics
+from emjax.terms import Sum, Summands, Trained, policy_entropy, standard
 
 # The other columns of a learning curve.
 _TAKEN = {
@@ -38,7 +37,7 @@ class State(NamedTuple):
     """The train state.
 
     Attributes:
-        params: the Flax variables of the "speaker" and the "listener".
+        params: each agent's Flax variables, by its name, and those of a "channel" that learns.
         opt_state: the state of each one's optax transformation.
         terms: the state of each term that has one.
         steps: the steps taken so far.
@@ -52,7 +51,7 @@ class State(NamedTuple):
     split: Split
 
     def inheriting(self, inherited: Networks) -> "State":
-        """With some other networks, and with any "scalings" of features that those learnt with."""
+        """With some other agents, and with any "scalings" of features that those learnt with."""
         networks, train = dict(inherited), self.split.train
         if scalings := networks.pop("scalings", None):
             train = train._replace(scalings=train.scalings | scalings)
@@ -64,7 +63,7 @@ class Feedback(NamedTuple):
 
     metrics: Metrics
     interaction: Interaction
-    statistics: Networks  # The next running statistics of each network.
+    statistics: Networks  # The next running statistics of each agent.
 
 
 @jax.tree_util.register_static
@@ -74,15 +73,18 @@ class Learner:
 
     Attributes:
         game: the rules, such as `games.Discrimination`.
-        speaker, listener: Flax modules.
+        speaker, listener: the Flax modules of the agents with these names.
+        agents: more of them, or all, by any names.
+        roles: the name of the agent in each role. By default the "speaker" and the "listener" are
+            the agents with those names, or else the first and the second.
         channel: what is sent in training and in testing.
         terms: the summands of the loss, by name. By default they are `terms.standard(channel)`.
-        transformation: an optax transformation, or a dict with one for the "speaker" and one for
-            the "listener". Each agent has a state of its own either way.
+        transformation: an optax transformation, or a dict with one for each agent. Each has a
+            state of its own either way.
         batch_size: the rounds in a step.
         play: who speaks when.
         curves: more numbers to record, by name, each a function of the Interaction.
-        dropout: the rate of dropout on the speaker's encoded objects.
+        dropout: the rate of dropout on a speaker's encoded objects.
         initial_values: whose default initial values the weights take, "pytorch" or "flax".
         reset_every: the steps after which the listener starts afresh. 0 means never.
         threshold: a batch accuracy that ends the phase. 0 means none.
@@ -90,9 +92,11 @@ class Learner:
     """
 
     game: Rules
-    speaker: Any
-    listener: Any
+    speaker: Any = None
+    listener: Any = None
     _: KW_ONLY
+    agents: Mapping[str, Any] = field(default_factory=dict)
+    roles: Mapping[str, str] = field(default_factory=dict)
     channel: Channel = field(default_factory=Sampled)
     terms: Any = None
     transformation: Any = field(default_factory=lambda: Flattened.of(optax.adam(1e-3)))
@@ -106,84 +110,132 @@ class Learner:
     embedding_scale: Any = 1.0
 
     def __post_init__(self) -> None:
-        kinds = {"game": Rules, "speaker": nn.Module, "listener": nn.Module, "channel": Channel}
-        wanted = {"game": "games.Discrimination or games.Reconstruction", "channel": "a Channel"}
-        for name, kind in kinds.items():
-            if not isinstance(part := getattr(self, name), kind):
-                what = wanted.get(name, "a Flax module")
-                raise Error(f"A Learner's {name} must be {what}. It is {describe(part)}.")
+        if not isinstance(self.game, Rules):
+            what = "games.Discrimination, games.Reconstruction or other games.Rules"
+            raise Error(f"A Learner's game must be {what}. It is {describe(self.game)}.")
+        if not isinstance(self.channel, Channel):
+            raise Error(f"A Learner's channel must be a Channel. It is {describe(self.channel)}.")
         if self.initial_values not in ("pytorch", "flax"):
             raise Error(f"initial_values={self.initial_values!r} must be 'pytorch' or 'flax'.")
+        if len(self.cast.seats_of(self.cast.roles["listener"])) > 1 and self.reset_every:
+            raise Error("--reset_every would replace an agent that has other roles than to listen.")
         if self.terms is None:
             object.__setattr__(self, "terms", standard(self.channel))
 
     @cached_property
-    def pair(self) -> Pair:
-        parts = self.game, self.speaker, self.listener, self.channel, self.play
-        return Pair(*parts, self.dropout, self.initial_values, self.embedding_scale)
+    def cast(self) -> Cast:
+        named = {"speaker": self.speaker, "listener": self.listener}
+        modules = {name: x for name, x in named.items() if x is not None} | dict(self.agents)
+        roles = Cast.roles_of(modules, self.roles)
+        return Cast(self.game, modules, roles, self.channel, self.play, self.dropout)
 
     @cached_property
     def optimizers(self) -> Optimizers:
-        each = self.transformation
-        if not isinstance(each, Mapping):
-            each = {"speaker": each, "listener": each}
-        if set(each) != {"speaker", "listener"}:
-            raise Error("A dict of transformations needs the keys 'speaker' and 'listener'.")
-        return Optimizers(each)
+        return Optimizers.of(self.cast, self.transformation)
 
-    @property
-    def convolves(self) -> bool:
-        return self.pair.convolves
-
-    @property
-    def losses(self) -> tuple[str, ...]:
-        return tuple(self.terms)
-
-    @property
-    def observed(self) -> tuple[str, ...]:
-        return undefined_scores(self.pair)
+    # A step.
 
     def init(self, key: Array, data: Data) -> State:
         """The first state: fresh parameters, and a split of the meanings."""
-        return self.starting_from(*self.pair.begin(key, data))
-
-    def joining(self, key: Array, data: Data, split: Split) -> State:
-        """The same for agents that join a run, which has its split already."""
-        return self.starting_from(*self.pair.begin(key, data, split))
+        return self.joining(key, data, self.split(key, data))
 
     def step(self, key: Array, state: State, data: Data) -> tuple[State, Metrics]:
         """Trains on one batch. Returns the next state, and each term and curve by its name."""
         state = self.after_reset(key, state, data, lambda resets, old, new: new)
         grads, (metrics, interaction, running) = self.gradients(key, state, data)
         params, opt_state = self.optimizers.descend(state.params, state.opt_state, grads, running)
-        terms = Sum(self.terms).update(state.terms, interaction, params)
+        terms = self.next_terms(state.terms, interaction, params)
         return State(params, opt_state, terms, state.steps + 1, state.split), metrics
 
+    def gradients(self, key: Array, state: State, data: Data) -> tuple[Networks, Feedback]:
+        """Deals a batch, and gives each agent the gradient of the terms that train it."""
+        target_key, deal_key, play_key, _ = jax.random.split(key, 4)
+        train, data = state.split.train, state.split.applied_to(data)
+        batch = self.game.deal(deal_key, data, train, train.draw(target_key, self.batch_size))
+        return self.gradients_on(play_key, state, batch)
+
+    def gradients_on(self, key: Array, state: State, batch: Batch) -> tuple[Networks, Feedback]:
+        """One pass back for each set of agents that some terms train. Usually there is one: all."""
+        weights, sets = trainable(state.params), list[Trained]()
+
+        def loss(index: int, weights: Networks) -> tuple[Array, Feedback]:
+            by_agents, feedback = self.losses_on(key, weights, state, batch)
+            sets[:] = by_agents
+            return jnp.float32(list(by_agents.values())[index] if by_agents else 0), feedback
+
+        first, feedback = jax.grad(partial(loss, 0), has_aux=True)(weights)
+        others = (jax.grad(partial(loss, x), has_aux=True)(weights)[0] for x in range(1, len(sets)))
+        grads: Networks = {}
+        for agents, found in zip(list(sets), (first, *others), strict=False):
+            for place in (x for x in found if agents is None or self.cast.name_of(x) in agents):
+                own = found[place]
+                grads[place] = optax.tree.add(grads[place], own) if place in grads else own
+        return grads, feedback
+
+    def losses_on(
+        self, key: Array, weights: Networks, state: State, batch: Batch
+    ) -> tuple[dict[Trained, Any], Feedback]:
+        """The terms' sums on `batch`, by whom they train, as functions of the `weights`."""
+        agents_key, play_key = jax.random.split(key)
+        agents = Agents(self.cast, with_trainable(state.params, weights), agents_key, state.steps)
+        interaction = agents.play(play_key, batch)
+        running = statistics(agents.variables)
+        summands = Sum(self.terms).each(interaction, state.terms)
+        metrics = self._metrics(interaction, summands)
+        return summands.by_agents, Feedback(metrics, interaction.replace(agents=None), running)
+
+    def next_terms(self, terms: Any, interaction: Interaction, params: Networks) -> Any:
+        """In a term's `update`, the agents are in testing mode, with their new parameters."""
+        interaction = interaction.replace(agents=Agents(self.cast, params))
+        return Sum(self.terms).update(terms, interaction, self.cast.by_role(params))
+
+    def _metrics(self, interaction: Interaction, summands: Summands) -> Metrics:
+        """Everything that a step records: the terms, their further curves, and the `curves`."""
+        named = {} if self.channel.continuous else {"entropy": policy_entropy(interaction)}
+        curves = {name: curve(interaction) for name, curve in self.curves.items()}
+        origins = ("terms()", summands.values), ("terms()", summands.curves), ("curves()", curves)
+        for origin, found in origins:
+            for name, value in found.items():
+                if name in _TAKEN or name in named:
+                    raise Error(f"In {origin}, {name!r} needs another name: a curve has that one.")
+                check_shape(value, f"Each of {origin} must give a scalar, and {name!r} did not")
+                named[name] = jnp.asarray(value, jnp.float32)
+        return {"batch_acc": interaction.right.mean()} | named
+
+    def after_reset(self, key: Array, state: State, data: Data, put: Callable[..., Array]) -> State:
+        """Replaces the listener and its optimiser state with fresh ones, if that is due.
+
+        `put(earlier resets, old, new)` gives each of their arrays. A reset comes before a step, so
+        that a run never ends on an untrained listener.
+        """
+        if not self.reset_every:
+            return state
+        name = self.cast.roles["listener"]
+
+        def reset(*own: Any) -> Any:
+            fresh = self.joining(jax.random.split(key, 4)[3], data, state.split)
+            new = fresh.params[name], fresh.opt_state[name]
+            return jax.tree.map(partial(put, state.steps // self.reset_every - 1), own, new)
+
+        due = (state.steps > 0) & (state.steps % self.reset_every == 0)
+        own = state.params[name], state.opt_state[name]
+        params, opt_state = jax.lax.cond(due, reset, lambda *own: own, *own)
+        return state._replace(
+            params=state.params | {name: params}, opt_state=state.opt_state | {name: opt_state}
+        )
+
+    # Testing.
+
     def evaluate(self, key: Array, state: State, data: Data) -> Metrics:
-        """The accuracies on the training and the held-out meanings, in testing mode."""
-        return scores(self.pair, key, state.params, state.split, state.split.applied_to(data))
+        """The game's scores on the training and the held-out meanings, in testing mode."""
+        agents = Agents(self.cast, state.params)
+        return self.game.evaluate(key, agents, state.split, state.split.applied_to(data))
 
     def language(self, state: State, data: Data) -> Language:
         """What the speaker says of every meaning, in testing mode."""
-        data = state.split.applied_to(data)
-        arguments = self.pair, state.params, state.split, data
-        said, rounds = language_of(*arguments), trials(*arguments)
-        if can_probe(self.pair):
-            rounds |= probe(self.pair, state.params, data, said.messages)
-        return said._replace(trials=rounds)
-
-    def interact(self, key: Array, state: State, data: Data) -> Interaction:
-        """The rounds that `step` would train on with this key."""
-        return self.gradients(key, state, data)[1].interaction
-
-    def step_on(
-        self, key: Array, state: State, data: Data, frequencies: Array
-    ) -> tuple[State, Metrics]:
-        """A `step` that draws its targets from the training objects by `frequencies` [objects]."""
-        check_shape(frequencies, "step_on() takes frequencies", objects=len(data.meanings))
-        split = state.split._replace(train=state.split.train.weighted(frequencies))
-        stepped, metrics = self.step(key, state._replace(split=split), data)
-        return stepped._replace(split=state.split), metrics
+        arguments = Agents(self.cast, state.params), state.split, state.split.applied_to(data)
+        language = self.game.language(*arguments)
+        return language._replace(trials=self.game.trials(*arguments, language))
 
     def test(
         self,
@@ -202,8 +254,79 @@ class Learner:
         if held_out and not self.game.holds_out:
             raise Error("Nothing is held out in this game, so test() needs held_out=False.")
         side = state.split.holdout if held_out else state.split.train
-        targets = (first + jnp.arange(rounds)) % side.size
-        return self.pair.test(key, state.params, state.split.applied_to(data), side, targets)
+        (deal_key, key), targets = jax.random.split(key), (first + jnp.arange(rounds)) % side.size
+        batch = self.game.deal(deal_key, state.split.applied_to(data), side, targets)
+        return Agents(self.cast, state.params).play(key, batch).replace(agents=None)
+
+    # For a transition of one's own.
+
+    def interact(self, key: Array, state: State, data: Data) -> Interaction:
+        """The rounds that `step` would train on with this key."""
+        return self.gradients(key, state, data)[1].interaction
+
+    def step_on(
+        self, key: Array, state: State, data: Data, frequencies: Array
+    ) -> tuple[State, Metrics]:
+        """A `step` that draws its targets from the training objects by `frequencies` [objects]."""
+        check_shape(frequencies, "step_on() takes frequencies", objects=len(data.meanings))
+        split = state.split._replace(train=state.split.train.weighted(frequencies))
+        stepped, metrics = self.step(key, state._replace(split=split), data)
+        return stepped._replace(split=state.split), metrics
+
+    # First states.
+
+    def split(self, key: Array, data: Data) -> Split:
+        """The split of the run that starts from `key`. It depends on the key and the game alone."""
+        return self.game.begin(jax.random.split(key, 4)[0], data)
+
+    def fresh(self, key: Array, data: Data, split: Split) -> Networks:
+        """Untrained agents. Each one's values depend on its own name, and not on the others."""
+        _, init_key, play_key, redraw_key = jax.random.split(key, 4)
+        numbers = {name: zlib.crc32(name.encode()) for name in (*self.cast.modules, CHANNEL)}
+        agents = NewAgents(
+            self.cast, {x: jax.random.fold_in(init_key, numbers[x]) for x in numbers}
+        )
+        rounds = agents.play(
+            play_key, self.game.example(play_key, split.applied_to(data), split.train)
+        )
+        if not all(agents.variables.values()):  # Some agent may be called only by a term.
+            terms = Sum(self.terms)
+            terms.each(rounds.replace(key=play_key), terms.init(agents.params))
+        params = agents.variables
+        for name in self.cast.modules:
+            own = {name: params[name]}
+            if self.initial_values == "pytorch" and params[name]:
+                own = pytorch_init(jax.random.fold_in(redraw_key, numbers[name]), own, agents.named)
+            params |= with_scaled_embeddings(own, self.embedding_scale, agents.named)
+        return params
+
+    def joining(self, key: Array, data: Data, split: Split) -> State:
+        """A first state for agents that join a run, which has its split already."""
+        return self.starting_from(self.fresh(key, data, split), split)
+
+    def starting_from(self, params: Networks, split: Split) -> State:
+        """A first state with these parameters."""
+        terms = jax.tree.map(jnp.asarray, Sum(self.terms).init(self.cast.by_role(params)))
+        return State(params, self.optimizers.init(params), terms, jnp.int32(0), split)
+
+    def with_agents(self, state: State, params: Networks) -> State:
+        """The first `state`, as it would be if some of its agents had started as `params`."""
+        state = state.inheriting(params)
+        return self.starting_from(state.params, state.split)
+
+    # For the engine. `protocol.AnyLearner` explains these.
+
+    @property
+    def convolves(self) -> bool:
+        return bool(self.game.seen_through)
+
+    @property
+    def losses(self) -> tuple[str, ...]:
+        return tuple(self.terms)
+
+    @property
+    def observed(self) -> tuple[str, ...]:
+        return self.game.undefined_scores
 
     def done(self, metrics: Metrics) -> Array:
         return reaches(metrics["batch_acc"], self.threshold)
@@ -213,75 +336,9 @@ class Learner:
             return self
         return replace(self, transformation=self.optimizers.unflattened())
 
-    def starting_from(self, params: Networks, split: Split) -> State:
-        """A first state with these parameters."""
-        terms = jax.tree.map(jnp.asarray, Sum(self.terms).init(params))
-        return State(params, self.optimizers.init(params), terms, jnp.int32(0), split)
-
-    def with_agents(self, state: State, params: Networks) -> State:
-        """The first `state`, as it would be if some of its networks had started as `params`."""
-        state = state.inheriting(params)
-        return self.starting_from(state.params, state.split)
-
-    def member(self, state: State, speaker: Any = 0, listener: Any = 0) -> State:
+    def member(self, state: State, *numbers: Any, **others: Any) -> State:
         """The state of one pair. A population has several, and this learner only one."""
         return state
-
-    def gradients(self, key: Array, state: State, data: Data) -> tuple[Networks, Feedback]:
-        """Deals a batch, and gives the gradients of its loss."""
-        target_key, deal_key, send_key, loss_key = jax.random.split(key, 4)
-        train, data = state.split.train, state.split.applied_to(data)
-        batch = self.pair.deal(deal_key, data, train, train.draw(target_key, self.batch_size))
-        keys = Keys(send_key, *jax.random.split(loss_key, 3))
-        return jax.grad(self.loss, has_aux=True)(trainable(state.params), state, batch, keys)
-
-    def loss(
-        self, weights: Networks, state: State, batch: Batch, keys: Keys
-    ) -> tuple[Any, Feedback]:
-        """The sum of the terms on `batch`, as a function of the trainable `weights`."""
-        agents = Agents(self.pair.cast, with_trainable(state.params, weights), keys, state.steps)
-        interaction = self.pair.interact(jax.random.fold_in(keys.choice, 2**31), agents, batch)
-        running = statistics(agents.params)
-        values, more = Sum(self.terms).each(interaction, state.terms)
-        metrics = self._metrics(interaction, values, more)
-        return sum(values.values(), 0.0), Feedback(
-            metrics, interaction.replace(agents=None), running
-        )
-
-    def _metrics(self, interaction: Interaction, values: Metrics, more: Metrics) -> Metrics:
-        """Everything that a step records: the terms' `values`, `more` from them, and the curves."""
-        named = {} if self.channel.continuous else {"entropy": policy_entropy(interaction)}
-        curves = {name: curve(interaction) for name, curve in self.curves.items()}
-        for origin, found in (("terms()", values), ("terms()", more), ("curves()", curves)):
-            for name, value in found.items():
-                if name in _TAKEN or name in named:
-                    raise Error(f"In {origin}, {name!r} needs another name: a curve has that one.")
-                check_shape(value, f"Each of {origin} must give a scalar, and {name!r} did not")
-                named[name] = jnp.asarray(value, jnp.float32)
-        return {"batch_acc": interaction.right.mean()} | named
-
-    def after_reset(self, key: Array, state: State, data: Data, put: Callable[..., Array]) -> State:
-        """Replaces the listener and its optimiser state with fresh ones, if that is due.
-
-        `put(earlier resets, old, new)` gives each of their arrays. A reset comes before a step, so
-        that a run never ends on an untrained listener.
-        """
-        if not self.reset_every:
-            return state
-
-        def reset(*own: Any) -> Any:
-            # `gradients` takes the first four keys.
-            fresh = self.joining(jax.random.split(key, 5)[4], data, state.split)
-            new = fresh.params["listener"], fresh.opt_state["listener"]
-            return jax.tree.map(partial(put, state.steps // self.reset_every - 1), own, new)
-
-        due = (state.steps > 0) & (state.steps % self.reset_every == 0)
-        own = state.params["listener"], state.opt_state["listener"]
-        params, opt_state = jax.lax.cond(due, reset, lambda *own: own, *own)
-        return state._replace(
-            params=state.params | {"listener": params},
-            opt_state=state.opt_state | {"listener": opt_state},
-        )
 
 
 def reaches(accuracy: Array, threshold: Any) -> Array:

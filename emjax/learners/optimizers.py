@@ -1,4 +1,4 @@
-"""One step of each network's optax transformation."""
+"""One step of each agent's optax transformation."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from emjax.learners.play import Networks
+from emjax.errors import Error
+from emjax.learners.cast import Cast, Networks
 
 
 class Flattened(optax.GradientTransformationExtraArgs):
@@ -28,7 +29,7 @@ class Flattened(optax.GradientTransformationExtraArgs):
 
 
 def trainable(params: Networks) -> Networks:
-    """The part of each network's variables that gets gradients, without its running statistics."""
+    """The part of each agent's variables that gets gradients, without its running statistics."""
     return {name: variables.get("params", {}) for name, variables in params.items()}
 
 
@@ -38,7 +39,7 @@ def with_trainable(params: Networks, weights: Networks) -> Networks:
 
 
 def statistics(params: Networks) -> Networks:
-    """The rest of each network's variables."""
+    """The rest of each agent's variables."""
     return {
         name: {collection: x for collection, x in variables.items() if collection != "params"}
         for name, variables in params.items()
@@ -47,15 +48,28 @@ def statistics(params: Networks) -> Networks:
 
 @dataclass(frozen=True)
 class Optimizers:
-    """Each network has an optimiser state of its own, so that it can be trained or replaced alone.
+    """Each agent has an optimiser state of its own, so that it can be trained or replaced alone."""
 
-    A network that both agents share takes the speaker's transformation.
-    """
-
+    cast: Cast
     transformations: Mapping[str, optax.GradientTransformation]
 
-    def _of(self, name: str) -> optax.GradientTransformation:
-        return self.transformations["listener" if name == "listener" else "speaker"]
+    @classmethod
+    def of(cls, cast: Cast, given: Any) -> "Optimizers":
+        """`given` is one transformation, or a dict of them by name or by role.
+
+        What goes with the speaker takes the speaker's, unless it has its own.
+        """
+        if not isinstance(given, Mapping):
+            given = dict.fromkeys(cast.modules, given)
+        each = {cast.name_of(agent): transformation for agent, transformation in given.items()}
+        if lacking := [x for x in cast.modules if x not in each and x not in cast.with_speaker]:
+            raise Error(
+                f"A dict of transformations needs one for {' and '.join(map(repr, lacking))}."
+            )
+        return cls(cast, dict.fromkeys(cast.with_speaker, each[cast.roles["speaker"]]) | each)
+
+    def _of(self, place: str) -> optax.GradientTransformation:
+        return self.transformations[self.cast.name_of(place)]
 
     def unflattened(self) -> dict[str, optax.GradientTransformation]:
         """The same transformations, each with a state for every array where it was `Flattened`."""

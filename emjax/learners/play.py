@@ -2,107 +2,110 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Self
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import traverse_util
 from jax import Array
+from jax.extend.core import get_opaque_trace_state
 
-from emjax.agents.factored import Factored
 from emjax.agents.initial import Path, named_initialisers
-from emjax.agents.modes import is_built_in, mode
+from emjax.agents.modes import NEEDS_KEY, mode, run
+from emjax.agents.shortcuts import promised
+from emjax.agents.speakers import first_logits
 from emjax.channels import Channel, Sender
-from emjax.checks import check_shape, describe, is_zero
-from emjax.decoding import as_message, as_turn, decode, sent, sent_at_once
+from emjax.checks import check_shape, describe
+from emjax.decoding import as_turn, sent_at_once
 from emjax.errors import Error
-from emjax.games.rules import Rules
+from emjax.games.rules import Marks
 from emjax.interaction import Batch, Interaction, Turn
-
-_FIRST_CALL = np.uint32(2**31)
-
-Networks = dict[str, Any]
-"""Something for each network by its name: "speaker", "listener" and perhaps "perception"."""
-
-
-class Cast(NamedTuple):
-    """Everything in a round but the parameters."""
-
-    game: Rules
-    modules: Mapping[str, Any]
-    shortcuts: Mapping[str, Any]  # The same modules, or faster ones for the game's own inputs.
-    channel: Channel
-    dropout: Any  # The rate of dropout on the speaker's encoded objects.
-    scores_tables: bool  # Whether the listener scores a table of objects that the rounds share.
-
-
-class Keys(NamedTuple):
-    """The random streams of a training step."""
-
-    send: Array
-    dropout: Array
-    noise: Array
-    choice: Array
+from emjax.learners.cast import CHANNEL, Cast, Networks
+from emjax.learners.speaking import Speaking
 
 
 class Agents:
-    """The speaker and the listener during one batch of rounds.
+    """The agents during one batch of rounds. A method's `agent` is a name or a role.
+
+    Each method that draws random numbers takes a `key`. Without one it splits its own from the
+    step's, which it cannot do inside `lax.scan` or the like.
 
     Attributes:
-        params: the variables of each network, by its name.
         training: whether this is a training step. If not, the channel sends what it tests with.
+        variables: each agent's, by its name, with its running statistics as they now are.
     """
 
     def __init__(
         self,
         cast: Cast,
         params: Networks,
-        keys: Keys | None = None,
+        key: Array | None = None,
         step: Any = 0,
         learning: Collection[str] | None = None,
     ) -> None:
-        """`keys` mean training. `learning` names the networks in training mode, if not all are."""
-        self.params, self.training = dict(params), keys is not None
-        self._cast, self._keys, self._step = cast, keys, step
-        self._learning = () if keys is None else cast.modules if learning is None else learning
-        self._modules = cast.shortcuts
-        self.has_own_marks = False  # Whether the play, and not the game, has marked the rounds.
-        self._turns = 0
-        self._calls: Any = 0  # Of users' modules. Each call has its own key for dropout.
+        """A `key` means training. `learning` has the agents in training mode, if not all are."""
+        self.variables, self.training = dict(params), key is not None
+        self._cast, self._key, self._step, self._trace = cast, key, step, get_opaque_trace_state()
+        self._learning = () if key is None else params if learning is None else learning
+        self._hears_distributions = False
+        self._one_hot: list[Any] = []  # The arrays that are known to be, which allows shortcuts.
+        self._heard: list[tuple[Any, ...]] = []  # The listener's messages, batches and guesses.
 
-    def speak(self, shown: Array) -> Turn:
-        """The speaker's message for `shown` [rounds, parts, features]."""
+    @property
+    def params(self) -> Networks:
+        """Each agent's variables, by its name and by its roles."""
+        return self._cast.by_role(self.variables)
+
+    @property
+    def channel(self) -> Channel:
+        """The channel, with its `params` if it has any."""
+        if CHANNEL not in self.variables:
+            return self._cast.channel
+        channel = copy.copy(self._cast.channel)
+        vars(channel)["params"] = self.variables[CHANNEL]["params"]
+        return channel
+
+    def speak(self, shown: Array, key: Array | None = None, agent: str = "speaker") -> Turn:
+        """The message of a `Speaker` for `shown` [rounds, parts, features]."""
         check_shape(shown, "In play(), speak() takes", rounds=None, parts=None, features=None)
-        speaker = self._cast.modules["speaker"]
-        shape = len(shown), speaker.message_length, speaker.vocab_size
-        return self._delivered(self._say(shown, self._sender(shape)))
+        send_key, noise_key, own_key = self._keys(key, 3, "speak()")
+        speaking = self._speaking(agent, shown, own_key)
+        turn = speaking.say(shown, self._sender(send_key, speaking.shape(shown)))
+        return self._delivered(noise_key, turn.replace(sender=self._cast.seat_of(agent)))
 
-    def send(self, logits: Array) -> Turn:
+    def send(self, logits: Array, key: Array | None = None) -> Turn:
         """A message from `logits` [rounds, length, vocab], such as the listener's question."""
         check_shape(logits, "In play(), send() takes logits", rounds=None, length=None, vocab=None)
-        shape: Any = logits.shape
-        channel, send = self._cast.channel, self._sender(shape)
-        return self._delivered(as_turn(channel, sent_at_once(channel, send, logits), logits, None))
+        (send_key, noise_key), channel = self._keys(key, 2, "send()"), self.channel
+        symbols = sent_at_once(channel, self._sender(send_key, logits.shape), logits)
+        return self._delivered(noise_key, as_turn(channel, symbols, logits, None))
 
-    def listen(self, message: Array, batch: Batch) -> Array:
-        """The listener's guess in the rounds of `batch`, on hearing `message`."""
+    def listen(
+        self, message: Array, batch: Batch, key: Array | None = None, agent: str = "listener"
+    ) -> Array:
+        """A listener's guess in the rounds of `batch`, on hearing `message`."""
         check_shape(message, "In play(), listen() takes", rounds=None, length=None, vocab=None)
-        if self._cast.scores_tables:
-            places = None if batch.whole_table else batch.places
-            return self.apply("listener", message, batch.table, places, method="score_table")
-        inputs, listener = self._cast.game.listener_inputs(batch), self._cast.modules["listener"]
+        listener = self.module(agent)
+        method, inputs = self._cast.game.listener_call(listener, batch)
         try:
-            inspect.signature(type(listener).__call__).bind(listener, message, *inputs)
-        except TypeError:
+            inspect.signature(getattr(type(listener), method)).bind(listener, message, *inputs)
+        except (TypeError, AttributeError):
             raise Error(
                 f"The listener() of this game needs __call__(self, message"
                 f"{', candidates' * len(inputs)}), which {type(listener).__name__} lacks."
             ) from None
-        return self.apply("listener", message, *inputs)
+        promises = {"one_hot": self._is_one_hot(batch.table), "discrete": self._is_one_hot(message)}
+        guess = self._call(agent, promised(listener, **promises), key, method, message, *inputs)
+        if self._cast.seat_of(agent) == "listener":
+            self._heard.append((message, batch, guess))
+        return guess
+
+    def apply(
+        self, agent: str, *inputs: Any, method: str = "__call__", key: Array | None = None
+    ) -> Any:
+        """Calls any `method` of any agent on `inputs`."""
+        return self._call(agent, self.module(agent), key, method, *inputs)
 
     def mark(
         self,
@@ -111,199 +114,168 @@ class Agents:
         guess: Array,
         right: Array | None = None,
         loss: Array | None = None,
+        aux: Any = None,
     ) -> Interaction:
         """The record of the rounds, in which the game has marked the listener's final `guess`.
 
         A play that has its own idea of success gives both `right` [rounds, slots] and the
-        listener's `loss` [rounds]. Its guess may then have any shape.
+        listener's `loss` [rounds]. Its guess may then have any shape. `aux` is for the terms.
         """
         if not (isinstance(turns, list | tuple) and turns and {*map(type, turns)} == {Turn}):
             raise Error(f"In play(), mark() takes a list of the turns, not {describe(turns)}.")
-        key = self._keys and self._keys.choice
-        if right is None and loss is None:
-            marked = self._cast.game.mark(key, batch, tuple(turns), guess)
-        else:
-            rounds, self.has_own_marks = len(batch.objects), True
-            check_shape(right, "In play(), mark() takes `right` as", rounds=rounds, slots=None)
-            check_shape(loss, "In play(), mark() takes `loss` as", rounds=rounds)
-            marked = Interaction(batch, tuple(turns), guess, jnp.float32(right), jnp.float32(loss))
-        spare = None if key is None else jax.random.fold_in(key, 2**31 + 1)
-        return marked.replace(step=self._step, key=spare, agents=self.without_shortcuts())
-
-    def without_shortcuts(self) -> "Agents":
-        """A copy for a user's own calls, whose inputs need not be one-hot."""
-        plain = copy.copy(self)
-        plain.params, plain._modules = dict(self.params), self._cast.modules
-        return plain
-
-    def apply(self, agent: str, *inputs: Any, method: str = "__call__") -> Any:
-        """Calls any `method` of the "speaker" or the "listener" on `inputs`."""
-        if agent not in self._cast.modules:
-            raise Error(f'In play(), apply() takes "speaker" or "listener", not {agent!r}.')
-        return self._run(agent, method, *inputs)
+        choice_key, spare_key = self._keys(None, 2, None)
+        by_game = right is None and loss is None
+        marks = Marks(
+            *(self._cast.game.mark(choice_key, batch, guess) if by_game else (right, loss))
+        )
+        what = (
+            f"{type(self._cast.game).__name__}.mark() must give"
+            if by_game
+            else "In play(), mark() takes"
+        )
+        check_shape(marks.right, f"{what} `right` as", rounds=len(batch.objects), slots=None)
+        check_shape(marks.loss, f"{what} `loss` as", rounds=len(batch.objects))
+        right, loss = jnp.float32(marks.right), jnp.float32(marks.loss)
+        self._marked = guess, right
+        guess = guess if marks.guess is None else marks.guess
+        record = batch, tuple(turns), guess, right, loss, self._step, spare_key, marks.choice
+        return Interaction(*record, agents=self, aux=aux, is_marked_by_game=by_game)
 
     def replay(self, turn: Turn, speaker_params: Any) -> Turn:
-        """The logits and attention that other parameters of the speaker give the same message."""
-        other = Agents(self._cast, {"speaker": speaker_params})
-        return other.dictate(turn.shown, turn.message)
+        """The logits and attention that other parameters of its sender give the same message."""
+        place = self._cast.place_of(sender := turn.sender or "speaker", self.variables)
+        other = Agents(self._cast, self.variables | {place: speaker_params})
+        other._one_hot = self._one_hot
+        return other.dictate(turn.shown, turn.message, sender)
 
-    def dictate(self, shown: Array, message: Array) -> Turn:
-        """The speaker's turn for `shown`, if it is made to send `message`."""
-        channel, length = self._cast.channel, self._cast.modules["speaker"].message_length
-        message = jnp.asarray(message)[:, :length]
-        if not self._takes_whole_messages:
-            return self._say(shown, lambda logits, place: message[:, place])
-        symbols = jax.lax.stop_gradient(message) if channel.reinforced else message
-        earlier = as_message(channel, symbols)[:, :-1]
-        policy = self._run("speaker", "all_logits", self._encoded(shown), earlier)
-        return as_turn(channel, symbols, *policy).replace(shown=shown)
+    # What follows is for the games and the learners.
 
-    def _run(self, agent: str, method: str, *inputs: Any) -> Any:
-        module, variables = self._modules[agent], self.params[agent]
-        learns = agent in self._learning
-        mutable = [name for name in variables if name != "params" and learns]
-        if agent in self._cast.game.shared_networks:
-            output, changed = module.apply(variables, *inputs, learns, mutable=mutable)
-        elif is_built_in(module):
-            return module.apply(variables, *inputs, method=method)
-        else:
-            self._calls += 1
-            keys: Any = self._keys
-            rngs = (
-                {"dropout": jax.random.fold_in(keys.dropout, _FIRST_CALL + self._calls)}
-                if learns
-                else {}
+    def module(self, agent: str) -> Any:
+        return self._cast.module(agent)
+
+    def names_of(self, agents: str | Sequence[str]) -> frozenset[str]:
+        return self._cast.names_of(agents)
+
+    def meet(self, batch: Batch) -> Batch:
+        """`batch` as a play gets it."""
+        batch = self._cast.game.perceive(batch, self)
+        if self._cast.game.deals_one_hot:
+            self._one_hot += [batch.shown, batch.table]
+        return batch
+
+    def play(self, key: Array, batch: Batch) -> Interaction:
+        """Plays the rounds of `batch`."""
+        return self._played(key, self.meet(batch))
+
+    def _played(self, key: Array, batch: Batch) -> Interaction:
+        if not isinstance(interaction := self._cast.play(key, self, batch), Interaction):
+            raise Error(
+                "The function from play() must give the Interaction that agents.mark(batch, turns, "
+                f"guess) makes. It gave {describe(interaction)}."
             )
-            with mode(learns):
-                output, changed = module.apply(
-                    variables, *inputs, method=method, mutable=mutable, rngs=rngs
-                )
-        self.params[agent] = variables | jax.lax.stop_gradient(changed)
-        return output
+        return interaction
 
-    def _of_this_turn(self, key: Array) -> Array:
-        return jax.random.fold_in(key, 2**30 + self._turns) if self._turns else key
+    def play_plainly(self, batch: Batch) -> bool:
+        """Whether the play does just what `one_turn` does, as far as the game's marks can tell."""
+        agents = Agents(self._cast, self.variables)
+        rounds = agents._played(jax.random.key(0), batch := agents.meet(batch))
+        (turn, *others), (guess, right) = rounds.turns, getattr(agents, "_marked", (None, None))
+        said = not others and turn.sender == "speaker" and turn.shown is batch.shown
+        heard = any(a is turn.heard and b is batch and c is guess for a, b, c in agents._heard)
+        marked = rounds.is_marked_by_game and rounds.batch is batch and rounds.right is right
+        return said and heard and marked
 
-    def _sender(self, shape: tuple[int, int, int]) -> Sender:
-        if self._keys is None:
-            return lambda logits, place: self._cast.channel.test(logits)
-        return self._cast.channel.sender(self._of_this_turn(self._keys.send), shape, self._step)
+    def speak_of(self, shown: Array) -> Turn:
+        """The speaker's turn for the views that a game deals, which it may have to perceive."""
+        return self.speak(self.meet(Batch(jnp.arange(len(shown)), shown, shown)).shown)
 
-    def _delivered(self, turn: Turn) -> Turn:
-        if self._keys is not None:
-            heard = self._cast.channel.garble(self._of_this_turn(self._keys.noise), turn.message)
-            turn = turn.replace(heard=heard)
-        self._turns += 1
+    def dictate(self, shown: Array, message: Array, agent: str = "speaker") -> Turn:
+        """A speaker's turn for `shown`, if it is made to send `message`."""
+        return self._speaking(agent, shown, *self._keys(None, 1, None)).dictate(shown, message)
+
+    def given(self, messages: Array) -> Turn:
+        """A turn with the symbols [n, length], less whatever follows an end symbol."""
+        if self._cast.channel.ends:
+            messages = messages * jnp.cumprod(messages > 0, axis=1)
+        self._one_hot.append(symbols := jax.nn.one_hot(messages, self.module("speaker").vocab_size))
+        return Turn(symbols, symbols, None, symbols, messages, sender="speaker")
+
+    def hearing_distributions(self) -> Self:
+        """The same agents in testing, on a channel that sends the speaker's whole policy."""
+        agents = copy.copy(self)
+        agents._hears_distributions = True
+        return agents
+
+    def _is_one_hot(self, array: Any) -> bool:
+        return array is not None and any(array is known for known in self._one_hot)
+
+    def _keys(self, key: Array | None, count: int, method: str | None) -> list[Any]:
+        """So many keys for a call. A `method` that is named has no use for a key that repeats."""
+        if self._key is None:
+            return [None] * count
+        if key is None and get_opaque_trace_state() == self._trace:
+            self._key, *keys = jax.random.split(self._key, 1 + count)
+            return keys
+        if key is None and method:
+            raise Error(f"In play(), {method} {NEEDS_KEY}")
+        return list(jax.random.split(self._key if key is None else key, count))
+
+    def _sender(self, key: Array | None, shape: Any) -> Sender:
+        if key is not None:
+            return self.channel.sender(key, shape, self._step)
+        test = jax.nn.softmax if self._hears_distributions else self.channel.test
+        return lambda logits, place: test(logits)
+
+    def _delivered(self, key: Array | None, turn: Turn) -> Turn:
+        if key is not None:
+            turn = turn.replace(heard=self.channel.garble(key, turn.message))
+        if self._cast.channel.sends_samples:
+            self._one_hot += [turn.message, turn.heard]
         return turn
 
-    @property
-    def _takes_whole_messages(self) -> bool:
-        """Whether the speaker has the shortcut `all_logits`, as the built-in ones do."""
-        return is_built_in(speaker := self._cast.modules["speaker"]) and hasattr(
-            speaker, "all_logits"
+    def _speaking(self, agent: str, shown: Array, key: Array | None) -> Speaking:
+        module, place = self.module(agent), self._cast.place_of(agent, self.variables)
+        if not all(hasattr(module, x) for x in ("encode", "start", "step", "vocab_size")):
+            raise Error(f"The agent {agent!r} cannot speak, since it is no extend.Speaker.")
+        module = promised(module, one_hot=self._is_one_hot(shown), discrete=False)
+        key = key if place in self._learning else None
+        return Speaking(module, self.variables, place, self.channel, self._cast.dropout, key)
+
+    def _call(self, agent: str, module: Any, key: Array | None, method: str, *inputs: Any) -> Any:
+        place = self._cast.place_of(agent, self.variables)
+        has_key = key is not None or get_opaque_trace_state() == self._trace
+        (key,) = self._keys(key, 1, None) if place in self._learning else (None,)
+        output, self.variables[place] = run(
+            module, self.variables[place], key, has_key, method, *inputs
         )
-
-    def _encoded(self, shown: Array) -> Any:
-        return self._dropped(self._run("speaker", "encode", shown))
-
-    def _say(self, shown: Array, send: Sender) -> Turn:
-        speaker, channel = self._cast.modules["speaker"], self._cast.channel
-        encoded, length = self._encoded(shown), speaker.message_length
-        if self._takes_whole_messages and not speaker.hears_itself:
-            logits, attention = self._run("speaker", "all_logits", encoded, None)
-            symbols = sent_at_once(channel, send, logits)
-        elif self._takes_whole_messages and channel.reinforced and self.training and length > 1:
-            # No gradient passes through a sample. So the symbols before the last are drawn with
-            # none, and one pass over them all gives every place's logits.
-            frozen = copy.copy(self)
-            frozen.params, constant = jax.lax.stop_gradient((self.params, encoded))
-            earlier, *_ = frozen._decoded(constant, len(shown), length - 1, send)
-            logits, attention = self._run(
-                "speaker", "all_logits", encoded, as_message(channel, earlier)
-            )
-            last = sent(channel, send, logits[:, -1], length - 1)
-            symbols = jnp.concatenate([earlier, last[:, None]], axis=1)
-        else:
-            symbols, logits, attention = self._decoded(encoded, len(shown), length, send)
-        return as_turn(channel, symbols, logits, attention).replace(shown=shown)
-
-    def _decoded(self, encoded: Any, rounds: int, length: int, send: Sender) -> tuple[Any, ...]:
-        """The first `length` symbols, one after another, with their logits and attention."""
-        speaker, start = self._cast.modules["speaker"], self._run("speaker", "start", encoded)
-        what = f"In speaker(), {type(speaker).__name__}.step must give"
-
-        def next_logits(state: Any, symbol: Array, place: Any) -> tuple[Any, Array, Array | None]:
-            carry, statistics = state
-            agents = copy.copy(self)
-            agents.params = {"speaker": self.params["speaker"] | statistics}
-            agents._calls = self._calls + place.astype(np.uint32)
-            output = agents._run("speaker", "step", carry, symbol)
-            if not isinstance(output, tuple | list) or len(output) != 3:
-                raise Error(
-                    f"{what} (carry, logits [rounds, vocab], attention [rounds, vectors] or None). "
-                    f"It gave {describe(output)}."
-                )
-            carry, logits, attention = output
-            check_shape(logits, f"{what} logits", rounds=rounds, vocab=speaker.vocab_size)
-            return (carry, agents._running_statistics()), logits, attention
-
-        state, shape = (start, self._running_statistics()), (rounds, length, speaker.vocab_size)
-        built_in = is_built_in(speaker)
-        (_, statistics), steps = decode(
-            next_logits, state, shape, self._cast.channel, send, built_in
-        )
-        self.params["speaker"] = self.params["speaker"] | statistics
-        self._calls += 0 if built_in else length
-        return steps
-
-    def _running_statistics(self) -> dict[str, Any]:
-        return {name: x for name, x in self.params["speaker"].items() if name != "params"}
-
-    def _dropped(self, encoded: Any) -> Any:
-        """All the vectors of an object lose the same features."""
-        rate = self._cast.dropout
-        if self._keys is None or "speaker" not in self._learning or is_zero(rate):
-            return encoded
-        key = self._of_this_turn(self._keys.dropout)
-
-        def drop(x: Any) -> Any:
-            shape = x.shape[0], *[1] * (len(x.shape) - 2), x.shape[-1]
-            return x * (jax.random.bernoulli(key, 1 - rate, shape) / (1 - rate))
-
-        return jax.tree.map(drop, encoded, is_leaf=lambda x: isinstance(x, Factored))
+        return output
 
 
 class NewAgents(Agents):
-    """Agents that make their parameters as a play first uses them."""
+    """Agents that make their parameters as a play, or a term, first uses them."""
 
-    def __init__(self, cast: Cast, keys: Mapping[str, Array]) -> None:
-        super().__init__(cast._replace(scores_tables=False), {name: {} for name in cast.modules})
+    def __init__(self, cast: Cast, keys: dict[str, Array]) -> None:
+        super().__init__(cast, {name: {} for name in cast.modules})
         self.named: set[Path] = set()  # The parameters whose initialiser a user has named.
         self._init_keys = keys
+        vocab_size = getattr(cast.module("speaker"), "vocab_size", 0)
+        if (params := cast.channel.init(keys[CHANNEL], vocab_size)) is not None:
+            self.variables[CHANNEL] = {"params": params}
 
-    def create(self, agent: str, *inputs: Any, method: str = "__call__") -> Any:
+    def _call(self, agent: str, module: Any, key: Array | None, method: Any, *inputs: Any) -> Any:
         """Adds the variables that `method` uses, and gives its output."""
-        module: nn.Module = self._cast.modules[agent]
-        create = partial(module.init_with_output, self._init_keys[agent], *inputs, method=method)
-        if is_built_in(module):
-            output, new = create()
-        else:
-            with mode(training=False), named_initialisers() as named:
-                output, new = create()
-            self.named |= {(agent, *path) for path in named}
-        flat = traverse_util.flatten_dict(new) | traverse_util.flatten_dict(self.params[agent])
-        self.params[agent] = traverse_util.unflatten_dict(flat)
+        name = self._cast.name_of(agent)
+        with mode(training=False), named_initialisers() as named:
+            output, new = module.init_with_output(self._init_keys[name], *inputs, method=method)
+        self.named |= {(name, *path) for path in named}
+        flat = traverse_util.flatten_dict(new) | traverse_util.flatten_dict(self.variables[name])
+        self.variables[name] = traverse_util.unflatten_dict(flat)
         return output
 
-    def apply(self, agent: str, *inputs: Any, method: str = "__call__") -> Any:
-        if agent not in self._cast.modules:
-            return super().apply(agent, *inputs, method=method)
-        return self.create(agent, *inputs, method=method)
-
-    def speak(self, shown: Array) -> Turn:
-        check_shape(shown, "In play(), speak() takes", rounds=None, parts=None, features=None)
-        self.create("speaker", shown)
-        return super().speak(shown)
+    def _speaking(self, agent: str, shown: Array, key: Array | None) -> Speaking:
+        speaking = super()._speaking(agent, shown, key)
+        self._call(agent, speaking.module, None, first_logits, shown)
+        return speaking
 
 
 Play = Callable[[Array, Agents, Batch], Interaction]
@@ -313,8 +285,3 @@ def one_turn(key: Array, agents: Agents, batch: Batch) -> Interaction:
     """The usual play: the speaker sends one message, and the listener guesses."""
     turn = agents.speak(batch.shown)
     return agents.mark(batch, [turn], agents.listen(turn.heard, batch))
-
-
-def as_symbols(turn: Turn) -> Array:
-    """The number of each symbol in a turn, [rounds, length]."""
-    return jnp.argmax(turn.message, axis=-1)

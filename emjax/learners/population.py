@@ -1,41 +1,254 @@
-"""Several speakers and listeners, who play in pairs that are drawn anew for each step."""
+"""A stack of members under each agent's name, who play in pairs that are matched for each step."""
 
-from dataclasses import dataclass, replace
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array
 
+from emjax.checks import check_shape, describe
 from emjax.errors import Error
 from emjax.games.data import Data
 from emjax.games.rules import MOST_EVALUATED
-from emjax.interaction import Interaction
+from emjax.games.surveys import in_turn
+from emjax.interaction import Interaction, Language, as_symbols
+from emjax.learners.cast import Networks
 from emjax.learners.imitation import Imitation
 from emjax.learners.learner import Learner, State
-from emjax.learners.play import Networks, as_symbols
-from emjax.learners.protocol import Language, Metrics
-from emjax.learners.rounds import speakers_part
-from emjax.terms import Sum
+from emjax.learners.play import Agents
+from emjax.learners.protocol import Metrics
+
+Matching = Callable[[Array, dict[str, int]], Mapping[str, Array]]
+"""Takes a key, and the members that each role can draw on. Gives each role's members, [pairs]."""
+
+
+def random_pairs(key: Array, sizes: dict[str, int]) -> dict[str, Array]:
+    """The usual matching. Everyone plays, and those of a smaller stack more than once."""
+    keys, pairs = jax.random.split(key, (len(sizes), 2)), max(sizes.values())
+    return {
+        role: jax.random.permutation(who, size)[jax.random.permutation(where, pairs) % size]
+        for (role, size), (who, where) in zip(sizes.items(), keys, strict=True)
+    }
 
 
 @jax.tree_util.register_static
 @dataclass(frozen=True, eq=False)
 class Population:
-    """A learner with several agents of each kind. Each gets the mean gradient of its pairs.
+    """A learner with several members for some agents. Each gets the mean gradient of its pairs.
 
     Its state is that of `learner`, with a first axis on whatever belongs to an agent. The terms'
     states belong to the speakers. A reset replaces the oldest listener.
+
+    Attributes:
+        speakers, listeners: the members of the agents in those roles. An agent that has both roles
+            has one stack, of the greater number, whose members play one another.
+        sizes: the members of any other agents, by name. The rest have one.
+        match: who plays whom in a step.
     """
 
     learner: Learner
-    speakers: int
-    listeners: int
+    speakers: int = 1
+    listeners: int = 1
+    _: KW_ONLY
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    match: Matching = random_pairs
 
     def __post_init__(self) -> None:
-        if min(self.speakers, self.listeners) < 1:
+        if min(self.speakers, self.listeners, *self.sizes.values()) < 1:
             raise Error("A Population needs at least one speaker and one listener.")
+
+    @cached_property
+    def _members(self) -> dict[str, int]:
+        """By the agent's name, for those that were given a number."""
+        found: dict[str, int] = {}
+        for agent, size in {
+            "speaker": self.speakers,
+            "listener": self.listeners,
+            **self.sizes,
+        }.items():
+            name = self.learner.cast.name_of(agent)
+            found[name] = max(size, found.get(name, 1))
+        return found
+
+    def members(self, agent: str) -> int:
+        """How many there are of the agent with this name or role."""
+        return self._members.get(self.learner.cast.name_of(agent), 1)
+
+    def _places(self, params: Networks) -> dict[str, tuple[str, str]]:
+        """For each seat, the name of its stack, and where the state of a pair has its member."""
+        seats = {name: self.learner.cast.seats_of(name) for name in params}
+        return {x: (name, x if len(own) > 1 else name) for name, own in seats.items() for x in own}
+
+    def member(self, state: State, speaker: Any = 0, listener: Any = 0, **others: Any) -> State:
+        """The state of one pair, as `learner` takes it. `others` are other agents' numbers."""
+        seat_of, places = self.learner.cast.seat_of, self._places(state.params).items()
+        numbers = {"speaker": speaker, "listener": listener} | {
+            seat_of(x): others[x] for x in others
+        }
+
+        def take(tree: Any, seat: str) -> Any:
+            return jax.tree.map(lambda x: x[numbers.get(seat, 0)], tree)
+
+        params, opt_state = (
+            {place: take(stacks[name], seat) for seat, (name, place) in places}
+            for stacks in (state.params, state.opt_state)
+        )
+        return State(params, opt_state, take(state.terms, "speaker"), state.steps, state.split)
+
+    def init(self, key: Array, data: Data) -> State:
+        """Its first members are the agents of the plain game."""
+        split = self.learner.split(key, data)
+        keys = _keys(key, max(self._members.values()))
+        return self._stacked(jax.vmap(lambda own: self.learner.joining(own, data, split))(keys))
+
+    def with_agents(self, state: State, params: Networks) -> State:
+        """The first `state`, as it would be if some stacks had started as `params`."""
+        state = state.inheriting(params)
+
+        def start(number: Array) -> State:
+            own = {x: _take(stack, number % self.members(x)) for x, stack in state.params.items()}
+            return self.learner.starting_from(own, state.split)
+
+        return self._stacked(jax.vmap(start)(jnp.arange(max(self._members.values()))))
+
+    def _stacked(self, states: State) -> State:
+        """The population's state, from the states of as many learners as its largest stack."""
+        params, opt_state = (
+            {name: _take(own, slice(self.members(name))) for name, own in stacks.items()}
+            for stacks in (states.params, states.opt_state)
+        )
+        terms = _take(states.terms, slice(self.members("speaker")))
+        return State(params, opt_state, terms, *_take((states.steps, states.split), 0))
+
+    def pairing(self, key: Array) -> dict[str, Array]:
+        """The member in each seat of each pair, in the step that has this key."""
+        cast, key = self.learner.cast, jax.random.split(key, 5)[4]
+        sizes = {seat: size for name, size in self._members.items() for seat in cast.seats_of(name)}
+        if not isinstance(pairs := self.match(key, sizes), Mapping) or set(pairs) != set(sizes):
+            roles = ", ".join(sizes)
+            raise Error(f"A matching must give a dict for {roles}. It gave {describe(pairs)}.")
+        for seat, members in pairs.items():
+            what = f"A matching must give the {seat}'s members as"
+            check_shape(members, what, pairs=jnp.size(pairs["speaker"]))
+        return {seat: jnp.asarray(members) % sizes[seat] for seat, members in pairs.items()}
+
+    def step(self, key: Array, state: State, data: Data) -> tuple[State, Metrics]:
+        learner, pairs = self.learner, self.pairing(key)
+        count = len(pairs["speaker"])
+
+        def oldest(resets: Array, old: Array, new: Array) -> Array:
+            return old.at[resets % self.listeners].set(new)
+
+        def play(key: Array, pair: dict[str, Array]) -> Any:
+            return learner.gradients(key, self.member(state, **pair), data)
+
+        state = learner.after_reset(key, state, data, oldest)
+        grads, (metrics, interactions, running) = jax.vmap(play)(_keys(key, count), pairs)
+        everyone = {x: pairs.get(x, jnp.zeros(count, int)) for x in self._places(state.params)}
+        state = self._descend(state, everyone, grads, running)
+
+        def next_terms(interaction: Interaction, pair: dict[str, Array]) -> Any:
+            own = self.member(state, **pair)
+            return learner.next_terms(own.terms, interaction, own.params)
+
+        speakers, size = pairs["speaker"], self.members("speaker")
+        terms = _by_member(jax.vmap(next_terms)(interactions, pairs), speakers, size)
+        terms = _where_played(speakers, size, terms, state.terms)
+        return state._replace(terms=terms), jax.tree.map(jnp.mean, metrics)
+
+    def _descend(
+        self, state: State, pairs: dict[str, Array], grads: Networks, running: Networks
+    ) -> State:
+        """A member's gradients in its several seats add up. One that has not played is kept."""
+        params, opt_state, places = (
+            dict(state.params),
+            dict(state.opt_state),
+            self._places(state.params),
+        )
+        for name, size in ((name, self.members(name)) for name in state.params):
+            seats = {seat: place for seat, (own, place) in places.items() if own == name}
+            if not all(grads.get(place) for place in seats.values()):
+                continue
+            each = (_by_member(grads[place], pairs[seat], size) for seat, place in seats.items())
+            members = jnp.concatenate([pairs[seat] for seat in seats])
+            statistics = jax.tree.map(
+                lambda *x: jnp.concatenate(x), *map(running.get, seats.values())
+            )
+            old = params[name], opt_state[name]
+            new = *old, _total(*each), _by_member(statistics, members, size)
+            descend = jax.vmap(self.learner.optimizers.descend, axis_size=size)
+            stepped = tuple(x[name] for x in descend(*({name: x} for x in new)))
+            params[name], opt_state[name] = _where_played(members, size, stepped, old)
+        return state._replace(params=params, opt_state=opt_state, steps=state.steps + 1)
+
+    def imitate(self, key: Array, state: State, data: Data, teacher: Any, students: Any) -> State:
+        """Each of the speakers `students` takes one supervised step, with its own optimiser.
+
+        They learn the greedy messages of the speaker `teacher`, on one batch of training objects.
+        """
+        learner, lessons = self.learner, Imitation(self.learner, "speaker", 1.0)
+        teachers, train = self.member(state, teacher).params, state.split.train
+        lessons.check_teachable(teachers, state.split, data)
+        draw_key, deal_key, dropout_key = jax.random.split(key, 3)
+        targets = train.draw(draw_key, learner.batch_size)
+        batch = learner.game.deal_to_speaker(deal_key, state.split.applied_to(data), train, targets)
+        messages = as_symbols(Agents(learner.cast, teachers).speak_of(batch.shown).message)
+        name, place = self._places(state.params)["speaker"]
+
+        def learn(student: Array) -> Any:
+            own_key = jax.random.fold_in(dropout_key, student)
+            taught, _ = lessons.learn(own_key, self.member(state, student), batch, messages)
+            return taught.params[place], taught.opt_state[place]
+
+        students = jnp.asarray(students)
+        params, opt_state = jax.tree.map(
+            lambda everyone, taught: everyone.at[students].set(taught),
+            (state.params[name], state.opt_state[name]),
+            jax.vmap(learn)(students),
+        )
+        return state._replace(
+            params=state.params | {name: params}, opt_state=state.opt_state | {name: opt_state}
+        )
+
+    def evaluate(self, key: Array, state: State, data: Data) -> Metrics:
+        """The first pair's scores, and then the whole population's measures."""
+        learner, speakers = self.learner, self.members("speaker")
+        pairs = np.array([*itertools.product(range(speakers), range(self.members("listener")))])
+        scores = jax.lax.map(lambda x: learner.evaluate(key, self.member(state, *x), data), pairs)
+        found = _take(scores, 0)
+        if learner.game.holds_out:
+            found["cross_play"] = learner.game.held_out_accuracy(scores).mean()
+        if speakers > 1 and not learner.channel.continuous:
+            found["agreement"] = self._agreement(key, state, state.split.applied_to(data))
+        return found
+
+    def _agreement(self, key: Array, state: State, data: Data) -> Array:
+        """The chance that two speakers give a training object the same message in a round."""
+        game, train = self.learner.game, state.split.train.first(MOST_EVALUATED)
+
+        def said(speaker: Array) -> Any:
+            agents = Agents(self.learner.cast, self.member(state, speaker).params)
+            rounds = max(len(train.rows), game.fewest_rounds(agents, state.split, data))
+            return game.play(key, agents, data, [train], [in_turn(train, rounds)])[0]
+
+        surveys = jax.lax.map(said, jnp.arange(self.members("speaker")))
+        messages, (first, second) = (
+            surveys.record["message"],
+            np.triu_indices(len(surveys.weights), 1),
+        )
+        return _take(surveys, 0).mean((messages[first] == messages[second]).all(-1).mean(axis=0))
+
+    def language(self, state: State, data: Data) -> Language:
+        """The first speaker's language."""
+        return self.learner.language(self.member(state), data)
+
+    # For the engine. `protocol.AnyLearner` explains these.
 
     @property
     def losses(self) -> tuple[str, ...]:
@@ -43,167 +256,40 @@ class Population:
 
     @property
     def observed(self) -> tuple[str, ...]:
-        return self.learner.observed
-
-    @property
-    def _sizes(self) -> dict[str, int]:
-        return {"speaker": self.speakers, "listener": self.listeners}
-
-    def _keys(self, key: Array) -> Array:
-        """A key for each pair. The first pair's is that of the plain game."""
-        others = jax.random.split(jax.random.fold_in(key, 2**31), max(self._sizes.values()))
-        return others.at[0].set(key)
-
-    def init(self, key: Array, data: Data) -> State:
-        _, split = self.learner.pair.begin(key, data)
-        states = jax.vmap(lambda own: self.learner.joining(own, data, split))(self._keys(key))
-        return self._of_pairs(states)
-
-    def _of_pairs(self, states: State) -> State:
-        """The population's state, from one for each pair. All take the first pair's split."""
-        steps, split = jax.tree.map(lambda x: x[0], (states.steps, states.split))
-        states = states._replace(steps=steps, split=split)
-        return self.member(states, slice(self.speakers), slice(self.listeners))
-
-    def member(self, state: State, speaker: Any = 0, listener: Any = 0) -> State:
-        """The state of one pair, as `learner` takes it."""
-
-        def take(tree: Any, index: Any) -> Any:
-            return jax.tree.map(lambda x: x[index], tree)
-
-        params, opt_state = (
-            {"speaker": take(own["speaker"], speaker), "listener": take(own["listener"], listener)}
-            for own in (state.params, state.opt_state)
-        )
-        return State(params, opt_state, take(state.terms, speaker), state.steps, state.split)
-
-    def pairing(self, key: Array) -> dict[str, Array]:
-        """Each pair's speaker and listener. Everyone plays, and the fewer kind more than once."""
-        keys = jax.random.split(jax.random.fold_in(key, 2**31 + 1), (2, 2))
-        return {
-            role: jax.random.permutation(who, size)[
-                jax.random.permutation(where, max(self._sizes.values())) % size
-            ]
-            for (role, size), (who, where) in zip(self._sizes.items(), keys, strict=True)
-        }
-
-    def step(self, key: Array, state: State, data: Data) -> tuple[State, Metrics]:
-        learner, pairs = self.learner, self.pairing(key)
-
-        def oldest(resets: Array, old: Array, new: Array) -> Array:
-            return old.at[resets % self.listeners].set(new)
-
-        state = learner.after_reset(key, state, data, oldest)
-        grads, (metrics, interactions, running) = jax.vmap(
-            lambda key, *pair: learner.gradients(key, self.member(state, *pair), data)
-        )(self._keys(key), *pairs.values())
-
-        def by_agent(tree: Any, role: str) -> Any:
-            """Each agent's mean over its pairs."""
-            shares = jax.nn.one_hot(pairs[role], self._sizes[role], axis=0)
-            shares /= shares.sum(axis=1, keepdims=True)
-
-            def mean(x: Array) -> Array:
-                found = jnp.tensordot(shares, x, 1, precision="highest")
-                return (found if jnp.issubdtype(x.dtype, jnp.floating) else found.round()).astype(
-                    x.dtype
-                )
-
-            return jax.tree.map(mean, tree)
-
-        params, opt_state = {}, {}
-        for role in pairs:
-            own = state.params[role], state.opt_state[role]
-            own += by_agent((grads[role], running[role]), role)
-            descend = jax.vmap(learner.optimizers.descend, axis_size=self._sizes[role])
-            params[role], opt_state[role] = (x[role] for x in descend(*({role: x} for x in own)))
-        state = state._replace(params=params, opt_state=opt_state, steps=state.steps + 1)
-
-        def next_terms(interaction: Interaction, *pair: Array) -> Any:
-            own = self.member(state, *pair)
-            return Sum(learner.terms).update(own.terms, interaction, own.params)
-
-        terms = by_agent(jax.vmap(next_terms)(interactions, *pairs.values()), "speaker")
-        return state._replace(terms=terms), jax.tree.map(jnp.mean, metrics)
-
-    def imitate(self, key: Array, state: State, data: Data, teacher: Any, students: Any) -> State:
-        """Each of the speakers `students` takes one supervised step, with its own optimiser.
-
-        They learn the greedy messages of the speaker `teacher`, on one batch of training objects.
-        """
-        pair, lessons = self.learner.pair, Imitation(self.learner, "speaker", 1.0)
-        teachers, train = self.member(state, teacher).params, state.split.train
-        lessons.check_teachable(teachers, state.split, data)
-        data = state.split.applied_to(data)
-        draw_key, deal_key, dropout_key = jax.random.split(key, 3)
-        targets = train.draw(draw_key, self.learner.batch_size)
-        batch = pair.game.deal_to_speaker(deal_key, data, train, targets)
-        messages = as_symbols(pair.speak(teachers, batch.shown))
-
-        def learn(student: Array) -> Any:
-            own_key = jax.random.fold_in(dropout_key, student)
-            taught, _ = lessons.learn(own_key, self.member(state, student), batch, messages)
-            return taught.params["speaker"], taught.opt_state["speaker"]
-
-        students = jnp.asarray(students)
-        params, opt_state = jax.tree.map(
-            lambda everyone, taught: everyone.at[students].set(taught),
-            (state.params["speaker"], state.opt_state["speaker"]),
-            jax.vmap(learn)(students),
-        )
-        return state._replace(
-            params=state.params | {"speaker": params},
-            opt_state=state.opt_state | {"speaker": opt_state},
-        )
-
-    def with_agents(self, state: State, params: Networks) -> State:
-        """The first `state`, as it would be if some kinds of agent had started as `params`."""
-        state = state.inheriting(params)
-
-        def of_pair(pair: Array) -> State:
-            own = self.member(state, pair % self.speakers, pair % self.listeners)
-            return self.learner.with_agents(own, {})
-
-        return self._of_pairs(jax.vmap(of_pair)(jnp.arange(max(self._sizes.values()))))
-
-    def unflattened(self) -> "Population":
-        return replace(self, learner=self.learner.unflattened())
+        return (*self.learner.observed, "cross_play") if self.learner.observed else ()
 
     def done(self, metrics: Metrics) -> Array:
         return self.learner.done(metrics)
 
-    def evaluate(self, key: Array, state: State, data: Data) -> Metrics:
-        """The first pair's accuracies, and then the whole population's measures."""
-        pairs = np.indices((self.speakers, self.listeners)).reshape(2, -1).T
-        scores = jax.lax.map(
-            lambda pair: self.learner.evaluate(key, self.member(state, *pair), data), pairs
-        )
-        found = jax.tree.map(lambda x: x[0], scores)
-        if (game := self.learner.game).holds_out:
-            found["cross_play"] = scores.get(game.held_out_score, scores.get("holdout_acc")).mean()
-        if self.speakers > 1 and not self.learner.channel.continuous:
-            found["agreement"] = self._agreement(key, state, state.split.applied_to(data))
-        return found
+    def unflattened(self) -> "Population":
+        return replace(self, learner=self.learner.unflattened())
 
-    def _agreement(self, key: Array, state: State, data: Data) -> Array:
-        """The chance that two speakers give an object the same message, in the same round."""
-        pair, train = self.learner.pair, state.split.train
-        places = pair.tested(train.first(MOST_EVALUATED))
 
-        def said(speaker: Array) -> Array:
-            params = self.member(state, speaker).params
+def _keys(key: Array, count: int) -> Array:
+    """The first pair has the plain game's key. A learner and the matching take five from that."""
+    return jax.random.split(key, 5 + count)[5:].at[0].set(key)
 
-            def block(numbers: Array) -> Array:
-                own = jax.random.fold_in(key, numbers[0])
-                turns = pair.test(own, params, data, train, places.rows[numbers]).turns
-                return jnp.argmax(speakers_part(turns), axis=-1)
 
-            return pair.in_blocks(block, jnp.arange(len(places.rows)))
+def _take(tree: Any, index: Any) -> Any:
+    return jax.tree.map(lambda x: x[index], tree)
 
-        messages = jax.lax.map(said, jnp.arange(self.speakers))
-        first, second = np.triu_indices(self.speakers, 1)
-        return places.mean((messages[first] == messages[second]).all(axis=-1).mean(axis=0))
 
-    def language(self, state: State, data: Data) -> Language:
-        """The first speaker's language."""
-        return self.learner.language(self.member(state), data)
+def _total(first: Any, *others: Any) -> Any:
+    return optax.tree.add(first, *others) if others else first
+
+
+def _by_member(tree: Any, members: Array, size: int) -> Any:
+    """For arrays [pairs, ...], each of `size` members' mean over the pairs that it was in."""
+    shares = jax.nn.one_hot(members, size, axis=0)
+    shares /= jnp.maximum(shares.sum(axis=1, keepdims=True), 1)
+
+    def mean(x: Array) -> Array:
+        found = jnp.tensordot(shares, x, 1, precision="highest")
+        return (found if jnp.issubdtype(x.dtype, jnp.floating) else found.round()).astype(x.dtype)
+
+    return jax.tree.map(mean, tree)
+
+
+def _where_played(members: Array, size: int, new: Any, old: Any) -> Any:
+    played = jnp.zeros(size, bool).at[members].set(True)
+    return jax.tree.map(lambda x, y: jax.vmap(jnp.where)(played, x, y), new, old)

@@ -1,35 +1,16 @@
-"""All that the engine knows of learning: learners, phases and languages."""
+"""All that the engine knows of learning: learners and phases."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from jax import Array
 
+from emjax.interaction import Language
+
 State = Any
 """A pytree of arrays with everything about a run that changes. Checkpoints hold it."""
 
 Metrics = dict[str, Array]
-
-
-class Language(NamedTuple):
-    """What a speaker calls each meaning.
-
-    Attributes:
-        meanings: [n, attributes].
-        messages: [n, length], the speaker's symbols in testing. In a dialogue they are those of
-            all its turns, and on a continuous channel the place of each vector's largest number.
-        holdout: [n], true where the meaning was not trained on.
-        trials: named arrays that record some rounds of play, for the report.
-        vectors: on a continuous channel, what was really sent, [n, length, vocab].
-        turns: in a dialogue, the symbols [n, length] of each turn, whoever sent it.
-    """
-
-    meanings: Any
-    messages: Any
-    holdout: Any
-    trials: Any = None
-    vectors: Any = None
-    turns: Any = None
 
 
 class AnyLearner(Protocol):

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax.games.data import Data
+from emjax.interaction import Language
 from emjax.learners.imitation import Imitation
-from emjax.learners.protocol import Language, Metrics
+from emjax.learners.protocol import Metrics
 
 
 class State(NamedTuple):
@@ -35,8 +36,10 @@ class Teaching:
     def after(self, key: Array, finished: Any, data: Data) -> State:
         teacher = self.learner.member(finished)
         pupil = self.lessons.taught_by(teacher, key, data)
-        # The pupil sees with the teacher's perception, if there is one.
-        pupil = pupil._replace(params=teacher.params | self.lessons.own(pupil.params))
+        # The pupil is among its teacher's other agents, such as the perception that they share.
+        own = self.lessons.own(pupil.params)
+        others = {x: teacher.params.get(x, fresh) for x, fresh in pupil.params.items()}
+        pupil = pupil._replace(params=others | own)
         scores = self.learner.evaluate(key, finished, data)
         return State(finished, scores, pupil, jnp.float32(0), jnp.int32(0))
 

@@ -26,21 +26,21 @@ def _attending(trials: Trials) -> list[str]:
     return [a for a in _AGENTS if np.shape(trials.get(f"{a}_attention", [0]))[-1] > 1]
 
 
-def _concept_names(point: Any, trials: Trials) -> list[str]:
-    attributes, values = point.legend()
+def _concept_names(condition: Condition, trials: Trials) -> list[str]:
+    attributes, values = condition.legend
     if "boxes" in trials:
         return list(attributes)
     return [f"{name}: {x}" for name, own in zip(attributes, values, strict=True) for x in own]
 
 
-def _counts(point: Any, trials: Trials, agent: str) -> np.ndarray:
+def _counts(condition: Condition, trials: Trials, agent: str) -> np.ndarray:
     weights = trials[f"{agent}_attention"]
     if "boxes" in trials:
         concepts = attention.concepts_by_box(weights, trials["classes"], trials["boxes"])
     else:
-        offsets = np.cumsum([0, *map(len, point.legend().values)])[:-1]
+        offsets = np.cumsum([0, *map(len, condition.legend.values)])[:-1]
         concepts = attention.concepts_by_weight(weights, trials["meaning"] + offsets)
-    size = point.vocab_size, len(_concept_names(point, trials))
+    size = condition.settings["vocab_size"], len(_concept_names(condition, trials))
     return attention.symbol_concept_counts(trials["message"], concepts, *size)
 
 
@@ -57,7 +57,7 @@ class Digest(NamedTuple):
     numbers: dict[str, float]
 
 
-def digest_of(point: Any, trials: Trials) -> Digest:
+def digest_of(condition: Condition, trials: Trials) -> Digest:
     agents, digest = _attending(trials), Digest({}, {}, {})
     for agent in agents:
         weights = trials[f"{agent}_attention"]
@@ -75,7 +75,7 @@ def digest_of(point: Any, trials: Trials) -> Digest:
         digest.numbers["gap"] = digest.numbers["failure"] - digest.numbers["success"]
     if "unnamed_parts" in trials:
         return digest
-    counts = _counts(point, trials, agents[0])
+    counts = _counts(condition, trials, agents[0])
     classes = attention.classify_symbols(counts)
     digest.numbers.update({f"{kind} symbols": classes.count(kind) for kind in attention.CLASSES})
     digest.numbers["synonyms"] = sum(map(len, attention.synonyms(counts).values()))
@@ -88,7 +88,7 @@ def over_seeds(study: Study) -> Iterator[Table | Picture]:
     for condition in study.drawn(lambda c: c.settings.get("attention", "none") != "none"):
         for trained in condition.ok():
             if _attending(trials := trained.outcome.trials()):
-                digests.setdefault(condition, []).append(digest_of(condition.point, trials))
+                digests.setdefault(condition, []).append(digest_of(condition, trials))
     if not digests:
         return
 
@@ -157,11 +157,11 @@ def _histograms(panels: dict[str, list[dict[str, np.ndarray]]], x_label: str, y_
     return figure
 
 
-def of_run(point: Any, trials: Trials) -> Iterator[Table | Picture]:
+def of_run(condition: Condition, trials: Trials) -> Iterator[Table | Picture]:
     if not (agents := _attending(trials)):
         return
     if "unnamed_parts" not in trials:
-        yield from _concepts(point, trials, agents)
+        yield from _concepts(condition, trials, agents)
     if "images" in trials:
         yield Picture(
             "attention_maps",
@@ -171,8 +171,11 @@ def of_run(point: Any, trials: Trials) -> Iterator[Table | Picture]:
         )
 
 
-def _concepts(point: Any, trials: Trials, agents: list[str]) -> Iterator[Table | Picture]:
-    names, counts = _concept_names(point, trials), {a: _counts(point, trials, a) for a in agents}
+def _concepts(condition: Condition, trials: Trials, agents: list[str]) -> Iterator[Table | Picture]:
+    names, counts = (
+        _concept_names(condition, trials),
+        {a: _counts(condition, trials, a) for a in agents},
+    )
     rule = "holds its weights' centre of gravity" if "boxes" in trials else "has its largest weight"
     yield Picture(
         "symbol_maps",

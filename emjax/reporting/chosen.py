@@ -46,9 +46,11 @@ def plots(study: Study, results: Results, options: ReportOptions) -> Iterator[Pi
 
 def own_figures(study: Study, results: Results, more: Mapping[str, Any]) -> Iterator[Picture | str]:
     """The experiment's `figures()`, and `more` of them. A docstring is its figure's caption."""
-    figures = {name: x for c in study.conditions for name, x in c.point._report_figures().items()}
     taken: set[str] = set()
-    for name, draw in (figures | dict(more)).items() if study.drawn() else ():
+    for name, draw in (study.figures | dict(more)).items() if study.drawn() else ():
+        if draw is None:
+            yield f"To draw the figure {name}, import its experiment's class, or run its command."
+            continue
         try:
             with style.with_mathematics():
                 figure, (axes,) = style.panels(1, 1, (4.4, 2.8))

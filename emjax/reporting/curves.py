@@ -26,7 +26,7 @@ def _panels(study: Study, conditions: list[Condition]) -> list[tuple[str, list[C
         return [("", conditions)]
     rest, groups = [name for name in study.varied if name != study.series], defaultdict(list)
     for condition in conditions:
-        groups[label(condition, rest)].append(condition)
+        groups[label(condition, rest, study.columns.specs)].append(condition)
     return [
         (title, group[start : start + _MOST_LINES])
         for title, group in groups.items()
@@ -48,11 +48,13 @@ def _lines(
     figure, axes = style.panels(
         len(groups) * len(columns), across, (2.9 if len(groups) == 1 else 2.3, 2.0), (0.4, 0.7)
     )
-    kinds = list(dict.fromkeys(label(condition, names) for condition in conditions))
+    kinds = list(
+        dict.fromkeys(label(condition, names, study.columns.specs) for condition in conditions)
+    )
     shared_legend = len(kinds) <= len(style.COLORS)
     for ax, ((title, group), column) in zip(axes, itertools.product(groups, columns), strict=True):
         for index, condition in enumerate(group):
-            name = label(condition, names)
+            name = label(condition, names, study.columns.specs)
             draw(ax, condition, column, kinds.index(name) if shared_legend else index, name)
         low = min([0, *(min(line.get_ydata(), default=0) for line in ax.lines)])
         ax.set(title=style.wrapped(title), xlabel=x_label, ylabel=style.title_of(column))
@@ -95,14 +97,14 @@ def _band(ax: Any, series: Series, kind: int, name: str, marked: bool = False) -
 
 def learning(study: Study) -> Iterator[Picture]:
     def draw(ax: Any, condition: Condition, column: str, kind: int, name: str) -> None:
-        point, series = condition.point, defaultdict(list)
+        every, series = condition.eval_every, defaultdict(list)
         plays = condition.settings["steps"] is not None
-        budget = point.steps if plays else point.supervised_steps
+        budget = condition.settings["steps" if plays else "supervised_steps"]
         phase = "end_to_end" if plays else "speaker"
         for row in condition.curves:
             if row.get("phase", phase) == phase and is_number(row.get(column)):
                 # A run that met its threshold ends between two points: it counts at the next.
-                step = min(math.ceil(row["step"] / point.eval_every) * point.eval_every, budget)
+                step = min(math.ceil(row["step"] / every) * every, budget)
                 series[(row.get("generation", 1) - 1) * budget + step].append(row[column])
         _band(ax, series, kind, name)
         ax.xaxis.set_major_formatter(lambda x, _: f"{x / 1000:g}k" if x >= 1000 else f"{x:g}")
@@ -136,7 +138,7 @@ def generations(study: Study) -> Iterator[Picture]:
         color, marker = style.COLORS[kind], style.MARKERS[kind]
         ax.scatter(x, y, sizes, color, marker=marker, alpha=0.7, linewidths=0, label=f" {name}")
 
-    columns = [x for x in (study.held_out, "topsim", "uniqueness") if x in study.experiment.results]
+    columns = [x for x in (study.held_out, "topsim", "uniqueness") if x in study.columns.results]
     yield Picture(
         "generations",
         f"Across generations: {_BANDS}",

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from emjax.analysis import dictionary_arrays
 from emjax.analysis.dictionaries import Dictionary
-from emjax.catalog import dictionaries
 from emjax.errors import Error
 from emjax.reporting import style
 from emjax.reporting.page import Picture, Table
-from emjax.reporting.study import Study
+from emjax.reporting.study import Condition, Study
 from emjax.terminal import render
 
 _MOST_LISTED, _MOST_DRAWN, _PRINTED = 200, 48, 6  # entries
@@ -28,14 +28,14 @@ def _commonest(found: Dictionary, most: int) -> list[Any]:
     return [entry for index, entry in enumerate(found.entries) if index in kept]
 
 
-def of_run(point: Any, trials: dict[str, np.ndarray]) -> Iterator[Table | Picture]:
-    if not (found := dictionaries.stored(trials, names=point.legend())):
+def of_run(condition: Condition, trials: dict[str, np.ndarray]) -> Iterator[Table | Picture]:
+    if not (found := dictionary_arrays.stored(trials, names=condition.legend)):
         return
     listed = _commonest(found, _MOST_LISTED)
     some = f" These are the {len(listed)} commonest entries." * (len(listed) < len(found.entries))
     caption = f"What each symbol stands for at each place. {_TERMS} {found.summary()}{some}"
     yield Table("dictionary", caption, *found.table(listed))
-    anywhere: Any = dictionaries.stored(trials, by_place=False, names=point.legend())
+    anywhere: Any = dictionary_arrays.stored(trials, by_place=False, names=condition.legend)
     if anywhere.score >= found.score > 0 or anywhere.score > found.score:
         caption = (
             "What each symbol stands for wherever it is. Here it is tested in the place of another "
@@ -49,7 +49,7 @@ def of_run(point: Any, trials: dict[str, np.ndarray]) -> Iterator[Table | Pictur
             "Left: how far the speaker and the listener each bear out an entry of the dictionary. "
             "Right: the accuracy that an attribute loses if the symbol at a place is replaced."
         )
-        yield Picture("dictionary_tests", caption, _figure(found, point.legend().attributes))
+        yield Picture("dictionary_tests", caption, _figure(found, condition.legend.attributes))
 
 
 def _figure(found: Dictionary, attributes: list[str]) -> Any:
@@ -76,15 +76,15 @@ def _figure(found: Dictionary, attributes: list[str]) -> Any:
 
 def excerpt(study: Study) -> str:
     """The commonest entries of the first seed, in the setting with the best mean score."""
-    if dictionaries.COLUMN not in study.experiment.results:
+    if dictionary_arrays.COLUMN not in study.columns.results:
         return ""
-    scores = {c: own for c in study.conditions if (own := c.values(dictionaries.COLUMN))}
+    scores = {c: own for c in study.conditions if (own := c.values(dictionary_arrays.COLUMN))}
     if not scores:
         return ""
     condition = max(scores, key=lambda c: statistics.fmean(scores[c].values()))
     trained = min(condition.ok(), key=lambda trained: trained.row["seed"])
     try:
-        found = dictionaries.stored(trained.outcome.trials(), names=condition.point.legend())
+        found = dictionary_arrays.stored(trained.outcome.trials(), names=condition.legend)
     except Error:  # The report says so.
         return ""
     if not (found and found.entries):

@@ -8,7 +8,7 @@ import numpy as np
 
 from emjax.reporting import style
 from emjax.reporting.page import Picture, Table
-from emjax.reporting.study import Trained
+from emjax.reporting.study import Condition, Trained
 
 _MOST_READ = 200_000  # lines of a language
 _WIDEST_GRID = 40
@@ -27,7 +27,7 @@ def _rounded(vectors: np.ndarray) -> str:
     )
 
 
-def language(point: Any, trained: Trained) -> Table:
+def language(condition: Condition, trained: Trained) -> Table:
     """A grid for two attributes or for pairs of items, and otherwise a list."""
     said: dict[tuple[int, ...], Counter[str]] = defaultdict(Counter)
     seen = set()
@@ -45,7 +45,7 @@ def language(point: Any, trained: Trained) -> Table:
     if any(counts.total() > 1 for counts in said.values()):
         caption += " Each is the commonest over that meaning's objects."
 
-    attributes, values = legend = point.legend()
+    attributes, values = legend = condition.legend
     if legend.has_items:
         places = {tuple(np.flatnonzero(meaning).tolist()): meaning for meaning in names}
         corner, values = "", [attributes, attributes]
@@ -68,7 +68,9 @@ def language(point: Any, trained: Trained) -> Table:
     return Table("language", caption, [corner, *values[1]], rows, held)
 
 
-def example_rounds(point: Any, trials: dict[str, np.ndarray]) -> Iterator[Table | Picture]:
+def example_rounds(
+    condition: Condition, trials: dict[str, np.ndarray]
+) -> Iterator[Table | Picture]:
     if "answer" not in trials:
         return
     side = "held-out" if np.all(trials.get("holdout", True)) else "training"
@@ -77,7 +79,7 @@ def example_rounds(point: Any, trials: dict[str, np.ndarray]) -> Iterator[Table 
         caption += " A frame marks the listener's choice: solid if right, and dashed if wrong."
         yield Picture("rounds", caption, _scenes(trials))
         return
-    attributes, values = point.legend()
+    attributes, values = condition.legend
 
     def words(meaning: np.ndarray) -> str:
         return ", ".join(own[value] for own, value in zip(values, meaning, strict=True))

@@ -38,7 +38,7 @@ def plot(
     results = results if isinstance(results, Results) else Results.of(results)
     layout = results._layout
     layout.check_plot(column, against)
-    if against in (specs := layout.experiment.specs()) and specs[against].optional:
+    if against in (specs := layout.columns.specs) and specs[against].optional:
         named = [row | {against: row[against] or "not given"} for row in results.rows]
         results = dataclasses.replace(results, rows=named)
     rows = _drawn(results, column, against)
@@ -46,7 +46,7 @@ def plot(
         raise Error(f"No run has a value for both {column} and {against}.")
     with style.applied() if axes is None else style.plain_text():
         axes = axes or style.panels(1, 1, (4.0, 2.6))[1][0]
-        _draw(axes, rows, column, against, layout.varied, layout.experiment.specs())
+        _draw(axes, rows, column, against, layout.varied, layout.columns.specs)
     return axes.figure
 
 

@@ -58,9 +58,9 @@ def write(
     say("Drawing the report")
     sections = (
         Section(
-            study.experiment.name,
+            study.columns.name,
             _prefixed(
-                f"{study.experiment.name}_" * (len(studies) > 1),
+                f"{study.columns.name}_" * (len(studies) > 1),
                 _blocks(study, folder, options, own),
             ),
         )
@@ -147,11 +147,11 @@ def _languages(study: Study, options: ReportOptions) -> Iterator[Section | str]:
 def _of_run(condition: Condition, trained: Trained) -> Iterator[Table | Picture | str]:
     trials = trained.outcome.trials()
     if trained.outcome.has_language():
-        yield languages.language(condition.point, trained)
+        yield languages.language(condition, trained)
     else:
         yield "This run's file in languages/ is missing. The sweep's command rebuilds it."
-    if not trials and condition.point.plays:
+    if not trials and condition.settings["steps"] is not None:
         yield "This run's file in trials/ is missing. The sweep's command rebuilds it."
-    yield from dictionaries.of_run(condition.point, trials)
-    yield from languages.example_rounds(condition.point, trials)
-    yield from attention.of_run(condition.point, trials)
+    yield from dictionaries.of_run(condition, trials)
+    yield from languages.example_rounds(condition, trials)
+    yield from attention.of_run(condition, trials)

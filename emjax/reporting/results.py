@@ -10,12 +10,12 @@ from typing import Any
 
 from emjax import files
 from emjax.errors import Error
-from emjax.learners.protocol import Language
-from emjax.reporting.study import Study, Trained, read_studies, study_of
+from emjax.interaction import Language
+from emjax.reporting.study import Study, Trained, read_studies
 from emjax.settings import refuse_unknown
 from emjax.store.workdir import Workdir
 from emjax.sweep import tables
-from emjax.sweep.grid import Row, Sweep
+from emjax.sweep.grid import Row
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -41,7 +41,7 @@ class Results:
             raise Error("Give a work directory.")
         study, *others = read_studies(workdirs)
         if others:
-            names = " and ".join(x.experiment.name for x in (study, *others))
+            names = " and ".join(x.columns.name for x in (study, *others))
             raise Error(f"Results are of one experiment, and these sweeps are of {names}.")
         return of_study(study, files.locate(workdirs[0]))
 
@@ -115,11 +115,10 @@ class Results:
 
 
 def of_sweep(
-    workdir: Workdir, sweep: Sweep, rows: list[Row], text: str = "", wrote: bool = False
+    workdir: Workdir, layout: tables.Layout, rows: list[Row], text: str = "", wrote: bool = False
 ) -> Results:
     """The curves and the languages are read when they are asked for."""
-    read = functools.partial(study_of, workdir, sweep.experiment)
-    return Results(workdir.path, rows, tables.Layout.of(sweep), read, text, wrote)
+    return Results(workdir.path, rows, layout, lambda: read_studies([workdir.path])[0], text, wrote)
 
 
 def of_study(study: Study, workdir: Path) -> Results:

@@ -23,9 +23,9 @@ def box_plots(study: Study) -> Iterator[Picture]:
     caption = "Each point is a seed. Boxes span the quartiles, and whiskers the range."
     latest = " The latest generation." * study.generational
     yield Picture("scores", f"All seeds.{latest} {caption}", _boxes(study, conditions, None))
-    if study.experiment.select_by and any(len(c.ok()) > tables.TOP for c in conditions):
+    if study.columns.select_by and any(len(c.ok()) > tables.TOP for c in conditions):
         selection = f"The best {tables.TOP} seeds of each setting, selected on the test set"
-        figure = _boxes(study, conditions, study.experiment.select_by)
+        figure = _boxes(study, conditions, study.columns.select_by)
         figure.suptitle(selection)
         yield Picture("scores_top10", f"{selection} as in the paper. {caption}", figure)
 

@@ -1,5 +1,6 @@
 """Sweeps of one experiment, read back as a list of conditions to compare."""
 
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -11,13 +12,17 @@ from typing import Any, NamedTuple
 
 from emjax.digests import digest
 from emjax.errors import Error
+from emjax.experiment import Experiment, is_ours
+from emjax.readers.objects import Legend
+from emjax.settings import Spec
 from emjax.store.fingerprints import Fingerprint
-from emjax.store.loading import open_sweep
 from emjax.store.manifest import Manifest
+from emjax.store.opening import open_sweep
 from emjax.store.outcome import Outcome
 from emjax.store.workdir import Workdir
 from emjax.sweep import grid
-from emjax.sweep.grid import Row, Run, Sweep, ordered, rank
+from emjax.sweep.grid import Row, ordered, rank
+from emjax.sweep.outline import Columns, Outline
 from emjax.sweep.tables import Layout
 
 MOST_DRAWN = 96  # settings in a figure
@@ -40,13 +45,17 @@ class Condition:
     """One setting, with its runs.
 
     Attributes:
+        legend: the names in its meanings.
+        left_out: the files and the like that it could have been given, and was not.
         code: what trained them, or None in a work directory that does not say.
         is_overtaken: whether these are runs whose budget has been raised since they had these
             results. Another condition has the same runs, as unfinished ones.
     """
 
-    point: Any
     settings: dict[str, Any]
+    legend: Legend
+    left_out: set[str]
+    eval_every: int
     code: Fingerprint | None = None
     is_overtaken: bool = False
     seeds: set[int] = dataclasses.field(default_factory=set)  # finished or not
@@ -82,26 +91,25 @@ class Condition:
 
     def value(self, name: str) -> Any:
         """None where other settings rule this one out. "Not given" is a value like any other."""
-        spec = self.point.specs().get(name)
-        is_left_out = spec and spec.optional and spec.applies(self.point)
-        return (self.settings[name] or "") if is_left_out else self.settings[name]
+        return "" if name in self.left_out else self.settings[name]
 
 
 class Study(NamedTuple):
-    experiment: Any
+    columns: Columns
     workdirs: list[str]
     conditions: list[Condition]
     varied: list[str]  # the settings in which the conditions differ
     own_results: list[str]  # the result columns that a user has added
+    figures: dict[str, Any]  # a user's own, each None if its class has not been imported
 
     @property
     def generational(self) -> bool:
-        return any(condition.point.generations > 1 for condition in self.conditions)
+        return any(condition.settings["generations"] > 1 for condition in self.conditions)
 
     @property
     def held_out(self) -> str:
         """The column of held-out accuracy, or of training accuracy if nothing was held out."""
-        name = self.experiment.held_out
+        name = self.columns.held_out
         rows = [row for c in self.conditions for row in (*c.curves, *(t.row for t in c.ok()))]
         return name if not rows or any(row.get(name) is not None for row in rows) else "train_acc"
 
@@ -116,7 +124,7 @@ class Study(NamedTuple):
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.experiment, self.varied, self.own_results)
+        return Layout(self.columns, self.varied, self.own_results)
 
     @property
     def rows(self) -> list[Row]:
@@ -128,45 +136,62 @@ def _of_sweep(condition: Condition) -> Row:
     return {name: x for name, x in condition.settings.items() if name == "sweep"}
 
 
+class _Sweep(NamedTuple):
+    outline: Outline
+    conditions: list[Condition]
+    figures: dict[str, Any]
+
+
 def read_studies(paths: Sequence[str | os.PathLike[str]]) -> list[Study]:
     """A study for each experiment among the work directories."""
-    found: dict[Any, dict[Path, list[Condition]]] = defaultdict(dict)
-    classes: dict[Any, Any] = {}  # A class that was edited between two sweeps is one experiment.
+    found: dict[Any, dict[Path, _Sweep]] = defaultdict(dict)
     for path in paths:
-        workdir, manifest, sweep = open_sweep(path)
-        kind = sweep.experiment
-        experiment = classes.setdefault((kind.name, *kind.specs()), kind)
-        found[experiment][workdir.path.resolve()] = _read(workdir, sweep, manifest)
-    return [_study(experiment, sweeps) for experiment, sweeps in found.items()]
+        workdir = Workdir(path, flag="")
+        if (manifest := workdir.manifest()) is None:
+            raise Error(f"There is no sweep in {path}.")
+        outline = manifest.outline or Outline.of(open_sweep(path)[2])
+        sweep = _Sweep(outline, _read(workdir, outline, manifest), _figures(path, outline))
+        found[outline.columns.name, *sorted(outline.columns.specs)][workdir.path.resolve()] = sweep
+    return [_study(sweeps) for sweeps in found.values()]
 
 
-def study_of(workdir: Workdir, experiment: Any) -> Study:
-    """The same for one sweep, whose class is known."""
-    if (manifest := workdir.manifest()) is None:
-        raise Error(f"There is no sweep in {workdir.path}.")
-    return _study(experiment, {workdir.path: _read(workdir, manifest.sweep(experiment), manifest)})
+def _figures(path: str | os.PathLike[str], outline: Outline) -> dict[str, Any]:
+    """A user's figures are code, and so are the only part of a report that needs their class."""
+    if not all(map(is_ours, Experiment.known.get(outline.columns.name, ()))):
+        with contextlib.suppress(Error):  # The classes of that name are not the sweep's.
+            points = open_sweep(path)[2].points
+            return {name: x for point in points for name, x in point._report_figures().items()}
+    return dict.fromkeys(outline.figures)
 
 
-def _read(workdir: Workdir, sweep: Sweep, manifest: Manifest) -> list[Condition]:
+def _read(workdir: Workdir, outline: Outline, manifest: Manifest) -> list[Condition]:
     """From the groups' own records: the CSVs may lag while a sweep runs."""
-    conditions = [
-        Condition(point, point.columns(), code, seeds=set(sweep.seeds))
-        for point, code in itertools.zip_longest(sweep.points, manifest.fingerprints)
-    ]
-    runs: dict[str, Run] = {run.name: run for run in sweep.runs}
+    specs, conditions = outline.columns.specs, []
+    for setting, code in itertools.zip_longest(outline.settings, manifest.fingerprints):
+        left_out = {name for name, x in setting.values.items() if x == "" and specs[name].optional}
+        settings, seeds = setting.columns(specs), set(manifest.seeds)
+        every = settings.pop("eval_every")  # It changes no result.
+        conditions.append(Condition(settings, setting.legend, left_out, every, code, seeds=seeds))
+    runs = {run.name: run for group in manifest.groups for run in group}
     records = workdir.records(manifest)
     for group in records:
         for row in group.curves.rows():
             run = runs[row["run"]]
             conditions[run.setting].curves.append({"seed": run.seed} | row)
     overtaken: dict[Any, Condition] = {}
-    for row in workdir.results(sweep, records):
+    for row in workdir.results(outline, records):
         run = runs[row["run"]]
         condition = conditions[run.setting]
         # A row has the steps that it really had. More generations change no earlier one.
-        budget = {name: row[name] for name in sweep.budget if name != "generations"}
+        budget = {n: row[n] for n, spec in specs.items() if spec.raisable and n != "generations"}
         if not budget.items() <= condition.settings.items():
-            earlier = Condition(condition.point, condition.settings | budget, condition.code, True)
+            earlier = dataclasses.replace(
+                condition,
+                settings=condition.settings | budget,
+                is_overtaken=True,
+                seeds=set(),
+                trained=[],
+            )
             condition = overtaken.setdefault((run.setting, *budget.values()), earlier)
             condition.seeds.add(run.seed)
         condition.trained.append(Trained(row, workdir.outcome(run, row.get("generation"))))
@@ -184,7 +209,9 @@ def _had(condition: Condition, point: Row) -> bool:
     return bool(point["step"] <= (condition.settings.get(name, math.inf) or 0))
 
 
-def _study(experiment: Any, sweeps: dict[Path, list[Condition]]) -> Study:
+def _study(read: dict[Path, _Sweep]) -> Study:
+    columns = next(iter(read.values())).outline.columns
+    specs, sweeps = columns.specs, {path: sweep.conditions for path, sweep in read.items()}
     # The shortest ends of the paths that tell them apart: the page may be shared.
     depth = next(n for n in range(1, 999) if len({p.parts[-n:] for p in sweeps}) == len(sweeps))
     names = {path: "/".join(path.parts[-depth:]) for path in sweeps}
@@ -192,8 +219,7 @@ def _study(experiment: Any, sweeps: dict[Path, list[Condition]]) -> Study:
     alike: dict[tuple[Any, ...], list[Condition]] = defaultdict(list)
     for own in sweeps.values():
         for condition in own:
-            del condition.settings["eval_every"]  # it changes no result
-            alike[tuple(condition.settings.values())].append(condition)
+            alike[tuple(sorted(condition.settings.items()))].append(condition)
     seeds = [[seed for part in parts for seed in part.seeds] for parts in alike.values()]
     if all(len(set(own)) == len(own) for own in seeds) and _have_one_code(alike.values()):
         conditions = [_merged(parts) for parts in alike.values()]
@@ -203,15 +229,14 @@ def _study(experiment: Any, sweeps: dict[Path, list[Condition]]) -> Study:
             for condition in own:
                 condition.settings["sweep"] = names[path]
 
-    varied = _varied(experiment, conditions)
+    varied = _varied(specs, conditions)
     for number, condition in enumerate(conditions):
-        condition.label, condition.number = label(condition, varied) or "all runs", number
+        condition.label, condition.number = label(condition, varied, specs) or "all runs", number
     if len(sweeps) == 1:  # Settings that were added later go between the others.
-        conditions.sort(
-            key=lambda c: rank(experiment.specs(), ((n, c.settings[n]) for n in varied))
-        )
-    own_results = Sweep(tuple(c.point for c in conditions), range(0)).own_results
-    return Study(experiment, list(names.values()), conditions, varied, own_results)
+        conditions.sort(key=lambda c: rank(specs, ((n, c.settings[n]) for n in varied)))
+    own_results = dict.fromkeys(name for x in read.values() for name in x.outline.own_results)
+    figures = {name: draw for x in read.values() for name, draw in x.figures.items()}
+    return Study(columns, list(names.values()), conditions, varied, list(own_results), figures)
 
 
 def _have_one_code(alike: Collection[list[Condition]]) -> bool:
@@ -222,16 +247,16 @@ def _have_one_code(alike: Collection[list[Condition]]) -> bool:
     return len(written) <= 1 and not any(changes)
 
 
-def _varied(experiment: Any, conditions: list[Condition]) -> list[str]:
+def _varied(specs: dict[str, Spec], conditions: list[Condition]) -> list[str]:
     def differs(name: str) -> bool:
         return len({condition.value(name) for condition in conditions} - {None}) > 1
 
-    names = [*ordered(experiment.specs(), experiment.specs()), "sweep"]
+    names = [*ordered(specs, specs), "sweep"]
     return [name for name in names if name in conditions[0].settings and differs(name)]
 
 
-def label(condition: Condition, names: Sequence[str]) -> str:
-    return grid.label({name: condition.settings[name] for name in names}, condition.point.specs())
+def label(condition: Condition, names: Sequence[str], specs: dict[str, Spec]) -> str:
+    return grid.label({name: condition.settings[name] for name in names}, specs)
 
 
 def _merged(parts: list[Condition]) -> Condition:

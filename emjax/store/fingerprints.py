@@ -22,7 +22,7 @@ from emjax.sweep.traces import Computation
 from emjax.user_code import digest_of_code, users_attributes
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
-AGENTS = ("speaker", "listener", "channel")
+AGENTS = ("speaker", "listener", "agents", "roles", "channel")
 
 
 @functools.cache

@@ -19,9 +19,9 @@ from emjax.settings import as_flag
 from emjax.store import ancestry
 from emjax.store.agents import read_arrays, write_arrays
 from emjax.store.archive import Archive, Found
-from emjax.store.loading import check_agents, open_sweep
 from emjax.store.manifest import Manifest
 from emjax.store.naming import as_arrays
+from emjax.store.opening import check_agents, open_sweep
 from emjax.store.workdir import Workdir
 from emjax.sweep.cases import assignments
 from emjax.sweep.grid import Run, Sweep
@@ -56,10 +56,9 @@ def _path(workdir: Workdir, name: str) -> Path:
 
 
 def _wanted(point: Any, group: Group) -> dict[str, Any]:
-    """The shapes of the networks that a run inherits. One that both agents share is among them."""
+    """The shapes of the agents that a run inherits, by their names."""
     params = group.compilations[0].functions[0].shape.learner.params
-    fresh = {"speaker", "listener"} - set(point._inheritance().agents)
-    return {name: own for name, own in params.items() if name not in fresh}
+    return {name: own for name, own in params.items() if name in point._inheritance().agents}
 
 
 def find(
@@ -281,19 +280,18 @@ def _fitted(network: str, variables: Any, theirs: Any, shapes: Any, ours: Any) -
     One agent may stand for all of a population, and a population's first for a lone agent.
     """
     stored, expected = as_arrays({network: variables}), as_arrays({network: shapes})
-    flag = f"{network}s"
-    had, needed = getattr(theirs, flag, 1), getattr(ours, flag, 1)
-    if had != needed and min(had, needed) > 1:
-        raise Error(f"it has --{flag}={had}, which cannot start --{flag}={needed}.")
+    had, needed = theirs._members(network) if stored else None, ours._members(network)
+    if had != needed and min(had or 1, needed or 1) > 1:
+        raise Error(f"it has {had} of the {network}, which cannot start {needed}.")
     for name in {**expected, **stored}:
-        there = list(stored[name].shape[theirs._populous :]) if name in stored else None
-        here = list(expected[name].shape[ours._populous :]) if name in expected else None
+        there = list(stored[name].shape[bool(had) :]) if name in stored else None
+        here = list(expected[name].shape[bool(needed) :]) if name in expected else None
         if there != here:
             found, wanted = (
                 f"has the shape {x}" if x is not None else "is missing" for x in (there, here)
             )
             raise Error(f"{name} {found} there, and {wanted} here.{_differences(theirs, ours)}")
-    if theirs._populous and needed == 1:
+    if had and (needed or 1) == 1:
         stored = {name: x[0] for name, x in stored.items()}
     return {
         name: np.broadcast_to(stored[name], x.shape).astype(x.dtype) for name, x in expected.items()

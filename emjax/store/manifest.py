@@ -8,6 +8,7 @@ from emjax.settings import refuse_unknown
 from emjax.store import migrations
 from emjax.store.fingerprints import Fingerprint
 from emjax.sweep.grid import Run, Sweep
+from emjax.sweep.outline import Outline
 from emjax.sweep.recording import Position
 
 FORMAT, VERSION = "emjax-workdir", 4
@@ -21,6 +22,7 @@ class Manifest(NamedTuple):
         cases: each numbered setting's values, or None before version 3, when all were products.
         library_versions: each set of libraries that has trained here.
         trained_by: for each group, each version of emjax with the phase and step that it began at.
+        outline: what its tables and its report need. Before version 4, only its class can say.
         attachments: what is kept of the user's files.
         fingerprints: of each setting's code and data. There are none before version 4.
         edits: how often the code of each curve, score or metric has changed.
@@ -36,6 +38,7 @@ class Manifest(NamedTuple):
     groups: list[list[Run]]
     library_versions: list[dict[str, str]]
     trained_by: list[list[list[Any]]]
+    outline: Any
     attachments: dict[str, Any]
     fingerprints: list[Fingerprint]
     edits: dict[str, int]
@@ -62,6 +65,7 @@ class Manifest(NamedTuple):
             [[Run(*run) for run in group] for group in stored["groups"]],
             list(stored["library_versions"]),
             list(stored["trained_by"]),
+            stored["outline"] and Outline.from_json(stored["outline"]),
             dict(stored["attachments"]),
             [Fingerprint(**x) for x in stored.get("fingerprints", [])],
             *(dict(stored[name]) for name in ("edits", "origins", "legacy")),
@@ -76,6 +80,7 @@ class Manifest(NamedTuple):
             {"format": FORMAT}
             | self._asdict()
             | {"seeds": len(self.seeds), "first_seed": self.seeds.start}
+            | {"outline": self.outline.as_json()}
             | {"fingerprints": [fingerprint._asdict() for fingerprint in self.fingerprints]}
         )
 

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from emjax.catalog import hooks
 from emjax.digests import digest
 from emjax.errors import Error
 from emjax.experiment import Experiment, built_in_base, users_classes
@@ -30,7 +29,7 @@ _BEFORE_THE_SETTING = {
     **{"listener_loss": "cross_entropy", "listener_entropy_weight": 0.001},
     **{"holdout": "random", "frequencies": "uniform", "zipf_exponent": 1.0},
     **{"init_from": "", "init_agents": "both", "init_where": "", "freeze": "none"},
-    **{"also_evaluate": "none", "lesson_images": "speaker"},
+    **{"also_evaluate": "none", "lesson_images": "speaker", "eval_rounds": 1500},
 }
 # These hold a set of objects. Format 1 gave them less room where meanings repeat.
 _SETS = re.compile(r"\.(split\.train\.rows|split\.holdout|lesson\.rows\.\d|exam)$")
@@ -53,6 +52,7 @@ def manifest(stored: dict[str, Any]) -> dict[str, Any]:
         "cases": stored["cases"] if stored["version"] >= 3 else None,
         "origins": stored.get("origins", {}),
         "attachments": attachments,
+        "outline": None,
         "fingerprints": [],
         "edits": {},
         "trained_by": [[[FIRST_RELEASE, 0, 0]] for _ in stored["groups"]],
@@ -137,7 +137,7 @@ def check_code(legacy: Mapping[str, Any], points: tuple[Experiment, ...]) -> Non
     for index, (data, point) in enumerate(zip(stored["data"], points, strict=False)):
         if data.get("arrays") != point.data_digests().get("arrays"):
             raise Error("arrays() gives other data now than its runs were trained on.")
-        check_parts(legacy, index, point, hooks.HOOKS)
+        check_parts(legacy, index, point, stored["parts"][index])
     # Bytecode can only be compared under the same version of Python.
     tagged = (code.split() for code in stored["code"])
     ran = {code for tag, code in tagged if tag == sys.implementation.cache_tag}
@@ -151,7 +151,7 @@ def check_parts(
     """Refuses a game, an agent or a channel among `names` with another class or other fields."""
     stored = legacy.get("provenance")
     for name, was in stored["parts"][setting].items() if stored else ():
-        part = hooks.call(point, name)
+        part = getattr(point, name)()
         if name in names and was != digest([type(part).__name__, _declared(part)]):
             raise Error(f"{name}() gives another {name} now than it did. {_REMEDY}")
 
@@ -189,8 +189,10 @@ def _digests_of_methods(point: Experiment, parts: Mapping[str, str]) -> set[str]
         return {name: code for name, code in found.items() if code}
 
     own = list(map(methods, _users(type(point))))
-    others = [methods(x) for name in parts for x in _users(type(hooks.call(point, name)))]
-    choices = itertools.product(*((name, None) for name in hooks.OBSERVING))
+    others = [methods(x) for name in parts for x in _users(type(getattr(point, name)()))]
+    choices = itertools.product(
+        *((name, None) for name in ("curves", "metrics", "scores", "figures"))
+    )
     return {
         digest([{n: x for n, x in each.items() if n not in added} for each in own] + others)
         for added in choices

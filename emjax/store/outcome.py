@@ -15,7 +15,7 @@ import numpy as np
 
 from emjax import files
 from emjax.errors import Error
-from emjax.learners.protocol import Language
+from emjax.interaction import Language
 from emjax.store import migrations
 
 _MOST_UNZIPPED = 10_000  # meanings in a language file

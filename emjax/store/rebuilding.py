@@ -7,9 +7,9 @@ from typing import Any
 
 import jax
 
-from emjax.catalog import dictionaries
 from emjax.experiment import as_result
-from emjax.learners.protocol import Language, generation_ends
+from emjax.interaction import Language
+from emjax.learners.protocol import generation_ends
 from emjax.store.archive import Archive, NotKept
 from emjax.store.manifest import Manifest
 from emjax.store.records import Records
@@ -111,30 +111,30 @@ class Rebuilder:
         """Writes the missing files of a row of results, and gives its missing metrics."""
         run, generation = Run(row["setting"], row["seed"]), row["generation"]
         metrics, outcome = self._metrics(run.setting), self._workdir.outcome(run, generation)
+        point = self._sweep.points[run.setting]
+        functions = self._compilations[run].functions[self._ends(run.setting)[generation]]
         names = [name for name in metrics if name not in row]
+        of_trials = [x for x in point.columns_of_trials(functions.trial_names) if x not in row]
         if row["status"] != "ok":
-            return dict.fromkeys(names, math.nan)
+            return dict.fromkeys([*names, *of_trials], math.nan)
 
-        def measured(language: Language, names: list[str]) -> Row:
+        def measured(language: Language) -> Row:
             return {name: as_result(name, metrics[name](language)) for name in names}
 
         has_language, has_trials = outcome.is_among(self._files)
-        functions = self._compilations[run].functions[self._ends(run.setting)[generation]]
-        has_trials = has_trials or not functions.keeps_trials
-        # A new metric reads the stored language, except that a dictionary needs the listener.
-        own = [name for name in names if name != dictionaries.COLUMN and has_language]
-        found = measured(outcome.language(), own) if own else {}
-        if has_language and has_trials and own == names:
+        has_trials = has_trials or not functions.trial_names
+        found = measured(outcome.language()) if names and has_language else {}
+        if has_language and has_trials and not of_trials:  # Those need the listener.
             return found
         try:
-            language = take(self._call("language", run, generation), 0)
+            language = point.finish(take(self._call("language", run, generation), 0))
         except NotKept as error:
             self._lost += [] if has_language and has_trials else [str(error)]
             return found
-        language = self._sweep.points[run.setting].finish(language)
         if not has_language:
             outcome.write_language(language)
-        if not has_trials or own != names:
+        if not has_trials or of_trials:
             outcome.write_trials(language)
         self._rebuilt += 2 - has_language - has_trials
-        return found | measured(language, [name for name in names if name not in own])
+        more = point.measure_trials(language.trials) if of_trials else {}
+        return more | (found if has_language else measured(language))

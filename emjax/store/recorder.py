@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from emjax.learners.protocol import Language, generation_ends
+from emjax.interaction import Language
+from emjax.learners.protocol import generation_ends
 from emjax.store import inheritance
 from emjax.store.checkpoints import Checkpoint
 from emjax.store.manifest import Manifest
@@ -78,4 +79,4 @@ class WorkdirRecorder(NamedTuple):
         self._records.report(position, budget, rows, measures)
         if has_results:
             self._records.sync()
-            self.workdir.write_results(self.sweep, self.groups)
+            self.workdir.write_results(self.manifest.outline, self.groups)

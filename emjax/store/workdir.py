@@ -19,6 +19,7 @@ from emjax.store.naming import Naming
 from emjax.store.outcome import Outcome
 from emjax.store.records import Records
 from emjax.sweep.grid import Row, Run, Sweep
+from emjax.sweep.outline import Outline
 
 _MANIFEST = "sweep.json"
 # All else that a sweep writes. The rest can be made again from the first two, so those move first.
@@ -160,6 +161,7 @@ class Workdir:
     def write_manifest(
         self,
         sweep: Sweep,
+        outline: Outline,
         groups: list[list[Run]],
         present: list[Fingerprint],
         origins: dict[str, Any],
@@ -187,6 +189,7 @@ class Workdir:
             groups=groups,
             library_versions=versions,
             trained_by=self._trained_by(old, len(groups)),
+            outline=outline,
             attachments=sweep.points[0].attachments(),
             fingerprints=kept,
             edits=edits,
@@ -223,21 +226,23 @@ class Workdir:
         folders = (self.path / name for name in ("languages", "trials"))
         return {path.name for folder in folders if folder.is_dir() for path in folder.iterdir()}
 
-    def results(self, sweep: Sweep, groups: list[Records]) -> list[Row]:
+    def results(self, outline: Outline, groups: list[Records]) -> list[Row]:
         """Gathers the groups' results into the rows of results.csv."""
-        settings = [point.columns() for point in sweep.points]
-        columns = ("seed", "status", *sweep.experiment.results, *sweep.own_results, "emjax_version")
+        specs = outline.columns.specs
+        settings = [setting.columns(specs) for setting in outline.settings]
+        columns = "seed", "status", *outline.columns.results, *outline.own_results, "emjax_version"
+        raisable = [name for name, spec in specs.items() if spec.raisable]
         rows = []
         stored = (row for records in groups for row in records.results())
         for row in sorted(stored, key=lambda row: (row["setting"], row["seed"])):
             run = Run(row["setting"], row["seed"])
-            budget = {n: row[n] for n in sweep.budget if settings[run.setting][n] is not None}
+            budget = {n: row[n] for n in raisable if settings[run.setting][n] is not None}
             results = {name: row.get(name) for name in columns}
             rows.append({"run": run.name} | settings[run.setting] | budget | results)
         return rows
 
-    def write_results(self, sweep: Sweep, groups: list[Records]) -> list[Row]:
-        if rows := self.results(sweep, groups):
+    def write_results(self, outline: Outline, groups: list[Records]) -> list[Row]:
+        if rows := self.results(outline, groups):
             files.write_csv(self.path / "results.csv", rows[0], rows)
         return rows
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from emjax.learners.protocol import Language
+from emjax.interaction import Language
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.compiler import Compiler
 from emjax.sweep.grid import Sweep

@@ -121,14 +121,6 @@ class Sweep:
         varied = self.varied
         return [{name: getattr(point, name) for name in varied} for point in self.points]
 
-    @cached_property
-    def own_results(self) -> list[str]:
-        """The result columns that a user's scores and metrics add."""
-        names = dict.fromkeys(
-            name for x in self.points for name in (*x._score_names(), *x.language_metrics())
-        )
-        return [name for name in names if name not in self.experiment.results]
-
     @property
     def budget(self) -> dict[str, Any]:
         """The settings that may be raised later."""

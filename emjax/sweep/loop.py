@@ -6,7 +6,8 @@ from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any, NamedTuple
 
-from emjax.learners.protocol import Language, Phase, generation_ends
+from emjax.interaction import Language
+from emjax.learners.protocol import Phase, generation_ends
 from emjax.sweep import memory, rows
 from emjax.sweep.devices import Devices, RunsOnDevices
 from emjax.sweep.display import Display

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend import core
 
-from emjax.learners.protocol import Language, Metrics, Phase, State
+from emjax.interaction import Language
+from emjax.learners.protocol import Metrics, Phase, State
 from emjax.sweep import layout, memory, rewriting
 from emjax.sweep.traces import Computation
 
@@ -125,7 +126,7 @@ class PhaseFunctions:
         shape: the state of one run, as shapes.
         previous: the same for the phase before, or None.
         numbers, data: the traced settings of some run, and the shapes of the data.
-        keeps_trials: whether its languages come with trials.
+        trial_names, score_names: of the arrays in a language's trials, and in an evaluation.
         computations: gives the `Computations`, for the names of a user's curves and scores.
         work: for each function by its name, the bytes that it computes for one run or one step.
     """
@@ -162,7 +163,10 @@ class PhaseFunctions:
         traces = self._step, self._begin, self._scores, self._language
         costs = dict(zip(FUNCTIONS, (memory.Cost.of(x.closed.jaxpr) for x in traces), strict=True))
         self.shape: RunState = _plain_shapes(jax.eval_shape(self._fresh, state))
-        self.keeps_trials = bool(self._language.result.trials)
+        self.trial_names, self.score_names = (
+            list(self._language.result.trials or ()),
+            list(self._scores.result),
+        )
         self.work = {name: cost.work for name, cost in costs.items()}
         self.footprint = memory.Footprint(
             state=memory.size(self.shape),

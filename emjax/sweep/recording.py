@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from typing import Any, NamedTuple, Protocol
 
-from emjax.learners.protocol import Language
+from emjax.interaction import Language
 from emjax.sweep.grid import Row, Run
 
 # Beyond these, training waits for the host, so that memory stays flat.

@@ -10,6 +10,7 @@ from emjax.errors import Error
 from emjax.files import readable
 from emjax.sweep.grid import Row, Sweep, rank
 from emjax.sweep.machine import Machine
+from emjax.sweep.outline import Columns
 from emjax.sweep.plan import Group
 from emjax.sweep.timing import Forecast
 from emjax.terminal import count, duration, render
@@ -26,29 +27,25 @@ class Layout(NamedTuple):
     """What a table of results has.
 
     Attributes:
-        experiment: the class.
+        columns: those of its experiment.
         varied: the settings that vary.
         own_results: the columns that a user has added.
     """
 
-    experiment: Any
+    columns: Columns
     varied: list[str]
     own_results: list[str]
 
-    @classmethod
-    def of(cls, sweep: Sweep) -> "Layout":
-        return cls(sweep.experiment, sweep.varied, sweep.own_results)
-
     def check_column(self, name: str, wanted: str = "a column") -> None:
         """Refuses a name that is not one of the numeric results."""
-        if name not in (columns := [*self.experiment.results, *self.own_results]):
+        if name not in (columns := [*self.columns.results, *self.own_results]):
             raise Error(
                 f"{name!r} is not {wanted} of the results. The columns are {', '.join(columns)}."
             )
 
     def check_plot(self, column: str, against: str) -> None:
         self.check_column(column)
-        if against not in (*self.experiment.stored_specs(), *self.varied, "seed"):
+        if against not in (*self.columns.specs, *self.varied, "seed"):
             self.check_column(against, "a setting or a column")
 
 
@@ -63,11 +60,11 @@ def summaries(layout: Layout, rows: Sequence[Row]) -> list[tuple[Any, ...]]:
     """(caption, headers, rows) for all seeds, and then perhaps for the paper's selection."""
     if not rows:
         return []
-    experiment, keys, own_results = layout
-    optional = dict(experiment.extras) | {name: name for name in own_results}
-    specs = experiment.specs()
+    columns, keys, own_results = layout
+    optional = dict(columns.extras) | {name: name for name in own_results}
+    specs = columns.specs
     extras = {n: x for n, x in optional.items() if any(r.get(n) is not None for r in rows)}
-    headline, select_by = experiment.headline | extras, experiment.select_by
+    headline, select_by = dict(columns.headline) | extras, columns.select_by
     settings = defaultdict(list)
     if (last := max(row.get("generation", 1) for row in rows)) > 1:
         keys = [*keys, "generation"]
@@ -88,7 +85,7 @@ def summaries(layout: Layout, rows: Sequence[Row]) -> list[tuple[Any, ...]]:
 
     caption = "All seeds: the mean and its 95% interval, over the runs that did not diverge"
     parts = [(caption, [*keys, "runs", "diverged", *headline.values()], everyone)]
-    if best:
+    if select_by and best:
         caption = (
             f"The best {TOP} by {headline[select_by]} (as in the paper: selected on the test set)"
         )

@@ -18,7 +18,7 @@ def make(**settings):
     learner, data = built(OneHot(**TINY | settings))
     state = jax.jit(learner.init)(KEY, data)
     return (
-        Agents(learner.pair.cast, state.params),
+        Agents(learner.cast, state.params),
         state,
         learner.game.views.speaker_view(KEY, data.meanings),
     )

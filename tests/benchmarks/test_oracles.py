@@ -22,9 +22,15 @@ from tests.benchmarks.layouts import (
     stacked_grus,
     transformer,
 )
-from tests.support import built, loss_and_gradients
+from tests.support import built, loss_and_gradients, spoken
 
 pytestmark = pytest.mark.oracle
+
+
+def target_first(batch):
+    """The same rounds, with each target where the PyTorch games expect it."""
+    places = jax.vmap(jnp.roll)(batch.places, -batch.target)
+    return batch.replace(places=places, target=0 * batch.target)
 
 
 def assert_same_gradients(game, grads, atol=2e-6):
@@ -63,7 +69,9 @@ def test_onehot_losses_and_gradients_agree(settings):
         return jax.tree.map(lambda x: np.float32(x + 0.05 * rng.normal(size=x.shape)), tree)
 
     state = state._replace(params=jostled(state.params), terms=jostled(state.terms))
-    rounds = learner.pair.deal(key, data, state.split.train, state.split.train.draw(key, 256))
+    rounds = target_first(
+        learner.game.deal(key, data, state.split.train, state.split.train.draw(key, 256))
+    )
     symbols = rng.integers(point.vocab_size, size=(point.batch_size, point.message_length))
     _, (metrics, *_), grads = jax.jit(lambda: loss_and_gradients(learner, state, rounds, symbols))()
 
@@ -101,7 +109,8 @@ def test_the_image_games_losses_and_gradients_agree(name):
     @jax.jit
     def ours(data):
         state = learner.init(key, data)
-        batch = learner.pair.deal(key, data, state.split.train, jnp.arange(24))
+        batch = learner.game.deal(key, data, state.split.train, jnp.arange(24))
+        batch = batch if name == "shapes" else target_first(batch)
         return state.params, batch, loss_and_gradients(learner, state, batch, symbols)
 
     params, batch, (loss, _, grads) = ours(data)
@@ -139,7 +148,7 @@ def test_gru_losses_and_gradients_agree(link, space):
 
     @jax.jit
     def ours(data):
-        batch = learner.pair.deal(key, data, Pool.whole(jnp.asarray(rows)), jnp.arange(100))
+        batch = learner.game.deal(key, data, Pool.whole(jnp.asarray(rows)), jnp.arange(100))
         return loss_and_gradients(learner, state, batch, symbols if link == "rl" else None)
 
     loss, feedback, grads = ours(data)
@@ -228,7 +237,7 @@ def test_speakers_of_two_layers_agree(arch):
         jax.jit(learner.init)(key, data).params,
         point.game().speaker_view(key, data.meanings),
     )
-    turn, p = jax.jit(learner.pair.speak)(params, shown), params["speaker"]["params"]
+    turn, p = jax.jit(spoken)(learner, params, shown), params["speaker"]["params"]
     objects, message = (
         torch.tensor(np.array(shown)),
         torch.tensor(np.array(turn.message)).argmax(-1),

@@ -131,7 +131,7 @@ def test_a_split_decides_what_every_phase_trains_on_and_is_scored_on(base):
         lambda: (learner.language(state, data), learner.evaluate(KEY, state, data))
     )()
     np.testing.assert_array_equal(language.holdout, held)
-    same = built(rows(**point.applicable()))[0].pair.split(KEY, data)
+    same = built(rows(**point.applicable()))[0].split(KEY, data)
     np.testing.assert_array_equal(same.holdout.mask(16), held)
 
     heard, shown = jax.nn.one_hot(language.messages[held], learner.speaker.vocab_size), GRID[held]

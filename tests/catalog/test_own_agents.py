@@ -11,7 +11,7 @@ from scipy import stats
 import emjax
 from emjax import OneHot
 from tests.catalog.support import GRU, KEY, Normalised, changed, subclass
-from tests.support import built, read_language, states
+from tests.support import built, read_language, spoken, states
 
 
 def normalised(switched=False, **attributes):
@@ -30,7 +30,7 @@ def test_batch_norm_and_dropout_have_their_modes_and_the_optimiser_leaves_statis
         state = learner.init(KEY, data)
         played, after = learner.interact(KEY, state, data), learner.step(KEY, state, data)[0]
         shown = played.batch.shown
-        return state, played, after, learner.pair.speak(after.params, shown).logits
+        return state, played, after, spoken(learner, after.params, shown).logits
 
     state, played, after, tested = jax.device_get(outcome())
     p, shown = state.params["speaker"]["params"], played.batch.shown

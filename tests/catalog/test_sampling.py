@@ -32,7 +32,7 @@ TABLE = "color,shape,n,side\n" + "".join(
 def splits(experiment, **settings):
     """The meanings, and for each of some seeds which are held out."""
     learner, data = emjax.build(experiment, **settings)
-    train, held = jax.device_get(jax.jit(jax.vmap(learner.pair.split, (0, None)))(KEYS, data))
+    train, held = jax.device_get(jax.jit(jax.vmap(learner.split, (0, None)))(KEYS, data))
     masks = []
     for run in range(len(KEYS)):
         sides = [side.rows[run, : side.size[run]].tolist() for side in (train, held)]
@@ -164,7 +164,7 @@ def test_the_rarest_of_a_million_objects_keep_their_odds_and_a_weight_of_0_has_n
             ReferentialGame,
             {"features": FEATURES[:40], "labels": {"x": np.arange(40) < 20, "n": np.eye(40)[0]}}
             | {"holdout": "x", "frequencies": "n"},
-            "--frequencies=n is 0 for all that a run trains on",
+            "--frequencies is 0 for all that a run trains on",
         ),
         (
             ReferentialGame,
@@ -199,5 +199,5 @@ def test_a_column_of_a_table_is_refused_where_the_meanings_are_not_its_rows(tmp_
 
     rows = (f"{a},{b},{a + 1}" for a, b in np.ndindex(3, 3))
     (tmp_path / "objects.csv").write_text("\n".join(["a,b,count", *rows]))
-    with pytest.raises(emjax.Error, match=r"--frequencies=count is a column .* own meanings\(\)"):
+    with pytest.raises(emjax.Error, match=r"--frequencies=count is a column .* Own.meanings\(\)"):
         emjax.build(Own, objects=tmp_path / "objects.csv", frequencies="count")

@@ -11,7 +11,7 @@ import pytest
 
 import emjax
 from emjax import OneHot, extend
-from emjax.store.loading import open_sweep
+from emjax.store.opening import open_sweep
 from tests.catalog.support import subclass
 from tests.released.cases import STORED
 from tests.released.programs import Blurred, Branching

@@ -1,6 +1,7 @@
 """Iterated learning on really rendered scenes."""
 
 import json
+from types import SimpleNamespace
 
 import chex
 import jax
@@ -66,7 +67,7 @@ def test_a_lesson_may_show_any_image_of_a_training_example(lesson_images):
     data, rows = emjax.Data(jnp.zeros((16, 2), int), {"images": images}), jnp.arange(16)
 
     def roles(game):
-        named = game.fixed_view(data, rows)
+        named = game.usual_view(data, rows)
         dealt = game.deal(KEY, data, Pool.whole(rows), rows).shown
         np.testing.assert_array_equal(named, dealt[:, :1])  # The teacher names what is shown.
         return np.rint(255 * dealt[..., 0, 0, 0]) - numbers[:, :1]
@@ -87,8 +88,11 @@ def test_a_lesson_may_show_any_image_of_a_training_example(lesson_images):
 def marked(guess, vectors, key=None):
     """Rounds in which perception gives `vectors` [rounds, 6, width] for the images."""
     game = ILMShapes().phases()[0].learner.game
-    batch = game.perceive(emjax.Batch(None, None, vectors), lambda name, images: images)
-    return game, game.mark(key, batch, (), guess)
+    batch = game.perceive(
+        emjax.Batch(None, None, vectors), SimpleNamespace(apply=lambda name, images: images)
+    )
+    marks = game.mark(key, batch, guess)
+    return game, emjax.Interaction(batch, (), guess, marks.right, marks.loss, choice=marks.choice)
 
 
 def test_the_listeners_mean_reinforce_gradient_is_the_exact_one():

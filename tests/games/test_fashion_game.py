@@ -7,7 +7,8 @@ import pytest
 from scipy import stats
 
 from emjax import Data
-from emjax.games.fashion import DistinctImages, Patches
+from emjax.games import Discrimination
+from emjax.games.fashion import Patches
 from emjax.games.splits import Pool
 
 KEY = jax.random.key(0)
@@ -19,7 +20,7 @@ DATA = Data(jnp.zeros((5, 1)), {"features": FEATURES})
 @pytest.mark.parametrize("per_round", [False, True])
 def test_a_round_has_the_papers_distribution_under_either_sampling(per_round):
     game, types = (
-        DistinctImages(Patches(), holdout=2, candidates=2, per_round=per_round),
+        Discrimination(Patches(), holdout=2, candidates=2, per_round=per_round),
         jnp.array([4, 0, 2]),
     )
 
@@ -27,7 +28,9 @@ def test_a_round_has_the_papers_distribution_under_either_sampling(per_round):
         key, target_key = jax.random.split(key)
         targets = jax.random.randint(target_key, (4,), 0, 3)
         batch = game.deal(key, DATA, Pool.whole(types), targets)
-        return jnp.concatenate([batch.shown[-1], batch.candidates[-1, :, 0]])
+        return jnp.concatenate(
+            [batch.shown[-1], jnp.roll(batch.candidates[-1, :, 0], batch.target[-1], 0)]
+        )
 
     rounds = np.asarray(jax.jit(jax.vmap(last_round))(jax.random.split(KEY, 10_000)), int)
     (said, shown_type), (target, target_type), (_, other_type) = rounds.transpose(1, 2, 0)
@@ -44,10 +47,10 @@ def test_a_round_has_the_papers_distribution_under_either_sampling(per_round):
 
 
 def test_a_survey_shows_each_type_once_in_different_images():
-    game, types = DistinctImages(Patches(), holdout=2, candidates=2), jnp.array([4, 0, 2])
-    shown, table, image = jax.vmap(lambda key: game.see(key, DATA, types, jnp.arange(3)))(
-        jax.random.split(KEY, 50)
-    )
+    views, types = Patches(), jnp.array([4, 0, 2])
+    shown, table, image = jax.vmap(
+        lambda key: views.views_of_round(key, DATA, types, types, jnp.arange(3))
+    )(jax.random.split(KEY, 50))
     assert (shown[..., 0, 1] == types).all()
     assert (table[..., 0, 1] == types).all()
     assert (shown[..., 0] != table[..., 0]).all()

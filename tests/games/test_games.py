@@ -9,7 +9,8 @@ from scipy import stats
 
 from emjax import Data
 from emjax.games import Attributes, Discrimination
-from emjax.games.discrimination import chance_of_success, draw_candidates
+from emjax.games.discrimination import chance_of_success
+from emjax.games.distractors import draw_candidates
 from emjax.games.splits import Pool
 
 KEY = jax.random.key(0)
@@ -56,14 +57,11 @@ def test_training_rounds_show_no_held_out_object(rounds):
     assert holdout.size == 16
     assert sorted([*train.rows.tolist(), *holdout.rows.tolist()]) == list(range(64))
 
-    dealt = game.deal(KEY, data, train, train.draw(KEY, rounds))
-    for batch in (dealt, game.hide_targets(KEY, dealt)):
-        seen = ((batch.candidates.argmax(-1) % 4) @ jnp.array([16, 4, 1])).tolist()
-        assert all(len(set(row)) == 5 and set(row) <= set(train.rows.tolist()) for row in seen)
-        np.testing.assert_array_equal(
-            batch.shown, batch.candidates[np.arange(rounds), batch.target]
-        )
-        np.testing.assert_array_equal(batch.meanings, data.meanings[batch.objects])
+    batch = game.deal(KEY, data, train, train.draw(KEY, rounds))
+    seen = ((batch.candidates.argmax(-1) % 4) @ jnp.array([16, 4, 1])).tolist()
+    assert all(len(set(row)) == 5 and set(row) <= set(train.rows.tolist()) for row in seen)
+    np.testing.assert_array_equal(batch.shown, batch.candidates[np.arange(rounds), batch.target])
+    np.testing.assert_array_equal(batch.meanings, data.meanings[batch.objects])
     assert rounds < 100 or stats.chisquare(np.bincount(batch.target)).pvalue > 1e-3
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 import emjax
-from emjax.games import retrieval
+from emjax.games import distractors as dealing
 from emjax.games.splits import Pool
 
 rng = np.random.default_rng(0)
@@ -58,15 +58,15 @@ def test_a_round_has_one_right_answer_and_distinct_candidates_from_its_side(
         if distractors == "hard":
             distances = cdist(FEATURES[[own[at]]], FEATURES)[0]
             closest = np.sort(distances[pool[~alike[spoken, pool]]])[:5]
-            np.testing.assert_allclose(np.sort(distances[own[1:]]), closest, 1e-5)
+            np.testing.assert_allclose(np.sort(distances[np.delete(own, at)]), closest, 1e-5)
 
 
 def test_hard_distractors_among_many_are_the_closest_of_a_sample(monkeypatch):
-    monkeypatch.setattr(retrieval, "NEIGHBOURHOOD", 30)
+    monkeypatch.setattr(dealing, "NEIGHBOURHOOD", 30)
     distances = {}
     for kind in ("random", "hard"):
-        _, rows, _ = dealt(200, distractors=kind)
-        distances[kind] = np.linalg.norm(FEATURES[rows[:, 1:]] - FEATURES[rows[:, :1]], axis=-1)
+        batch, rows, _ = dealt(200, distractors=kind)
+        distances[kind] = np.linalg.norm(FEATURES[rows] - FEATURES[batch.objects, None], axis=-1)
     assert distances["hard"].mean() < 0.75 * distances["random"].mean()
 
 
@@ -74,7 +74,9 @@ def test_each_other_object_with_the_labels_is_sought_equally_often():
     batch, rows, pool = dealt(30_000, target="labels")
     first = pool[0]
     others = sorted(set(pool[LABELS[pool] == LABELS[first]]) - {first})
-    found, counts = np.unique(rows[batch.objects == first, 0], return_counts=True)
+    found, counts = np.unique(
+        rows[np.arange(len(rows)), batch.target][batch.objects == first], return_counts=True
+    )
     assert found.tolist() == others
     assert stats.chisquare(counts).pvalue > 0.001
 
@@ -84,7 +86,7 @@ def test_the_shared_set_is_distinct_and_reaches_every_object(size):
     pool = Pool(jax.numpy.arange(100), size)
     keys = jax.random.split(jax.random.key(0), 200)
     rows, real = jax.device_get(
-        jax.jit(jax.vmap(lambda key: retrieval._distinct(key, pool, 24)))(keys)
+        jax.jit(jax.vmap(lambda key: dealing._distinct(key, pool, 24)))(keys)
     )
     assert {len(set(own[kept])) for own, kept in zip(rows, real, strict=True)} == {min(size, 24)}
     assert set(rows[real]) == set(range(size))
@@ -98,7 +100,7 @@ def test_the_listener_has_features_of_its_own():
     assert batch.shown.shape == (9, 1, 5)
 
 
-def test_a_large_batch_encodes_each_candidate_once_and_hiding_its_target_changes_nothing():
+def test_a_large_batch_encodes_each_candidate_once():
     features = rng.normal(size=(3000, 5))
     settings = SMALL | {"features": features, "labels": "", "distractors": "batch"}
     learner, data = emjax.build(emjax.ReferentialGame, **settings, batch_size=1024)
@@ -106,11 +108,3 @@ def test_a_large_batch_encodes_each_candidate_once_and_hiding_its_target_changes
     state = jax.eval_shape(learner.init, key, data)
     played = jax.eval_shape(learner.interact, key, state, data)
     assert (played.guess.shape, played.batch.table.shape) == ((1024, 1024), (1024, 1, 5))
-
-    batch, rows, _ = dealt(40, distractors="batch")
-    hidden = jax.device_get(learner.game.hide_targets(key, batch))
-    moved = hidden.table_objects[hidden.places]
-    np.testing.assert_array_equal(moved[np.arange(40), hidden.target], batch.objects)
-    assert np.mean(hidden.target == batch.target) < 0.3
-    for before, after, old, new in zip(rows, moved, batch.excluded, hidden.excluded, strict=True):
-        assert sorted(before[~old]) == sorted(after[~new])

@@ -51,8 +51,8 @@ def test_input_feeding_gives_the_same_logits_step_by_step_and_in_one_pass(length
 
     @jax.jit
     def logits(params):
-        agents = Agents(learner.pair.cast, params)
-        turn = agents.speak(learner.game.fixed_view(data, jnp.arange(16)))
+        agents = Agents(learner.cast, params)
+        turn = agents.speak(learner.game.usual_view(data, jnp.arange(16)))
         return turn.logits, agents.dictate(turn.shown, turn.message).logits
 
     stepped, at_once = logits(params)
@@ -74,7 +74,8 @@ def test_a_listener_that_samples_attributes_follows_the_gradient_of_its_expected
 
     def marked(logits, key):
         batch = emjax.Batch(None, jnp.tile(meaning, (rounds, 1)), None)
-        return game.mark(key, batch, (), jnp.tile(logits, (rounds, 1, 1)))
+        marks = game.mark(key, batch, guess := jnp.tile(logits, (rounds, 1, 1)))
+        return emjax.Interaction(batch, (), guess, marks.right, marks.loss, choice=marks.choice)
 
     expected = jax.grad(exact)(logits)
     assert np.linalg.norm(expected) > 0.1

@@ -13,11 +13,11 @@ import emjax
 from emjax import ILMSymbolic, losses
 from emjax.agents import GRUListener
 from emjax.games.splits import Pool
+from emjax.interaction import Language
 from emjax.learners.imitation import first_occurrences
-from emjax.learners.protocol import Language
 from emjax.store.workdir import Workdir
 from emjax.sweep.grid import Run
-from tests.support import built, loss_and_gradients, outputs, read_csv, slow, states
+from tests.support import built, loss_and_gradients, outputs, read_csv, slow, spoken, states
 
 KEY = jax.random.key(0)
 SMALL = {"values": 6, "holdout_size": 6, "message_length": 3, "width": 32, "batch_size": 32}
@@ -87,7 +87,10 @@ def test_the_lesson_is_two_fifths_of_the_training_set_in_the_teachers_words(chai
     training = set(map(tuple, point.meanings()[counted(teacher.split.train)]))
     assert len(set(map(tuple, meanings))) == len(meanings) == round(0.4 * len(training))
     assert set(map(tuple, meanings)) <= training
-    speak, shown = jax.jit(built(point)[0].pair.speak), point.game().speaker_view(KEY, meanings)
+    speak, shown = (
+        partial(jax.jit(spoken), built(point)[0]),
+        point.game().speaker_view(KEY, meanings),
+    )
     np.testing.assert_array_equal(messages, speak(teacher.params, shown).message.argmax(-1))
 
 
@@ -137,7 +140,7 @@ def test_the_mean_rl_gradient_is_the_exact_one():
 
     def expected_loss(params):
         shown = point.game().speaker_view(KEY, meanings)
-        policy = jax.nn.softmax(learner.pair.speak(params, shown).logits)
+        policy = jax.nn.softmax(spoken(learner, params, shown).logits)
         chance = (policy[:, None] * messages).sum(-1).prod(-1)  # [meanings, messages]
         guesses = guess(params, messages)
         reward = (guesses.argmax(-1) == meanings[:, None]).sum(-1)
@@ -146,7 +149,7 @@ def test_the_mean_rl_gradient_is_the_exact_one():
 
     @jax.jit
     def sampled_gradients(params):
-        batch = learner.pair.deal(KEY, data, Pool.whole(jnp.arange(3)), jnp.arange(150_000) % 3)
+        batch = learner.game.deal(KEY, data, Pool.whole(jnp.arange(3)), jnp.arange(150_000) % 3)
         return loss_and_gradients(learner, state._replace(params=params), batch)[2]
 
     exact, sampled = jax.jit(jax.grad(expected_loss))(params), sampled_gradients(params)

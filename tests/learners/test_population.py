@@ -9,7 +9,7 @@ from scipy import stats
 
 import emjax
 from emjax import OneHot
-from emjax.learners.population import Population
+from emjax.learners.population import Population, _keys
 from tests.support import TINY, built, read_csv
 
 KEY = jax.random.key(0)
@@ -60,7 +60,7 @@ def test_each_agent_gets_the_mean_gradient_of_its_own_pairs():
     pairs, play = population.pairing(KEY), jax.jit(population.learner.gradients)
     grads = [
         play(key, population.member(before, *pair), data)[0]
-        for key, *pair in zip(population._keys(KEY), *pairs.values(), strict=True)
+        for key, *pair in zip(_keys(KEY, 3), *pairs.values(), strict=True)
     ]
     for role, who in pairs.items():
         for index in set(who.tolist()):

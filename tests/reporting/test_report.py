@@ -13,12 +13,13 @@ from scipy import stats
 
 import emjax
 from emjax import ILMSymbolic, OneHot
-from emjax.catalog.dictionaries import with_dictionary
+from emjax.analysis.dictionary_arrays import of_probes
+from emjax.interaction import Language
 from emjax.interventions import Plan
-from emjax.learners.protocol import Language
 from emjax.readers.objects import Objects
 from emjax.store.workdir import Workdir
 from emjax.sweep.grid import Sweep
+from emjax.sweep.outline import Outline
 from emjax.sweep.recording import Position
 
 NAMES = ["<script>document.title='ran'</script>", "=1+1", "$a_b$", r"$\frac$"]
@@ -48,7 +49,7 @@ def trials(meanings):
 
 def fabricate(path, experiment=OneHot, seeds=range(12), finished=True, **settings):
     sweep, workdir = Sweep.product(experiment, settings, seeds), Workdir(path)
-    manifest = workdir.write_manifest(sweep, [sweep.runs], [], {}, print)
+    manifest = workdir.write_manifest(sweep, Outline.of(sweep), [sweep.runs], [], {}, print)
     records, meanings = workdir.records_of(manifest, 0), sweep.points[0].meanings()
     generations = [1, 2] if experiment is ILMSymbolic else [1]
     for phase, generation in enumerate(generations):
@@ -60,7 +61,7 @@ def fabricate(path, experiment=OneHot, seeds=range(12), finished=True, **setting
             rows.append(run._asdict() | scores | {"status": "ok", "generation": generation})
             attends = sweep.points[run.setting].columns().get("attention") == "both"
             held = np.arange(len(meanings)) >= 4
-            own = with_dictionary(sweep.points[0], trials(meanings)) if attends else None
+            own = trials(meanings) | of_probes(trials(meanings), True, False) if attends else None
             language = Language(meanings, meanings + 3, held, own)
             workdir.outcome(run, generation).write(language)
         if finished:

@@ -13,8 +13,9 @@ import pytest
 import emjax
 from emjax import OneHot
 from emjax.building import interpret
-from emjax.store.loading import open_sweep
+from emjax.store.opening import open_sweep
 from emjax.store.workdir import Workdir
+from emjax.sweep.outline import Outline
 from tests.released.test_formats import CHAIN
 from tests.support import TINY, outputs, read_csv, read_language, snapshot
 
@@ -157,7 +158,7 @@ def test_one_pair_starts_a_population_and_a_population_starts_one_pair(source, t
     emjax.train(OneHot, **settings, init_from=many, freeze="both", workdir=one)
     for agent, expected in zip(emjax.load(one, seed=0), emjax.load(many, seed=0), strict=True):
         chex.assert_trees_all_equal(agent.params, expected.params)
-    with pytest.raises(emjax.Error, match="it has --speakers=3, which cannot start --speakers=2"):
+    with pytest.raises(emjax.Error, match="it has 3 of the speaker, which cannot start 2"):
         emjax.train(OneHot, **GAME, speakers=2, init_from=many, workdir=tmp_path / "two")
 
 
@@ -197,7 +198,7 @@ def test_agents_that_do_not_fit_are_refused_by_name(source, tmp_path, change, me
 
 def test_runs_with_and_without_a_source_stay_apart(source, tmp_path):
     sweep, *_ = interpret(OneHot, None, GAME | {"init_from": ["", source]})
-    Workdir(tmp_path).write_manifest(sweep, [sweep.runs], [], {}, print)
+    Workdir(tmp_path).write_manifest(sweep, Outline.of(sweep), [sweep.runs], [], {}, print)
     _, _, stored = open_sweep(tmp_path)
     assert stored.varied == ["init_from"]
     assert [point.init_from for point in stored.points] == ["", str(source)]

@@ -12,11 +12,11 @@ import jax
 from flax import serialization
 
 from emjax.errors import Error
-from emjax.learners.protocol import Language
+from emjax.interaction import Language
+from emjax.sweep.cluster.mail import Mail, Status, as_message
 from emjax.sweep.engine import Engine
 from emjax.sweep.grid import Row, Run
-from emjax.sweep.hosts import Hosts, as_message
-from emjax.sweep.mail import Mail, Status
+from emjax.sweep.hosts import Hosts
 from emjax.sweep.plan import Group
 from emjax.sweep.recording import Position, Recorder
 
@@ -24,17 +24,13 @@ RecorderOf = Callable[[Group], Recorder]
 
 
 def train_on_hosts(
-    engine: Engine, groups: Sequence[Group], recorder_of: RecorderOf, hosts: Hosts
+    engine: Engine, groups: Sequence[Group], recorder_of: RecorderOf, hosts: Hosts, mail: Mail
 ) -> int:
     """Trains the groups, and gives the signal that stopped any process, or 0.
 
     Only the leader calls `recorder_of`. An error in one process stops all, and is raised in all.
     """
     own = [group for group in groups if group.placement.host == hosts.index]
-    if (mail := hosts.mail) is None:
-        engine.train(own, recorder_of)
-        return engine.interrupts.pending
-
     mail.on_beat = _News(engine)
     servers: list[Future[None]] = []
     line, failure = _Line(mail, hosts.index, hosts.leader), None

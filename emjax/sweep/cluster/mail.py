@@ -105,3 +105,10 @@ class Mail:
             except jax.errors.JaxRuntimeError as error:
                 if gone or self._closed.is_set() or "DEADLINE_EXCEEDED" not in str(error):
                     raise Error(gone or _LOST) from error
+
+
+def as_message(error: BaseException) -> str:
+    """What the other processes say of an error in this one."""
+    if isinstance(error, Error):
+        return str(error)
+    return f"Process {jax.process_index()} failed with {error!r}. Its own output says more."

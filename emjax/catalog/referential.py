@@ -1,4 +1,4 @@
-"""What the referential experiments share: the agents and settings of Ri et al. (2023)."""
+"""The base of the referential experiments, with the agents and settings of Ri et al. (2023)."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,12 +6,14 @@ from typing import Any, ClassVar
 
 import jax.numpy as jnp
 
-from emjax.catalog import hooks, parts, sampling
+from emjax.analysis import dictionary_arrays
+from emjax.catalog import parts
+from emjax.catalog.limits import MOST_ROUNDS
 from emjax.catalog.signalling import STEPS_TAKEN, Signalling
 from emjax.errors import Error
 from emjax.games.discrimination import Discrimination
-from emjax.games.views import Game
-from emjax.settings import choice, setting
+from emjax.games.rules import Rules
+from emjax.settings import Spec, choice, setting
 
 FIGURE_2 = {
     "arch": ["lstm", "transformer"],
@@ -22,17 +24,22 @@ FIGURE_2 = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Discriminating(Signalling):
-    """An experiment in which the listener picks the speaker's object from among candidates."""
+class Referential(Signalling):
+    """The listener picks the speaker's object from among candidates.
+
+    A subclass gives its `meanings`, and its `game` unless the agents see them one-hot.
+    """
 
     results = (
         *("generation", "train_acc", "gen_acc", "topsim", "posdis", "bosdis"),
         *Signalling.extras,
         *STEPS_TAKEN,
+        *dictionary_arrays.RESULTS,
     )
     headline: ClassVar = {"train_acc": "TrainAcc", "gen_acc": "GenAcc", "topsim": "TopSim"}
-    held_out = select_by = "gen_acc"
-    _averaging: ClassVar[str] = "average"  # The pooling that --encoder=average stands for.
+    extras: ClassVar = Signalling.extras | dictionary_arrays.RESULTS
+    held_out = "gen_acc"
+    select_by: ClassVar[str | None] = "gen_acc"
 
     attention: str = choice(
         "none speaker listener both",
@@ -93,6 +100,13 @@ class Discriminating(Signalling):
         least=2,
         most=4096,
     )
+    eval_rounds: int = setting(
+        1500,
+        "The fewest rounds that an evaluation plays on the training objects, and again on the "
+        "held-out ones, unless its accuracy has a closed form.",
+        least=1,
+        most=MOST_ROUNDS,
+    )
 
     def speaker(self) -> Any:
         return parts.speaker(
@@ -103,19 +117,22 @@ class Discriminating(Signalling):
             bounded_start=self.first_cell == "tanh",
             heads=self.heads,
             positions=self.positions != "none",
-            attention_gate=_gate(self, "speaker"),
+            attention_gate=self._gate("speaker"),
         )
 
     def listener(self) -> Any:
         scaled = self.listener_attention == "scaled"
         listener = parts.listener(self, self._pooling("listener"), scaled, self.positions != "none")
-        return listener.clone(attention_gate=_gate(self, "listener"))
+        return listener.clone(attention_gate=self._gate("listener"))
 
-    def _rules(self, views: Game) -> Discrimination:
+    def rules(self) -> Rules:
+        source = self._source
         return Discrimination(
-            views,
-            holdout=sampling.holdout_of(self, self._holdout_count),
+            self._part("game"),
+            holdout=source.sampling.of_size(round(self.holdout_fraction * source.count)),
+            scaled=tuple(source.features()),
             candidates=self.candidates,
+            eval_rounds=self.eval_rounds,
         )
 
     def _attends(self, agent: str) -> bool:
@@ -124,33 +141,32 @@ class Discriminating(Signalling):
     def _pooling(self, agent: str) -> str:
         if not isinstance(self.attention, str):
             return "none"
-        pooled = self._averaging if self.encoder == "average" else self.encoder
-        return "none" if self._attends(agent) else pooled
+        return "none" if self._attends(agent) else self.encoder
 
-    @property
-    def _holdout_count(self) -> int:
-        return round(self.holdout_fraction * self._source.count(self))
-
-    @property
-    def _fewest(self) -> int:
-        """The objects that each side of the split needs."""
-        return self.candidates
+    def _gate(self, agent: str) -> Any:
+        """Where --attention is traced, as its place among the choices: whether `agent` attends."""
+        if isinstance(self.attention, str):
+            return None
+        choices = self.specs()["attention"].choices
+        return sum(jnp.float32(self.attention == choices.index(x)) for x in (agent, "both"))
 
     def check(self) -> None:
         super().check()
-        objects, held = self._source.count(self), self._holdout_count
+        source, fewest = self._source, self._part("rules").fewest
+        objects, kind = source.count, source.sampling.kind
+        held = round(self.holdout_fraction * objects)
+        if kind == "none":
+            raise Error(
+                "--holdout=none is for experiments.reconstruction. This game needs both sides."
+            )
         # Whole classes may be more than the share, and a column has nothing to do with it.
-        kind = sampling.kind_of_holdout(self)
-        is_drawn = kind in ("random", "combinations") or (
-            kind == "classes" and not 0 < held < objects
-        )
-        is_drawn = is_drawn and not hooks.is_overridden(self, "split")
+        is_known = kind in ("random", "combinations") or (kind == "classes" and held % objects == 0)
         for side, size in {"held-out": held, "training": objects - held}.items():
-            if self._fewest > size and is_drawn:
+            if fewest > size and is_known and not self._overrides("split"):
                 raise Error(
-                    f"--candidates={self._fewest} is more than the {size} {side} objects that "
+                    f"--candidates={fewest} is more than the {size} {side} objects that "
                     f"--holdout_fraction={self.holdout_fraction:g} gives of the {objects} from "
-                    f"{self._source.origin(self)}."
+                    f"{source.origin}."
                 )
         if self.width % self.heads:
             raise Error(f"--heads={self.heads} does not divide --width={self.width}.")
@@ -161,18 +177,9 @@ class Discriminating(Signalling):
                     raise Error(f"--encoder=concat needs a {flag} of at least {count}, one a part.")
 
 
-def fitted_to(experiment: Any, count: int, given: Mapping[str, Any]) -> dict[str, Any]:
+def fitted_to(specs: Mapping[str, Spec], count: int, given: Mapping[str, Any]) -> dict[str, Any]:
     """Holds out at least two of `count` objects, and has candidates that both sides can fill."""
-    specs = experiment.specs()
     share = given.get("holdout_fraction", max(specs["holdout_fraction"].default, 2 / count))
     held = round(share * count)
     candidates = max(2, min(specs["candidates"].default, held, count - held))
     return {"holdout_fraction": share, "candidates": candidates}
-
-
-def _gate(point: Discriminating, agent: str) -> Any:
-    """Where --attention is traced, as its place among the choices: 1 if `agent` attends, or 0."""
-    if isinstance(point.attention, str):
-        return None
-    choices = point.specs()["attention"].choices
-    return sum(jnp.float32(point.attention == choices.index(x)) for x in (agent, "both"))

@@ -1,0 +1,22 @@
+"""Asks a module which shortcuts it has. Each gives the numbers of the plain way, for less work."""
+
+from collections.abc import Sequence
+from typing import Any
+
+
+def offers(module: Any, shortcut: str, in_place_of: Sequence[str]) -> bool:
+    """Whether `module` has the attribute `shortcut`, and it still stands for those methods.
+
+    It does not if a subclass has overridden one of them, and has left the shortcut as it was.
+    """
+    for kind in type(module).__mro__:
+        if shortcut in vars(kind):
+            return True
+        if any(name in vars(kind) for name in in_place_of):
+            return False
+    return False
+
+
+def promised(module: Any, **promises: bool) -> Any:
+    """`module`, as it is when its inputs keep some `promises`, if it has a use for them."""
+    return module.promised(**promises) if hasattr(module, "promised") else module

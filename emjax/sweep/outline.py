@@ -1,0 +1,121 @@
+"""What a sweep's tables have, in a form that needs no experiment's class once it is stored."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from emjax.readers.objects import Legend
+from emjax.settings import Spec
+from emjax.sweep.grid import Row, Sweep
+
+_RULES = ("choices", "optional", "raisable")  # What a table needs to know of a setting.
+
+
+class Columns(NamedTuple):
+    """The columns of one experiment's results.
+
+    Attributes:
+        name, results, headline, extras, held_out, select_by: as in `Experiment`.
+        specs: each stored setting's.
+    """
+
+    name: str
+    specs: dict[str, Spec]
+    results: tuple[str, ...]
+    headline: Mapping[str, str]
+    extras: Mapping[str, str]
+    held_out: str
+    select_by: str | None
+
+
+class Setting(NamedTuple):
+    """One point of a sweep.
+
+    Attributes:
+        values: of its settings. One that does not apply is None, and one that is not given is "".
+        legend: the names in its meanings.
+    """
+
+    values: Row
+    legend: Legend
+
+    def columns(self, specs: Mapping[str, Spec]) -> Row:
+        """As a row of results has them."""
+        return {n: None if x == "" and specs[n].optional else x for n, x in self.values.items()}
+
+
+class Outline(NamedTuple):
+    """A sweep, as its results and its report need it.
+
+    Attributes:
+        own_results: the result columns that a user's scores, metrics or game have added.
+        figures: the names of the user's own figures, which only their class can draw.
+    """
+
+    columns: Columns
+    settings: list[Setting]
+    own_results: list[str]
+    figures: list[str]
+
+    @classmethod
+    def of(cls, sweep: Sweep, scores: Iterable[str] = ()) -> "Outline":
+        """`scores` has the names in its evaluations, if those are known."""
+        kind, specs = sweep.experiment, sweep.experiment.stored_specs()
+        kept = {
+            n: Spec("", "", **{x: getattr(spec, x) for x in _RULES}) for n, spec in specs.items()
+        }
+        titles = dict(kind.headline), dict(kind.extras)
+        columns = Columns(
+            kind.name, kept, tuple(kind.results), *titles, kind.held_out, kind.select_by
+        )
+        settings = [
+            Setting({n: getattr(x, n) if specs[n].applies(x) else None for n in specs}, x.legend())
+            for x in sweep.points
+        ]
+        own = (name for x in sweep.points for name in (*x._score_names(), *x.language_metrics()))
+        results = [name for name in dict.fromkeys([*own, *scores]) if name not in kind.results]
+        figures = dict.fromkeys(name for x in sweep.points for name in x._report_figures())
+        return cls(columns, settings, results, list(figures))
+
+    def as_json(self) -> dict[str, Any]:
+        """A setting has only what differs from the first, and its legend's place among them."""
+        first, legends = self.settings[0].values, list[Legend]()
+        settings: list[dict[str, Any]] = []
+        for values, legend in self.settings:
+            legends += [] if legend in legends else [legend]
+            own = {name: x for name, x in values.items() if not settings or x != first[name]}
+            settings.append({"values": own, "legend": legends.index(legend)})
+        specs = self.columns.specs.items()
+        rules = {
+            name: {x: getattr(spec, x) for x in _RULES if getattr(spec, x)} for name, spec in specs
+        }
+        return {
+            "columns": self.columns._asdict() | {"specs": rules},
+            "settings": settings,
+            "legends": [[x.attributes, list(map(_shortened, x.values))] for x in legends],
+            "own_results": self.own_results,
+            "figures": self.figures,
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Outline":
+        columns, first = stored["columns"], stored["settings"][0]["values"]
+        specs = {
+            name: Spec("", "", **rules | {"choices": tuple(rules.get("choices", ()))})
+            for name, rules in columns["specs"].items()
+        }
+        legends = [Legend(names, list(map(_whole, values))) for names, values in stored["legends"]]
+        return cls(
+            Columns(**columns | {"specs": specs, "results": tuple(columns["results"])}),
+            [Setting(first | x["values"], legends[x["legend"]]) for x in stored["settings"]],
+            list(stored["own_results"]),
+            list(stored["figures"]),
+        )
+
+
+def _shortened(values: Any) -> Any:
+    """Values that are named by their numbers, as millions of rows may be, are only counted."""
+    return len(values) if isinstance(values, range) else list(values)
+
+
+def _whole(values: Any) -> Any:
+    return range(values) if isinstance(values, int) else values
