@@ -3,13 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses=4 --dist=worksteal
 
-.PHONY: run test slow lint oracle manual benchmark
+.PHONY: run test slow lint oracle manual benchmark benchmark-tests
 
 run: $(VENV)/.installed
 	$(BIN)/python -m experiments.onehot --preset=quick
 
 test: $(VENV)/.installed
-	$(PYTEST) -m "not (slow or manual or oracle)"
+	$(PYTEST) -m "not (slow or manual or oracle or benchmarks)"
 
 lint: $(VENV)/.dev $(VENV)/.benchmark
 	$(BIN)/ruff check .
@@ -24,6 +24,9 @@ slow: $(VENV)/.installed
 
 manual: $(VENV)/.dev
 	$(PYTEST) -m manual
+
+benchmark-tests: $(VENV)/.benchmark
+	$(PYTEST) -m benchmarks
 
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks.speed

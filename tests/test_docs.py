@@ -1,5 +1,7 @@
-import os
+"""Every command of the docs is checked and traced. Those whose files are used later also train."""
+
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -7,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from emjax import sweep_command
+from emjax.building import interpret
+from emjax.sweep.compilation import Compilation
 from tests.support import write_photos
 
 ROOT = Path(__file__).parent.parent
@@ -28,21 +33,42 @@ def cut(line):
         words.append("--images_per_type=2")
     if re.search(r"onehot|experiments.(fashion|ilm_s|referential|reconstruction)|\.py\b", line):
         words += ["--steps=4", "--seeds=2"]  # own_loop.py takes no flags, and ignores these.
-        if "generalization" in line:  # Each of its seven settings would be compiled apart.
-            words += ["--cases=values=4,5", "--teaching_steps=2"]
         if re.search("ilm_s|--generations|onehot.*compositional", line):
             words.append("--supervised_steps=2")
-    return [sys.executable, *{"python": [], "emjax": ["-m", "emjax"]}[program], *words]
+    return [*{"python": [], "emjax": ["-m", "emjax"]}[program], *words]
+
+
+def plan(experiment, preset, settings, check, defaults):
+    sweep, *_ = interpret(experiment, preset, settings, defaults)
+    Compilation(sweep.points[-1])
+    sys.exit(0)
+
+
+def run_here(line):
+    """Runs a command in this process, which has imported the libraries already."""
+    first, *words = cut(line)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "argv", words if first == "-m" else [first, *words])
+        patch.setattr(sys, "unraisablehook", sys.unraisablehook)
+        if "--workdir" not in line:
+            patch.setattr(sweep_command, "train_checked", plan)
+        run, name = (runpy.run_module, words[0]) if first == "-m" else (runpy.run_path, first)
+        try:
+            run(name, run_name="__main__")
+        except SystemExit as stop:
+            return stop.code
+    return 0
 
 
 @pytest.mark.manual
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
-def test_every_command_and_snippet_runs(page, tmp_path, opengl):
+def test_every_command_and_snippet_runs(page, tmp_path, opengl, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     write_photos(tmp_path / "photos", each=4)
-    variables = {"TFDS_DATA_DIR": str(tmp_path / "data"), "MLFLOW_DISABLE_TELEMETRY": "true"}
-    variables["MLFLOW_TRACKING_URI"] = f"sqlite:///{tmp_path / 'mlflow.db'}"
-    options = {"cwd": tmp_path, "env": os.environ | variables}
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path / 'mlflow.db'}")
     program, together = "", []
     for name, language, content in blocks(page):
         if name:
@@ -53,11 +79,14 @@ def test_every_command_and_snippet_runs(page, tmp_path, opengl):
             for line in content.replace("\\\n", "").splitlines():
                 if line.startswith(NOT_RUN):
                     continue
-                together.append(subprocess.Popen(cut(line.removesuffix("&")), **options))
+                if "--coordinator" not in line and "data_prep" not in line:
+                    assert run_here(line) == 0, line
+                    continue
+                together.append(subprocess.Popen([sys.executable, *cut(line.removesuffix("&"))]))
                 if not line.endswith("&"):
                     assert not any([process.wait() for process in together]), line
     if program:
-        assert subprocess.check_output([sys.executable, "-c", program], **options)
+        assert subprocess.check_output([sys.executable, "-c", program])
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -7,7 +7,7 @@ import pytest
 
 import emjax
 
-pytestmark = pytest.mark.oracle
+pytestmark = pytest.mark.benchmarks
 
 
 def test_the_benchmark_times_both_sides_and_whole_sweeps(unoptimised):

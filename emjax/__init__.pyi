@@ -1,0 +1,34 @@
+from . import agents as agents
+from . import analysis as analysis
+from . import channels as channels
+from . import extend as extend
+from . import games as games
+from . import learners as learners
+from . import losses as losses
+from . import metrics as metrics
+from . import terms as terms
+from .analysis.dictionaries import dictionary as dictionary
+from .building import build as build
+from .building import build_phases as build_phases
+from .catalog.fashion import Fashion as Fashion
+from .catalog.ilm_shapes import ILMShapes as ILMShapes
+from .catalog.ilm_symbolic import ILMSymbolic as ILMSymbolic
+from .catalog.onehot import OneHot as OneHot
+from .catalog.reconstruction_game import ReconstructionGame as ReconstructionGame
+from .catalog.referential_game import ReferentialGame as ReferentialGame
+from .errors import Error as Error
+from .games.data import Data as Data
+from .interaction import Batch as Batch
+from .interaction import Interaction as Interaction
+from .interaction import Language as Language
+from .interaction import Turn as Turn
+from .learners.learner import Learner as Learner
+from .learners.protocol import Phase as Phase
+from .loading import load as load
+from .reporting.plots import plot as plot
+from .reporting.report import report as report
+from .reporting.results import Results as Results
+from .running import run as run
+from .training import train as train
+
+__version__: str
