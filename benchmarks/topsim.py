@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from emjax import command, metrics
-from emjax.catalog.measure import report
+from emjax.measuring import report
 from emjax.terminal import render
 
 _ROWS = (10_000, 100_000)

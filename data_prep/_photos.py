@@ -11,10 +11,11 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from emjax.errors import Error
-from emjax.readers import table
+from emjax.readers import tables
 from emjax.readers.columns import listed
-from emjax.readers.file import File
+from emjax.readers.reading import TableReading
 from emjax.terminal import count, say
+from emjax.user_file import File
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
 _MOST_PIXELS = 2**28
@@ -56,12 +57,27 @@ def load(path: Path, side: int) -> np.ndarray:
     with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as stored:
         stored.draft(None, (2 * side, 2 * side))  # A large JPEG decodes far faster at a small size.
         image = ImageOps.exif_transpose(stored)
-        if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8.
-            image = Image.fromarray(np.uint8(np.asarray(image).clip(0, 65535) >> 8))
+        if image.mode[0] in "IF":  # Pillow would clip these to the range of 8 bits.
+            is_16_bits = image.mode.startswith("I;16") or stored.format == "PNG"
+            image = Image.fromarray(_as_8_bits(np.asarray(image), is_16_bits))
         if image.has_transparency_data:
             white = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(white, image.convert("RGBA"))
         return np.asarray(image.convert("RGB").resize((side, side), Image.Resampling.BICUBIC))
+
+
+def _as_8_bits(pixels: np.ndarray, is_16_bits: bool) -> np.ndarray:
+    """Floats and 32-bit integers do not say what white is, so it is the least that fits them."""
+    if is_16_bits:
+        return (pixels >> 8).astype(np.uint8)
+    whites = [1] * (pixels.dtype.kind == "f") + [255, 65535, 2**31 - 1]
+    # Resizing leaves some values a little outside the range.
+    white = next((x for x in whites if pixels.max() <= 1.25 * x), None)
+    if white is None or not pixels.min() >= -0.25 * white:
+        raise ValueError(
+            f"its pixels run from {pixels.min():g} to {pixels.max():g}, and not from 0"
+        )
+    return np.rint(np.clip(pixels / white, 0, 1) * 255).astype(np.uint8)
 
 
 def labels_from_folders(names: Sequence[str]) -> dict[str, list[str]]:
@@ -81,9 +97,8 @@ class LabelTable:
     """A table with a column of file names. Each is a path in the folder, or the end of one."""
 
     def __init__(self, path: str, encoding: str) -> None:
-        file = File(path, encoding)
-        header = table.header_with(file, _FILE_COLUMNS) or table.any_header(file)
-        self._columns = table.read(file, header)
+        file = File(path, encoding, "--labels")
+        self._columns = tables.read(file, TableReading(header="yes"), names=_FILE_COLUMNS)
         known = (found for name in _FILE_COLUMNS for found in self._columns.named(name))
         self._files = next(known, next(iter(self._columns.cells)))
 
@@ -96,7 +111,7 @@ class LabelTable:
                 by_ending[ending].append(at)
         whole = {PurePosixPath(_composed(name)).parts: [at] for at, name in enumerate(names)}
         rows: dict[int, int] = {}
-        for row, cell in enumerate(columns.cells[self._files]):
+        for row, cell in enumerate(map(str, columns[self._files])):
             parts = PurePosixPath(cell.replace("\\", "/")).parts
             longer = (whole[parts[i:]] for i in range(1, len(parts)) if parts[i:] in whole)
             found = whole.get(parts) or by_ending.get(parts) or next(longer, [])
@@ -106,12 +121,13 @@ class LabelTable:
                 raise columns.error(row, f"{cell!r} is also in {columns.place(rows[found[0]])}.")
         if missing := [as_text(name) for at, name in enumerate(names) if at not in rows]:
             raise Error(
-                f"--labels={columns.file.path} has no row for {count(len(missing), 'picture')}, by "
+                f"--labels={columns.source} has no row for {count(len(missing), 'picture')}, by "
                 f"its column {self._files!r}: {listed(missing)}."
             )
         if spare := len(columns) - len(rows):
-            say(f"{columns.file.path}: {count(spare, 'row')} with no readable picture left out.")
-        others = {name: own for name, own in columns.cells.items() if name != self._files}
+            say(f"{columns.source}: {count(spare, 'row')} with no readable picture left out.")
+        kept = (name for name in columns.cells if name not in (self._files, *columns.aside))
+        others = {name: ["" if x is None else str(x) for x in columns[name]] for name in kept}
         return {name: [own[rows[at]] for at in range(len(names))] for name, own in others.items()}
 
 

@@ -25,6 +25,7 @@ from .interaction import Turn as Turn
 from .learners.learner import Learner as Learner
 from .learners.protocol import Phase as Phase
 from .loading import load as load
+from .measuring import measure as measure
 from .reporting.plots import plot as plot
 from .reporting.report import report as report
 from .reporting.results import Results as Results

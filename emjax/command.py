@@ -5,13 +5,15 @@ import logging
 import os
 import sys
 import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from absl import flags
 
 from emjax.errors import Error
 from emjax.settings import Spec, refuse_unknown
+from emjax.user_file import File
 
 Groups = Mapping[str, Sequence[str]]
 
@@ -82,18 +84,28 @@ def _parse(arguments: list[str], specs: Mapping[str, Spec]) -> tuple[list[str], 
         switch = isinstance(spec.default, bool)
         flags.DEFINE_flag(flags.Flag(*text, name, None, spec.help, boolean=switch), values)
     try:
-        # Windows editors start a flag file with a byte-order mark, which absl leaves in.
-        lines = [line.removeprefix("\ufeff") for line in values.read_flags_from_files(arguments)]
-        kept = [line for line in lines if line in arguments or line[:1] not in ("", "#")]
-        _, *operands = values([sys.argv[0], *kept])
+        _, *operands = values([sys.argv[0], *_expanded(arguments)])
     except flags.UnrecognizedFlagError as error:
         refuse_unknown([error.flagname], specs)
         raise
     except flags.Error as error:
         raise Error(str(error).removeprefix("ERROR:: ")) from error
-    except UnicodeDecodeError as error:
-        raise Error("--flagfile must be UTF-8 text, with one flag a line.") from error
     return operands, {name: values[name].value for name in specs if values[name].present}
+
+
+def _expanded(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
+    """With the lines of each --flagfile in its place. The files `within` are being read."""
+    arguments = iter(arguments)
+    for argument in arguments:
+        name, has_value, path = argument.partition("=")
+        if name not in ("--flagfile", "-flagfile"):
+            yield argument
+            continue
+        file = File(path if has_value else next(arguments, ""), flag="--flagfile")
+        if (place := file.place.resolve()) in within:
+            raise Error(f"--flagfile={file.path} names itself.")
+        lines = (line for _, line in file.filled() if not line.startswith(("#", "//")))
+        yield from _expanded(lines, (*within, place))
 
 
 def _help(about: str, specs: Mapping[str, Spec], operands: str, groups: Groups) -> str:

@@ -19,9 +19,11 @@ from emjax.games.data import Data, joined_kinds
 from emjax.games.features import Features
 from emjax.host_memory import allocate
 from emjax.interaction import Language
-from emjax.readers.array_files import Stream
-from emjax.readers.features import FeatureArray, from_stream, read_features
-from emjax.readers.labels import Labels, read_labels
+from emjax.readers import features as feature_files
+from emjax.readers.arrays import Stream
+from emjax.readers.described import read_described
+from emjax.readers.features import FeatureArray
+from emjax.readers.labels import Labels
 from emjax.readers.objects import Legend
 from emjax.readers.roles import Roles
 from emjax.settings import Settings, Spec, setting
@@ -41,8 +43,8 @@ class FeatureFlags(Settings):
 
     features: str = _file(
         "Your objects, as [objects, features] or [objects, parts, features]: a .npy, .npz, "
-        "safetensors, PyTorch or CSV file, or a dataset from data_prep. FILE:NAME picks one of a "
-        "file's arrays.",
+        "safetensors, PyTorch or CSV file, or a dataset from data_prep. FILE:NAMES picks some of a "
+        "file's arrays or columns.",
     )
     listener_features: str = _file(
         "What the listener has of the same objects, in the same order, if that differs from "
@@ -65,31 +67,20 @@ def with_features(specs: Mapping[str, Spec], given: dict[str, Any]) -> dict[str,
     if not is_given(files["features"]):
         raise Error("Give --features, a file with a vector for each object. --help says more.")
     reading, given = reading_of(specs, given)
-    found: dict[str, Any] = {}
-    labels = files["labels"]
-    for name in (name for name in _ARRAYS if is_given(files[name])):
-        if (dataset := opening.find(files[name], f"--{name}")) is None:
-            found[name] = read_features(files[name], name, reading.encoding)
-            continue
-        shape, chunks, columns = opening.contents(dataset)
-        stream = Stream("an exported dataset", shape, np.dtype(np.float16), chunks)
-        found[name] = from_stream(stream, str(files[name]))
-        found[name].dataset = dataset
-        if name == "features" and columns and not is_given(labels):
-            labels = columns
-    objects = found["features"].shape[0]
-    if (own := found.get("listener_features", found["features"]).shape[0]) != objects:
-        raise Error(f"--listener_features has {own:,} objects, and --features has {objects:,}.")
-    if objects < 4:
-        raise Error(f"--features has {objects} objects. A game needs 4.")
-
+    files = {name: value for name, value in files.items() if is_given(value)}
+    for name in (name for name in _ARRAYS if name in files):
+        if (dataset := opening.find(files[name], f"--{name}")) is not None:
+            shape, chunks, columns = opening.contents(dataset)
+            stream = Stream(shape, np.dtype(np.float16), lambda chunks=chunks: chunks)  # type: ignore[misc]
+            files[name] = feature_files.from_stream(stream, str(files[name]), "an exported dataset")
+            files[name].dataset = dataset
+            files = ({"labels": columns} if name == "features" and columns else {}) | files
     wanted = sampling.wanted_columns(specs, given)
-    if is_given(labels):
-        found["labels"] = read_labels(labels, objects, reading, wanted)
-    else:
+    if "labels" not in files:
         sampling.refuse_columns(wanted, "--labels")
-        if reading.meaning or reading.ignore:
-            raise Error("--meaning and --ignore choose the columns of --labels: give that too.")
+    found = read_described(files, reading, wanted)
+    if (objects := found["features"].shape[0]) < 4:
+        raise Error(f"--features has {objects} objects. A game needs 4.")
     return given | {name: [value] for name, value in found.items()}
 
 

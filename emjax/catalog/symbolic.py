@@ -15,15 +15,16 @@ from emjax.catalog.sources import Source
 from emjax.errors import Error
 from emjax.games.data import Data
 from emjax.readers.objects import Legend, Objects, read_objects
-from emjax.readers.reading import Reading
+from emjax.readers.reading import Reading, TableReading
 from emjax.readers.roles import Roles
-from emjax.settings import Settings, Spec, setting
+from emjax.settings import Settings, Spec, like, setting
 from emjax.terminal import say
 
 
 def _of_the_file(name: str) -> Any:
     """The digest of the objects stands for these flags in results."""
-    return setting("", f"For a table of yours. {Reading.specs()[name].help}", stored=False)
+    help = f"For a table of yours. {TableReading.specs()[name].help}"
+    return like(TableReading, name, help=help, stored=False)
 
 
 def _on_a_grid(s: "SymbolicFlags") -> bool:
@@ -36,6 +37,10 @@ class TableFlags(Settings):
 
     meaning: str = _of_the_file("meaning")
     ignore: str = _of_the_file("ignore")
+    header: str = _of_the_file("header")
+    decimal: str = _of_the_file("decimal")
+    odd_values: str = _of_the_file("odd_values")
+    letter_case: str = _of_the_file("letter_case")
     encoding: str = _of_the_file("encoding")
 
 
@@ -68,7 +73,7 @@ def reading_of(specs: Mapping[str, Spec], given: dict[str, Any]) -> tuple[Readin
 
 def with_table(specs: Mapping[str, Spec], given: dict[str, Any]) -> dict[str, Any]:
     """The `given` settings of a sweep, with the table that --objects names in place of its path."""
-    stray = [name for name in TableFlags.specs() if given.get(name)]
+    stray = [n for n, x in TableFlags.specs().items() if given.get(n, x.default) != x.default]
     reading, given = reading_of(specs, given)
     wanted = sampling.wanted_columns(specs, given)
     if (path := given.get("objects", specs["objects"].default)) == "":

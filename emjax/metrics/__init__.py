@@ -8,16 +8,19 @@ length. Lists and arrays both do. A measure that is undefined for a language is 
 from emjax.metrics.abbreviation import length_frequency
 from emjax.metrics.association import conflict_count, context_independence
 from emjax.metrics.information import (
+    adjusted_mutual_information,
     bosdis,
     message_entropy,
     mutual_information,
     posdis,
     uniqueness,
 )
+from emjax.metrics.reconstruction import tre
 from emjax.metrics.segmentation import harris_segmentation
 from emjax.metrics.topography import mantel, topsim
 
 __all__ = [
+    "adjusted_mutual_information",
     "bosdis",
     "conflict_count",
     "context_independence",
@@ -28,5 +31,6 @@ __all__ = [
     "mutual_information",
     "posdis",
     "topsim",
+    "tre",
     "uniqueness",
 ]

@@ -52,9 +52,14 @@ def encode_messages(messages: Rows) -> tuple[np.ndarray, dict[Hashable, int]]:
     return _encode(messages, are_messages=True)
 
 
+def encode_sequences(meanings: Rows) -> np.ndarray:
+    """Padded codes [n, longest] of meanings that may differ in length."""
+    return _encode(meanings, are_messages=False)[0]
+
+
 def encode_meanings(meanings: Rows, count: int) -> np.ndarray:
     """Codes [n, attributes] of the meanings of `count` messages. Further axes are flattened."""
-    table, _ = _encode(meanings, are_messages=False)
+    table = encode_sequences(meanings)
     check_counts(len(table), count)
     if np.any(table == PAD):
         raise ValueError("every meaning needs the same number of attributes")

@@ -8,10 +8,17 @@ import scipy
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import cdist
 
-from emjax.metrics.coding import PAD, Rows, check_counts, encode_meanings, encode_messages
+from emjax.metrics.coding import (
+    PAD,
+    Rows,
+    check_counts,
+    encode_meanings,
+    encode_messages,
+    encode_sequences,
+)
 
 OF_VECTORS = {"euclidean": "euclidean", "vector_cosine": "cosine"}  # with SciPy's names
-OF_MEANINGS = ("hamming", "cosine", *OF_VECTORS)
+OF_MEANINGS = ("hamming", "cosine", "edit", *OF_VECTORS)
 OF_MESSAGES = ("edit", "hamming", "edit_over_mean", "edit_over_longer")
 
 _TILE = 1024
@@ -78,9 +85,12 @@ def of_language(
         said = _hamming(table) if message_distance == "hamming" else _edit(table, message_distance)
     else:
         said = _real(messages, message_distance, "message")
-    if isinstance(meaning_distance, str) and meaning_distance not in OF_VECTORS:
-        return _hamming(encode_meanings(meanings, said.rows)), said
-    meant = _real(meanings, meaning_distance, "meaning")
+    if not isinstance(meaning_distance, str) or meaning_distance in OF_VECTORS:
+        meant = _real(meanings, meaning_distance, "meaning")
+    elif meaning_distance == "edit":
+        meant = _edit(encode_sequences(meanings), "edit")
+    else:
+        meant = _hamming(encode_meanings(meanings, said.rows))
     check_counts(meant.rows, said.rows)
     return meant, said
 

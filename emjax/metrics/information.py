@@ -1,9 +1,12 @@
 """Measures from counts: entropy, mutual information, uniqueness and disentanglement."""
 
+import itertools
 import math
 from collections.abc import Hashable, Iterable
+from typing import Any
 
 import numpy as np
+import scipy
 
 from emjax.metrics.coding import Rows, distinct, encode_meanings, encode_messages
 
@@ -21,6 +24,41 @@ def mutual_information(meanings: Rows, messages: Rows) -> float:
     if not len(table):
         return math.nan
     return max(_entropy(said) + _entropy(meant) - _entropy(said * len(table) + meant), 0.0)
+
+
+def adjusted_mutual_information(meanings: Rows, messages: Rows) -> float:
+    """Mutual information less what chance would give, over the most that this could be.
+
+    It is 1 if the messages sort the rows just as the meanings do, and about 0 if they are dealt at
+    random (Vinh et al., 2010). The most is the mean of the two entropies, as in scikit-learn. It is
+    undefined if every dealing would do equally well, as when no meaning and no message repeats.
+    """
+    table, _ = encode_messages(messages)
+    said, meant = distinct(table)[1], distinct(encode_meanings(meanings, len(table)))[1]
+    if not len(table):
+        return math.nan
+    both, by_chance = _entropy(said) + _entropy(meant), _information_by_chance(said, meant)
+    information, room = both - _entropy(said * len(table) + meant), both / 2 - by_chance
+    return (information - by_chance) / room if room > 1e-9 else math.nan
+
+
+def _information_by_chance(first: np.ndarray, second: np.ndarray) -> float:
+    """The mean over all pairings. The rows that two kinds share are hypergeometric."""
+    n, total = len(first), 0.0
+    log_factorial = scipy.special.gammaln(np.arange(n + 1) + 1)
+
+    def log_choose(whole: int, part: Any) -> Any:
+        return log_factorial[whole] - log_factorial[part] - log_factorial[whole - part]
+
+    sizes = (
+        zip(*np.unique(np.bincount(x), return_counts=True), strict=True) for x in (first, second)
+    )
+    for (a, kinds_of_a), (b, kinds_of_b) in itertools.product(*sizes):
+        shared = np.arange(max(1, a + b - n), min(a, b) + 1)
+        log_p = log_choose(a, shared) + log_choose(n - a, b - shared) - log_choose(n, b)
+        bits = shared / n * np.log2(n * shared / (a * b))
+        total += kinds_of_a * kinds_of_b * float(np.exp(log_p) @ bits)
+    return float(total)
 
 
 def uniqueness(messages: Rows) -> float:

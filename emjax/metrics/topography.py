@@ -35,8 +35,9 @@ def topsim(
         messages: n sequences of symbols.
         meaning_distance: between categories, "hamming", or "cosine" between the meanings' one-hot
             vectors. That is the Hamming distance over the number of attributes, so the two give
-            the same result. Between real vectors, "euclidean" or "vector_cosine". It may also be
-            a function of two meanings, or a matrix of distances: [n, n], or as `pdist` gives it.
+            the same result. "edit" is for meanings that are sequences, of any length. Between real
+            vectors, "euclidean" or "vector_cosine". It may also be a function of two meanings, or
+            a matrix of distances: [n, n], or as `pdist` gives it.
         message_distance: "edit" (Levenshtein), that over the two messages' mean length
             ("edit_over_mean") or over the longer one's ("edit_over_longer"), or "hamming" with
             short messages padded. The distances between real vectors, a function and a matrix

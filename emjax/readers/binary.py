@@ -1,163 +1,129 @@
-"""The formats that are not text: NumPy's, PyTorch's, Parquet and Excel's."""
+"""The formats that are not text: NumPy's, PyTorch's, safetensors, Parquet and Excel's."""
 
-import contextlib
 import csv
 import io
+import shlex
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from emjax.errors import Error
-from emjax.files import reason
-from emjax.readers import documents, torch_file
-from emjax.readers.columns import Columns
-from emjax.readers.file import File
+from emjax.readers import arrays, documents, torch_file, unnamed
+from emjax.readers.arrays import Stream
+from emjax.readers.columns import Columns, key, listed, message_keys
+from emjax.user_file import File, check_size, damage
 
 _PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
+# How some other formats start, and the function that opens each.
+_OTHERS = {
+    b"MATLAB": ("a MATLAB file", "scipy.io.loadmat"),
+    b"\x89HDF": ("an HDF5 file", "h5py.File"),
+    b"\xd0\xcf\x11\xe0": ("an Excel file of before 2007", "pandas.read_excel"),
+    b"ARROW1": ("a Feather file", "pandas.read_feather"),
+}
 
 
-def read(file: File, message: str | None) -> Columns | None:
+def read(file: File, message: str | None, wanted: Collection[str]) -> Columns | None:
     """None for text, and for a workbook, whose sheet then becomes the file's lines.
 
-    Args:
-        message: the text of --message, or None for a file of objects.
+    The arguments are those of `tables.read`.
     """
-    stream = io.BytesIO(file.content)
-    refuse_pickle(file.path, file.content)
-    with damage(file.path):
-        if file.content.startswith(np.lib.format.MAGIC_PREFIX):
-            format, value = "a NumPy array", _array(file, stream)
-        elif file.content.startswith(b"PAR1") and file.content.endswith(b"PAR1"):
-            format, value = "Parquet", _parquet(file, stream)
-        elif file.content.startswith(b"PK\x03\x04"):
-            archive = zipfile.ZipFile(stream)
-            file.check_size(sum(member.file_size for member in archive.infolist()))
-            if "xl/workbook.xml" in archive.namelist():
-                file.lines = _sheet(file, stream)
-                return None
-            if torch_file.is_one(archive):
-                format, value = "PyTorch's tensors", torch_file.load(archive)
-            else:
-                format, value = "NumPy's arrays", _arrays(file, archive)
-        else:
+    with damage(file.path), file.open() as stream:
+        start = stream.read(16)
+        _refuse_others(file, start)
+        if start.startswith(np.lib.format.MAGIC_PREFIX):
+            return _of_array(file, arrays.of_npy(file.path, file.open), message)
+        if start[7:9] == b"\0{" and start[4:7] == bytes(3):  # The length of a header, and JSON.
+            return _of_arrays(file, "safetensors", arrays.of_safetensors(file), message)
+        if start.startswith(b"PAR1\x15"):
+            return _parquet(file, stream)
+        if not start.startswith(b"PK\x03\x04"):
             return None
-        is_interaction = isinstance(value, torch_file.Interaction)
-        file.check_size(_size(file, vars(value) if is_interaction else value, {}))
-    if is_interaction:
-        return _interaction(file, vars(value))
-    return documents.read(file, format, value, None, message)
+        archive = zipfile.ZipFile(stream)
+        members, size = archive.namelist(), sum(x.file_size for x in archive.infolist())
+        if all(name.endswith(".npy") for name in members):
+            return _of_arrays(file, "NumPy's arrays", arrays.of_npz(file, members), message)
+        if "xl/workbook.xml" in members:
+            check_size(file.path, size)
+            file.lines = _sheet(file, stream, wanted)
+            return None
+        if not torch_file.is_one(archive):
+            raise Error(
+                f"{file.path} is a zip file, but not NumPy's, PyTorch's or Excel's. Unpack it, or "
+                "save a spreadsheet as CSV or .xlsx."
+            )
+        arrays.require_memory(file.path, 2 * size)
+        return _of_pytorch(file, torch_file.load(archive), message)
 
 
-def refuse_pickle(path: object, start: bytes) -> None:
+def _refuse_others(file: File, start: bytes) -> None:
     if start.startswith(_PICKLES):
         raise Error(
-            f"{path} is a pickle, which could run any code. Save it as CSV or .npz, or with "
+            f"{file.path} is a pickle, which could run any code. Save it as CSV or .npz, or with "
             "torch.save of PyTorch 1.6 or later."
         )
+    for mark, (kind, function) in _OTHERS.items():
+        if start.startswith(mark):
+            raise Error(
+                f"{file.path} is {kind}, which emjax does not read. In Python, open it with "
+                f"{function}, and pass its arrays to emjax.measure or emjax.train."
+            )
 
 
-@contextlib.contextmanager
-def damage(path: object) -> Iterator[None]:
-    try:
-        yield
-    except Error:
-        raise
-    except Exception as error:  # Each library has errors of its own, and a pickle can raise any.
-        raise Error(f"{path} cannot be read: {reason(error).rstrip('.')}.") from error
+def _of_array(file: File, array: Stream, message: str | None) -> Columns:
+    if array.dtype.names:
+        records = array.whole(file.path)
+        named = {name: Stream.of(records[name]) for name in array.dtype.names}
+        return Columns(file.path, "NumPy's records", named)
+    rows = array if message is None else array.whole(file.path)
+    return unnamed.read(file.path, "an array", rows, None, message)
 
 
-def _size(file: File, value: Any, known: dict[int, int]) -> int:
+def _of_arrays(file: File, format: str, named: dict[str, Stream], message: str | None) -> Columns:
+    if list(named) == ["arr_0"]:
+        return _of_array(file, named["arr_0"], message)
+    named = {name: array for name, array in named.items() if array.shape}
+    return documents.of_columns(file.path, format, named, message_keys(message or ""))
+
+
+def _of_pytorch(file: File, saved: Any, message: str | None) -> Columns:
+    """A tensor may be a small file's view of itself, so its size is checked when it is read."""
+    format, is_interaction = "PyTorch's tensors", isinstance(saved, torch_file.Interaction)
+    if isinstance(saved, np.ndarray):
+        return _of_array(file, Stream.of(saved), message)
+    if isinstance(saved, list | tuple) and all(isinstance(x, np.ndarray) for x in saved):
+        is_table = len(saved) < 4 and len({x.shape[:1] for x in saved}) == 1  # (features, labels)
+        if is_table and any(x.ndim > 1 for x in saved):
+            saved = {str(number): x for number, x in enumerate(saved, 1)}
+    if isinstance(saved, dict) and any(
+        np.ndim(x) for x in saved.values() if isinstance(x, np.ndarray)
+    ):
+        tensors = {str(n): Stream.of(x) for n, x in saved.items() if isinstance(x, np.ndarray)}
+        if not any(isinstance(x, list | tuple | dict) for x in saved.values()):
+            return _of_arrays(file, format, tensors, message)
+        if message is None:
+            check_size(file.path, _size([x for x in saved.values() if isinstance(x, list)], {}))
+            lists = {str(name): x for name, x in saved.items() if isinstance(x, list)}
+            return documents.of_columns(file.path, format, tensors | lists, ())
+    check_size(file.path, _size(vars(saved) if is_interaction else saved, {}))
+    if is_interaction:
+        return _interaction(file, vars(saved))
+    return documents.read(file.path, format, saved, None, message)
+
+
+def _size(value: Any, known: dict[int, int]) -> int:
     """Its bytes once every view, and every list that a pickle names twice, is written out."""
     if isinstance(value, np.ndarray):
-        file.check_size(rows=len(value) if value.ndim else 0)
         return int(np.prod(np.maximum(value.shape, 1), dtype=object)) * value.itemsize
     if not isinstance(value, dict | list | tuple):
         return 1
     if id(value) not in known:
         items = value.values() if isinstance(value, dict) else value
-        known[id(value)] = 1 + sum(_size(file, item, known) for item in items)
+        known[id(value)] = 1 + sum(_size(item, known) for item in items)
     return known[id(value)]
-
-
-def npy_header(path: object, stream: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """The shape of the array that follows, whether it is in Fortran's order, and its type."""
-    npy = np.lib.format
-    major, _ = npy.read_magic(stream)
-    header = (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(stream)
-    if header[2].hasobject:
-        raise Error(
-            f"{path} holds Python objects in a pickle, which could run any code. Save plain "
-            "numbers, with its rows padded to one length."
-        )
-    return header
-
-
-def _array(file: File, stream: Any) -> Any:
-    shape, _, kind = npy_header(file.path, stream)
-    file.check_size(int(np.prod(shape, dtype=object)) * kind.itemsize, max(shape[:1], default=0))
-    stream.seek(0)
-    array = np.load(stream, allow_pickle=False)
-    if array.dtype.names:
-        return {name: _as_text(array[name]) for name in array.dtype.names}
-    return _as_text(array)
-
-
-def _as_text(array: np.ndarray) -> np.ndarray:
-    return np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array
-
-
-def _arrays(file: File, archive: zipfile.ZipFile) -> Any:
-    names = archive.namelist()
-    if not all(name.endswith(".npy") for name in names):
-        raise Error(
-            f"{file.path} is a zip file, but not NumPy's, PyTorch's or Excel's. Unpack it, or save "
-            "a spreadsheet as CSV or .xlsx."
-        )
-    arrays = {name.removesuffix(".npy"): _array(file, archive.open(name)) for name in names}
-    return arrays["arr_0"] if list(arrays) == ["arr_0"] else arrays
-
-
-def _parquet(file: File, stream: io.BytesIO) -> dict[str, tuple[Any, ...]]:
-    from pyarrow import parquet
-
-    source = parquet.ParquetFile(stream)
-    groups = [source.metadata.row_group(i) for i in range(source.metadata.num_row_groups)]
-    values = sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
-    file.check_size(
-        max(8 * values, sum(x.total_byte_size for x in groups)), source.metadata.num_rows
-    )
-    return {
-        k: tuple(x)
-        for k, x in source.read().to_pydict().items()
-        if not k.startswith("__index_level")
-    }
-
-
-def _sheet(file: File, stream: io.BytesIO) -> list[str]:
-    """The first sheet that has any cells, as CSV with a line for each row."""
-    import openpyxl
-
-    with warnings.catch_warnings(action="ignore"):  # of styles and the like, which it skips
-        sheets = openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets
-        for sheet in sheets:
-            sheet.reset_dimensions()
-            rows: list[list[str]] = []
-            cells = 0
-            for row in sheet.iter_rows(values_only=True):
-                file.check_size(8 * (cells := cells + len(row)), len(rows))
-                rows.append(["" if x is None else str(x).replace("\n", " ") for x in row])
-            if any(map(any, rows)):
-                if len(sheets) > 1:
-                    file.warn(f"of its {len(sheets)} sheets, only {sheet.title!r} is read.")
-                width, text = max(map(len, rows)), io.StringIO()
-                file.check_size(width * len(rows))
-                padded = (row + [""] * (width - len(row)) if any(row) else [] for row in rows)
-                csv.writer(text, lineterminator="\n").writerows(padded)
-                return text.getvalue().split("\n")
-    raise Error(f"{file.path} is empty.")
 
 
 def _interaction(file: File, fields: dict[str, Any]) -> Columns:
@@ -170,11 +136,48 @@ def _interaction(file: File, fields: dict[str, Any]) -> Columns:
         for inner, array in (value if isinstance(value, dict) else {"": value}).items():
             if isinstance(array, np.ndarray | list) and np.shape(array)[:1] == messages.shape[:1]:
                 found[f"{name}.{inner}" if inner else name] = array
-    if "sender_input" not in found:
-        file.warn("it has no sender_input for each message. Name the meaning with --meaning.")
     meaning = ["sender_input"] if "sender_input" in found else []
-    aside = [name for name in found if name != "message"]
+    aside = [name for name in found if name not in ("message", "sender_input")]
+    roles = ["message"], meaning, aside
     lengths = found.get("message_length")
-    return Columns(
-        file, "EGG's Interaction", found, None, ["message"], meaning, aside, lengths=lengths
-    )
+    return Columns(file.path, "EGG's Interaction", found, None, *roles, lengths=lengths)
+
+
+def _parquet(file: File, stream: Any) -> Columns:
+    from pyarrow import parquet
+
+    source = parquet.ParquetFile(stream)
+    groups = [source.metadata.row_group(i) for i in range(source.metadata.num_row_groups)]
+    values = sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
+    size = max(8 * values, sum(group.total_byte_size for group in groups))
+    check_size(file.path, size, source.metadata.num_rows)
+    cells = source.read().flatten().to_pydict()
+    index = [name for name in cells if name.startswith("__index_level")]
+    return Columns(file.path, "Parquet", cells, aside=index)
+
+
+def _sheet(file: File, stream: Any, wanted: Collection[str]) -> list[str]:
+    """The sheet that is picked, or that has the `wanted` names, with a line for each row."""
+    import openpyxl
+
+    sheets: dict[str, list[list[str]]] = {}
+    with warnings.catch_warnings(action="ignore"):  # of styles and the like, which it skips
+        for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
+            sheet.reset_dimensions()
+            rows, cells = list[list[str]](), 0
+            for row in sheet.iter_rows(values_only=True):
+                check_size(file.path, 8 * (cells := cells + len(row)), len(rows))
+                rows.append(["" if x is None else str(x).replace("\n", " ") for x in row])
+            sheets |= {sheet.title: rows} if any(map(any, rows)) else {}
+    names = [n for n, x in sheets.items() if any(key(c) in wanted for row in x[:20] for c in row)]
+    if file.picked in sheets:
+        names, file.picked = [file.picked], ""
+    if len(names := names or list(sheets)) > 1:
+        example = shlex.quote(f"{file.path}:{names[0]}")
+        raise Error(f"{file.path} has the sheets {listed(names)}. Pick one, as in {example}.")
+    rows = sheets[names[0]] if names else [[]]
+    width, text = max(map(len, rows)), io.StringIO()
+    check_size(file.path, width * len(rows))
+    padded = (row + [""] * (width - len(row)) if any(row) else [] for row in rows)
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(padded)
+    return text.getvalue().split("\n")

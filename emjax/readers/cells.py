@@ -4,7 +4,7 @@ import ast
 import functools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,24 @@ import numpy as np
 Words = tuple[str, ...]
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+PRINTED = re.compile(r"[\w.]*[\[(].*[\])]", re.DOTALL)
+NO_VALUES = {
+    "",
+    "na",
+    "n/a",
+    "nan",
+    "null",
+    "<na>",
+    "#n/a",
+    "#div/0!",
+    "#value!",
+    "#ref!",
+    "#num!",
+    "#name?",
+}
+TRUTHS = {"True": "1", "TRUE": "1", "true": "1", "False": "0", "FALSE": "0", "false": "0"}
 _WHOLE = re.compile(r"-?\d+\.0+")
 _SCIENTIFIC = re.compile(r"-?\d\.\d+e[-+]\d\d")
-_WITH_COMMAS = re.compile(r"[-+.\w]+(\s?,\s?[-+.\w]+)+,?")
 
 _WRAPPER = r"(?:(?:\w+\.)*(?:[tT]ensor|\w*[aA]rray)|np\.\w+)\("
 _OPENS = re.compile(rf"{_WRAPPER}|[\[(]")
@@ -43,7 +58,9 @@ def word(value: Any) -> str:
 
 
 def is_missing(value: Any) -> bool:
-    return value is None or value == "" or (isinstance(value, float) and math.isnan(value))
+    if isinstance(value, float):
+        return math.isnan(value)
+    return value is None or (isinstance(value, str) and not value)
 
 
 def parse(cell: Any) -> Any:
@@ -63,10 +80,18 @@ def parse(cell: Any) -> Any:
 
 
 def split(text: str) -> list[str]:
-    """The values of a text, between spaces or else between commas."""
-    if "," in text and _WITH_COMMAS.fullmatch(text):
-        text = text.replace(",", " ")
-    return text.split()
+    """The values of a text, between spaces or commas."""
+    return text.replace(",", " ").split()
+
+
+def counts_rows(column: Sequence[Any]) -> bool:
+    """Whether it is 0, 1, 2 and so on, or the same from 1."""
+    first = word(column[0])
+    return (
+        len(column) > 2
+        and first in ("0", "1")
+        and all(word(x) == str(n) for n, x in enumerate(column, int(first)))
+    )
 
 
 def leaves(value: Any) -> Iterator[Any]:

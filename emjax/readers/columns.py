@@ -1,17 +1,24 @@
-"""Named columns of cells: what every format is read into, before a meaning is made of them."""
+"""Named columns of cells: what every file is read into, before a use is made of them."""
 
 import dataclasses
+import fnmatch
+import shlex
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from emjax.errors import Error
+from emjax.readers.arrays import Stream
 from emjax.readers.cells import Unreadable
-from emjax.readers.file import File
-from emjax.readers.reading import Reading
+from emjax.user_file import check_size
 
 MESSAGE_NAMES = ("message", "messages", "msg")
 PART = "part"
 """The column that tells the tables of a file apart, if it has several."""
+
+TRAINED = ("false", "0", "no", "train", "training")
+HELD_OUT = ("true", "1", "yes", "test", "holdout", "val", "valid", "validation", "dev")
+
+IN_PYTHON = "Or read it in Python, and call emjax.measure(meanings, messages)."
 
 
 def key(name: Any) -> str:
@@ -22,6 +29,11 @@ def key(name: Any) -> str:
 def last(name: Any) -> str:
     """The key of a nested name's last part."""
     return key(str(name).rpartition(".")[2])
+
+
+def are_sides(names: Iterable[Any]) -> bool:
+    """Whether these are names such as train and test."""
+    return all(last(name) in TRAINED + HELD_OUT and last(name).isalpha() for name in names)
 
 
 def message_keys(flag: str) -> list[str]:
@@ -36,43 +48,70 @@ def listed(items: Iterable[Any], most: int = 12) -> str:
     return ", ".join(text if len(text) <= 40 else text[:37] + "..." for text in shown[:most]) + more
 
 
+def typed(name: str) -> str:
+    """A name as a flag's comma list can have it. ? stands for any one letter."""
+    return "".join(x if x.isprintable() and x != "," else "?" for x in name)
+
+
+def as_advice(flag: str, names: Iterable[str]) -> str:
+    return f"--{flag}={shlex.quote(','.join(map(typed, names)))}"
+
+
 @dataclasses.dataclass
 class Columns:
     """The rows of a file.
 
     Attributes:
-        format: its name, for the user.
-        cells: the columns, as lists or arrays of one length.
+        source, format: the file's name, and its format's, for the user.
+        cells: the columns, as lists, arrays or streams of one length. Index the table itself to
+            get one. Those with no name are called by their number, and two of one name NAME#NUMBER.
         lines: each row's line, in the formats where it has one of its own.
         message, meaning: the columns that the format itself gives those roles.
-        aside: columns that are the meaning only if the user says so.
-        is_table: whether a header promises that each column is one attribute.
+        aside: columns that are left out unless a flag names them, such as an index.
+        separator: between the cells, if it is a table in text.
+        has_names: false if it is a table with no header.
         lengths: how many symbols of each of the format's own messages count, if it says.
+        notes: what else its owner should know of how it was read.
     """
 
-    file: File
+    source: str
     format: str
     cells: dict[str, Any]
     lines: Sequence[int] | None = None
     message: Sequence[str] = ()
     meaning: Sequence[str] = ()
     aside: Sequence[str] = ()
-    is_table: bool = False
+    separator: str | None = None
+    has_names: bool = True
     lengths: Any = None
+    notes: list[str] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.file.check_size(rows=len(self))
+        if not any(isinstance(column, Stream) for column in self.cells.values()):
+            check_size(self.source, rows=len(self))
         if not len(self):
-            raise Error(f"{self.file.path} has no rows.")
+            raise Error(f"{self.source} has no rows.")
 
     def __len__(self) -> int:
-        return max(map(len, self.cells.values()), default=0)
+        own = [column for name, column in self.cells.items() if name not in self.aside]
+        return max(map(len, own or self.cells.values()), default=0)
+
+    def __getitem__(self, name: str) -> Any:
+        """A stream is read only now, so one that is left out costs nothing."""
+        if isinstance(self.cells[name], Stream):
+            self.cells[name] = self.cells[name].whole(self.source)
+        if (rows := len(self.cells[name])) != len(self):
+            raise Error(
+                f"{self.source}: {name!r} has {rows:,} rows, and others have {len(self):,}. If it "
+                f"is of no use, give {as_advice('ignore', [name])}."
+            )
+        return self.cells[name]
 
     def place(self, row: int) -> str:
         return f"line {self.lines[row]}" if self.lines else f"row {row + 1}"
 
     def error(self, row: int, cause: str) -> Error:
-        return Error(f"{self.file.path}, {self.place(row)}: {cause}")
+        return Error(f"{self.source}, {self.place(row)}: {cause}")
 
     def each(self, read: Callable[[Any], Any], cells: Iterable[Any]) -> list[Any]:
         """`read` of a cell from each row, with the place of any that it refuses."""
@@ -85,32 +124,31 @@ class Columns:
         return found
 
     def named(self, wanted: str) -> list[str]:
-        """The column of that name, or else those nested under it, or the one that ends with it."""
-        wanted = key(wanted)
-        ending = [name for name in self.cells if last(name) == wanted]
+        """The column of that name or number, those nested under it, or the one that it ends."""
+        wanted, names = key(wanted), list(self.cells)
+        ending = [name for name in names if last(name) == wanted]
         return (
-            [name for name in self.cells if key(name) == wanted][:1]
-            or [name for name in self.cells if key(name).startswith(f"{wanted}.")]
+            [name for name in names if key(name) == wanted][:1]
+            or [name for name in names if key(name).startswith((f"{wanted}.", f"{wanted}#"))]
             or (ending if len(ending) == 1 else [])
+            or [x for x in names if fnmatch.fnmatchcase(key(x), wanted) and x not in self.aside]
+            or [name for number, name in enumerate(names, 1) if str(number) == wanted]
         )
 
     def chosen(self, flag: str, given: str) -> list[str]:
         """The columns in a flag's comma list."""
         found = []
         for name in [given] if given and self.named(given) else filter(None, given.split(",")):
-            if not self.named(name):
+            if not (own := self.named(name)):
                 raise Error(
-                    f"--{flag}={given}: {self.file.path} has no {name.strip()!r}, only "
+                    f"--{flag}={given}: {self.source} has no {name.strip()!r}, only "
                     f"{listed(self.cells, 40)}."
                 )
-            found += self.named(name)
+            if flag != "ignore" and key(own[0]).startswith(f"{key(name)}#"):
+                options = " or ".join(as_advice(flag, [x]) for x in own)
+                raise Error(f"{self.source} has several columns named {name!r}. Give {options}.")
+            found += own
         return list(dict.fromkeys(found))
-
-    def rest(self, reading: Reading) -> list[str]:
-        """The columns that no flag gives another use than the message."""
-        flags = ("meaning", "ignore", "group_by", "frequency")
-        taken = {name for flag in flags for name in self.chosen(flag, getattr(reading, flag))}
-        return [name for name in self.cells if name not in taken]
 
 
 def joined(parts: dict[str, dict[str, Any]]) -> dict[str, Any]:

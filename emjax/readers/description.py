@@ -34,6 +34,5 @@ def describe(
         first.append(f"message [{listed(first_message, 40)}]")
     facts["first row"] = ", ".join(first)
     lines = [f"  {name}: {text}" for name, text in facts.items() if text]
-    return "\n".join(
-        [f"{columns.file.path}: {columns.format}, {count(len(columns), 'row')}", *lines]
-    )
+    lines += [f"  {note}" for note in dict.fromkeys(columns.notes)]
+    return "\n".join([f"{columns.source}: {columns.format}, {count(len(columns), 'row')}", *lines])

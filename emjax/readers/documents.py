@@ -1,22 +1,32 @@
 """Finds the rows in nested lists and dictionaries: JSON, and what NumPy and PyTorch save."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from emjax.errors import Error
 from emjax.readers import cells, unnamed
-from emjax.readers.columns import PART, Columns, joined, key, last, listed, message_keys
-from emjax.readers.file import File
+from emjax.readers.columns import (
+    IN_PYTHON,
+    PART,
+    Columns,
+    are_sides,
+    joined,
+    key,
+    last,
+    listed,
+    message_keys,
+)
 from emjax.readers.meanings import MEANING_NAMES
 from emjax.readers.messages import are_distributions
+from emjax.user_file import check_size
 
 Table = dict[str, Any]  # columns by name
 
 
 def read(
-    file: File, format: str, value: Any, lines: Sequence[int] | None, message: str | None
+    source: str, format: str, value: Any, lines: Sequence[int] | None, message: str | None
 ) -> Columns:
     """The rows in `value`.
 
@@ -29,14 +39,19 @@ def read(
             value = list(value.values())
         elif message == "" and all(_is_meaning(name) for name in value):
             found = {"meaning": list(value), "message": list(value.values())}
-            return Columns(file, f"{format} from meanings to messages", found)
+            return Columns(source, f"{format} from meanings to messages", found)
     if _is_list(value) and not any(isinstance(item, dict) for item in value):
-        return unnamed.read(file, format, value, lines, message)
+        return unnamed.read(source, format, value, lines, message)
 
-    search = _Search(file, message, value, lines)
+    search = _Search(source, message, value, lines)
     found_tables = list(search.tables(value, (), {}))
     if not found_tables:
-        raise Error(f"{file.path}: {search.nothing_in(value)}")
+        lists = (
+            [x for x in value.values() if _is_list(x) and len(x)] if isinstance(value, dict) else []
+        )
+        if message is not None and len(lists) == 1 and all(map(_is_list, lists[0])):
+            return unnamed.read(source, format, lists[0], None, message)
+        raise Error(f"{source}: {search.nothing_in(value)}")
     parts: dict[str, Table] = {}
     around: Table = {}
     for path, outer, table in found_tables:
@@ -46,7 +61,16 @@ def read(
         around |= extra
     aside = [*around, *[PART] * (len(parts) > 1)]
     own_lines = lines if list(parts) == [""] and _is_list(value) else None
-    return Columns(file, format, joined(parts), own_lines, aside=aside)
+    return Columns(source, format, joined(parts), own_lines, aside=aside)
+
+
+def of_columns(source: str, format: str, cells: Table, message_keys: Collection[str]) -> Columns:
+    """Named arrays. One is set aside if it differs in length from the message, or from most."""
+    lengths = [len(x) for name, x in cells.items() if key(name) in message_keys]
+    lengths = lengths or list(map(len, cells.values()))
+    rows = max(lengths, key=lambda n: (lengths.count(n), n), default=0)
+    aside = [n for n, x in cells.items() if len(x) != rows and last(n) not in MEANING_NAMES]
+    return Columns(source, format, cells, aside=aside)
 
 
 def _is_list(value: Any) -> bool:
@@ -91,9 +115,9 @@ class _Search:
     """Looks for tables that have a message, or for objects any table."""
 
     def __init__(
-        self, file: File, message: str | None, root: Any, lines: Sequence[int] | None
+        self, source: str, message: str | None, root: Any, lines: Sequence[int] | None
     ) -> None:
-        self._file, self._root, self._lines = file, root, lines
+        self._source, self._root, self._lines = source, root, lines
         self._keys = None if message is None else [last(x) for x in message_keys(message)]
         self._wanted = (message or "message").split(",")[0]
 
@@ -101,11 +125,19 @@ class _Search:
         self, value: Any, path: tuple[Any, ...], around: dict[str, Any]
     ) -> Iterator[tuple[tuple[Any, ...], dict[str, Any], Table]]:
         """Each table with its path, and the single values around it, such as an epoch."""
-        if isinstance(value, dict):
+        if (
+            self._keys is None
+            and path
+            and are_sides(path[-1:])
+            and _is_list(value)
+            and all(map(_is_list, value))
+        ):
+            yield path[-1:], around, {"attribute": list(value)}
+        elif isinstance(value, dict):
+            around = around | {str(k): x for k, x in value.items() if np.isscalar(x)}
             if (table := self._of_dictionary(value)) is not None:
                 yield path, around, table
                 return
-            around = around | {str(k): x for k, x in value.items() if np.isscalar(x)}
             for name, item in value.items():
                 yield from self.tables(item, (*path, name), around)
         elif isinstance(value, list | tuple) and any(isinstance(item, dict) for item in value):
@@ -125,7 +157,7 @@ class _Search:
             names |= _flat(item[0]) if _has_records(item) else {}
         return (
             f'there is no "{self._wanted}", only {listed(names, 40) or "{}"}. Name the key of the '
-            "message with --message."
+            f"message with --message. {IN_PYTHON}"
         )
 
     def _message_in(self, names: Any) -> Any:
@@ -153,15 +185,13 @@ class _Search:
                     if lines
                     else ", ".join([*map(str, path), f"row {row + 1}"])
                 )
-                raise Error(
-                    f"{self._file.path}, {place}: this should be a record, as the others are."
-                )
+                raise Error(f"{self._source}, {place}: this should be a record, as the others are.")
             for name, value in (
                 _flat(record) if dict in map(type, record.values()) else record
             ).items():
                 if name not in by_spelling:
                     spelling = next((x for x in table if key(x) == key(name)), str(name).strip())
-                    self._file.check_size(size=8 * len(records) * len(table))
+                    check_size(self._source, 8 * len(records) * len(table))
                     by_spelling[name] = table.setdefault(spelling, [None] * len(records))
                 by_spelling[name][row] = value
         return table
@@ -177,7 +207,8 @@ class _Search:
         items = list(value.values())
         all_dictionaries = bool(items) and all(isinstance(item, dict) for item in items)
         if self._keys is None:
-            anchor = next(iter(value), None)
+            has_sides = sum(are_sides([name]) for name in value) > 1  # Each is a table.
+            anchor = None if has_sides else next(iter(value), None)
             if all_dictionaries and all(str(name).isdigit() for name in value):
                 return self._of_records(items)
             if all_dictionaries and not all(str(name).isdigit() for name in items[0]):
@@ -189,7 +220,7 @@ class _Search:
             if all_dictionaries and self._is_record(items[0], may_be_batch=True):
                 if anchor is not None:
                     raise Error(
-                        f"{self._file.path}: both a row and a column are named {anchor!r}. Save it "
+                        f"{self._source}: both a row and a column are named {anchor!r}. Save it "
                         "with orient='records'."
                     )
                 return self._of_records(items)
@@ -208,9 +239,7 @@ class _Search:
     def _of_split(self, names: list[Any], data: list[Any]) -> Table:
         for number, row in enumerate(data, 1):
             if not isinstance(row, list) or len(row) != len(names):
-                raise Error(
-                    f"{self._file.path}, row {number}: there should be {len(names)} values."
-                )
+                raise Error(f"{self._source}, row {number}: there should be {len(names)} values.")
         return self._of_records([dict(zip(map(str, names), row, strict=True)) for row in data])
 
     def _of_columns(self, value: Table, anchor: str) -> Table:
@@ -231,8 +260,7 @@ class _Search:
             if len(column) != rows:
                 cause = f"{name!r} has {len(column):,} rows, and {anchor!r} has {rows:,}"
                 if self._keys is None or last(name) in MEANING_NAMES:
-                    raise Error(f"{self._file.path}: {cause}.")
-                self._file.warn(f"{cause}, so it is left out.")
+                    raise Error(f"{self._source}: {cause}.")
         table = {name: column for name, column in lists.items() if len(column) == rows}
         if any(isinstance(x, list) and _has_records(x) for x in value.values()):
             for name, column in value.items():  # a list of meanings that are records

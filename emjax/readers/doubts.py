@@ -1,27 +1,34 @@
-"""Warnings where a file may mean something else than it is taken to. Each names the remedy."""
+"""Refuses what a careful person would have to ask about, and names the flag for each answer."""
 
 import re
-import shlex
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
+import numpy as np
+
+from emjax.errors import Error
 from emjax.readers import cells
 from emjax.readers.cells import Words
-from emjax.readers.columns import PART, Columns, key
+from emjax.readers.columns import IN_PYTHON, PART, Columns, are_sides, as_advice, key, listed
 
-_NO_VALUES = {"na", "n/a", "#n/a", "nan", "null", "inf", "#div/0!", "#value!", "#ref!", "total"}
 _FRACTION = re.compile(r"-?\d*[.,]\d+(e[-+]?\d+)?|-?\de-\d+")
-_OF_A_GROUP = "a label of several languages"
-_OF_A_MESSAGE = "more of the message"
+_SEVERAL = re.compile(r"[\w.]*[\[(]|-?[\d.]+ -?\d")
+_MOST_LEVELS = 10  # An attribute may have so many fractions as its values.
+_OF_A_GROUP, _OF_A_MESSAGE = "tells several languages apart", "is more of the message"
 _NAMES = {
     _OF_A_MESSAGE: r"(message|msg|symbol|sym|token|word|utterance|signal)s?\d*|[ms]\d+",
-    _OF_A_GROUP: r"seed|run|epoch|step|generation|language|speaker|agent|chain|participant"
-    r"|condition",
-    "a score or a result": r"correct|acc|accuracy|loss|reward|score|success|(log)?prob(ability)?s?"
-    r"|entropy|confidence|topsim|holdout|split|pred|prediction|guess|outputs?|rt|time(stamp)?"
-    r"|count|freq(uency)?|len(gth)?s?",
-    "a name for the row": r"id|index|idx|trial|name|row|round|labels?",
+    _OF_A_GROUP: r"seed|run|epoch|step|gen(eration)?|iter(ation)?|language|speaker|sender|agent"
+    r"|chain|participant|subject|dyad|pair|session|block|condition",
+    "is a score or a result": r"correct|acc|accuracy|loss|reward|score|success|entropy|topsim"
+    r"|(log)?prob(ability)?s?|confidence|holdout|split|pred|prediction|guess|response|outputs?|rt"
+    r"|time(stamp)?|date|count|freq(uency)?|len(gth)?s?",
+    "counts or names the rows": r"id|index|idx|trial|round|unnamed",
 }
+_OF_A_CLASS = re.compile(r"(.*[\W_])?(class|label|target|category|digit|y|fold|cluster)s?(_?id)?")
+
+
+def is_constant(column: Iterable[object]) -> bool:
+    return len(set(map(str, column))) == 1
 
 
 def by_name(name: str) -> str | None:
@@ -33,120 +40,161 @@ def by_name(name: str) -> str | None:
     return next(found, None)
 
 
-def of_columns(columns: Columns, names: Sequence[str], meanings: Sequence[Words]) -> None:
-    """For columns that are attributes only because nothing said otherwise."""
-    distinct = set(meanings)
+def of_columns(
+    columns: Columns,
+    names: Sequence[str],
+    meanings: Sequence[Words] | None,
+    ignored: Sequence[str],
+    odd_values: str,
+) -> None:
+    """For columns that would be the meaning only because nothing said otherwise.
+
+    `meanings` is None if they are wanted as numbers, which may well differ in every row.
+    """
+    distinct, doubts = set(meanings or ()), {}
     for at, name in enumerate(names if len(names) > 1 else ()):
         values, kind = {meaning[at] for meaning in distinct}, by_name(name)
-        if len(values) == 1:
-            doubt = "is the same in every row"
-        elif kind:
-            doubt = f"looks like {kind}"
+        if kind in (_OF_A_MESSAGE, _OF_A_GROUP) and not columns.message:
+            kind = None
+        if re.search(r".#\d+$", name):
+            doubts[name] = "has the name of another column"
+        elif name.isdigit() and columns.has_names and not all(map(str.isdigit, names)):
+            doubts[name] = "has no name"
+        elif kind and len(values) != 1:
+            doubts[name] = f"looks as if it {kind}"
+        elif meanings is None:
+            doubts |= {name: "counts the rows"} if cells.counts_rows(columns[name]) else {}
         elif len(values) >= max(0.8 * len(distinct), 3):
-            doubt = f"is different in {'nearly ' * (len(values) < len(distinct))}every row"
-        elif all(re.match(r"[\w.]*[\[(]|-?[\d.]+ -?\d", value) for value in values):
-            doubt = "has several values in a cell, like a message or a whole meaning"
-        else:
-            continue
-        flag = shlex.quote(name)
-        remedy = f"Leave it out with --ignore={flag}, or choose the attributes with --meaning."
-        if columns.message and len(values) > 1 and kind == _OF_A_GROUP:
-            remedy = f"Measure each with --group_by={flag}, or leave it out with --ignore={flag}."
-        elif columns.message and kind == _OF_A_MESSAGE:
-            remedy = f"Add it to --message, or leave it out with --ignore={flag}."
-        columns.file.warn(f"{name!r} {doubt}. It still counts as an attribute. {remedy}")
+            doubts[name] = "differs in nearly every row, as a name or a count does"
+        elif sum(map(bool, map(_FRACTION.fullmatch, values))) > _MOST_LEVELS:
+            doubts[name] = "has real numbers"
+        elif all(map(_SEVERAL.match, values)) and odd_values != "keep":
+            doubts[name] = "has several values in a cell, which --odd_values=keep takes as one"
+    if not doubts:
+        return
+    groups = [name for name, doubt in doubts.items() if doubt.endswith(_OF_A_GROUP)]
+    others = [*ignored, *(name for name in doubts if name not in groups)]
+    flags = [as_advice(x, own) for x, own in (("group_by", groups), ("ignore", others)) if own]
+    causes = ", and ".join(f"{name!r} {doubt}" for name, doubt in list(doubts.items())[:6])
+    it = "they are attributes" if len(doubts) > 1 else "it is an attribute"
+    raise Error(
+        f"{columns.source}: {causes}. If {it}, give {as_advice('meaning', names)}. If not, give "
+        f"{' '.join(flags)}."
+    )
 
 
-def of_values(columns: Columns, names: Sequence[str], meanings: Sequence[Words]) -> None:
-    """Red and red may be one value or two, and n/a a value or none."""
-    for name, column in zip(names, zip(*meanings, strict=True), strict=True):
-        seen: dict[str, str] = {}
-        for value in sorted(set(column)):
-            folded = unicodedata.normalize("NFKC", value).casefold().rstrip(".")
-            if (other := seen.setdefault(folded, value)) != value:
-                columns.file.warn(f"{name!r} has both {other!r} and {value!r}, as two values.")
-                break
-        words = [value for value in seen.values() if not cells.NUMBER.fullmatch(value)]
-        odd = {seen[folded] for folded in _NO_VALUES & seen.keys()}
-        odd |= {value for value in words if not value.isprintable() and value.isascii()}
-        if len(words) == 1 and len(seen) > 2 and column.count(words[0]) == 1:  # among numbers
-            odd |= set(words)
-        for value in sorted(odd)[:3]:
-            columns.file.warn(f"{name!r} has {value!r}, which is taken as a value.")
+def of_one_column(columns: Columns, name: str, meanings: Sequence[Words]) -> None:
+    """A name such as red_box.png has attributes within it, which TopSim would never see."""
+    if len(set(meanings)) > 2 and all(re.search(r"\w[-_/+|:]\w", x) for (x,) in meanings):
+        raise columns.error(
+            0,
+            f"{meanings[0][0]!r:.60} may be one value, or have attributes joined within it. "
+            f"For one value, give {as_advice('meaning', [name])}. Otherwise split it in Python, "
+            "and call emjax.measure(meanings, messages).",
+        )
 
 
 def of_fractions(columns: Columns, names: Sequence[str], meanings: Sequence[Words]) -> None:
-    """0.5 may be a category, a coordinate or a score."""
-    for name, column in zip(names, zip(*meanings, strict=True), strict=True):
-        if fraction := min(filter(_FRACTION.fullmatch, set(column)), default=None):
-            remedy = "For real vectors, give --meaning_distance=euclidean. " * bool(columns.message)
-            columns.file.warn(
-                f"{name!r} has numbers such as {fraction}, and each is taken as a category. "
-                f"{remedy}Leave out a score with --ignore."
-            )
-            return
-
-
-def of_messages(columns: Columns, messages: Sequence[Words], symbols: str, eos: str) -> None:
-    """`symbols` and `eos` are the flags of those names."""
-    warn, distinct = columns.file.warn, set(messages)
-    vocabulary = {symbol for message in distinct for symbol in message}
-    if len(messages) == 1:
-        warn("it is taken as one message. Several need a line, a row or a list each.")
-    if fraction := min(filter(_FRACTION.fullmatch, vocabulary), default=None):
-        warn(f"numbers such as {fraction} are taken as symbols. Check --message.")
-    elif not symbols and len(columns.message) == 1 and _may_be_letters(columns, distinct):
-        warn(
-            "the symbols are taken to be whole words, between spaces. If they are the letters, "
-            "give --symbols=letters. --symbols=words ends this warning."
-        )
-    if len(set(map(len, distinct))) == 1 and all(
-        len(m) > 2 and m.count("1") == 1 == len(m) - m.count("0") for m in distinct
-    ):
-        warn(
-            "each message may be one symbol as a one-hot vector, but its 0s and 1s are taken as "
-            "symbols. If so, save it as floats, or save its argmax."
-        )
-    if not eos and "0" in vocabulary and columns.format.startswith("EGG"):
-        warn(
-            "0 is taken as an ordinary symbol. If it ends a message, as usual in EGG, give --eos=0."
-        )
-    for pad in sorted(
-        vocabulary & {"-1", "-100", "<pad>", "<eos>", "[PAD]", "nan"} if not eos else ()
-    ):
-        warn(
-            f"{pad} is taken as a symbol. If it ends or pads a message, give "
-            f"--eos={shlex.quote(pad)}."
-        )
-
-
-def _may_be_letters(columns: Columns, messages: set[Words]) -> bool:
-    """Whether most messages are one word of several letters, or of words that hardly recur."""
-    cell = columns.cells[columns.message[0]][0]
-    if not isinstance(cell, str) or isinstance(cells.parse(cell), list):
-        return False
-    words = [word for message in messages for word in message]
-    are_long = 2 * sum(len(word) > 1 for word in words) > len(words)
-    if 2 * sum(len(message) == 1 for message in messages) > len(messages):
-        return are_long
-    are_rare = 2 * len(set(words)) > len(words)
-    return are_long and are_rare and not all(map(cells.NUMBER.fullmatch, words))
-
-
-def of_left_out(columns: Columns, used: Collection[str]) -> None:
-    """A column that is no attribute may still show that the file has several languages."""
-    for name, column in columns.cells.items():
-        is_suspect = name not in used and name not in columns.aside and by_name(name) == _OF_A_GROUP
-        if is_suspect and len(set(map(str, column))) > 1:
-            columns.file.warn(
-                f"{name!r} looks like {_OF_A_GROUP}, and they are taken as one. Measure each with "
-                f"--group_by={shlex.quote(name)}, or name it in --ignore."
+    """A few fractions are categories, and those that never repeat a vector. These are between."""
+    for name, column in zip(names, zip(*meanings, strict=False), strict=False):
+        if sum(map(bool, map(_FRACTION.fullmatch, set(column)))) > _MOST_LEVELS:
+            raise Error(
+                f"{columns.source}: {name!r} has numbers with fractions, which may be categories "
+                "or real values. Give --meaning_distance=hamming for categories, or "
+                f"--meaning_distance=euclidean if the whole meaning is a vector. {IN_PYTHON}"
             )
 
 
-def of_parts(columns: Columns, group_by: Sequence[str]) -> None:
-    if PART in columns.aside and PART in columns.cells and not group_by:
-        columns.file.warn(
-            f"its {len(set(columns.cells[PART]))} tables are taken as one."
-            + f" For a result from each, give --group_by={PART}." * bool(columns.message)
+def of_values(
+    columns: Columns, name: str, column: Words, odd_values: str, letter_case: str
+) -> Words:
+    """The values of one attribute. Red and red may be one value or two, and NA one or none."""
+    spellings: dict[str, list[str]] = {}
+    for value in dict.fromkeys(column):
+        folded = unicodedata.normalize("NFKC", value).casefold()
+        spellings.setdefault(folded, []).append(value)
+    words = [
+        own[0] for own in spellings.values() if not cells.NUMBER.fullmatch(own[0].replace(",", "."))
+    ]
+    odd = [
+        x for x in words if x.casefold() in cells.NO_VALUES or (x.isascii() and not x.isprintable())
+    ]
+    odd += [x for x in words if x.casefold() == "total" and column.index(x) == len(column) - 1]
+    if len(words) == 1 and len(spellings) > 2 and column.count(words[0]) == 1:
+        odd += words
+    if odd and odd_values != "keep":
+        what = f"has {odd[0]!r:.60}" if odd[0] else "is blank"
+        raise columns.error(
+            column.index(odd[0]),
+            f"{name!r} {what}. If that is a value like any other, give --odd_values=keep. If a "
+            "value is missing, fill it in, or leave the column out with --ignore.",
         )
+    if letter_case == "fold":
+        usual = {
+            x: max(own, key=column.count) for own in spellings.values() for x in own if own[1:]
+        }
+        return tuple(usual.get(value, value) for value in column)
+    for first, second, *_ in (x for x in spellings.values() if x[1:] and letter_case == "auto"):
+        raise columns.error(
+            column.index(second),
+            f"{name!r} has both {first!r:.60} and {second!r:.60}. Give --letter_case=fold if they "
+            "are one value, or --letter_case=keep if they are two.",
+        )
+    return column
+
+
+def of_left_out(columns: Columns, settled: Collection[str], is_chosen: bool) -> None:
+    """A column that is no attribute may still show that the file has several languages.
+
+    `settled` are the columns that have a use, or are ignored. With `is_chosen`, the user has left
+    out all the others.
+    """
+    for name in (name for name in columns.cells if name not in settled):
+        if name == PART and name in columns.aside:
+            around = [x for x in columns.aside if x != PART]  # Batches have one epoch around them.
+            is_one = around and all(x in settled or is_constant(columns[x]) for x in around)
+            is_suspect = not (is_one or are_sides(set(columns[name])))
+        else:
+            is_suspect = (
+                not is_chosen and name not in columns.aside and by_name(name) == _OF_A_GROUP
+            )
+        if is_suspect and (count := len(set(map(str, columns[name])))) > 1:
+            raise Error(
+                f"{columns.source} may have {count:,} languages, by its column {name!r}. Give "
+                f"{as_advice('group_by', [name])} to measure each, or "
+                f"{as_advice('ignore', [name])} to take them as one."
+            )
+
+
+def among_features(names: Sequence[str], blocks: Sequence[np.ndarray]) -> dict[str, str]:
+    """The columns that may be no features, each with the reason. `blocks` are their numbers."""
+    are_whole = [bool(np.all(block[:1000] % 1 == 0)) for block in blocks]
+    has_vectors, doubts = any(block.shape[1] > 1 for block in blocks), {}
+    for at, (name, block) in enumerate(zip(names, blocks, strict=True)):
+        is_outer = (
+            at in (0, len(names) - 1) and sum(are_whole) <= 2 < len(names) - sum(are_whole) + 1
+        )
+        if len(names) == 1 or block.shape[1] > 1:
+            continue
+        if are_whole[at] and cells.counts_rows(block[:, 0].tolist()):
+            doubts[name] = "counts the rows"
+        elif are_whole[at] and _OF_A_CLASS.fullmatch(key(name)) and "x" not in map(key, names):
+            doubts[name] = "is named like a class"
+        elif by_name(name) == "counts or names the rows" and are_whole[at]:
+            doubts[name] = "is named like a row's number"
+        elif has_vectors:
+            doubts[name] = "is one number beside a vector"
+        elif are_whole[at] and is_outer and np.ptp(block) > 0:
+            doubts[name] = "has whole numbers beside real ones, as a class does"
+    return doubts
+
+
+def no_message(columns: Columns) -> Error:
+    has = "the columns" if columns.has_names else "no header, and the columns"
+    bare = "" if columns.has_names else " If each cell is one symbol, give --symbols=words."
+    return Error(
+        f"{columns.source} has no column named 'message'. It has {has} "
+        f"{listed(columns.cells, 40)}. Name the message's with --message.{bare} If a row is not "
+        "one meaning with its message, read it in Python, and call "
+        "emjax.measure(meanings, messages)."
+    )

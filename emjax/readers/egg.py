@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from emjax.readers.columns import PART, Columns, joined
-from emjax.readers.file import File
+from emjax.user_file import File
 
 HEADER = ["input", "message", "output", "gold"]
 """The names that users put above the dump of the external game."""
@@ -28,7 +28,7 @@ _DUMPS = (
         "->",
         "input: N -> message: N,N -> output: N",
         re.compile(
-            r"input: (?P<input>\d+) -> message:(?P<message>[\d, ]*)-> output: (?P<output>\S+)"
+            r"input: (?P<input>[\d,]+) -> message:(?P<message>[\d, ]*)-> output: (?P<output>\S+)"
         ),
     ),
     _Dump(
@@ -91,9 +91,9 @@ def _rows(file: File, dump: _Dump) -> Columns:
         else:
             part = None
     cells = dict(joined(parts))
-    if dump.game == "channel game":  # Its inputs are ranks.
+    if dump.game == "channel game" and all(map(str.isdigit, cells["input"])):  # They are ranks.
         cells["powerlaw"] = [1 / (float(rank) + 1) for rank in cells["input"]]
-    return Columns(file, f"EGG's {dump.game}", cells, lines, ["message"], ["input"], [PART])
+    return Columns(file.path, f"EGG's {dump.game}", cells, lines, ["message"], ["input"], [PART])
 
 
 def _is_broken_row(content: str, dump: _Dump, after_rows: bool) -> bool:
@@ -125,7 +125,7 @@ def _events(file: File) -> Columns | None:
     if not all("messages" in part for part in parts.values()):
         raise file.error(line, "the log has INPUTS with no MESSAGES after them.")
     format = "EGG's validation events"
-    return Columns(file, format, joined(parts), None, ["messages"], ["inputs"], [PART])
+    return Columns(file.path, format, joined(parts), None, ["messages"], ["inputs"], [PART])
 
 
 def _list(content: str) -> list[Any] | None:

@@ -2,19 +2,20 @@
 
 import hashlib
 import math
-import os
 import types
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from emjax import host_memory, paths
+from emjax import host_memory
 from emjax.digests import digest
 from emjax.errors import Error
-from emjax.readers import array_files
-from emjax.readers.array_files import Stream
+from emjax.readers import arrays, vectors
+from emjax.readers.arrays import Stream
+from emjax.readers.columns import Columns, listed
 from emjax.terminal import count, say
+from emjax.user_file import damage
 
 _KEPT = ("float16", "uint8")  # Any other type becomes float32.
 
@@ -61,24 +62,34 @@ class FeatureArray(str):
         return self.shape[0], math.prod(self.shape[1:-1]), self.shape[-1]
 
 
-def read_features(given: Any, flag: str, encoding: str = "") -> FeatureArray:
-    """`given` is an array, a path, or a path, a colon and the name of an array in that file."""
-    if not isinstance(given, str | os.PathLike):
-        try:
-            array = np.asarray(given)
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise Error(f"{flag} is neither a path nor an array: {error}") from None
-        return from_stream(Stream.of("an array", array), flag)
-    path, key = os.fspath(paths.checked(given, f"--{flag}")), ""
-    if not os.path.exists(path) and os.path.exists(path.rpartition(":")[0]):
-        path, _, key = path.rpartition(":")
-    with array_files.opened(Path(path), key, encoding) as stream:
-        return from_stream(stream, os.fspath(given))
+def of_array(given: Any, flag: str) -> FeatureArray:
+    try:
+        array = np.asarray(given)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise Error(f"{flag} is neither a path nor an array: {error}") from None
+    return from_stream(Stream.of(array), flag, "an array")
 
 
-def from_stream(stream: Stream, name: str) -> FeatureArray:
-    """Checks and gathers the rows. `name` is their file, for messages."""
+def of_columns(
+    columns: Columns, chosen: Sequence[str], ignored: Sequence[str], decimal: str, flag: str
+) -> FeatureArray:
+    """The arguments are those of `vectors.of_columns`."""
+    stream, names = vectors.of_columns(columns, chosen, ignored, decimal, flag)
+    with damage(columns.source):
+        features = from_stream(stream, columns.source, columns.format, columns.lines)
+    left_out = [name for name in columns.cells if name not in names]
+    for note in [f"left out: {listed(left_out)}"] * bool(left_out) + columns.notes:
+        say(f"  {note}")
+    return features
+
+
+def from_stream(
+    stream: Stream, name: str, format: str, lines: Sequence[int] | None = None
+) -> FeatureArray:
+    """Checks and gathers the rows. The other arguments say where they are from, for messages."""
     shape = stream.shape
+    if stream.dtype.hasobject:
+        next(iter(stream.chunks()), None)  # A file's pickle is refused as such.
     if stream.dtype.kind not in "biuf" and stream.dtype.name != "bfloat16":
         raise Error(f"{name} holds {stream.dtype.name}, and features must be real numbers.")
     if len(shape) not in (2, 3) or not all(shape):
@@ -87,17 +98,17 @@ def from_stream(stream: Stream, name: str) -> FeatureArray:
             "[objects, parts, features]."
         )
     dtype = np.dtype(stream.dtype.name if stream.dtype.name in _KEPT else np.float32)
-    array_files.require_memory(name, math.prod(shape) * dtype.itemsize)
+    arrays.require_memory(name, math.prod(shape) * dtype.itemsize)
     with_parts = shape[0], math.prod(shape[1:-1]), shape[-1]
     values, start = host_memory.allocate(types.SimpleNamespace(shape=with_parts, dtype=dtype)), 0
-    for chunk in stream.chunks:
+    for chunk in stream.chunks():
         own = values[start : start + len(chunk)]
         with np.errstate(over="ignore", invalid="ignore"):
             own[:] = chunk.reshape(own.shape)
             own += dtype.type(0)  # This makes 0 of -0, so that equal rows have equal bytes.
         if len(broken := np.flatnonzero(~np.isfinite(own).all(axis=(1, 2)))):
             row = start + broken[0]
-            place = f"line {stream.lines[row]}" if stream.lines else f"row {row} (counting from 0)"
+            place = f"line {lines[row]}" if lines else f"row {row} (counting from 0)"
             raise Error(f"{name}, {place}: a value is NaN, infinite, or too large for float32.")
         start += len(chunk)
 
@@ -115,7 +126,7 @@ def from_stream(stream: Stream, name: str) -> FeatureArray:
     parts = f"{count(shape[1], 'part')} of " * (len(shape) == 3)
     copied = f", of which {repeats:,} repeat an earlier one" * (repeats > 0)
     say(
-        f"{name}: {stream.format}, {count(shape[0], 'object')}{copied}. "
+        f"{name}: {format}, {count(shape[0], 'object')}{copied}. "
         f"Each has {parts}{count(shape[-1], 'feature')}."
     )
     return features

@@ -6,7 +6,7 @@ from typing import Any
 
 from emjax.readers import documents
 from emjax.readers.columns import Columns
-from emjax.readers.file import File
+from emjax.user_file import File
 
 _NEXT = re.compile(r"[^\s,]")
 _NEXT_RECORD = re.compile(r"[^\s,\[\]]")
@@ -34,10 +34,10 @@ def read(file: File, message: str | None) -> Columns:
     if is_array or len(values) > 1:
         is_a_line_each = len(set(lines)) == len(lines)
         format = "JSON" if is_array else "JSON Lines"
-        return documents.read(file, format, values, lines if is_a_line_each else None, message)
+        return documents.read(file.path, format, values, lines if is_a_line_each else None, message)
     (value,) = values
     is_one_row = isinstance(value, list) and all(isinstance(x, int | float) for x in value)
-    return documents.read(file, "JSON", values if is_one_row else value, None, message)
+    return documents.read(file.path, "JSON", values if is_one_row else value, None, message)
 
 
 def _values(content: str, start: re.Pattern[str]) -> tuple[list[int], list[Any]]:

@@ -1,17 +1,13 @@
 """Reads the labels of a user's features: a table with a row for each object."""
 
-import os
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from emjax.digests import digest
 from emjax.errors import Error
-from emjax.readers import unnamed
-from emjax.readers.columns import Columns
-from emjax.readers.file import File
-from emjax.readers.object_files import read_columns
+from emjax.readers.arrays import Stream
+from emjax.readers.columns import Columns, key
 from emjax.readers.objects import Legend, coded
 from emjax.readers.reading import Reading
 from emjax.readers.roles import Roles, Wanted
@@ -40,19 +36,21 @@ class Labels(str):
         return {"name": str(self)} | self.legend._asdict()
 
 
-def read_labels(given: Any, objects: int, reading: Reading, wanted: Wanted) -> Labels:
-    """`given` is a path, an array, or columns by name such as a DataFrame."""
-    if isinstance(given, str | os.PathLike):
-        columns = read_columns(File(os.fspath(given), reading.encoding))
-    else:
-        columns = _in_memory(File("labels", content=b""), given)
+def read_labels(columns: Columns, objects: int, reading: Reading, wanted: Wanted) -> Labels:
+    if not reading.meaning and len(columns.cells) > 1:  # One file may have the features too.
+        features = [name for name, x in columns.cells.items() if _are_features(name, x)]
+        columns.aside = [*columns.aside, *features]
     if len(columns) != objects:
-        hint = " Its first line is taken as the header." * (
-            columns.is_table and len(columns) + 1 == objects
-        )
+        is_off_by_one = columns.separator is not None and abs(len(columns) - objects) == 1
+        hint = "no header, give --header=no" if columns.has_names else "a header, give --header=yes"
         raise Error(
-            f"--labels: {columns.file.path} has {len(columns):,} rows, and --features has "
-            f"{objects:,} objects. Each object needs one row, in the same order.{hint}"
+            f"--labels: {columns.source} has {len(columns):,} rows, and --features has "
+            f"{objects:,} objects. Each object needs one row, in the same order."
+            + (
+                f" If its first line is {hint}."
+                if is_off_by_one and columns.has_names == (len(columns) < objects)
+                else ""
+            )
         )
     legend, codes, roles = coded(columns, reading, wanted)
     labels = Labels.stored(f"labels_{digest([legend, codes, roles])}", *legend)
@@ -60,17 +58,8 @@ def read_labels(given: Any, objects: int, reading: Reading, wanted: Wanted) -> L
     return labels
 
 
-def _in_memory(file: File, given: Any) -> Columns:
-    if isinstance(given, Mapping) or hasattr(given, "columns"):
-        cells = {str(name): _rows(given[name]) for name in given}
-        if len(set(map(len, cells.values()))) > 1:
-            raise Error("The columns of labels differ in length.")
-        return Columns(file, "columns", cells, is_table=True)
-    return unnamed.read(file, "an array", _rows(given), None, message=None)
-
-
-def _rows(values: Any) -> list[Any]:
-    rows = values.tolist() if hasattr(values, "tolist") else values
-    if not isinstance(rows, list | tuple | range):
-        raise Error("labels must be a path, an array with a row for each object, or named columns.")
-    return [None if isinstance(x, float) and np.isnan(x) else x for x in rows]
+def _are_features(name: str, column: Any) -> bool:
+    if not isinstance(column, Stream) or len(column.shape) < 2 or "label" in key(name):
+        return key(name) == "features"
+    first = next(iter(column.chunks())) if column.dtype.kind == "f" else np.zeros(1)
+    return key(name) == "features" or bool(np.any(first % 1))

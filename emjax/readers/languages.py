@@ -1,25 +1,21 @@
-"""Reads a language from any tool. The format is found from the content."""
+"""Makes a language of a table's columns: its meanings, its messages and its groups."""
 
-import itertools
-import re
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from emjax.errors import Error
-from emjax.readers import binary, cells, doubts, egg, json_text, lines, table
+from emjax.readers import cells, doubts, tables
 from emjax.readers.cells import Unreadable, Words
-from emjax.readers.columns import MESSAGE_NAMES, Columns, key, listed, message_keys
+from emjax.readers.columns import MESSAGE_NAMES, Columns, listed
 from emjax.readers.description import describe
-from emjax.readers.file import File
 from emjax.readers.meanings import Meanings, TakeAs, read_meanings
 from emjax.readers.messages import read_messages
 from emjax.readers.reading import Reading
 from emjax.readers.roles import read_frequencies
+from emjax.user_file import File
 
 _MOST_GROUPS = 10_000
-_RECORD = re.compile(r"""\[?\{(\S|\s*["']|$)""")
 
 
 class Corpus(NamedTuple):
@@ -40,86 +36,68 @@ class Corpus(NamedTuple):
     description: str
 
 
-def read_language(
-    path: str | Path, reading: Reading, eos: str = "", take_as: TakeAs = "either"
-) -> Corpus:
-    """Reads the file.
-
-    Args:
-        eos: a symbol that ends a message, and is dropped with whatever follows it.
-        take_as: what the values of a meaning are wanted as.
-    """
-    columns = _columns(File(path, reading.encoding), reading)
-    columns.message = _message(columns, reading)
-    group_by, frequency = (
-        columns.chosen(x, getattr(reading, x)) for x in ("group_by", "frequency")
-    )
-    messages = read_messages(columns, columns.message, reading.symbols)
-    if eos := cells.word(eos):
-        if not any(eos in message for message in messages):
-            columns.file.warn(f"--eos={eos} is in no message.")
-        messages = [m[: m.index(eos)] if eos in m else m for m in messages]
-    meanings = read_meanings(columns, reading, [*columns.message, *group_by, *frequency], take_as)
-    doubts.of_messages(columns, messages, reading.symbols, eos)
-    doubts.of_parts(columns, group_by)
-    if meanings and not reading.meaning:
-        ignored = columns.chosen("ignore", reading.ignore)
-        doubts.of_left_out(columns, [*meanings.columns, *group_by, *ignored])
-    description = describe(
-        columns, meanings, messages[0], {"group by": group_by, "frequency": frequency}
-    )
-    groups = _groups(columns, group_by)
-    if len(frequency) > 1:
-        raise Error(f"--frequency takes one column, not {listed(frequency)}.")
-    frequencies = read_frequencies(columns, frequency[0], "frequency") if frequency else None
-    return Corpus(columns, meanings, messages, groups, frequencies, description)
-
-
-def _columns(file: File, reading: Reading) -> Columns:
-    if (columns := binary.read(file, reading.message)) is not None:
-        return columns
-    failure = None
-    if json_text.may_be(file):
-        try:
-            return json_text.read(file, reading.message)
-        except json_text.NotJSON as error:  # A log or a title may start with a brace.
-            failure = error
-    if header := table.numbered_header(file):
-        columns = table.read(file, header)
-        columns.message = [] if reading.message else columns.rest(reading)
-        return columns
-    if not reading.message[:1].isdigit():
-        if (header := table.header_with(file, message_keys(reading.message)[:1])) and sum(
-            map(bool, header.names)
-        ) > 1:
-            return _table(file, header)
-        if (columns := egg.read(file)) is not None:
-            return columns
-        if header := table.header_with(file, message_keys(reading.message)):
-            return _table(file, header)
-    start = [content for _, content in itertools.islice(file.filled(), 20)]
-    if any(_RECORD.match(content) for content in start):
-        line = failure.line if failure else next(file.filled())[0]
-        cause = f" ({failure.cause})" if failure else ""
-        raise file.error(line, f"this is not one JSON object{cause}.")
-    return lines.read(file, reading)
-
-
-def _table(file: File, header: table.Header) -> Columns:
-    columns = table.read(file, header)
-    if list(map(key, columns.cells)) == egg.HEADER:
-        columns.format, columns.meaning = "EGG's external game", list(columns.cells)[:1]
+def columns_of(path: object, reading: Reading) -> Columns:
+    file = File(path, reading.encoding)
+    columns = tables.read(file, reading, reading.message, [reading.group_by, reading.frequency])
+    if file.picked:
+        raise Error(
+            f"{file.path} has no sheet {file.picked!r}. --message and --meaning pick columns."
+        )
     return columns
 
 
-def _message(columns: Columns, reading: Reading) -> list[str]:
-    usual = next(filter(None, map(columns.named, MESSAGE_NAMES)), [])
-    if not (names := columns.chosen("message", reading.message) or list(columns.message) or usual):
-        raise Error(
-            f"{columns.file.path} has no 'message', only {listed(columns.cells, 40)}. Name its "
-            "column with --message."
+def read_language(columns: Columns, reading: Reading, take_as: TakeAs = "either") -> Corpus:
+    """`take_as` is what the values of a meaning are wanted as."""
+    flags = ("group_by", "frequency", "ignore", "meaning")
+    group_by, frequency, ignored, given = (columns.chosen(x, getattr(reading, x)) for x in flags)
+    if len(frequency) > 1:
+        raise Error(f"--frequency takes one column, not {listed(frequency)}.")
+    columns.message = _message(columns, reading, {*group_by, *frequency, *ignored, *given})
+    messages = read_messages(columns, reading.symbols, reading.eos)
+    if not columns.has_names and reading.symbols == "auto" and not reading.message:
+        _doubt_bare(columns, messages)
+    taken = [*columns.message, *group_by, *frequency]
+    meanings = read_meanings(columns, reading, taken, take_as)
+    settled = [*taken, *ignored, *(meanings.columns if meanings else ())]
+    doubts.of_left_out(columns, settled, is_chosen=bool(given))
+    uses = {"group by": group_by, "frequency": frequency}
+    description = describe(columns, meanings, messages[0], uses)
+    weights = (read_frequencies(columns, x, "frequency", reading.decimal) for x in frequency)
+    groups = _groups(columns, group_by)
+    return Corpus(columns, meanings, messages, groups, next(weights, None), description)
+
+
+def _message(columns: Columns, reading: Reading, used: set[str]) -> list[str]:
+    """The columns of the message. `used` are those that flags give another use."""
+    usual = next(filter(columns.named, MESSAGE_NAMES), "")
+    if names := columns.chosen("message", reading.message or ("" if columns.message else usual)):
+        return names
+    rest = [name for name in columns.cells if name not in used and name not in columns.aside]
+    if columns.message:
+        return list(columns.message)
+    # Each of s1, s2 and s3 is a symbol. With no header that is known only if the user says so.
+    stems = {name.rstrip("0123456789") for name in rest}
+    are_places = len(stems) == 1 and rest[0] not in stems and columns.separator
+    if are_places and (columns.has_names or reading.symbols != "auto"):
+        values = [x for name in rest for x in columns[name][:100] if x]
+        if all(len(x if reading.symbols == "letters" else x.split()) == 1 for x in values):
+            return rest
+    raise doubts.no_message(columns)
+
+
+def _doubt_bare(columns: Columns, messages: list[Words]) -> None:
+    """Lines whose words each keep to one place, of three or more, may be the rows of a table."""
+    if len(columns.cells) > 1 or len(messages) < 3 or len(messages[0]) < 3:
+        return
+    places = [set(place) for place in zip(*messages[:1000], strict=False)]
+    is_word = [any(len(x) > 1 and not cells.NUMBER.fullmatch(x) for x in own) for own in places]
+    is_apart = sum(map(len, places)) == len(set().union(*places))
+    if any(is_word) and (is_apart or not all(is_word)):
+        raise columns.error(
+            0,
+            "this may be a message, or a row of a table with its meaning. Give --symbols=words for "
+            f"a message, or else number the message's columns, as in --message={len(places)}.",
         )
-    return names
 
 
 def _groups(columns: Columns, names: list[str]) -> list[tuple[dict[str, str], np.ndarray]]:
@@ -132,7 +110,7 @@ def _groups(columns: Columns, names: list[str]) -> list[tuple[dict[str, str], np
         return " ".join(map(cells.word, map(str, cells.leaves(value))))
 
     rows: dict[Words, list[int]] = {}
-    labels = zip(*(columns.each(label, columns.cells[name]) for name in names), strict=True)
+    labels = zip(*(columns.each(label, columns[name]) for name in names), strict=True)
     for row, values in enumerate(labels):
         rows.setdefault(values, []).append(row)
     if len(rows) > _MOST_GROUPS:

@@ -1,7 +1,9 @@
 """Reads a user's table of objects, for a game to be played on."""
 
+import dataclasses
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,15 +12,14 @@ import numpy as np
 
 from emjax.digests import digest
 from emjax.errors import Error
-from emjax.readers import doubts, unnamed
+from emjax.readers import tables, unnamed
 from emjax.readers.columns import Columns
 from emjax.readers.description import describe
-from emjax.readers.file import File
 from emjax.readers.meanings import read_meanings
-from emjax.readers.object_files import NUMBER, read_columns
 from emjax.readers.reading import Reading
 from emjax.readers.roles import RANKS, Roles, Wanted, read_roles
 from emjax.terminal import say
+from emjax.user_file import File
 
 
 class Legend(NamedTuple):
@@ -74,7 +75,9 @@ def read_objects(
     path: str | Path, reading: Reading | None = None, wanted: Wanted | None = None
 ) -> Objects:
     reading, wanted = reading or Reading(), wanted or Wanted()
-    columns = read_columns(File(path, reading.encoding))
+    file = File(path, reading.encoding, "--objects")
+    columns = tables.read(file, reading, names=[file.picked, *wanted.names])
+    reading = dataclasses.replace(reading, meaning=file.picked or reading.meaning)
     legend, codes, roles = coded(columns, reading, wanted)
     if not legend.attributes:
         raise Error(f"No column of {path} is left as an attribute. See --ignore.")
@@ -93,10 +96,9 @@ def coded(columns: Columns, reading: Reading, wanted: Wanted) -> tuple[Legend, n
     chooses = reading.meaning or reading.ignore or wanted.holdout or wanted.frequencies
     if list(columns.cells) == ["attribute"] and chooses:
         columns = unnamed.numbered(columns)
-    roles, uses = read_roles(columns, wanted)
+    roles, uses = read_roles(columns, wanted, reading.decimal)
     taken = [name for names in uses.values() for name in names]
     found = read_meanings(columns, reading, taken, take_as="categories")
-    doubts.of_parts(columns, group_by=())
     say(describe(columns, found, other_uses=uses))
     if found is None or found.categories is None:
         return Legend([], []), np.zeros((len(columns), 0), np.int32), roles
@@ -104,8 +106,11 @@ def coded(columns: Columns, reading: Reading, wanted: Wanted) -> tuple[Legend, n
     for column in zip(*found.categories, strict=True):
         values.append(sorted(set(column), key=_natural))
         codes.append(list(map({value: i for i, value in enumerate(values[-1])}.get, column)))
-    return Legend(found.attributes, values), np.array(codes, np.int32).T, roles
+    is_numbered = columns.separator is not None and not columns.has_names
+    attributes = [f"attribute {name}" if is_numbered else name for name in found.attributes]
+    return Legend(attributes, values), np.array(codes, np.int32).T, roles
 
 
 def _natural(value: str) -> tuple[int, float, str]:
-    return (0, float(value.replace(",", ".")), value) if NUMBER.fullmatch(value) else (1, 0, value)
+    is_number = re.fullmatch(r"-?\d+([.,]\d+)?", value)
+    return (0, float(value.replace(",", ".")), value) if is_number else (1, 0, value)

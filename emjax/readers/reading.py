@@ -6,18 +6,42 @@ from emjax.settings import Settings, choice, setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading(Settings):
-    message: str = setting(
-        "",
-        "The column or key of the message, or a comma list of columns with a symbol each. Columns "
-        "that have no names count from 1. By default it is the one named message.",
-    )
+class TableReading(Settings):
+    """The flags of every command that reads a table."""
+
     meaning: str = setting(
         "",
-        "The file's columns or keys that are the meaning, as a comma list. The rest are left out.",
+        "The columns or keys that describe an object, as a comma list. The rest are left out. A "
+        "column's number will do for its name, and * stands for any letters.",
     )
-    ignore: str = setting(
-        "", "The file's columns or keys that are not the meaning, as a comma list."
+    ignore: str = setting("", "The columns or keys to leave out, in the same form.")
+    header: str = choice("auto yes no", "Whether the first row has the columns' names.")
+    decimal: str = choice(
+        "auto comma point",
+        "What a number has before its fraction. With point, a comma stands between two values.",
+    )
+    odd_values: str = choice(
+        "refuse keep",
+        "Whether a blank, NA, a lone word among numbers, or a list, may be an attribute's value.",
+    )
+    letter_case: str = choice(
+        "auto keep fold", "Whether Red and red are two values of an attribute, or with fold one."
+    )
+    encoding: str = setting(
+        "",
+        "The encoding of the file's text, such as cp1251 or shift_jis. Unicode and Windows-1252 "
+        "need none.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(TableReading):
+    """With those that only a language needs."""
+
+    message: str = setting(
+        "",
+        "The column or key of the message, or a comma list of columns with a symbol each. By "
+        "default it is the one named message.",
     )
     group_by: str = setting(
         "",
@@ -28,17 +52,16 @@ class Reading(Settings):
         "", "A column that says how often each row occurs. Only length_frequency uses it."
     )
     symbols: str = choice(
-        ["", "words", "letters"],
-        "Whether a message's symbols are its words, between spaces or commas, or its letters. By "
-        "default they are words, with a warning if they may be letters.",
+        "auto words letters parts",
+        "What a message's symbols are: its words, between spaces or commas; its letters; or its "
+        "parts, between hyphens, underscores and the like too.",
+    )
+    eos: str = setting(
+        "",
+        "A symbol that ends a message. It and what follows are dropped. With none, every symbol "
+        "counts, even one that looks like padding.",
     )
     one_hot: str = choice(
         "auto yes no",
-        "Whether the meaning is one-hot vectors joined end to end, each of which is one attribute. "
-        "auto finds them in a list or an array, and only warns of them in separate columns.",
-    )
-    encoding: str = setting(
-        "",
-        "The encoding of the file's text, such as cp1251 or shift_jis. Unicode and Windows-1252 "
-        "need none.",
+        "Whether the meaning is one-hot vectors joined end to end, each of which is one attribute.",
     )

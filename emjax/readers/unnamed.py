@@ -9,14 +9,13 @@ import numpy as np
 from emjax.errors import Error
 from emjax.readers import cells
 from emjax.readers.columns import Columns
-from emjax.readers.file import File
 from emjax.readers.messages import are_distributions
 
 _SAMPLE = 1000  # rows that decide between messages and [message, meaning]
 
 
 def read(
-    file: File, format: str, rows: Any, lines: Sequence[int] | None, message: str | None
+    source: str, format: str, rows: Any, lines: Sequence[int] | None, message: str | None
 ) -> Columns:
     """Each row is a message, unless it has several sequences or the user numbers its columns.
 
@@ -24,19 +23,14 @@ def read(
         message: the text of --message, or None for a file of objects.
     """
     if message is None:
-        return Columns(file, format, {"attribute": rows}, lines, meaning=["attribute"])
-    whole = Columns(file, format, {"message": rows}, lines, ["message"])
+        return Columns(source, format, {"attribute": rows}, lines, has_names=False)
+    whole = Columns(source, format, {"message": rows}, lines, ["message"], has_names=False)
     if message[:1].isdigit():
         return numbered(whole)
     if isinstance(rows, np.ndarray) and rows.dtype.kind != "U":
         return whole
     sample = [row for row in whole.each(cells.parse, rows[:_SAMPLE]) if isinstance(row, list)]
     if not any(_length(cell) is not None for row in sample for cell in row):
-        if len(set(map(len, sample))) == 1 and _look_like_a_table(sample):
-            file.warn(
-                "each row is taken as a message. If some of its values are the meaning, number "
-                "the others with --message, counting from 1."
-            )
         return whole
     if _is_stack(sample):
         return whole
@@ -63,9 +57,10 @@ def numbered(columns: Columns) -> Columns:
             else [cell]
         )
 
-    (column,) = columns.cells.values()
+    (column,) = (columns[name] for name in columns.cells)
     found = enumerate(itertools.zip_longest(*columns.each(values, column)), 1)
-    return Columns(columns.file, columns.format, {str(n): x for n, x in found}, columns.lines)
+    by_number = {str(number): column for number, column in found}
+    return Columns(columns.source, columns.format, by_number, columns.lines, has_names=False)
 
 
 def _length(cell: Any) -> int | None:
@@ -73,13 +68,6 @@ def _length(cell: Any) -> int | None:
     if isinstance(cell, str):
         return words if (words := len(cells.split(cell))) > 1 else None
     return len(cell) if isinstance(cell, list) else None
-
-
-def _look_like_a_table(rows: list[list[Any]]) -> bool:
-    """Whether the rows have words, and each value keeps to one of three or more places."""
-    places = [set(map(str, place)) for place in zip(*rows, strict=True)]
-    are_words = any(not cells.NUMBER.fullmatch(value) for place in places for value in place)
-    return are_words and len(places) > 2 and sum(map(len, places)) == len(set().union(*places))
 
 
 def _is_stack(rows: list[list[Any]]) -> bool:
@@ -94,22 +82,21 @@ def _is_stack(rows: list[list[Any]]) -> bool:
 
 
 def _message_among(columns: Columns) -> str:
-    """Meanings all have one length, so a column of several lengths must be the message."""
+    """Meanings all have one length, and are likelier than messages to be words."""
     lengths = {name: set(map(_length, column)) for name, column in columns.cells.items()}
     sequences = [name for name, own in lengths.items() if own != {None}]
-    if len(ragged := [name for name in sequences if len(lengths[name]) > 1]) == 1:
-        (name,) = ragged
-        if any(isinstance(cell, list) for cell in columns.cells[name]) or len(sequences) == 1:
-            return name
-    if len(lengths) == 2 and ("1" in sequences or isinstance(columns.cells["1"][0], str)):
-        columns.file.warn("rows are taken as [message, meaning]. For the other order: --message=2.")
-        return "1"
-    if len(sequences) == 1:
-        columns.file.warn(
-            f"column {sequences[0]} is taken as the message. --message names another."
-        )
-        return sequences[0]
+    ragged = [name for name in sequences if len(lengths[name]) > 1]
+
+    def has_numbers(name: str) -> bool:
+        values = cells.leaves(cells.parse(columns[name][0]))
+        return all(cells.NUMBER.fullmatch(x) for value in values for x in cells.split(str(value)))
+
+    if len(ragged) == 1 and (has_numbers(ragged[0]) or isinstance(columns[ragged[0]][0], list)):
+        return ragged[0]
+    numeric = list(filter(has_numbers, columns.cells))
+    if len(numeric) == 1 and len(lengths) == 2 and numeric[0] in sequences:
+        return numeric[0]
+    options = " or ".join(f"--message={name}" for name in list(columns.cells)[:6])
     raise Error(
-        f"{columns.file.path}: the columns have no names, and {' or '.join(sequences)} may be the "
-        "message. Say which with --message, counting from 1."
+        f"{columns.source}: the columns have no names. Say which is the message: {options}."
     )

@@ -188,3 +188,13 @@ def test_a_folder_with_no_pictures_is_refused(tmp_path):
     ):
         with pytest.raises(emjax.Error, match=message):
             images.build(**flags)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "white"),
+    [("u1", 255), ("u2", 65535), ("i4", 255), ("i4", 65535), ("f4", 1), ("f4", 255), ("f4", 65535)],
+)
+def test_a_picture_has_the_same_brightness_in_every_type_of_pixel(tmp_path, dtype, white):
+    grey = np.linspace(0, 0.9, 64).reshape(8, 8)
+    Image.fromarray((grey * white).astype(dtype)).save(path := tmp_path / "grey.tif")
+    np.testing.assert_allclose(_photos.load(path, 8)[..., 0], 255 * grey, atol=1.01)

@@ -1,9 +1,16 @@
 import io
 import json
+import re
+import shlex
 
-from emjax.catalog.measure import report
-from emjax.readers.languages import read_language
+import pytest
+
+import emjax
+from emjax.measuring import report
+from emjax.readers.described import read_described
+from emjax.readers.languages import columns_of, read_language
 from emjax.readers.reading import Reading
+from emjax.readers.roles import Wanted
 
 
 def write(folder, content, name="language.txt"):
@@ -18,9 +25,24 @@ def saved(save, *arrays, **named):
 
 def read(folder, content, **flags):
     """The meanings and the messages of a file with this content."""
-    corpus = read_language(write(folder, content), Reading(**flags))
+    reading = Reading(**flags)
+    corpus = read_language(columns_of(write(folder, content), reading), reading)
     return corpus.meanings and corpus.meanings.categories, corpus.messages
 
 
 def measured(path, **flags):
     return json.loads(report(str(path), json=True, **flags))
+
+
+def described(features, labels=None, wanted=None, **flags):
+    given = {"features": features} | ({} if labels is None else {"labels": labels})
+    return read_described(given, Reading(**flags), wanted or Wanted())
+
+
+def advice(call, cause):
+    """Each set of flags that the refusal of `call()` offers, as a shell would read it."""
+    with pytest.raises(emjax.Error, match=cause) as refusal:
+        call()
+    flag = r"--\w+=(?:'[^']*'|[^\s']+?(?=[.,;]?(?:\s|$)))"
+    offers = re.findall(rf"{flag}(?: {flag})*", str(refusal.value))
+    return [dict(word[2:].split("=", 1) for word in shlex.split(offer)) for offer in offers]

@@ -13,7 +13,7 @@ import pytest
 
 import emjax
 from emjax import metrics
-from tests.readers.support import measured, read, write
+from tests.readers.support import advice, measured, read, write
 
 MEANINGS = np.array(list(np.ndindex(3, 3)))
 ONE_HOT = np.eye(3, dtype=np.float32)[MEANINGS].reshape(9, 6)
@@ -55,13 +55,19 @@ DUMPS = {
 
 
 @pytest.mark.parametrize("name", DUMPS)
-def test_a_dump_within_a_long_log(tmp_path, capsys, name):
+def test_a_dump_within_a_long_log(tmp_path, name):
     assert read(tmp_path, LOG + DUMPS[name] + "Accuracy: 0.9\n") == EXPECTED
-    assert "--eos=0" in capsys.readouterr().err
     path = write(tmp_path, 2 * (LOG + DUMPS[name]))
-    assert measured(path)["rows"] == 18
-    assert "--group_by=part" in capsys.readouterr().err
-    assert [each["rows"] for each in measured(path, group_by="part")] == [9, 9]
+    apart, together = advice(lambda: measured(path), "may have 2 languages")
+    assert [each["rows"] for each in measured(path, **apart)] == [9, 9]
+    assert measured(path, **together)["rows"] == 18
+
+
+def test_what_follows_a_zero_is_dropped_only_if_zero_is_surely_the_end(tmp_path):
+    assert read(tmp_path, events([[*row, 0] for row in PADDED.tolist()])) == EXPECTED
+    path = write(tmp_path, events(MEANINGS.tolist()))
+    ends, counts = advice(lambda: measured(path), "0 may end a message")
+    assert [measured(path, **flags)["distinct_messages"] for flags in (ends, counts)] == [7, 9]
 
 
 def test_the_channel_game_has_ranks_for_inputs(tmp_path):
@@ -160,17 +166,14 @@ def test_an_interaction_opens_without_pytorch(tmp_path, torch, saved, monkeypatc
 
 
 @pytest.mark.oracle
-def test_the_interactions_of_other_games(tmp_path, torch, saved, capsys):
+def test_the_interactions_of_other_games(tmp_path, torch, saved):
     meant, symbols = torch.tensor(ONE_HOT), torch.arange(9) % 4
     for message in (symbols, torch.eye(4)[symbols]):  # one symbol, by REINFORCE and by Gumbel
         content = saved(sender_input=meant, message=message, message_length=torch.ones(4))
         assert read(tmp_path, content) == (EXPECTED[0], [(str(i % 4),) for i in range(9)])
 
     content = saved(message=torch.tensor(PADDED), message_length=torch.tensor(LENGTHS) - 0.5)
-    assert read(tmp_path, content) == (None, [tuple(map(str, row)) for row in PADDED])
-    said = capsys.readouterr().err
-    assert "not cut by it" in said
-    assert "no sender_input" in said
+    assert read(tmp_path, content) == (None, EXPECTED[1])  # The zeros show where they end.
     with pytest.raises(emjax.Error, match="an Interaction with no message"):
         read(tmp_path, saved(sender_input=meant))
     with pytest.raises(emjax.Error, match="too large"):

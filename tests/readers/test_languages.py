@@ -8,9 +8,8 @@ import sys
 import pytest
 
 import emjax
-from emjax import metrics
-from emjax.readers import file
-from tests.readers.support import measured, read, write
+from emjax import metrics, user_file
+from tests.readers.support import advice, measured, read, write
 
 MEANINGS = [("red", "1"), ("red", "2"), ("café", "1"), ("café", "2")]
 MESSAGES = [("0", "7"), ("0", "8", "8"), ("2", "7"), ("2",)]
@@ -62,23 +61,25 @@ def test_however_it_was_saved_it_is_the_same_language(tmp_path, name):
     assert read(tmp_path, SAVED[name]) == (MEANINGS, MESSAGES)
 
 
+@pytest.mark.parametrize("content", [CSV, JSONL])
+def test_two_spellings_are_one_value_or_two_as_the_user_says(tmp_path, content):
+    content = content.replace("café", "RED", 1)
+    offers = advice(lambda: read(tmp_path, content), r"line \d: .* has both 'red' and 'RED'")
+    assert [read(tmp_path, content, **flags)[0][2][0] for flags in offers] == ["red", "RED"]
+
+
 @pytest.mark.parametrize(
-    ("value", "warning"),
+    ("content", "cause", "kept"),
     [
-        ("RED", "both 'RED' and 'red'"),
-        ("n/a", "'n/a', which is taken as"),
-        ("Total", "'Total', which"),
+        (CSV.replace("red", "n/a", 1), "line 2: 'color' has 'n/a'", ("n/a", "1")),
+        (JSONL.replace("red", "#N/A", 1), "line 1: 'meaning 1' has '#N/A'", ("#N/A", "1")),
+        (CSV + "Total,6,9\n", "line 6: 'color' has 'Total'", ("Total", "6")),
+        (CSV.replace("red,1", "red,about 1"), "line 2: 'size' has 'about 1'", ("red", "about 1")),
     ],
 )
-def test_a_doubtful_value_is_kept_with_a_warning(tmp_path, capsys, value, warning):
-    for content in (CSV, JSONL):
-        assert read(tmp_path, content.replace("red", value, 1))[0][0] == (value, "1")
-        assert warning in capsys.readouterr().err
-
-
-def test_a_stray_word_among_numbers_has_a_warning(tmp_path, capsys):
-    read(tmp_path, CSV.replace("red,1", "red,about 1"))
-    assert "'size' has 'about 1'" in capsys.readouterr().err
+def test_an_odd_value_is_kept_only_on_request(tmp_path, content, cause, kept):
+    (flags,) = advice(lambda: read(tmp_path, content), cause)
+    assert kept in read(tmp_path, content, **flags)[0]
 
 
 def test_eggs_dump_after_its_log(tmp_path):
@@ -108,16 +109,15 @@ def test_bare_messages_have_no_meanings(tmp_path, header):
         (JSONL.replace("[0, 8, 8]", "[[0, 8]]"), "line 1: the message should be one list"),
         (JSONL + "[1, 2]", "line 5: this should be a record"),
         ("[1, 2]\n[3, 4\n[5, 6]", "line 2: the list .* is not closed"),
-        (CSV.replace("red,2", ",2"), "line 3: 'color' has no value"),
+        (CSV.replace("red,2", ",2"), "line 3: 'color' is blank"),
         (CSV.replace("0 7", '"0 7'), "line 2: a quote is not closed"),
-        (CSV.replace("size", "Color"), "line 1: two columns are named 'color'"),
-        (CSV.replace("size", ""), "line 2: '1' is in column 2, which has no name"),
-        (CSV.replace("message", "utterance"), "line 1: .* no header has a column named 'message'"),
-        (CSV.replace(",", " "), "line 1: a table's columns need commas"),
+        (CSV.replace("red,2", "# red,2"), "line 3: this may be a comment"),
+        (CSV.replace("message", "utterance"), "has no column named 'message'"),
+        (CSV.replace(",", " "), "line 2: there are 4 cells.* needs quotes"),
         ("\na,message\n", "line 2: there are no rows"),
-        (JSONL[:-5], "line 4: this is not one JSON object"),
+        (JSONL[:-5], "line 4: this is not JSON"),
         (JSONL.replace('"red", 2', '"red"'), "line 2: the meaning has 1 values, and line 1's 2"),
-        (JSONL.replace('"red", 2', '"red", null'), "line 2: 'meaning' has no value"),
+        (JSONL.replace('"red", 2', '"red", null'), "line 2: 'meaning 2' is blank"),
         (JSONL + '{"message": [1]}', "line 5: 'meaning' has no value"),
         ("1 0;3 0;1;1\n1 0;3\n", "line 2: this is not input;message"),
         ("1 0 . 2 1 . 1\n", "line 1: this is a round of EGG's discrimination game"),
@@ -135,16 +135,15 @@ def test_what_is_broken_is_named_with_its_file_and_line(tmp_path, content, messa
 
 @pytest.mark.parametrize(("limit", "pack"), [("MOST_LINES", bytes), ("MOST_BYTES", gzip.compress)])
 def test_a_file_past_the_limits_is_refused_even_if_zipped(tmp_path, monkeypatch, limit, pack):
-    monkeypatch.setattr(file, limit, 500)
+    monkeypatch.setattr(user_file, limit, 500)
     assert len(read(tmp_path, pack(b"1 2\n" * 100))[1]) == 100
     with pytest.raises(emjax.Error, match="too large"):
         read(tmp_path, pack(b"1 2\n" * 600))
 
 
-def test_encoding_overrules_the_guess(tmp_path, capsys):
+def test_encoding_overrules_the_guess(tmp_path):
     content = CSV.replace("café", "синий").encode("cp1251")
     assert read(tmp_path, content)[0][2][0] != "синий"
-    assert "give --encoding" in capsys.readouterr().err
     assert read(tmp_path, content, encoding="cp1251")[0][2][0] == "синий"
     with pytest.raises(emjax.Error, match=r"line 4: this is not utf-8\. Name it with --encoding"):
         read(tmp_path, content, encoding="utf-8")
@@ -162,20 +161,19 @@ def test_one_accent_is_enough_even_at_the_end_of_a_long_file(tmp_path, encoding,
 
 
 @pytest.mark.parametrize(
-    "symbols", ["[CLS] a", "[UNK]", "( a b )", "[a] [b]", "# a", "1. 2.", "a,b c", "{ a }", "[ a"]
+    "symbols", ["[CLS] a", "[UNK]", "( a b )", "[a] [b]", "# a", "1. 2.", "{ a }", "[ a"]
 )
 def test_symbols_that_look_like_lists_or_comments_stay_symbols(tmp_path, symbols):
     table = f"n\tmessage\n1\tx #\n2\t{symbols}\n"
-    assert read(tmp_path, table)[1][1] == tuple(symbols.split())
-    if "," not in symbols:
-        assert read(tmp_path, f"x #\n{symbols}\ny\n")[1][1] == tuple(symbols.split())
+    assert read(tmp_path, table, symbols="words")[1][1] == tuple(symbols.split())
+    assert read(tmp_path, f"x #\n{symbols}\ny\n", symbols="words")[1][1] == tuple(symbols.split())
 
 
-def test_a_list_beside_other_attributes_is_one_value_until_it_is_chosen(tmp_path, capsys):
-    table = 'rgb,shape,message\n"(9, 0, 0)",a,1\n"(9, 0, 0)",b,2\n"(0, 9, 0)",a,3\n'
-    assert read(tmp_path, table)[0][0] == ("(9, 0, 0)", "a")
-    assert "'rgb' has several values in a cell" in capsys.readouterr().err
-    assert read(tmp_path, table, meaning="rgb,shape")[0][0] == ("9", "0", "0", "a")
+def test_a_list_beside_other_attributes_is_one_value_or_several_or_none(tmp_path):
+    table = 'rgb,shape,message\n"(9, 0)",a,1\n"(9, 0)",b,2\n"(0, 9)",a,3\n'
+    offers = advice(lambda: read(tmp_path, table), "'rgb' has several values in a cell")
+    found = [read(tmp_path, table, **flags)[0][0] for flags in offers]
+    assert found == [("(9, 0)", "a"), ("9", "0", "a"), ("a",)]
 
 
 def with_column(name, values):
@@ -183,25 +181,53 @@ def with_column(name, values):
 
 
 @pytest.mark.parametrize(
-    ("name", "values", "warning"),
+    ("name", "values", "cause"),
     [
-        ("photo", "abcd", "different in every row.*--ignore=photo"),
-        ("val acc", "0110", "looks like a score.*--ignore='val acc'"),
-        ("isCorrect", "0110", "looks like a score"),
-        ("message2", "0110", "more of the message.*--message"),
-        ("seed", "0110", "several languages.*--group_by=seed"),
-        ("x", ["0.5", "0.5", "0.1", "0.1"], "taken as a category.*--ignore"),
+        ("photo", "abcd", "differs in nearly every row"),
+        ("val acc", "0110", "is a score"),
+        ("isCorrect", "0110", "is a score"),
+        ("message2", "0110", "more of the message"),
+        ("", "0110", "'4' has no name"),
     ],
 )
-def test_a_doubtful_column_counts_with_a_warning_until_a_flag_settles_it(
-    tmp_path, capsys, name, values, warning
-):
+def test_a_doubtful_column_is_refused_until_a_flag_settles_it(tmp_path, name, values, cause):
     content = with_column(name, values)
-    assert read(tmp_path, content)[0][0] == ("red", "1", values[0])
-    assert re.search(warning, capsys.readouterr().err)
-    for flags in ({"ignore": name}, {"meaning": "Color, size"}):
+    counted, left_out = advice(lambda: read(tmp_path, content), cause)
+    assert read(tmp_path, content, **counted)[0][0] == ("red", "1", values[0])
+    for flags in (left_out, {"meaning": "Color, size"}, {"ignore": "4"}):
         assert read(tmp_path, content, **flags) == (MEANINGS, MESSAGES)
-        assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(("name", "values"), [("seed", "3333"), ("note", [""] * 4)])
+def test_a_column_that_says_nothing_is_left_out(tmp_path, name, values):
+    assert read(tmp_path, with_column(name, values)) == (MEANINGS, MESSAGES)
+
+
+def test_of_two_columns_with_one_name_the_user_picks_one(tmp_path):
+    content = CSV.replace("size", "color")
+    offers = advice(lambda: read(tmp_path, content, meaning="color"), "several columns named")
+    assert [read(tmp_path, content, **flags)[0][0] for flags in offers] == [("red",), ("1",)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause", "answers"),
+    [
+        ("012 120 201", "letters or its words", [("0", "1", "2"), ("012",)]),
+        ("fa-ne fa-lu ki-ne", "letters or its words", [(*"fa-ne",), ("fa-ne",), ("fa", "ne")]),
+        ("0.5 1.5 2.5", "has the number 0.5", [("0.5",)]),
+    ],
+)
+def test_symbols_that_are_in_doubt(tmp_path, cells, cause, answers):
+    content = "\n".join(["message", *cells.split()])
+    offers = advice(lambda: read(tmp_path, content), f"line 2: .*{cause}")
+    assert [read(tmp_path, content, **flags)[1][0] for flags in offers] == answers
+
+
+def test_padding_is_dropped_unless_it_is_a_symbol(tmp_path):
+    assert read(tmp_path, "1 2 -1\n3 -1 -1\n")[1] == [("1", "2"), ("3",)]
+    assert read(tmp_path, "1 2 -1\n3 -1 -1\n", eos="none")[1][1] == ("3", "-1", "-1")
+    assert read(tmp_path, "1 -1 1\n1 1 -1\n")[1][1] == ("1", "1", "-1")
+    assert read(tmp_path, "message\na b <eos> c\nb a c a\n")[1][0] == ("a", "b")
 
 
 def test_an_ignored_column_may_have_gaps(tmp_path):
@@ -209,43 +235,43 @@ def test_an_ignored_column_may_have_gaps(tmp_path):
     assert read(tmp_path, content, ignore="note") == (MEANINGS, MESSAGES)
 
 
-@pytest.mark.parametrize(
-    "extra", ['"loss": 0.5', '"speaker": "a"', '"trace": [1, null]', '"x": null']
-)
-def test_json_with_no_meaning_is_still_measured(tmp_path, capsys, extra):
+@pytest.mark.parametrize("extra", ['"loss": 0.5', '"speaker": "a"', '"x": null'])
+def test_json_with_no_meaning_is_still_measured(tmp_path, extra):
     content = "".join(f'{{"message": [{i}, 1], {extra}}}\n' for i in range(3))
     assert read(tmp_path, content) == (None, [(str(i), "1") for i in range(3)])
-    assert "--meaning" in capsys.readouterr().err
 
 
 def test_one_record_is_one_row(tmp_path):
     assert read(tmp_path, '{"meaning": [0, 1], "message": [4, 5]}') == ([("0", "1")], [("4", "5")])
 
 
-def test_columns_with_no_names_count_from_one(tmp_path, capsys):
+def test_columns_with_no_names_count_from_one(tmp_path):
     headerless = CSV.split("\n", 1)[1]
     assert read(tmp_path, headerless, message="3") == (MEANINGS, MESSAGES)
     assert read(tmp_path, "1,4\n1,5,5\n", symbols="words")[1] == [("1", "4"), ("1", "5", "5")]
     assert read(tmp_path, "7 1 4\n8 1\n", message="2,3") == ([("7",), ("8",)], [("1", "4"), ("1",)])
     with pytest.raises(emjax.Error, match="--message"):
         read(tmp_path, headerless, symbols="words")
-    read(tmp_path, CSV, message="3")
-    assert "If it is a header" in capsys.readouterr().err
+    assert read(tmp_path, CSV, message="3") == (MEANINGS, MESSAGES)
+    spaced = "red box 1\nred pin 2\ntan box 3\ntan pin 1\nred box 2\n"
+    offers = advice(lambda: read(tmp_path, spaced), "line 1: this may be a message, or a row")
+    assert [read(tmp_path, spaced, **x)[1][0] for x in offers] == [("red", "box", "1"), ("1",)]
 
 
-def test_pairs_of_one_length_each_are_taken_in_order_with_a_warning(tmp_path, capsys):
+def test_pairs_of_one_length_each_may_be_in_either_order(tmp_path):
     pairs = "[[1, 4], [0, 0]]\n[[1, 5], [0, 1]]\n"
     first, second = [("1", "4"), ("1", "5")], [("0", "0"), ("0", "1")]
-    assert read(tmp_path, pairs) == (second, first)
-    assert "--message=2" in capsys.readouterr().err
-    assert read(tmp_path, pairs, message="2") == (first, second)
+    offers = advice(lambda: read(tmp_path, pairs), "which is the message")
+    assert [read(tmp_path, pairs, **flags) for flags in offers] == [
+        (second, first),
+        (first, second),
+    ]
 
 
-def test_one_hot_columns_of_a_table_are_joined_only_on_request(tmp_path, capsys):
+def test_one_hot_columns_of_a_table_are_joined_or_not_as_the_user_says(tmp_path):
     table = "a,b,c,d,message\n1,0,1,0,1\n1,0,0,1,2\n0,1,1,0,3\n"
-    assert read(tmp_path, table)[0][1] == ("1", "0", "0", "1")
-    assert "--one_hot=yes" in capsys.readouterr().err
-    assert read(tmp_path, table, one_hot="yes")[0] == [("0", "0"), ("0", "1"), ("1", "0")]
+    offers = advice(lambda: read(tmp_path, table), "look like one-hot vectors")
+    assert [read(tmp_path, table, **x)[0][1] for x in offers] == [("0", "1"), ("1", "0", "0", "1")]
     with pytest.raises(emjax.Error, match="are not one-hot"):
         read(tmp_path, CSV, one_hot="yes")
 
@@ -262,9 +288,9 @@ def test_a_set_of_items_is_not_taken_for_one_hot_vectors(tmp_path):
         ({"meaning": "colour"}, "--meaning=colour: .* has no 'colour', only color, size, message"),
         ({"ignore": "size,id"}, "--ignore=size,id: .* has no 'id'"),
         ({"group_by": "seed"}, "--group_by=seed: .* has no 'seed'"),
-        ({"message": "word"}, "no header has a column named 'word'"),
+        ({"message": "word"}, "--message=word: .* has no 'word'"),
         ({"meaning": "message"}, "also used otherwise"),
-        ({"frequency": "color"}, "line 2: --frequency needs a number"),
+        ({"frequency": "color"}, "line 2: 'red' in 'color' is not a number"),
         ({"message": "size,message"}, "line 2: each column of --message should have one symbol"),
         ({"meaning_distance": "euclidean"}, "needs numbers"),
         ({"meaning_matrix": "x", "meaning_distance": "euclidean"}, "give one of them"),

@@ -11,6 +11,7 @@ import emjax
 from emjax import ILMSymbolic, OneHot
 from emjax.building import interpret
 from emjax.readers.objects import read_objects
+from emjax.readers.reading import Reading
 from tests.readers import support
 
 COLORS, SIZES = ["blue", "café", "red"], ["2", "10"]
@@ -30,6 +31,8 @@ SAVED = {
     ),
     "unicode text": CSV.replace(",", "\t").encode("utf-16"),
     "title and spaces": "My objects\n\n" + CSV.replace(",", " , "),
+    "a title as wide": "Made on May 1, 2026\n" + CSV,
+    "spaces": CSV.replace(",", " "),
     "index": "\n".join([",color,size", *(f"{i},{row}" for i, row in enumerate(ROWS))]),
     **{
         f"json, {orient}": pd.read_csv(io.StringIO(CSV)).to_json(orient=orient, indent=1)
@@ -81,19 +84,28 @@ def test_flags_choose_the_columns_and_the_encoding(tmp_path, capsys):
     ("content", "message"),
     [
         ("1 0 . 2 1 . 1\n", "line 1: this is a round of EGG's discrimination game"),
-        ("1 0\n1 0 2\n", "line 2: there are 3 values, and 2 in line 1"),
-        ("1 0\n1 0.5\n", "line 2: '0.5' is not a whole number"),
-        ("1,0\n1,2\n", "line 1: these are numbers. The header is missing"),
-        ("\n".join(ROWS), "line 1: this looks like an object"),
-        ("Made on May 1, 2026\n" + CSV, "line 2: this looks like a header, and so does line 1"),
-        (CSV.replace(",", " "), "line 2: columns under a header need commas"),
-        ("color,size\n,1\n,2\n,3\n", "line 2: 'color' has no value"),
-        (CSV + "green,\n", "line 8: 'size' has no value"),
+        ("1 0\n2 1\n1 0 2\n", "line 3: there are 3 cells, and most rows have 2"),
+        ("a b\nred box\nred pin\ntan box\n", "line 1: this may name one column or 2"),
+        ("Made in May, 2026 AD\na,b\nx,y\nx,z\nw,y\nw,z\n", "line 2: this may be the header"),
+        (CSV + "green,\n", "line 8: 'size' is blank"),
     ],
 )
 def test_what_is_ambiguous_is_named_with_its_file_and_line(tmp_path, content, message):
     with pytest.raises(emjax.Error, match=rf"objects\.csv, {message}"):
         read_objects(write(tmp_path, content))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause", "attributes"),
+    [
+        ("a b\nred box\nred pin\ntan box\n", "one column or 2", [["a b"], ["a", "b"]]),
+        ("p,q\na,b\nx,y\nx,z\nw,y\nw,z\n", "may be the header", [["a", "b"], ["p", "q"]]),
+    ],
+)
+def test_both_answers_to_a_doubt_about_the_header_work(tmp_path, content, cause, attributes):
+    path = write(tmp_path, content)
+    offers = support.advice(lambda: read_objects(path), cause)
+    assert [read_objects(path, Reading(**x)).legend.attributes for x in offers] == attributes
 
 
 def grid(tmp_path, sizes, step=1):

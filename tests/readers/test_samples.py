@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import emjax
-from emjax.catalog.measure import report
+from emjax.measuring import report
 from emjax.readers.objects import read_objects
 from emjax.readers.reading import Reading
-from tests.readers.support import measured
+from tests.readers.support import advice, measured
 
 SAMPLES = Path(__file__).with_name("samples")
 BARE = {"message_entropy": 2.947703, "uniqueness": 0.875}
@@ -47,21 +47,6 @@ def test_each_has_its_right_value(name, flags, expected):
     assert {key: scores[key] for key in expected} == pytest.approx(expected, abs=digits)
 
 
-@pytest.mark.parametrize(
-    ("name", "warnings"),
-    [
-        ("two_letter_words.csv", ["--symbols=letters"]),
-        ("extra_columns.csv", ["--ignore=trial", "--ignore=correct"]),
-        ("onehot_dump.txt", ["--one_hot=no", "--eos=0"]),
-        ("real_valued.txt", ["--meaning_distance=euclidean"]),
-    ],
-)
-def test_a_doubt_names_its_flag(capsys, name, warnings):
-    measured(SAMPLES / name)
-    said = capsys.readouterr().err
-    assert [warning for warning in warnings if warning not in said] == []
-
-
 def test_word_lists_have_a_result_for_each_language(tmp_path):
     path = SAMPLES / "word_lists.csv"
     with pytest.raises(emjax.Error, match=r"Language, Shape, Angle, Word. .*--message"):
@@ -85,15 +70,11 @@ def test_word_lists_have_a_result_for_each_language(tmp_path):
             measured(path, meaning_matrix=tmp_path / "wrong.npy", **structure)
 
 
-def test_a_column_of_names_is_no_attribute_once_ignored(capsys):
-    assert read_objects(SAMPLES / "named_objects.csv").rows.shape == (8, 4)
-    assert "--ignore=name" in capsys.readouterr().err
-    assert read_objects(SAMPLES / "named_objects.csv", Reading(ignore="name")).rows.shape == (6, 3)
-
-
-def test_objects_with_no_header_are_refused_for_that():
-    with pytest.raises(emjax.Error, match=r"line 1: .* The header is missing"):
-        read_objects(SAMPLES / "headerless_objects.csv")
+@pytest.mark.parametrize("name", ["named_objects.csv", "headerless_objects.csv"])
+def test_a_column_of_names_is_an_attribute_or_not_as_the_user_says(name):
+    offers = advice(lambda: read_objects(SAMPLES / name), "differs in nearly every row")
+    counted, left_out = (read_objects(SAMPLES / name, Reading(**x)).rows for x in offers)
+    assert counted.shape[1] - 1 == left_out.shape[1] >= 3
 
 
 def test_an_array_of_records_is_its_objects():

@@ -12,9 +12,8 @@ from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
 
 import emjax
-from emjax import metrics
-from emjax.readers import file
-from tests.readers.support import measured, read, saved, write
+from emjax import metrics, user_file
+from tests.readers.support import advice, measured, read, saved, write
 from tests.support import slow
 
 ORIENTS = ("records", "columns", "index", "split", "table")
@@ -188,6 +187,7 @@ def test_numpy(tmp_path, seed):
                 saved(savetxt, said, header="My run\nof May", footer="end"),
                 None,
                 messages,
+                symbols="auto" if delimiter == " " else "words",
             )
             check(tmp_path, saved(savetxt, both), meanings, messages, message=places)
             for comments in ("# ", ""):
@@ -212,20 +212,20 @@ def test_real_meanings_stay_numbers(tmp_path):
             found = measured(path, message_distance="hamming", **flags)
             assert found["topsim"] == pytest.approx(expected)
             assert (found["posdis"], found["distinct_meanings"]) == (None, len(flat))
-        assert measured(path, meaning_distance="hamming")["topsim"] is None
+    assert measured(path, meaning_distance="hamming")["topsim"] is None
     vectors[4, 1, 1] = np.nan
     with pytest.raises(emjax.Error, match="row 5: the meaning has a number that is NaN"):
         measured(write(tmp_path, saved(np.savez, meaning=vectors, message=messages)))
 
 
-def test_several_tables_in_one_file_are_pooled_with_a_warning_or_told_apart(tmp_path, capsys):
+def test_several_tables_in_one_file_are_pooled_or_told_apart(tmp_path):
     runs = [dict(zip(("meaning", "messages"), language(seed), strict=True)) for seed in (1, 1)]
     runs[1]["messages"] = runs[1]["messages"][::-1]
     expected = [metrics.topsim(*run.values()) for run in runs]
     path = write(tmp_path, json.dumps({"a": runs[0], "b": runs[1]}))
-    assert measured(path)["rows"] == 2 * len(runs[0]["messages"])
-    assert "--group_by=part" in capsys.readouterr().err
-    assert [(x["part"], x["topsim"]) for x in measured(path, group_by="part")] == list(
+    apart, together = advice(lambda: measured(path), "may have 2 languages")
+    assert measured(path, **together)["rows"] == 2 * len(runs[0]["messages"])
+    assert [(x["part"], x["topsim"]) for x in measured(path, **apart)] == list(
         zip("ab", expected, strict=True)
     )
     path = write(
@@ -234,30 +234,34 @@ def test_several_tables_in_one_file_are_pooled_with_a_warning_or_told_apart(tmp_
     assert [x["topsim"] for x in measured(path, group_by="epoch")] == expected
 
 
-def test_a_key_that_looks_like_a_seed_has_a_warning_until_a_flag_settles_it(tmp_path, capsys):
+def test_a_key_that_looks_like_a_seed_is_refused_until_a_flag_settles_it(tmp_path):
     rows = [{"meaning": [i % 2, 0], "message": [i], "seed": i // 2} for i in range(4)]
     path = write(tmp_path, json.dumps(rows))
-    for flags in ({}, {"ignore": "seed"}, {"group_by": "seed"}):
-        measured(path, **flags)
-        assert ("--group_by=seed" in capsys.readouterr().err) == (not flags)
+    apart, together = advice(lambda: measured(path), "2 languages, by its column 'seed'")
+    assert (len(measured(path, **apart)), measured(path, **together)["rows"]) == (2, 4)
 
 
-def test_a_comma_that_may_be_a_decimal_point_has_a_warning(tmp_path, capsys):
-    assert read(tmp_path, "meaning;message\n1,5;1 2\n2,5;1 3\n")[0] == [("1", "5"), ("2", "5")]
-    assert "If it is one number" in capsys.readouterr().err
+def test_a_comma_in_a_meaning_parts_two_values_unless_it_is_a_decimal_one(tmp_path):
+    content = "meaning;message\n1,5;1 2\n2,5;1 3\n"
+    assert read(tmp_path, content)[0] == [("1", "5"), ("2", "5")]
+    assert read(tmp_path, content, decimal="comma")[0] == [("1.5",), ("2.5",)]
+    assert read(tmp_path, content.replace("1,5", "0,25"))[0] == [("0.25",), ("2.5",)]
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         (saved(np.save, np.array([[1], [1, 2]], object)), "holds Python objects in a pickle"),
-        (saved(np.save, np.zeros((9, 2)))[:-8], "cannot be read"),
+        (saved(np.save, np.zeros((9, 2)))[:-8], "ends before its 9 rows do"),
         (saved(np.save, np.zeros((0, 2))), "has no rows"),
         (saved(np.save, np.zeros((2, 2, 2, 2))), "have the shape"),
         (saved(np.save, np.arange(8).reshape(2, 2, 2)), "row 1: .* are not one-hot"),
-        (saved(np.savez, [[1]], [[2]]), "only arr_0, arr_1. .*--message"),
+        (saved(np.savez, [[1]], [[2]]), "columns arr_0, arr_1. .*--message"),
         (saved(np.savez, message=[[1], [2]], meaning=[[2]]), "'meaning' has 1 rows"),
-        ("[[[1, 2], [3, 4], true], [[1, 3], [3, 5], false]]", "1 or 2 may be the message"),
+        (
+            "[[[1, 2], [3, 4], true], [[1, 3], [3, 5], false]]",
+            "which is the message: --message=1 or",
+        ),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
@@ -273,7 +277,7 @@ def test_the_limits_cover_every_format(tmp_path, monkeypatch, limit, most):
         yield from (saved(np.save, frame.to_numpy()), saved(np.savez_compressed, **frame))
         yield from (frame.to_parquet(), saved(frame.to_excel), frame.to_json(orient="records"))
 
-    monkeypatch.setattr(file, limit, most)
+    monkeypatch.setattr(user_file, limit, most)
     for few, many in zip(formats(10), formats(5000), strict=True):
         assert len(read(tmp_path, few)[1]) == 10
         with pytest.raises(emjax.Error, match="too large"):

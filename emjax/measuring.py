@@ -1,4 +1,4 @@
-"""Every metric of a language in a file."""
+"""`emjax.measure`: every metric of a language, in memory or in a file. It needs no JAX."""
 
 import json
 import math
@@ -11,11 +11,13 @@ import numpy as np
 from emjax import metrics
 from emjax.errors import Error
 from emjax.metrics import distances, topography
-from emjax.readers.languages import Corpus, read_language
+from emjax.readers import tables
+from emjax.readers.columns import Columns, typed
+from emjax.readers.languages import Corpus, columns_of, read_language
 from emjax.readers.matrices import read_distances
 from emjax.readers.meanings import TakeAs, check_finite
 from emjax.readers.reading import Reading
-from emjax.settings import choice, setting
+from emjax.settings import choice, refuse_unknown, setting
 from emjax.terminal import render, say
 
 # Ranking real distances holds every pair, and the Mantel test visits each for each permutation.
@@ -31,11 +33,10 @@ class Measure(Reading):
         "Print one JSON object, with null for what is undefined. With --group_by it is a list of "
         "them.",
     )
-    eos: str = setting("", "A symbol that ends a message. It and what follows are dropped.")
     meaning_distance: str = choice(
         distances.OF_MEANINGS,
-        "TopSim's distance between meanings. hamming and cosine take the values as categories, "
-        "and the others as numbers. If you give none, real vectors get euclidean.",
+        "TopSim's distance between meanings. hamming, cosine and edit take the values as "
+        "categories, and the others as numbers. If you give none, real vectors get euclidean.",
     )
     meaning_matrix: str = setting(
         "",
@@ -61,25 +62,71 @@ class Measure(Reading):
     )
     seed: int = setting(0, "The seed of the Mantel test, and of the random cuts of --harris.")
 
-    def check(self) -> None:
-        if self.meaning_matrix and self.meaning_distance != "hamming":
+    @classmethod
+    def of(cls, given: dict[str, Any], has_matrix: bool) -> "Measure":
+        flags = cls(**given)
+        if has_matrix and "meaning_distance" in given:
             raise Error("--meaning_matrix replaces --meaning_distance: give one of them.")
+        if "harris_threshold" in given and not flags.harris:
+            raise Error("--harris_threshold needs --harris.")
+        if "seed" in given and not (flags.harris or flags.permutations):
+            raise Error("--seed needs --permutations or --harris. Nothing else here is random.")
+        return flags
+
+
+_OF_A_FILE = ("message", "meaning", "ignore", "header", "encoding", "json")
+
+
+def measure(
+    meanings: Any,
+    messages: Any,
+    *,
+    group_by: Any = None,
+    frequency: Any = None,
+    meaning_matrix: Any = None,
+    **flags: Any,
+) -> Any:
+    """Every metric of a language, as a dict, with NaN for what is undefined.
+
+    Args:
+        meanings: a list or an array with a row for each message, a DataFrame with a column for each
+            attribute, or None to measure the messages alone.
+        messages: each is a list, an array, or text. A DataFrame has a column for each symbol.
+        group_by: a value for each row, or named columns, that tell several languages apart. The
+            result is then a list, with a dict for each.
+        frequency: how often each row occurs.
+        meaning_matrix: your own distances between the meanings, [rows, rows].
+        **flags: the other flags of `python -m experiments.measure`, such as `symbols="letters"`.
+    """
+    flags |= {"eos": str(flags["eos"])} if "eos" in flags else {}
+    refuse_unknown(flags, (name for name in Measure.specs() if name not in _OF_A_FILE))
+    parts = {"message": messages, "meaning": meanings, "group_by": group_by, "frequency": frequency}
+    cells: dict[str, Any] = {}
+    for role, given in ((role, x) for role, x in parts.items() if x is not None):
+        table = tables.in_memory(role, given)
+        name = str(getattr(given, "name", None) or "group") if role == "group_by" else role
+        own = table.cells if table.has_names else {name: table["attribute"]}
+        own = {f"{role}.{x}" if x in cells else x: column for x, column in own.items()}
+        if cells and len(table) != len(next(iter(cells.values()))):
+            raise Error(f"There are {len(table):,} rows of {role}, for {len(messages):,} messages.")
+        flags[role] = ",".join(map(typed, own))
+        cells |= own
+    columns = Columns("The language", "columns", cells)
+    found = _Measurement(
+        columns, Measure.of(flags, meaning_matrix is not None), flags, meaning_matrix
+    )
+    results = [labels | scores for labels, scores in found.results()]
+    return results[0] if group_by is None else results
 
 
 def report(path: str, **given: Any) -> str:
-    """What `measure` prints for the file, given some of `Measure`'s settings."""
-    flags = Measure(**given)
-    if "harris_threshold" in given and not flags.harris:
-        raise Error("--harris_threshold needs --harris.")
-    if "seed" in given and not (flags.harris or flags.permutations):
-        raise Error("--seed needs --permutations or --harris. Nothing else here is random.")
-    measurement = _Measurement(path, flags, given)
-    corpus = measurement.corpus
+    """What the command prints for the file, given some of `Measure`'s settings."""
+    flags = Measure.of(given, bool(given.get("meaning_matrix")))
+    measurement = _Measurement(columns_of(path, flags), flags, given, flags.meaning_matrix or None)
+    description = measurement.corpus.description
     if flags.json:
-        say(corpus.description)
-    results = [(labels, measurement.scores(rows)) for labels, rows in corpus.groups]
-    if shared := results[0][0].keys() & results[0][1].keys():
-        raise Error(f"--group_by has {min(shared)!r}, which is also a metric. Rename that column.")
+        say(description)
+    results = measurement.results()
     if flags.json:
         found = [a | {k: None if math.isnan(x) else x for k, x in b.items()} for a, b in results]
         return json.dumps(found if flags.group_by else found[0])
@@ -88,7 +135,7 @@ def report(path: str, **given: Any) -> str:
         table = render([*results[0][0], *results[0][1]], rows)
     else:
         table = render(["metric", "value"], [[k, _shown(x)] for k, x in results[0][1].items()])
-    return f"{corpus.description}\n\n{table}"
+    return f"{description}\n\n{table}"
 
 
 def _shown(score: float) -> str:
@@ -102,19 +149,21 @@ def _take(values: Any, rows: np.ndarray) -> Any:
 
 
 class _Measurement:
-    """A file, and how its languages are measured."""
+    """A table, and how its languages are measured. `given` are the flags that the user gave."""
 
-    def __init__(self, path: str, flags: Measure, given: Collection[str]) -> None:
+    def __init__(
+        self, columns: Columns, flags: Measure, given: Collection[str], matrix: Any
+    ) -> None:
         self.flags, self._given, self._said = flags, given, set[str]()
-        self._distance = flags.meaning_distance
+        self._distance, path = flags.meaning_distance, columns.source
         take_as: TakeAs = "categories" if "meaning_distance" in given else "either"
-        if flags.meaning_matrix or self._distance in distances.OF_VECTORS:
+        if matrix is not None or self._distance in distances.OF_VECTORS:
             take_as = "numbers"
-        self.corpus: Corpus = read_language(path, flags, flags.eos, take_as)
-        meanings, columns = self.corpus.meanings, self.corpus.columns
-        self._matrix = (
-            read_distances(flags.meaning_matrix, len(columns)) if flags.meaning_matrix else None
-        )
+        elif self._distance == "edit":
+            take_as = "sequences"
+        self.corpus: Corpus = read_language(columns, flags, take_as)
+        meanings = self.corpus.meanings
+        self._matrix = None if matrix is None else read_distances(matrix, len(columns), flags)
         self._has_topsim = meanings is not None or self._matrix is not None
         if flags.permutations and not self._has_topsim:
             raise Error(f"--permutations needs meanings, and {path} has none. See --meaning.")
@@ -122,10 +171,7 @@ class _Measurement:
             return
         if meanings.categories is None and self._distance not in distances.OF_VECTORS:
             self._distance = "euclidean"
-            columns.file.warn(
-                "the meanings are real vectors, so TopSim uses --meaning_distance=euclidean, and "
-                "the measures of attributes are undefined."
-            )
+            self._say_once("The meanings are real vectors, so TopSim has their Euclidean distance.")
         if self._distance in distances.OF_VECTORS:
             if meanings.numbers is None:
                 raise Error(
@@ -136,7 +182,16 @@ class _Measurement:
             if self._distance == "vector_cosine" and len(zeros):
                 raise columns.error(zeros[0], "the meaning is all zeros, and has no vector_cosine.")
 
-    def scores(self, rows: np.ndarray) -> Scores:
+    def results(self) -> list[tuple[dict[str, str], Scores]]:
+        """For each language, its values of --group_by and its metrics."""
+        results = [(labels, self._scores(rows)) for labels, rows in self.corpus.groups]
+        if shared := results[0][0].keys() & results[0][1].keys():
+            raise Error(
+                f"--group_by has {min(shared)!r}, which is also a metric. Rename that column."
+            )
+        return results
+
+    def _scores(self, rows: np.ndarray) -> Scores:
         """The metrics of the language in these rows of the file."""
         corpus, flags = self.corpus, self.flags
         messages = _take(corpus.messages, rows)
@@ -167,15 +222,18 @@ class _Measurement:
             metrics.bosdis,
             metrics.context_independence,
             metrics.conflict_count,
+            metrics.tre,
         )
+        scores = {metric.__name__: math.nan for metric in of_categories}
         if found.categories is None:
-            scores = {metric.__name__: math.nan for metric in of_categories}
-            meanings = [vector.tobytes().hex() for vector in _take(found.numbers, rows) + 0.0]
+            whole = [vector.tobytes().hex() for vector in _take(found.numbers, rows) + 0.0]
         else:
-            meanings = _take(found.categories, rows)
-            scores = {metric.__name__: metric(meanings, messages) for metric in of_categories}
-        scores["mutual_information"] = metrics.mutual_information(meanings, messages)
-        return scores | {"distinct_meanings": len(set(meanings))}
+            whole = list(map(repr, meanings := _take(found.categories, rows)))
+            if found.attributes:  # Meanings that differ in length have none.
+                scores = {metric.__name__: metric(meanings, messages) for metric in of_categories}
+        for metric in (metrics.mutual_information, metrics.adjusted_mutual_information):
+            scores[metric.__name__] = metric(whole, messages)
+        return scores | {"distinct_meanings": len(set(whole))}
 
     def _topsim(self, rows: np.ndarray, messages: list[Any]) -> float:
         flags = self.flags
