@@ -1,6 +1,7 @@
 from . import agents as agents
 from . import analysis as analysis
 from . import channels as channels
+from . import environments as environments
 from . import extend as extend
 from . import games as games
 from . import learners as learners
@@ -10,6 +11,7 @@ from . import terms as terms
 from .analysis.dictionaries import dictionary as dictionary
 from .building import build as build
 from .building import build_phases as build_phases
+from .catalog.episodes import Episodes as Episodes
 from .catalog.fashion import Fashion as Fashion
 from .catalog.ilm_shapes import ILMShapes as ILMShapes
 from .catalog.ilm_symbolic import ILMSymbolic as ILMSymbolic

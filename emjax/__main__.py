@@ -16,6 +16,7 @@ _EXPERIMENTS = (
     "measure",
     "referential",
     "reconstruction",
+    "episodes",
 )
 _COMMANDS = {name: f"experiments.{name}" for name in _EXPERIMENTS} | {
     f"prepare_{name}": f"data_prep.{name}" for name in ("fashion", "shapes", "images")

@@ -112,7 +112,7 @@ def _say_fitted(sweep: Sweep, given: Collection[str], listed: list[dict[str, Any
         and set(values) - {specs[name].default, *(x for case in listed for x in case.get(name, ()))}
     ]
     if fitted:
-        say(f"Using {' '.join(fitted)}, to suit these objects.")
+        say(f"Using {' '.join(fitted)}, to suit this game.")
 
 
 def _check_effects(sweep: Sweep, given: dict[str, Any]) -> None:

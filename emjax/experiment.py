@@ -24,7 +24,7 @@ _RESERVED = {
     *("name", "run", "seed", "status", "emjax_version"),
 }
 # The module of each built-in experiment, which loads on first use.
-_BUILT_IN = {name: name for name in ("onehot", "fashion", "ilm_symbolic", "ilm_shapes")}
+_BUILT_IN = {name: name for name in ("onehot", "fashion", "ilm_symbolic", "ilm_shapes", "episodes")}
 _BUILT_IN |= {"referential": "referential_game", "reconstruction": "reconstruction_game"}
 
 
@@ -47,6 +47,7 @@ class Experiment(Settings):
         headline: the summary's result columns, with their titles.
         extras: more such columns, which the summary shows if any run has them.
         held_out: the column of accuracy on what was not trained on.
+        plotted: the columns in the report's figures and comparisons, if not the usual ones.
         select_by: the column by which the paper picks its best ten seeds.
     """
 
@@ -57,6 +58,7 @@ class Experiment(Settings):
     headline: ClassVar[Mapping[str, str]] = {}
     extras: ClassVar[Mapping[str, str]] = {}
     held_out: ClassVar[str] = ""
+    plotted: ClassVar[tuple[str, ...]] = ()
     select_by: ClassVar[str | None] = None
     # The methods that have no part in what training computes.
     _only_observe: ClassVar[tuple[str, ...]] = ("check", "traceable_settings")
@@ -89,6 +91,10 @@ class Experiment(Settings):
         base = built_in_base(cls)
         reserved = {*_RESERVED, *Options.specs(), *base.results, *dir(base)}
         for name, value in vars(cls).items():
+            if name in base.without and not isinstance(value, dataclasses.Field):
+                raise Error(
+                    f"{cls.__name__}.{name} would have no effect: {base.name} has no --{name}."
+                )
             if isinstance(value, dataclasses.Field) and name in base.specs():
                 raise Error(
                     f"{cls.__name__} declares the setting `{name}`, which emjax has too: "

@@ -53,6 +53,7 @@ class Turn(struct.PyTreeNode):
         log_prob: [rounds], the log-probability of the message, or None if the channel has none.
         shown: the speaker's input, or None if the logits came from another network.
         sender: the role or the name of the agent that spoke, or None if the play sent the logits.
+        old_log_prob, advantage: in episodes, [rounds], for PPO. There an action is a turn too.
     """
 
     message: Array
@@ -63,6 +64,8 @@ class Turn(struct.PyTreeNode):
     log_prob: Any = None
     shown: Any = None
     sender: str | None = struct.field(pytree_node=False, default=None)
+    old_log_prob: Any = None
+    advantage: Any = None
 
 
 class Interaction(struct.PyTreeNode):
@@ -82,19 +85,24 @@ class Interaction(struct.PyTreeNode):
         agents: while a loss is computed, the agents that played, with their `params`.
         aux: whatever the play wants to pass to its terms and curves, as a pytree of arrays.
         is_marked_by_game: false if the play has given its own `right` and `loss`.
+        reward: in episodes, each agent's return [episodes, agents]. They have no `guess`, `right`
+            or `loss`.
+        value_errors: in episodes, the critic's, [steps, episodes, agents].
     """
 
     batch: Batch
     turns: tuple[Turn, ...]
-    guess: Array
-    right: Array
-    loss: Array
+    guess: Any = None
+    right: Any = None
+    loss: Any = None
     step: Any = 0
     key: Any = None
     choice: Turn | None = None
     agents: Any = struct.field(pytree_node=False, default=None)
     aux: Any = None
     is_marked_by_game: bool = struct.field(pytree_node=False, default=True)
+    reward: Any = None
+    value_errors: Any = None
 
     @property
     def spoken(self) -> Array:

@@ -4,7 +4,9 @@ import os
 import warnings
 from typing import Any
 
-from emjax.catalog.trained import TrainedAgents, agents_of
+from emjax.catalog.episodes import Episodes
+from emjax.catalog.team import Team
+from emjax.catalog.trained import agents_of
 from emjax.errors import Error
 from emjax.store.archive import Archive
 from emjax.store.opening import check_agents, open_sweep
@@ -20,8 +22,10 @@ def load(
     generation: int | None = None,
     step: int | None = None,
     **settings: Any,
-) -> TrainedAgents:
+) -> Any:
     """The (speaker, listener) of one run, as functions of NumPy arrays. Its `named` has them all.
+
+    In a game of episodes it is a team, which can play more of them.
 
     Args:
         workdir: a sweep's work directory. It is only read, and the sweep may still be running.
@@ -45,4 +49,6 @@ def load(
         raise Error(f"{run.name} diverged, and has no usable agents.")
     if is_latest and position != (len(phases := point.phases()) - 1, phases[-1].steps):
         warnings.warn(f"{run.name} is unfinished, at step {position.step:,}.", stacklevel=2)
+    if isinstance(point, Episodes):
+        return Team(point._learner().cast, state.learner.params)
     return agents_of(point, state.learner, speaker, listener)

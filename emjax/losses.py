@@ -6,7 +6,16 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-__all__ = ["choice_loss", "cross_entropy", "entropy", "kl", "reinforce", "success"]
+__all__ = [
+    "advantages",
+    "choice_loss",
+    "clipped_policy",
+    "cross_entropy",
+    "entropy",
+    "kl",
+    "reinforce",
+    "success",
+]
 
 
 def cross_entropy(logits: Array, targets: Array) -> Array:
@@ -31,6 +40,41 @@ def reinforce(log_prob: Array, advantage: Array) -> Array:
     chex.assert_rank(advantage, 1)
     chex.assert_equal_shape([log_prob, advantage])
     return -jax.lax.stop_gradient(advantage) * log_prob
+
+
+def clipped_policy(
+    log_prob: Array, old_log_prob: Array, advantage: Array, clip: ArrayLike
+) -> Array:
+    """PPO's surrogate loss (Schulman et al., 2017). Only `log_prob` gets a gradient.
+
+    Args:
+        log_prob, old_log_prob: [rounds], of what was sampled, now and when it was.
+        advantage: [rounds].
+        clip: how far the ratio of the two probabilities may move from 1, and still gain.
+    """
+    chex.assert_equal_shape([log_prob, old_log_prob, advantage])
+    ratio = jnp.exp(log_prob - jax.lax.stop_gradient(old_log_prob))
+    advantage = jax.lax.stop_gradient(advantage)
+    return -jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
+
+
+def advantages(rewards: Array, values: Array, discount: ArrayLike, decay: ArrayLike) -> Array:
+    """Generalised advantage estimates (Schulman et al., 2016), for whole episodes.
+
+    Args:
+        rewards: [steps, ...], with zeros after an episode's end.
+        values: the same shape and zeros, predicted before each step.
+        discount: what a reward is multiplied by for each step until it.
+        decay: λ. With 1, the estimate is the return less the value.
+    """
+    chex.assert_equal_shape([rewards, values])
+    later = jnp.concatenate([values[1:], jnp.zeros_like(values[:1])])
+
+    def add(following: Array, surprise: Array) -> tuple[Array, Array]:
+        return (surprise + discount * decay * following,) * 2
+
+    surprises = rewards + discount * later - values
+    return jax.lax.scan(add, jnp.zeros_like(surprises[0]), surprises, reverse=True)[1]
 
 
 def entropy(logits: Array) -> Array:

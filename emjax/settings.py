@@ -148,8 +148,12 @@ class Settings:
     """A dataclass of settings. In a subclass, `width = 32` gives a setting a new default.
 
     A setting that does not apply falls back to its default, so that equal runs are equal.
+
+    Attributes:
+        without: the names of inherited settings that this class does not have.
     """
 
+    without: ClassVar[frozenset[str]] = frozenset()
     _specs: ClassVar[dict[str, Spec]]
 
     def __new__(cls, *args: Any, **given: Any) -> Self:
@@ -199,7 +203,7 @@ class Settings:
                         f"{kind.__name__}.{name} needs = extend.setting(default, help) to be a "
                         "setting, or no annotation to be a constant."
                     )
-        return specs
+        return {name: spec for name, spec in specs.items() if name not in cls.without}
 
     @classmethod
     def stored_specs(cls) -> dict[str, Spec]:

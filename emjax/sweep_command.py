@@ -18,17 +18,19 @@ _GROUPS = {
     "The sweep": "preset seeds first_seed steps cases workdir restart dry_run flagfile",
     "The agents": "arch listener_arch width listener_width layers dropout init embedding_scale "
     "attention encoder heads listener_attention positions start_symbol first_cell lstm_input "
-    "speaker_input",
+    "speaker_input sharing",
     "The messages": "vocab_size message_length lengths length_cost noise link temperature "
     "cooling_steps final_temperature",
     "Training": "batch_size optimizer learning_rate listener_learning_rate schedule clip_norm "
-    "entropy_weight baseline baseline_decay kl_weight ema_decay threshold listener_loss "
-    "listener_entropy_weight",
+    "entropy_weight action_entropy_weight entropy_cooling_steps "
+    "baseline baseline_decay kl_weight ema_decay threshold "
+    "listener_loss listener_entropy_weight epochs minibatches clip_range discount gae_lambda",
     "Generations and populations": "generations method lesson_fraction duplicates supervised_steps "
     "supervised_threshold lesson_images first_language naive_threshold speakers listeners "
     "reset_every teaching_steps",
     "Starting from another sweep": "init_from init_agents init_where freeze",
-    "What is recorded": "eval_every also_evaluate tensorboard plot compare keep_every "
+    "What is recorded": "eval_every eval_episodes also_evaluate tensorboard plot compare "
+    "keep_every "
     "checkpoint_every checkpoint_seconds",
     "Devices and hosts": "precision memory_gb vectorize cluster coordinator processes "
     "process_index",

@@ -20,6 +20,7 @@ from emjax.errors import Error
 from emjax.interaction import Interaction
 
 __all__ = [
+    "ClippedPolicy",
     "EntropyBonus",
     "KLToAverage",
     "LengthCost",
@@ -30,6 +31,7 @@ __all__ = [
     "Term",
     "listener_loss",
     "standard",
+    "value_loss",
 ]
 
 BASELINES = ("none", "batch_mean", "moving_average", "standardized")
@@ -89,7 +91,7 @@ def _summands(
             found[both] = found.get(both, 0.0) + value
         return found, curves
     if isinstance(term, Sum):
-        _, curves, by_agents = term.each(interaction, state)
+        _, curves, by_agents = term.each(interaction, state or {})
         return by_agents, curves
     value, curves = term(interaction, state) if _has_state(term) else term(interaction), {}
     if isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], Mapping):
@@ -259,13 +261,43 @@ class ReinforceChoice(Reinforce):
 
 
 @dataclass(frozen=True)
-class EntropyBonus:
-    """Rewards an uncertain policy, so that a speaker does not settle before it is understood."""
+class ClippedPolicy:
+    """PPO's loss on every turn that was sampled, in a game of episodes."""
 
-    weight: Any
+    clip: Any = 0.2
 
     def __call__(self, interaction: Interaction) -> Array:
-        return -self.weight * policy_entropy(interaction)
+        if not (turns := [x for x in interaction.turns if x.old_log_prob is not None]):
+            raise Error("The term ClippedPolicy needs a game of episodes.")
+        each = (
+            losses.clipped_policy(x.log_prob, x.old_log_prob, x.advantage, self.clip) for x in turns
+        )
+        return jnp.asarray(sum(loss.mean() for loss in each))
+
+
+def value_loss(interaction: Interaction) -> Array:
+    """Half the critic's mean squared error, in a game of episodes."""
+    return optax.l2_loss(interaction.value_errors).mean()
+
+
+@dataclass(frozen=True)
+class EntropyBonus:
+    """Rewards an uncertain policy, so that a speaker does not settle before it is understood.
+
+    Attributes:
+        cooling_steps: if not 0, the weight falls linearly to 0 over so many steps.
+        turn: the number of the one turn that it applies to, if not to all.
+    """
+
+    weight: Any
+    cooling_steps: int = 0
+    turn: int | None = None
+
+    def __call__(self, interaction: Interaction) -> Array:
+        if self.turn is not None:
+            interaction = interaction.replace(turns=(interaction.turns[self.turn],))
+        done = interaction.step / self.cooling_steps if self.cooling_steps else 0
+        return -self.weight * jnp.maximum(1 - done, 0) * policy_entropy(interaction)
 
 
 @dataclass(frozen=True)
@@ -312,6 +344,7 @@ def standard(
     kl_weight: Any = 0.0,
     ema_decay: Any = 0.99,
     length_cost: Any = 0.0,
+    entropy_cooling_steps: int = 0,
 ) -> dict[str, Any]:
     """The usual terms for `channel`: the "listener_loss", and the "speaker_loss" if it has one.
 
@@ -324,7 +357,7 @@ def standard(
     elif channel.ends:
         parts["length"] = LengthCost(length_cost)
     if not (channel.continuous or channel.sends_distributions):
-        parts["entropy"] = EntropyBonus(entropy_weight)
+        parts["entropy"] = EntropyBonus(entropy_weight, entropy_cooling_steps)
         if channel.reinforced and not is_zero(kl_weight):
             parts["kl"] = KLToAverage(kl_weight, ema_decay)
     return {"listener_loss": listener_loss} | ({"speaker_loss": Sum(parts)} if parts else {})

@@ -8,6 +8,7 @@ from emjax import extend
 
 PAGE = (Path(__file__).parent.parent / "docs/api.md").read_text("utf-8")
 LIBRARY = ("losses", "channels", "terms", "agents", "games", "learners", "metrics", "analysis")
+LIBRARY += ("environments",)
 MODULES = {"emjax": emjax, "extend": extend} | {name: getattr(emjax, name) for name in LIBRARY}
 
 

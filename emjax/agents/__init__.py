@@ -1,10 +1,13 @@
-"""Speakers and listeners, as Flax modules."""
+"""Speakers, listeners and actors, as Flax modules."""
 
+from emjax.agents.actors import Actor, Critic
 from emjax.agents.gru import GRUListener, GRUSpeaker
 from emjax.agents.listeners import LSTMListener, Reconstructor, Regressor, TransformerListener
 from emjax.agents.speakers import LSTMSpeaker, Speaker, TransformerSpeaker
 
 __all__ = [
+    "Actor",
+    "Critic",
     "GRUListener",
     "GRUSpeaker",
     "LSTMListener",

@@ -170,6 +170,12 @@ class Flags(Experiment):
         "exploring.",
         applies=lambda s: s.plays and s.link != "softmax",
     )
+    entropy_cooling_steps: int = setting(
+        0,
+        "The steps in which --entropy_weight falls linearly to 0, in each generation. With 0 it "
+        "stays as it starts.",
+        applies=lambda s: s.specs()["entropy_weight"].applies(s),
+    )
     baseline: str = choice(
         "none batch_mean moving_average standardized",
         "What REINFORCE subtracts from the reward. standardized subtracts the batch's mean, and "

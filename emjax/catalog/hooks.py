@@ -107,6 +107,13 @@ HOOKS = {
         "__call__(interaction, state) and update(state, interaction, params)",
         _dict_of(_is_term),
     ),
+    "make_environment": Hook(
+        "an environment, with agents, action_space, reset and step_env", lambda x: x is not None
+    ),
+    "hearing": Hook(
+        "a function of the environment's state that gives [hearers, senders], or None",
+        lambda x: x is None or _takes(x, 1),
+    ),
     "transformation": Hook(
         "an optax transformation",
         lambda x: _takes(getattr(x, "init", None), 1) and _takes(getattr(x, "update", None), 3),

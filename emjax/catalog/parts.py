@@ -48,8 +48,8 @@ def listener(
 def channel(flags: Flags) -> Channel:
     """The channel of --link."""
     shared = {"ends": flags.lengths == "variable", "noise": flags.noise}
-    if flags.link in ("rl", "softmax"):
-        return (Sampled if flags.link == "rl" else Softmax)(**shared)  # type: ignore[arg-type]
+    if flags.link not in ("gumbel", "straight_through"):
+        return (Softmax if flags.link == "softmax" else Sampled)(**shared)  # type: ignore[arg-type]
     cooling = flags.cooling_steps, flags.final_temperature
     return Gumbel(flags.temperature, flags.link == "straight_through", *cooling, **shared)  # type: ignore[arg-type]
 

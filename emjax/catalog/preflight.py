@@ -29,7 +29,7 @@ def check_parts(learner: Learner, data: Data) -> None:
 
 
 def _check_channel(learner: Learner) -> None:
-    vocab = getattr(learner.cast.module("speaker"), "vocab_size", 0)
+    vocab = getattr(learner.cast.module(learner.cast.first), "vocab_size", 0)
     if learner.channel.continuous or not vocab:
         return
     params = learner.channel.init(jax.random.key(0), vocab)

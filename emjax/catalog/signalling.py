@@ -110,6 +110,7 @@ class Signalling(Flags):
     def terms(self) -> dict[str, Any]:
         """The summands of the loss, by name. Each is a function of the Interaction."""
         flags = "entropy_weight baseline baseline_decay kl_weight ema_decay length_cost"
+        flags += " entropy_cooling_steps"
         return standard(self._channel(), **{x: getattr(self, x) for x in flags.split()})
 
     def transformation(self, agent: str) -> optax.GradientTransformation:
@@ -166,8 +167,8 @@ class Signalling(Flags):
         rules, agents = self._part("rules"), dict(self._part("agents"))
         if self._overrides("split"):
             rules = dataclasses.replace(rules, holdout=functools.partial(self._part, "split"))
-        roles = Cast.roles_of(agents, self._part("roles"))
-        learner = Learner(
+        roles = Cast.roles_of(agents, self._part("roles"), rules.roles)
+        learner = self._learner_of(
             rules,
             agents.pop("speaker", None),
             agents.pop("listener", None),
@@ -187,6 +188,9 @@ class Signalling(Flags):
         frozen = dict.fromkeys(self._named_by("freeze", learner.cast), optax.set_to_zero())
         each = self._transformations(learner.cast) | frozen
         return dataclasses.replace(learner, transformation=each)
+
+    def _learner_of(self, *arguments: Any, **options: Any) -> Learner:
+        return Learner(*arguments, **options)
 
     def _transformations(self, cast: Cast) -> dict[str, optax.GradientTransformation]:
         names = [name for name in cast.modules if name not in cast.game.seen_through]
@@ -228,11 +232,12 @@ class Signalling(Flags):
             names = cast.names_of([word.strip() for word in value.split("+")])
         except Error as error:
             raise Error(f"--{flag}={value}: {error} It also takes none and both.") from None
-        return names | {*cast.with_speaker} if cast.roles["speaker"] in names else names
+        return names | {*cast.with_speaker} if cast.first in names else names
 
     def _overrides(self, name: str) -> bool:
         """Whether a user's class, and not one of emjax's, has this method."""
-        return not is_ours(next(each for each in type(self).__mro__ if name in vars(each)))
+        owners = (each for each in type(self).__mro__ if name in vars(each))
+        return hasattr(built_in_base(type(self)), name) and not is_ours(next(owners))
 
     def _part(self, name: str, *arguments: Any) -> Any:
         """What the method `name` gives. If that is a user's, its kind is checked."""
@@ -327,7 +332,9 @@ class Signalling(Flags):
         source, name = self._source, type(self).__name__
         for part in filter(self._overrides, source.decides):
             where = built_in_base(type(self)).name
-            raise Error(f"{name}.{part}() cannot work here: in {where}, the dataset decides that.")
+            raise Error(
+                f"{name}.{part}() cannot work here: in {where}, {source.origin} decides that."
+            )
         if source.sampling.kind != "random" and self._overrides("split"):
             holdout = source.sampling.holdout
             raise Error(f"--holdout={holdout} cannot apply: {name} has its own split().")
@@ -337,6 +344,7 @@ class Signalling(Flags):
             self._view_shapes()
         if self.freeze != "none" or self._inheritance():
             cast = self._learner().cast
+            self._named_by("freeze", cast)
             if self.reset_every and cast.roles["listener"] in self._named_by("freeze", cast):
                 raise Error(
                     f"--freeze={self.freeze} would keep the listeners of --reset_every untrained."
@@ -381,10 +389,11 @@ class Signalling(Flags):
             remedy = f" Try another --holdout_{size}." if is_drawn else ""
             preflight.check_splits(learner, keys, data, how, remedy)
 
+    def _language_to_try(self, key: jax.Array) -> Language:
+        return preflight.random_language(self._learner(), key, self._with_meanings())
+
     def _try_metrics(self, key: jax.Array) -> None:
-        language = self.finish(
-            preflight.random_language(self._learner(), key, self._with_meanings())
-        )
+        language = self.finish(self._language_to_try(key))
         for name, metric in self.language_metrics().items():
             if name in self._observers():
                 as_result(name, metric(language))
@@ -397,7 +406,7 @@ class Signalling(Flags):
     def traceable_settings(self) -> list[str]:
         """A traced copy is built anew for each function, so it must come out the same each time."""
         kind, copy = type(self), self.with_traced({})
-        for name in set(vars(self)) - set(self.__dataclass_fields__) - {"_remembered"}:
+        for name in set(vars(self)) - set(self.__dataclass_fields__) - {"_remembered", "_adapted"}:
             cached = isinstance(getattr(kind, name, None), functools.cached_property)
             if not cached or digest(getattr(self, name)) != digest(getattr(copy, name)):
                 return []

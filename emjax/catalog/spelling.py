@@ -19,7 +19,9 @@ _LONG = 8  # A name of so many letters may be two from the one that was meant.
 def check_experiment(kind: Any) -> None:
     """Looks at every name that the user's classes add to the built-in experiment `kind`."""
     base = built_in_base(kind)
-    meant = {name: f"the method {name}()" for name in HOOKS} | {"presets": "`presets`"}
+    meant = {name: f"the method {name}()" for name in HOOKS if hasattr(base, name)} | {
+        "presets": "`presets`"
+    }
     meant |= {name: f"the setting `{name}`" for name in kind.specs()}
     meant |= {
         name: f"--{name}? That belongs to a sweep, so give it to emjax.train, or in a preset"

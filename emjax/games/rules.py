@@ -27,6 +27,8 @@ ROUNDS_WITH_LUCK = 1024
 MOST_TRIALS = 256
 """The rounds on each side that are kept for the report."""
 
+ROLES = ("speaker", "listener")
+
 Metrics = dict[str, Array]
 
 
@@ -77,6 +79,15 @@ class Rules:
     def view(self, agent: str, key: Array, data: Data, objects: Array) -> Array:
         """What the "speaker" or the "listener" sees of some rows, [n, parts, features]."""
         return view(self.views, agent, key, data, objects)
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        """Those that it asks for."""
+        return ROLES
+
+    def progress(self, rounds: Interaction) -> Metrics:
+        """How well a training batch went, for the learning curve."""
+        return {"batch_acc": rounds.right.mean()}
 
     # The split.
 

@@ -9,7 +9,7 @@ import flax.linen as nn
 from emjax.channels import Channel
 from emjax.checks import describe
 from emjax.errors import Error
-from emjax.games.rules import Rules
+from emjax.games.rules import ROLES, Rules
 
 CHANNEL = "channel"
 """The name under which a channel that learns has its parameters and its optimiser."""
@@ -55,16 +55,22 @@ class Cast:
                 raise Error(f"{role!r} is the name of one agent, and the role of another.")
 
     @classmethod
-    def roles_of(cls, modules: Mapping[str, Any], given: Mapping[str, str]) -> dict[str, str]:
+    def roles_of(
+        cls, modules: Mapping[str, Any], given: Mapping[str, str], wanted: Sequence[str] = ROLES
+    ) -> dict[str, str]:
         """A role that is not `given` goes to the agent with its name, or to the first free one."""
-        roles = dict(given)
-        roles |= {x: x for x in ("speaker", "listener") if x in modules and x not in roles}
-        for role in (x for x in ("speaker", "listener") if x not in roles):
+        roles = dict(given) | {x: x for x in wanted if x in modules and x not in given}
+        for role in (x for x in wanted if x not in roles):
             free = (name for name in modules if name not in roles.values())
             if (name := next(free, None)) is None:
                 raise Error(f"No agent is the {role}. Give one that name, or that role in `roles`.")
             roles[role] = name
-        return {role: roles[role] for role in ("speaker", "listener")} | roles
+        return {role: roles[role] for role in wanted} | roles
+
+    @property
+    def first(self) -> str:
+        """The name of the agent in the game's first role, which is usually the speaker."""
+        return self.roles[self.game.roles[0]]
 
     def name_of(self, agent: str) -> str:
         """`agent` is a role or a name."""

@@ -44,7 +44,7 @@ class Customised:
     def step(self, key: Array, state: State, data: Any) -> tuple[State, Metrics]:
         result = self.transition(self.inner, key, state, data)
         pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)
-        if not pair or _shapes(result[0]) != _shapes(state) or "batch_acc" not in result[1]:
+        if not pair or _shapes(result[0]) != _shapes(state) or not _has_progress(result[1]):
             raise Error(
                 "The function from transition() must give what learner.step() gives: a state with "
                 f"the shapes of the last one, and its dict of metrics. It gave {describe(result)}."
@@ -73,6 +73,10 @@ def in_phases(
         "teaching": Customised(phases[-1].learner, one_step, later),
     }
     return [phase._replace(learner=learners.get(phase.name, phase.learner)) for phase in phases]
+
+
+def _has_progress(metrics: Metrics) -> bool:
+    return any(name.startswith("batch_") for name in metrics)
 
 
 def _shapes(state: State) -> Any:

@@ -117,7 +117,8 @@ class Learner:
             raise Error(f"A Learner's channel must be a Channel. It is {describe(self.channel)}.")
         if self.initial_values not in ("pytorch", "flax"):
             raise Error(f"initial_values={self.initial_values!r} must be 'pytorch' or 'flax'.")
-        if len(self.cast.seats_of(self.cast.roles["listener"])) > 1 and self.reset_every:
+        cast = self.cast  # This refuses agents that cannot play the game.
+        if self.reset_every and len(cast.seats_of(cast.roles["listener"])) > 1:
             raise Error("--reset_every would replace an agent that has other roles than to listen.")
         if self.terms is None:
             object.__setattr__(self, "terms", standard(self.channel))
@@ -126,7 +127,7 @@ class Learner:
     def cast(self) -> Cast:
         named = {"speaker": self.speaker, "listener": self.listener}
         modules = {name: x for name, x in named.items() if x is not None} | dict(self.agents)
-        roles = Cast.roles_of(modules, self.roles)
+        roles = Cast.roles_of(modules, self.roles, self.game.roles)
         return Cast(self.game, modules, roles, self.channel, self.play, self.dropout)
 
     @cached_property
@@ -142,7 +143,11 @@ class Learner:
     def step(self, key: Array, state: State, data: Data) -> tuple[State, Metrics]:
         """Trains on one batch. Returns the next state, and each term and curve by its name."""
         state = self.after_reset(key, state, data, lambda resets, old, new: new)
-        grads, (metrics, interaction, running) = self.gradients(key, state, data)
+        return self.updated(state, *self.gradients(key, state, data))
+
+    def updated(self, state: State, grads: Networks, feedback: Feedback) -> tuple[State, Metrics]:
+        """Each agent takes its optimiser's step, and then each term's state moves on."""
+        metrics, interaction, running = feedback
         params, opt_state = self.optimizers.descend(state.params, state.opt_state, grads, running)
         terms = self.next_terms(state.terms, interaction, params)
         return State(params, opt_state, terms, state.steps + 1, state.split), metrics
@@ -200,7 +205,7 @@ class Learner:
                     raise Error(f"In {origin}, {name!r} needs another name: a curve has that one.")
                 check_shape(value, f"Each of {origin} must give a scalar, and {name!r} did not")
                 named[name] = jnp.asarray(value, jnp.float32)
-        return {"batch_acc": interaction.right.mean()} | named
+        return self.game.progress(interaction) | named
 
     def after_reset(self, key: Array, state: State, data: Data, put: Callable[..., Array]) -> State:
         """Replaces the listener and its optimiser state with fresh ones, if that is due.
@@ -292,7 +297,7 @@ class Learner:
         if not all(agents.variables.values()):  # Some agent may be called only by a term.
             terms = Sum(self.terms)
             terms.each(rounds.replace(key=play_key), terms.init(agents.params))
-        params = agents.variables
+        params = agents.made()
         for name in self.cast.modules:
             own = {name: params[name]}
             if self.initial_values == "pytorch" and params[name]:

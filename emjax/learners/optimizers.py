@@ -66,7 +66,7 @@ class Optimizers:
             raise Error(
                 f"A dict of transformations needs one for {' and '.join(map(repr, lacking))}."
             )
-        return cls(cast, dict.fromkeys(cast.with_speaker, each[cast.roles["speaker"]]) | each)
+        return cls(cast, dict.fromkeys(cast.with_speaker, each[cast.first]) | each)
 
     def _of(self, place: str) -> optax.GradientTransformation:
         return self.transformations[self.cast.name_of(place)]

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import traverse_util
 from jax import Array
 from jax.extend.core import get_opaque_trace_state
@@ -74,11 +75,15 @@ class Agents:
         turn = speaking.say(shown, self._sender(send_key, speaking.shape(shown)))
         return self._delivered(noise_key, turn.replace(sender=self._cast.seat_of(agent)))
 
-    def send(self, logits: Array, key: Array | None = None) -> Turn:
-        """A message from `logits` [rounds, length, vocab], such as the listener's question."""
+    def send(self, logits: Array, key: Array | None = None, symbols: Array | None = None) -> Turn:
+        """A message from `logits` [rounds, length, vocab], such as the listener's question.
+
+        With `symbols` of that shape, it is as if the channel had drawn those.
+        """
         check_shape(logits, "In play(), send() takes logits", rounds=None, length=None, vocab=None)
         (send_key, noise_key), channel = self._keys(key, 2, "send()"), self.channel
-        symbols = sent_at_once(channel, self._sender(send_key, logits.shape), logits)
+        if symbols is None:
+            symbols = sent_at_once(channel, self._sender(send_key, logits.shape), logits)
         return self._delivered(noise_key, as_turn(channel, symbols, logits, None))
 
     def listen(
@@ -123,7 +128,7 @@ class Agents:
         """
         if not (isinstance(turns, list | tuple) and turns and {*map(type, turns)} == {Turn}):
             raise Error(f"In play(), mark() takes a list of the turns, not {describe(turns)}.")
-        choice_key, spare_key = self._keys(None, 2, None)
+        (choice_key,) = self._keys(None, 1, None)
         by_game = right is None and loss is None
         marks = Marks(
             *(self._cast.game.mark(choice_key, batch, guess) if by_game else (right, loss))
@@ -138,8 +143,8 @@ class Agents:
         right, loss = jnp.float32(marks.right), jnp.float32(marks.loss)
         self._marked = guess, right
         guess = guess if marks.guess is None else marks.guess
-        record = batch, tuple(turns), guess, right, loss, self._step, spare_key, marks.choice
-        return Interaction(*record, agents=self, aux=aux, is_marked_by_game=by_game)
+        found = {"guess": guess, "right": right, "loss": loss, "choice": marks.choice}
+        return self.record(batch, turns, **found, aux=aux, is_marked_by_game=by_game)
 
     def replay(self, turn: Turn, speaker_params: Any) -> Turn:
         """The logits and attention that other parameters of its sender give the same message."""
@@ -149,6 +154,10 @@ class Agents:
         return other.dictate(turn.shown, turn.message, sender)
 
     # What follows is for the games and the learners.
+
+    def record(self, batch: Batch, turns: Sequence[Turn], **fields: Any) -> Interaction:
+        (key,) = self._keys(None, 1, None)
+        return Interaction(batch, tuple(turns), step=self._step, key=key, agents=self, **fields)
 
     def module(self, agent: str) -> Any:
         return self._cast.module(agent)
@@ -239,16 +248,26 @@ class Agents:
             raise Error(f"The agent {agent!r} cannot speak, since it is no extend.Speaker.")
         module = promised(module, one_hot=self._is_one_hot(shown), discrete=False)
         key = key if place in self._learning else None
+        self._check_statistics(place)
         return Speaking(module, self.variables, place, self.channel, self._cast.dropout, key)
 
     def _call(self, agent: str, module: Any, key: Array | None, method: str, *inputs: Any) -> Any:
         place = self._cast.place_of(agent, self.variables)
         has_key = key is not None or get_opaque_trace_state() == self._trace
         (key,) = self._keys(key, 1, None) if place in self._learning else (None,)
+        self._check_statistics(place)
         output, self.variables[place] = run(
             module, self.variables[place], key, has_key, method, *inputs
         )
         return output
+
+    def _check_statistics(self, place: str) -> None:
+        has_statistics = place in self._learning and set(self.variables[place]) - {"params"}
+        if has_statistics and get_opaque_trace_state() != self._trace:
+            raise Error(
+                f"The agent {place!r} keeps running statistics, as batch norm does. They cannot "
+                "leave lax.scan or the like, so use layer norm there."
+            )
 
 
 class NewAgents(Agents):
@@ -258,7 +277,8 @@ class NewAgents(Agents):
         super().__init__(cast, {name: {} for name in cast.modules})
         self.named: set[Path] = set()  # The parameters whose initialiser a user has named.
         self._init_keys = keys
-        vocab_size = getattr(cast.module("speaker"), "vocab_size", 0)
+        self._postponed: list[tuple[Any, ...]] = []  # Calls inside lax.scan or the like.
+        vocab_size = getattr(cast.module(cast.first), "vocab_size", 0)
         if (params := cast.channel.init(keys[CHANNEL], vocab_size)) is not None:
             self.variables[CHANNEL] = {"params": params}
 
@@ -268,14 +288,36 @@ class NewAgents(Agents):
         with mode(training=False), named_initialisers() as named:
             output, new = module.init_with_output(self._init_keys[name], *inputs, method=method)
         self.named |= {(name, *path) for path in named}
-        flat = traverse_util.flatten_dict(new) | traverse_util.flatten_dict(self.variables[name])
-        self.variables[name] = traverse_util.unflatten_dict(flat)
+        if get_opaque_trace_state() != self._trace:  # No array may leave it, so zeros stand in.
+            self._postponed.append((agent, module, method, jax.tree.map(_zeros_like, inputs)))
+            new = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), new)
+        old = traverse_util.flatten_dict(self.variables[name])
+        made = {path: x for path, x in old.items() if not isinstance(x, np.ndarray)}
+        self.variables[name] = traverse_util.unflatten_dict(
+            old | traverse_util.flatten_dict(new) | made
+        )
         return output
+
+    def made(self) -> Networks:
+        """The variables, once the play has ended."""
+        for agent, module, method, inputs in self._postponed:
+            self._call(agent, module, None, method, *jax.tree.map(_as_array, inputs))
+        return self.variables
 
     def _speaking(self, agent: str, shown: Array, key: Array | None) -> Speaking:
         speaking = super()._speaking(agent, shown, key)
         self._call(agent, speaking.module, None, first_logits, shown)
         return speaking
+
+
+def _zeros_like(value: Any) -> Any:
+    if not isinstance(value, jax.core.Tracer):
+        return value
+    return np.zeros(value.shape, value.dtype)
+
+
+def _as_array(value: Any) -> Any:
+    return jnp.asarray(value) if isinstance(value, np.ndarray) else value
 
 
 Play = Callable[[Array, Agents, Batch], Interaction]

@@ -45,7 +45,7 @@ def comparisons(study: Study, columns: Sequence[str] = ()) -> Iterator[Table | s
     sides += [((c, 1), (c, c.generation)) for c in study.conditions if (c.generation or 0) > 1]
 
     rows, results = [], []
-    for column, pair in itertools.product(columns or (study.held_out, "topsim"), sides):
+    for column, pair in itertools.product(columns or (study.held_out, *study.structure), sides):
         a, b = (condition.values(column, generation) for condition, generation in pair)
         # A seed has the same split in every setting, so its runs make a pair.
         if paired := len(a) >= 2 and a.keys() == b.keys():

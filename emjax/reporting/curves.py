@@ -58,7 +58,11 @@ def _lines(
             draw(ax, condition, column, kinds.index(name) if shared_legend else index, name)
         low = min([0, *(min(line.get_ydata(), default=0) for line in ax.lines)])
         ax.set(title=style.wrapped(title), xlabel=x_label, ylabel=style.title_of(column))
-        ax.set_ylim(low - 0.02, 1.02)
+        if not study.columns.plotted:  # Those may be in any units.
+            ax.set_ylim(low - 0.02, 1.02)
+        elif ax is not axes[0]:
+            ax.sharey(axes[0])
+            ax.autoscale(axis="y")
         if not shared_legend:
             ax.legend(title=names[0], fontsize=6)
     found = style.legend_entries(axes)
@@ -111,9 +115,7 @@ def learning(study: Study) -> Iterator[Picture]:
 
     if conditions := study.drawn(lambda condition: condition.curves):
         x_label = "Steps, over all generations" if study.generational else "Steps"
-        figure = _lines(
-            study, conditions, list(dict.fromkeys(("train_acc", study.held_out))), x_label, draw
-        )
+        figure = _lines(study, conditions, study.accuracies, x_label, draw)
         lessons = " Supervised steps are left out, unless a method has no others."
         caption = f"Learning curves: {_BANDS}"
         yield Picture("curves", caption + lessons * study.generational, figure)

@@ -13,6 +13,7 @@ from emjax.reporting import (
     comparisons,
     curves,
     dictionaries,
+    episodes,
     languages,
     page,
     scores,
@@ -74,7 +75,8 @@ def write(
 def closing_lines(study: Study, folder: Path, options: ReportOptions) -> str:
     """Writes the report on one sweep, and gives what its command prints at the end."""
     path = write([study], folder, options, {})
-    parts = comparisons.excerpt(study, options.compared(study.layout)), dictionaries.excerpt(study)
+    compared = comparisons.excerpt(study, options.compared(study.layout))
+    parts = compared, dictionaries.excerpt(study), "\n".join(episodes.verdicts(study))
     return "".join(f"\n{part}\n" for part in parts if part) + f"\nReport: {path}"
 
 
@@ -117,6 +119,7 @@ def _blocks(
                 yield block
 
     yield Section("Results", results())
+    yield Section("Does anyone listen?", episodes.verdicts(study))
     found = of_study(study, folder)
     yield Section("Your figures", chosen.own_figures(study, found, own))
     yield Section("Results by setting", chosen.plots(study, found, options))
@@ -146,6 +149,9 @@ def _languages(study: Study, options: ReportOptions) -> Iterator[Section | str]:
 
 def _of_run(condition: Condition, trained: Trained) -> Iterator[Table | Picture | str]:
     trials = trained.outcome.trials()
+    if "episode_action" in trials:
+        yield from episodes.of_run(condition, trials)
+        return
     if trained.outcome.has_language():
         yield languages.language(condition, trained)
     else:

@@ -33,7 +33,7 @@ def box_plots(study: Study) -> Iterator[Picture]:
 def _boxes(study: Study, conditions: list[Condition], select_by: str | None) -> Any:
     labels = [style.short(condition.label, 64) for condition in conditions]
     extra = 0.5 + 0.06 * max(map(len, labels)), 0.9
-    columns = dict.fromkeys(("train_acc", study.held_out, "topsim"))
+    columns = [*study.accuracies, *study.structure]
     figure, axes = style.panels(len(columns), 3, (2.0, max(0.7, 0.22 * len(conditions))), extra)
     series = [condition.settings.get(study.series or "") for condition in conditions]
     kinds = list(dict.fromkeys(series))
@@ -51,10 +51,11 @@ def _boxes(study: Study, conditions: list[Condition], select_by: str | None) -> 
             color = style.COLORS[kinds.index(kind) % len(style.COLORS)]
             ax.scatter(values, y + spread, 9, color, alpha=0.8, linewidths=0, zorder=3)
         ax.set_yticks(range(len(labels)), labels if ax is axes[0] else [""] * len(labels))
-        low = min(0, ax.dataLim.x0)
-        ax.set(
-            xlabel=style.title_of(column), xlim=(low - 0.03, 1.03), ylim=(len(labels) - 0.4, -0.6)
-        )
+        ax.set(xlabel=style.title_of(column), ylim=(len(labels) - 0.4, -0.6))
+        if not study.columns.plotted:  # Those may be in any units.
+            ax.set_xlim(min(0, ax.dataLim.x0) - 0.03, 1.03)
+        elif ax is not axes[0]:
+            ax.sharex(axes[0])
         ax.grid(axis="x", color="0.92")
     axes[0].set_ylabel(style.wrapped(", ".join(study.varied), max(16, 3 * len(labels))))
     return figure

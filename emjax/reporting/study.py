@@ -86,7 +86,7 @@ class Condition:
         return (
             0
             if self.is_overtaken
-            else len(self.seeds) - len(self.at(self.settings.get("generations")))
+            else len(self.seeds) - len(self.at(self.settings.get("generations", self.generation)))
         )
 
     def value(self, name: str) -> Any:
@@ -104,7 +104,7 @@ class Study(NamedTuple):
 
     @property
     def generational(self) -> bool:
-        return any(condition.settings["generations"] > 1 for condition in self.conditions)
+        return any(condition.settings.get("generations", 1) > 1 for condition in self.conditions)
 
     @property
     def held_out(self) -> str:
@@ -112,6 +112,16 @@ class Study(NamedTuple):
         name = self.columns.held_out
         rows = [row for c in self.conditions for row in (*c.curves, *(t.row for t in c.ok()))]
         return name if not rows or any(row.get(name) is not None for row in rows) else "train_acc"
+
+    @property
+    def accuracies(self) -> list[str]:
+        """The columns whose learning curves are drawn."""
+        return list(self.columns.plotted or dict.fromkeys(("train_acc", self.held_out)))
+
+    @property
+    def structure(self) -> list[str]:
+        """The column that says how compositional a language is, if the game has one."""
+        return [name for name in ("topsim",) if name in self.columns.results]
 
     @property
     def series(self) -> str | None:

@@ -25,6 +25,9 @@ _TITLES = {
     "topsim": "Topographic similarity",
     "uniqueness": "Uniqueness",
     "dictionary_score": "Dictionary score",
+    "reward": "Reward",
+    "reward_muted": "Reward, muted",
+    "reward_scrambled": "Reward, scrambled",
     "generation": "Generation",
 }
 

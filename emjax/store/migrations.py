@@ -30,6 +30,12 @@ _BEFORE_THE_SETTING = {
     **{"holdout": "random", "frequencies": "uniform", "zipf_exponent": 1.0},
     **{"init_from": "", "init_agents": "both", "init_where": "", "freeze": "none"},
     **{"also_evaluate": "none", "lesson_images": "speaker", "eval_rounds": 1500},
+    **{"entropy_cooling_steps": 0},
+}
+# The fields that an experiment's class had, where those were more than its stored settings.
+_WITH_UNSTORED = {
+    "zipf_exponent": ["zipf_exponent", "meaning", "ignore", "encoding"],
+    "data_seed": ["data_dir", "data_seed"],
 }
 # These hold a set of objects. Format 1 gave them less room where meanings repeat.
 _SETS = re.compile(r"\.(split\.train\.rows|split\.holdout|lesson\.rows\.\d|exam)$")
@@ -56,7 +62,11 @@ def manifest(stored: dict[str, Any]) -> dict[str, Any]:
         "fingerprints": [],
         "edits": {},
         "trained_by": [[[FIRST_RELEASE, 0, 0]] for _ in stored["groups"]],
-        "legacy": {"scalings": scalings, "provenance": stored.get("provenance", {})},
+        "legacy": {
+            "scalings": scalings,
+            "provenance": stored.get("provenance", {}),
+            "fields": [x for name in stored["settings"] for x in _WITH_UNSTORED.get(name, [name])],
+        },
     }
 
 
@@ -141,7 +151,8 @@ def check_code(legacy: Mapping[str, Any], points: tuple[Experiment, ...]) -> Non
     # Bytecode can only be compared under the same version of Python.
     tagged = (code.split() for code in stored["code"])
     ran = {code for tag, code in tagged if tag == sys.implementation.cache_tag}
-    if not ran <= _digests_of_methods(points[0], next(iter(stored["parts"]), {})):
+    parts = next(iter(stored["parts"]), {})
+    if not ran <= _digests_of_methods(points[0], parts, legacy["fields"]):
         raise Error(f"the code of its class has changed since it was trained. {_REMEDY}")
 
 
@@ -176,7 +187,7 @@ def _declared(part: Any) -> dict[str, Any]:
     return {name: _declared(x) if hasattr(x, "clone") else x for name, x in values.items()}
 
 
-def _digests_of_methods(point: Experiment, parts: Mapping[str, str]) -> set[str]:
+def _digests_of_methods(point: Experiment, parts: Mapping[str, str], fields: list[str]) -> set[str]:
     """Those that the class would have had, with or without each hook that only observes."""
 
     def methods(kind: type) -> dict[str, Any]:
@@ -188,7 +199,19 @@ def _digests_of_methods(point: Experiment, parts: Mapping[str, str]) -> set[str]
                 found[name] = getattr(inspect.unwrap(method), "__code__", None)
         return {name: code for name, code in found.items() if code}
 
-    own = list(map(methods, _users(type(point))))
+    def with_old_fields(name: str, code: Any) -> Any:
+        """A frozen dataclass has two methods that list its fields, and emjax has gained some."""
+        if name not in ("__setattr__", "__delattr__"):
+            return code
+        old = (
+            tuple(n for n in fields if n in x) if isinstance(x, tuple) else x
+            for x in code.co_consts
+        )
+        return code.replace(co_consts=tuple(old))
+
+    own = [
+        {n: with_old_fields(n, x) for n, x in methods(kind).items()} for kind in _users(type(point))
+    ]
     others = [methods(x) for name in parts for x in _users(type(getattr(point, name)()))]
     choices = itertools.product(
         *((name, None) for name in ("curves", "metrics", "scores", "figures"))

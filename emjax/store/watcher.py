@@ -114,11 +114,8 @@ class Watcher:
             for index, runs in list(self._latest.items())[-self._progress.most_scores :]
         ]
         shown.sort(key=lambda item: rank(specs, item[0].items()))
-        names = (
-            ("train_acc", held)
-            if (held := sweep.experiment.held_out)
-            else sweep.experiment.headline
-        )
+        kind = sweep.experiment
+        names = kind.plotted or (("train_acc", kind.held_out) if kind.held_out else kind.headline)
         self._progress.show_scores(
             {label(settings, specs) or "all runs": _means(runs, names) for settings, runs in shown},
             hidden=len(self._latest) - len(shown),

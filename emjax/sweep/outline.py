@@ -1,6 +1,6 @@
 """What a sweep's tables have, in a form that needs no experiment's class once it is stored."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from emjax.readers.objects import Legend
@@ -25,6 +25,7 @@ class Columns(NamedTuple):
     extras: Mapping[str, str]
     held_out: str
     select_by: str | None
+    plotted: Sequence[str] = ()
 
 
 class Setting(NamedTuple):
@@ -65,7 +66,13 @@ class Outline(NamedTuple):
         }
         titles = dict(kind.headline), dict(kind.extras)
         columns = Columns(
-            kind.name, kept, tuple(kind.results), *titles, kind.held_out, kind.select_by
+            kind.name,
+            kept,
+            tuple(kind.results),
+            *titles,
+            kind.held_out,
+            kind.select_by,
+            list(kind.plotted),
         )
         settings = [
             Setting({n: getattr(x, n) if specs[n].applies(x) else None for n in specs}, x.legend())

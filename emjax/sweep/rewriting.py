@@ -40,15 +40,13 @@ def _rewritten(equation: Any, then_transposed: bool) -> Any:
 
 def _replacement(equation: Any, then_transposed: bool) -> Callable[..., Array] | None:
     name, params = equation.primitive.name, equation.params
-    if name not in ("dot_general", "reduce_sum", "random_bits", "random_split"):
+    if name not in ("dot_general", "reduce_sum", "random_bits"):
         return None
     first = equation.invars[0].aval
-    if name.startswith("random_"):
+    if name == "random_bits":
         threefry = str(first.dtype) == "key<fry>" and jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
-        usual = threefry and params.get("bit_width", 32) == 32
-        faster = _threefry_bits if name == "random_bits" else _threefry_split
-        is_small = math.prod(params["shape"]) < 2**31
-        return partial(faster, shape=params["shape"]) if usual and is_small else None
+        usual = threefry and params["bit_width"] == 32 and math.prod(params["shape"]) < 2**31
+        return partial(_threefry_bits, shape=params["shape"]) if usual else None
     if any(x.aval.dtype != np.float32 for x in (*equation.invars, *equation.outvars)):
         return None
     if name == "dot_general":
@@ -89,16 +87,7 @@ def _sum_of_last_axes(x: Array, axes: int) -> Array:
 
 @partial(jax.jit, static_argnames="shape")
 def _threefry_bits(keys: Array, shape: tuple[int, ...]) -> Array:
-    return jnp.bitwise_xor(*_threefry(keys, shape))
-
-
-@partial(jax.jit, static_argnames="shape")
-def _threefry_split(keys: Array, shape: tuple[int, ...]) -> Array:
-    return jax.random.wrap_key_data(jnp.stack(_threefry(keys, shape), -1), impl="threefry2x32")
-
-
-def _threefry(keys: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    """Threefry-2x32 (Salmon et al., 2011) of each place's number, as `jax.random` has it.
+    """Threefry-2x32 (Salmon et al., 2011) of each place's number, as `jax.random.bits` has it.
 
     This is one kernel. On a CPU, JAX's own is a loop around several.
     """
@@ -110,4 +99,4 @@ def _threefry(keys: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
             x += y
             y = (y << bits | y >> (32 - bits)) ^ x
         x, y = x + schedule[group % 3], y + schedule[(group + 1) % 3] + group
-    return x, y
+    return x ^ y

@@ -100,6 +100,19 @@ def test_turns_inside_a_scan_have_noise_of_their_own_or_are_refused():
         scanning(keyed=False)
 
 
+def test_an_agent_that_speaks_only_inside_a_scan_starts_as_it_would_outside():
+    def play(key, cast, batch):
+        _, turns = jax.lax.scan(
+            lambda _, own: (None, cast.speak(batch.shown, own)), None, key[None]
+        )
+        turn = jax.tree.map(lambda x: x[0], turns)
+        return cast.mark(batch, [turn], cast.listen(turn.heard, batch))
+
+    state, found = gradients(Learner(GAME, SPEAKER, LISTENER, play=play, **SOFT))
+    plain, expected = gradients(Learner(GAME, SPEAKER, LISTENER, **SOFT))
+    assert_close((state.params, found), (plain.params, expected))
+
+
 def test_a_part_that_changes_nothing_gives_the_numbers_of_the_built_in_one():
     class MyListener(agents.GRUListener):
         pass
@@ -133,7 +146,7 @@ def test_a_listener_that_overrides_only_the_plain_method_is_scored_by_that_metho
         for x in (usual, replace(usual, listener=Contrary(8)))
     )
     assert right > 0.7
-    assert wrong == pytest.approx(1 - right, abs=0.03)
+    assert float(wrong) == pytest.approx(1 - float(right), abs=0.03)
 
 
 @dataclass(frozen=True)

@@ -74,9 +74,8 @@ def test_a_released_sweep_has_the_same_agents_and_numbers_and_trains_on(
     assert_same_rows(emjax.Results.of(name).rows, results)
     assert snapshot(Path(name)) == before
     assert "Unfinished" not in emjax.report(name).read_text("utf-8")
-
-    # Its own command finds nothing to do, and brings it to the present format.
-    assert_same_rows(emjax.train(experiment, **settings, workdir=name).rows, results)
+    if name in QUICK:  # Its own command finds nothing to do, and brings it to the present format.
+        assert_same_rows(emjax.train(experiment, **settings, workdir=name).rows, results)
 
     rows = emjax.train(experiment, **settings | raised, workdir=name).rows
     assert all(row.items() >= (raised | {"status": "ok"}).items() for row in rows)

@@ -22,7 +22,6 @@ def test_the_random_bits_are_jaxs_own():
 
     found, text = rewritten(draw, key := jax.random.key(5))
     assert "random_bits" not in text
-    assert "random_split" not in text
     chex.assert_trees_all_equal(found, jax.jit(draw)(key))
 
 

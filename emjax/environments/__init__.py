@@ -1,0 +1,9 @@
+"""Small environments with known optima. Each has JaxMARL's interface, and no base class."""
+
+from emjax.environments.adapter import Discrete
+from emjax.environments.matrix_game import MatrixGame
+from emjax.environments.switch_riddle import SwitchRiddle
+from emjax.environments.tiny_hanabi import TinyHanabi
+from emjax.environments.trade_comm import TradeComm
+
+__all__ = ["Discrete", "MatrixGame", "SwitchRiddle", "TinyHanabi", "TradeComm"]

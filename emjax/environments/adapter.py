@@ -1,0 +1,244 @@
+"""Checks an environment with JaxMARL's interface, and gives its dicts as arrays [agents, ...]."""
+
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from emjax.checks import check_shape, describe
+from emjax.errors import Error
+
+Hearing = Callable[[Any], Any]
+"""Takes an environment's state. Gives [hearers, senders], true where the last message arrives."""
+
+MOST_AGENTS, MOST_ACTIONS = 256, 2**16
+
+
+class Discrete(NamedTuple):
+    """A space of `n` actions, or of `n` observations."""
+
+    n: int
+
+
+class Moment(NamedTuple):
+    """How things stand before the agents act. Each array has an axis for the agents.
+
+    Attributes:
+        seen: [agents, features], each one's observation, flattened and filled up with zeros.
+        allowed: [agents, actions], true for those that it may take.
+        hears: [agents, agents], true where the first hears what the second said a step ago.
+        is_playing: [agents], false once its episode has ended.
+    """
+
+    seen: Array
+    allowed: Array
+    hears: Array
+    is_playing: Array
+
+    @property
+    def has_choice(self) -> Array:
+        return self.is_playing & (self.allowed.sum(axis=-1) > 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Adapter:
+    """One episode of `environment`. Making it traces that once, and names any mistake.
+
+    Attributes:
+        hearing: who hears whom, in place of the environment's own `who_hears`.
+        idle: agents that always take their first action.
+    """
+
+    environment: Any
+    hearing: Hearing | None = None
+    idle: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for part in ("agents", "action_space", "reset", "step_env"):
+            if not hasattr(self.environment, part) or isinstance(self.environment, type):
+                raise Error(
+                    "An environment is an object with agents, action_space(name), reset(key) and "
+                    f"step_env(key, state, actions). {describe(self.environment)} has no {part}."
+                )
+        names = self.environment.agents
+        are_names = isinstance(names, list | tuple) and all(isinstance(x, str) for x in names)
+        if not (are_names and 0 < len(set(names)) == len(names) <= MOST_AGENTS):
+            raise Error(f"{self._name}.agents must list from 1 to {MOST_AGENTS} distinct names.")
+        if unknown := [name for name in self.idle if name not in names]:
+            raise Error(f"--idle={unknown[0]} is none of the agents {', '.join(names)}.")
+        self._state_types  # noqa: B018
+
+    @property
+    def _name(self) -> str:
+        return type(self.environment).__name__
+
+    @property
+    def agents(self) -> tuple[str, ...]:
+        return tuple(self.environment.agents)
+
+    @cached_property
+    def actions(self) -> tuple[int, ...]:
+        """How many each agent has."""
+        counts: list[Any] = [getattr(self.environment.action_space(x), "n", 0) for x in self.agents]
+        for name, count in zip(self.agents, counts, strict=True):
+            if not isinstance(count, numbers.Integral) or not 0 < int(count) <= MOST_ACTIONS:
+                raise Error(
+                    f"{self._name}.action_space({name!r}) must have `n`, the number of its "
+                    f"discrete actions, from 1 to {MOST_ACTIONS:,}."
+                )
+        return tuple(map(int, counts))
+
+    @cached_property
+    def features(self) -> tuple[int, ...]:
+        """How many numbers each agent sees."""
+        seen = jax.eval_shape(lambda key: self._vectors(self._reset(key)[0]), jax.random.key(0))
+        return tuple(len(x) for x in seen)
+
+    @cached_property
+    def _state_types(self) -> Any:
+        """A step may turn a whole number into a float, so the first state takes its types."""
+
+        def one_step(key: Array) -> tuple[Any, Any]:
+            observations, first = self._reset(key)
+            self._moment(observations, first, jnp.ones(len(self.agents), bool))
+            actions = jnp.zeros(len(self.agents), jnp.int32)
+            return first, self._step(key, first, actions, jnp.ones(len(self.agents), bool))[0]
+
+        try:
+            first, later = jax.eval_shape(one_step, jax.random.key(0))
+        except (
+            jax.errors.ConcretizationTypeError,
+            jax.errors.TracerIntegerConversionError,
+        ) as error:
+            raise Error(
+                f"{self._name} uses an array as a Python value, as `if` and int() do. It runs "
+                f"under jax.jit, so use jnp.where. {str(error).splitlines()[1]}"
+            ) from error
+        before, after = (jax.tree.map(jnp.shape, state) for state in (first, later))
+        if before != after:
+            raise Error(
+                f"{self._name}.step_env() must give a state with the shapes that reset() gave, "
+                f"{before}. It gave {after}."
+            )
+        return jax.tree.map(
+            lambda x, y: x.dtype if x.dtype == y.dtype else jnp.result_type(x, y), first, later
+        )
+
+    def reset(self, key: Array) -> tuple[Any, Moment]:
+        observations, state = self._reset(key)
+        state = self._typed(state)
+        return state, self._moment(observations, state, jnp.ones(len(self.agents), bool))
+
+    def step(
+        self, key: Array, state: Any, moment: Moment, actions: Array
+    ) -> tuple[Any, Moment, Array]:
+        """The next state and moment, and the rewards [agents]. An episode that has ended stays."""
+        later, then, rewards = self._step(key, state, actions, moment.is_playing)
+        goes_on = moment.is_playing.any()
+        state = jax.tree.map(lambda x, y: jnp.where(goes_on, x, y), self._typed(later), state)
+        return state, then, jnp.where(goes_on, rewards, 0)
+
+    def _typed(self, state: Any) -> Any:
+        return jax.tree.map(jnp.asarray, state, self._state_types)
+
+    def _reset(self, key: Array) -> tuple[Any, Any]:
+        if not isinstance(found := self.environment.reset(key), tuple) or len(found) != 2:
+            raise Error(
+                f"{self._name}.reset() must give (observations, state), not {describe(found)}."
+            )
+        self._by_agent(found[0], "reset()", "observations")
+        return found
+
+    def _step(
+        self, key: Array, state: Any, actions: Array, was_playing: Array
+    ) -> tuple[Any, Moment, Array]:
+        found = self.environment.step_env(key, state, dict(zip(self.agents, actions, strict=True)))
+        if not isinstance(found, tuple) or len(found) != 5:
+            raise Error(
+                f"{self._name}.step_env() must give (observations, state, rewards, dones, info), "
+                f"not {describe(found)}."
+            )
+        observations, state, rewards, dones, _ = found
+        self._by_agent(observations, "step_env()", "observations")
+        if not isinstance(dones, Mapping) or "__all__" not in dones:
+            raise Error(f'{self._name}.step_env() must give its dones as a dict with "__all__".')
+        done = [self._number(dones.get(x, False), "done") for x in (*self.agents, "__all__")]
+        is_playing = was_playing & (jnp.stack(done[:-1]) + done[-1] == 0)
+        rewards = [
+            self._number(x, "reward") for x in self._by_agent(rewards, "step_env()", "rewards")
+        ]
+        moment = self._moment(observations, state, is_playing)
+        return state, moment._replace(hears=moment.hears & was_playing), jnp.stack(rewards)
+
+    def _number(self, value: Any, what: str) -> Array:
+        if np.size(value) != 1:
+            raise Error(
+                f"In {self._name}.step_env(), a {what} must be one number, not {describe(value)}."
+            )
+        return jnp.asarray(value, jnp.float32).reshape(())
+
+    def _by_agent(self, values: Any, method: str, what: str) -> list[Any]:
+        for name in self.agents:
+            if not isinstance(values, Mapping) or name not in values:
+                raise Error(
+                    f"{self._name}.{method} must give its {what} as a dict by the agents' names, "
+                    f"and has none for {name!r}."
+                )
+        return [values[name] for name in self.agents]
+
+    def _vectors(self, observations: Mapping[str, Any]) -> list[Array]:
+        """An observation from a `Discrete` space becomes one-hot. Any other is flattened."""
+
+        def vector(name: str) -> Array:
+            seen, space = observations[name], None
+            if np.ndim(jax.tree.leaves(seen)[0]) == 0 and hasattr(
+                self.environment, "observation_space"
+            ):
+                space = self.environment.observation_space(name)
+            if hasattr(space, "n"):
+                return jax.nn.one_hot(seen, space.n)  # type: ignore[union-attr]
+            return jnp.concatenate([jnp.float32(jnp.ravel(x)) for x in jax.tree.leaves(seen)])
+
+        return list(map(vector, self.agents))
+
+    def _moment(self, observations: Any, state: Any, is_playing: Array) -> Moment:
+        vectors, count = self._vectors(observations), len(self.agents)
+        for name, vector, size in zip(self.agents, vectors, self.features, strict=True):
+            if len(vector) != size:
+                raise Error(
+                    f"{self._name}.step_env() gives {name!r} an observation of {len(vector)} "
+                    f"numbers, and reset() gave it {size}."
+                )
+        seen = jnp.stack([jnp.pad(x, (0, max(self.features) - len(x))) for x in vectors])
+        hearing = self.hearing or getattr(self.environment, "who_hears", None)
+        hears = jnp.asarray(hearing(state) if hearing else ~np.eye(count, dtype=bool), bool)
+        check_shape(hears, "Who hears whom must be", hearers=count, senders=count)
+        playing = is_playing[:, None]
+        return Moment(
+            jnp.where(playing, seen, 0), self._allowed(state), hears & playing, is_playing
+        )
+
+    def _allowed(self, state: Any) -> Array:
+        """An agent that may take no action takes its first."""
+        try:
+            masks = (
+                self.environment.get_avail_actions(state)
+                if hasattr(self.environment, "get_avail_actions")
+                else None
+            )
+        except NotImplementedError:  # JaxMARL's base class has the method, with no body.
+            masks = None
+        every = [np.ones(count, bool) for count in self.actions]
+        own = every if masks is None else self._by_agent(masks, "get_avail_actions()", "masks")
+        rows = []
+        for name, mask, count in zip(self.agents, map(jnp.asarray, own), self.actions, strict=True):
+            check_shape(mask, f"{self._name}.get_avail_actions() must give {name!r}", actions=count)
+            mask = jnp.pad((mask != 0) & (name not in self.idle), (0, max(self.actions) - count))
+            rows.append(mask.at[0].set(mask[0] | ~mask.any()))
+        return jnp.stack(rows)
