@@ -81,13 +81,13 @@ class Episodes(Signalling):
         "speaker_listener": {
             "environment": "MPE_simple_speaker_listener_v4",
             "idle": "speaker_0",
-            "vocab_size": 3,
+            "vocab_size": 8,
             "batch_size": 32,
-            "entropy_weight": 0.005,
+            "entropy_weight": 0.002,
             "action_entropy_weight": 0.05,
             "discount": 0.9,
             "gae_lambda": 0.8,
-            "steps": 2000,
+            "steps": 2500,
         },
     }
 
