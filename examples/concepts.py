@@ -57,7 +57,7 @@ class Concepts(extend.Referential):
 
     examples: int = extend.setting(8, "The objects that the speaker sees.", least=1)
 
-    candidates = 8
+    candidates: int = 8
     arch = "gru"
     attention = "none"
     message_length = 3
@@ -71,9 +71,8 @@ class Concepts(extend.Referential):
         return concepts[np.isin((concepts != ANY).sum(axis=1), (1, 2))]
 
     def rules(self) -> Sorting:
-        sizes = {"examples": self.examples, "candidates": self.candidates}
-        views = games.Attributes((VALUES,) * ATTRIBUTES)
-        return Sorting(views, holdout=self.holdout_fraction, **sizes)
+        views, held = games.Attributes((VALUES,) * ATTRIBUTES), self.holdout_fraction
+        return Sorting(views, holdout=held, examples=self.examples, candidates=self.candidates)
 
 
 if __name__ == "__main__":

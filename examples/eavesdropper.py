@@ -38,7 +38,7 @@ class Eavesdropper(extend.Reconstruction):
     secrecy: float = extend.setting(2.0, "The weight of Alice's wish to leave Eve guessing.")
 
     holdout_fraction = 0
-    message_length = 1
+    message_length: int = 1
     link = "straight_through"
     entropy_weight = 0.05
     batch_size = 128

@@ -27,7 +27,7 @@ class Actor(nn.Module):
 
     @nn.compact
     def __call__(self, memory: Any, seen: Array, heard: Array) -> tuple[Any, Array, Array]:
-        """Its next memory, and the logits of its action [n, actions] and message [n, length, vocab].
+        """Its next memory, and logits of its action [n, actions] and message [n, length, vocab].
 
         Args:
             memory: a pytree of arrays [n, ...].

@@ -168,7 +168,7 @@ class Episodes(Signalling):
     steps: int = 1000
 
     def make_environment(self) -> Any:
-        """An object with agents, action_space(name), reset(key) and step_env(key, state, actions)."""
+        """It has agents, action_space(name), reset(key) and step_env(key, state, actions)."""
         own = {
             "switch_riddle": environments.SwitchRiddle(self.players),
             "tiny_hanabi": environments.TinyHanabi(),
@@ -268,7 +268,8 @@ class Episodes(Signalling):
         ):
             name = type(adapter.environment).__name__
             raise Error(
-                f"Give --horizon, the most steps of an episode. {name} has no `max_steps` up to {_MOST_STEPS:,}."
+                f"Give --horizon, the most steps of an episode. {name} has no `max_steps` "
+                f"up to {_MOST_STEPS:,}."
             )
         return int(steps)
 
@@ -291,7 +292,8 @@ class Episodes(Signalling):
     def finish(self, language: Language) -> Language:
         """Without the steps after an episode's end."""
         kept = language.trials["episode_is_playing"].ravel()
-        return Language(*(x[kept] for x in language[:3]), language.trials)
+        meanings, messages, holdout = (x[kept] for x in language[:3])
+        return Language(meanings, messages, holdout, language.trials)
 
     def _language_to_try(self, key: jax.Array) -> Language:
         learner, data = self._learner(), self.data()

@@ -46,7 +46,7 @@ class Team:
                 key, episodes, _HEARING[hearing]
             )
             (seen, _, hears, is_playing), said = steps.moment, as_symbols(steps.message)
-            found = seen, hears, said, steps.action, steps.reward, is_playing
+            found: Any = seen, hears, said, steps.action, steps.reward, is_playing
             return Played(*(x.swapaxes(0, 1) for x in found))
 
         return jax.device_get(jax.jit(play)(self._params, jax.random.key(seed)))

@@ -101,9 +101,10 @@ class Episodic(Rules):
         return values.reshape(steps.action.shape)
 
     def relive(self, key: Array, agents: Any, batch: Batch) -> Interaction:
-        """The play: the agents go through the batch's `Experience` again, with their present weights.
+        """The play: the agents go through the batch's `Experience` again, as they now are.
 
-        Its turns are the actions and then the messages, with a row for each step, episode and agent.
+        Its turns are the actions and then the messages, with a row for each step, episode and
+        agent.
         """
         if (past := batch.aux) is None:
             past = jax.tree.map(

@@ -94,24 +94,32 @@ def _of_pytorch(file: File, saved: Any, message: str | None) -> Columns:
     format, is_interaction = "PyTorch's tensors", isinstance(saved, torch_file.Interaction)
     if isinstance(saved, np.ndarray):
         return _of_array(file, Stream.of(saved), message)
-    if isinstance(saved, list | tuple) and all(isinstance(x, np.ndarray) for x in saved):
-        is_table = len(saved) < 4 and len({x.shape[:1] for x in saved}) == 1  # (features, labels)
-        if is_table and any(x.ndim > 1 for x in saved):
-            saved = {str(number): x for number, x in enumerate(saved, 1)}
-    if isinstance(saved, dict) and any(
-        np.ndim(x) for x in saved.values() if isinstance(x, np.ndarray)
-    ):
-        tensors = {str(n): Stream.of(x) for n, x in saved.items() if isinstance(x, np.ndarray)}
-        if not any(isinstance(x, list | tuple | dict) for x in saved.values()):
-            return _of_arrays(file, format, tensors, message)
-        if message is None:
-            check_size(file.path, _size([x for x in saved.values() if isinstance(x, list)], {}))
-            lists = {str(name): x for name, x in saved.items() if isinstance(x, list)}
-            return documents.of_columns(file.path, format, tensors | lists, ())
+    if _are_columns(saved):
+        saved = {str(number): tensor for number, tensor in enumerate(saved, 1)}
+    named = {str(name): x for name, x in saved.items()} if isinstance(saved, dict) else {}
+    if tensors := {
+        n: Stream.of(x) for n, x in named.items() if isinstance(x, np.ndarray) and x.ndim
+    }:
+        lists = {name: x for name, x in named.items() if isinstance(x, list | tuple)}
+        # A language's records may be anywhere within a dict, and its other keys may be nested.
+        if message is None or not (lists or any(isinstance(x, dict) for x in named.values())):
+            check_size(file.path, _size(lists, {}))
+            return documents.of_columns(
+                file.path, format, tensors | lists, message_keys(message or "")
+            )
     check_size(file.path, _size(vars(saved) if is_interaction else saved, {}))
     if is_interaction:
         return _interaction(file, vars(saved))
     return documents.read(file.path, format, saved, None, message)
+
+
+def _are_columns(saved: Any) -> bool:
+    """Whether it is a few tensors side by side, as (features, labels) is, and not one a row."""
+    if not isinstance(saved, list | tuple) or not all(isinstance(x, np.ndarray) for x in saved):
+        return False
+    return (
+        len(saved) < 4 and len({x.shape[:1] for x in saved}) == 1 and any(x.ndim > 1 for x in saved)
+    )
 
 
 def _size(value: Any, known: dict[int, int]) -> int:

@@ -11,7 +11,8 @@ import numpy as np
 
 from emjax.readers.cells import NUMBER, PRINTED, word
 from emjax.readers.columns import Columns, key, listed
-from emjax.readers.layout import COMMENT, Layout, Row, is_rule
+from emjax.readers.layout import Layout
+from emjax.readers.sample import COMMENT, Row, is_rule
 from emjax.user_file import File, check_size
 
 _INDEX = re.compile(r"|Unnamed: 0(\.\d+)?")
@@ -71,7 +72,7 @@ def _checked(file: File, layout: Layout, may_be_ragged: bool) -> Iterator[Row]:
         text = file.lines[line - 1].lstrip(" ")
         if cells == names and len(names) > 1:
             continue
-        if cells[0][:3] in ("---", ":--", "") and is_rule(cells):
+        if "---" in text and is_rule(cells):
             continue
         # Among word vectors, # is one of the words.
         is_vector = len(cells) == least > 2 and all(map(NUMBER.fullmatch, cells[1:]))
@@ -82,7 +83,7 @@ def _checked(file: File, layout: Layout, may_be_ragged: bool) -> Iterator[Row]:
         is_ragged = len(cells) < least or any(cells[layout.width :])
         if is_ragged and (header or not may_be_ragged):
             others = f"the header in line {header.line} has" if header else "most rows have"
-            quotes = f" A cell with {separator!r} in it needs quotes." * (len(cells) > least)
+            quotes = f" A cell with {separator!r} in it needs quotes." if cells[least:] else ""
             raise file.error(line, f"there are {len(cells)} cells, and {others} {least}.{quotes}")
         yield Row(line, cells)
 
@@ -102,9 +103,7 @@ def _rows(file: File, layout: Layout) -> Iterator[Row]:
     check_size(file.path, len(lines) * width)
     try:
         frame = pandas.read_csv(
-            io.StringIO(
-                "\n".join([separator * (width - 1) if separator != " " else "", *lines, ""])
-            ),
+            io.StringIO("\n".join([*lines, ""])),
             sep=separator,
             names=range(width),
             dtype=object,
@@ -117,7 +116,7 @@ def _rows(file: File, layout: Layout) -> Iterator[Row]:
         at = next((n for n, x in enumerate(lines) if x.count('"') % 2), 0)
         raise file.error(layout.start + at, "a quote is not closed.") from error
     line = layout.start
-    for row in np.asarray(frame)[1:].tolist():
+    for row in np.asarray(frame).tolist():
         whole = "".join(row)
         height = 1 + whole.count("\n")
         if height > 1 and any(_runs_on(cell, separator) for cell in row):

@@ -52,6 +52,8 @@ def of_columns(
     `meanings` is None if they are wanted as numbers, which may well differ in every row.
     """
     distinct, doubts = set(meanings or ()), {}
+    # A language names each item again and again. Among labels, a class may decide all the others.
+    items = len(distinct) if columns.message else len(columns)
     for at, name in enumerate(names if len(names) > 1 else ()):
         values, kind = {meaning[at] for meaning in distinct}, by_name(name)
         if kind in (_OF_A_MESSAGE, _OF_A_GROUP) and not columns.message:
@@ -64,7 +66,7 @@ def of_columns(
             doubts[name] = f"looks as if it {kind}"
         elif meanings is None:
             doubts |= {name: "counts the rows"} if cells.counts_rows(columns[name]) else {}
-        elif len(values) >= max(0.8 * len(distinct), 3):
+        elif len(values) >= max(0.8 * items, 3):
             doubts[name] = "differs in nearly every row, as a name or a count does"
         elif sum(map(bool, map(_FRACTION.fullmatch, values))) > _MOST_LEVELS:
             doubts[name] = "has real numbers"
@@ -111,7 +113,7 @@ def of_values(
     """The values of one attribute. Red and red may be one value or two, and NA one or none."""
     spellings: dict[str, list[str]] = {}
     for value in dict.fromkeys(column):
-        folded = unicodedata.normalize("NFKC", value).casefold()
+        folded = unicodedata.normalize("NFKC", value).casefold().rstrip(".")
         spellings.setdefault(folded, []).append(value)
     words = [
         own[0] for own in spellings.values() if not cells.NUMBER.fullmatch(own[0].replace(",", "."))

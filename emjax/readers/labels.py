@@ -41,16 +41,16 @@ def read_labels(columns: Columns, objects: int, reading: Reading, wanted: Wanted
         features = [name for name, x in columns.cells.items() if _are_features(name, x)]
         columns.aside = [*columns.aside, *features]
     if len(columns) != objects:
-        is_off_by_one = columns.separator is not None and abs(len(columns) - objects) == 1
-        hint = "no header, give --header=no" if columns.has_names else "a header, give --header=yes"
+        hint = ""
+        if columns.separator is not None and len(columns) + 1 == objects and columns.has_names:
+            hint = " If its first line is no header, give --header=no."
+        elif (
+            columns.separator is not None and len(columns) - 1 == objects and not columns.has_names
+        ):
+            hint = " If its first line is a header, give --header=yes."
         raise Error(
             f"--labels: {columns.source} has {len(columns):,} rows, and --features has "
-            f"{objects:,} objects. Each object needs one row, in the same order."
-            + (
-                f" If its first line is {hint}."
-                if is_off_by_one and columns.has_names == (len(columns) < objects)
-                else ""
-            )
+            f"{objects:,} objects. Each object needs one row, in the same order.{hint}"
         )
     legend, codes, roles = coded(columns, reading, wanted)
     labels = Labels.stored(f"labels_{digest([legend, codes, roles])}", *legend)

@@ -70,7 +70,7 @@ def of_column(columns: Columns, name: str, commas: bool, remedy: str) -> np.ndar
         pass
 
     def numbers(cell: Any) -> list[float]:
-        value = cells.parse(cell)
+        value = cells.parse(cell.replace("\N{MINUS SIGN}", "-") if isinstance(cell, str) else cell)
         values = cells.split(value) if isinstance(value, str) else list(cells.leaves(value))
         try:
             return [float(cells.TRUTHS.get(x, x)) for x in values or [""]]

@@ -25,7 +25,7 @@ class TableReading(Settings):
         "Whether a blank, NA, a lone word among numbers, or a list, may be an attribute's value.",
     )
     letter_case: str = choice(
-        "auto keep fold", "Whether Red and red are two values of an attribute, or with fold one."
+        "auto keep fold", "Whether Red, red and red. are several values, or with fold one."
     )
     encoding: str = setting(
         "",

@@ -47,7 +47,7 @@ def read(
         _refuse_records(file, failure)
         egg.refuse_rounds(file)
     found = heading or layout.unnamed(file, reading.header, is_numbered, message == "")
-    if message == "" and found.separator in ("", " ") and not found.is_sure:
+    if found is None:
         return lines.read(file)
     columns = delimited.read(file, found, may_be_ragged=message is not None)
     if list(map(key, columns.cells)) == egg.HEADER:

@@ -151,7 +151,7 @@ def check_code(legacy: Mapping[str, Any], points: tuple[Experiment, ...]) -> Non
     # Bytecode can only be compared under the same version of Python.
     tagged = (code.split() for code in stored["code"])
     ran = {code for tag, code in tagged if tag == sys.implementation.cache_tag}
-    parts = next(iter(stored["parts"]), {})
+    parts: Mapping[str, str] = next(iter(stored["parts"]), {})
     if not ran <= _digests_of_methods(points[0], parts, legacy["fields"]):
         raise Error(f"the code of its class has changed since it was trained. {_REMEDY}")
 

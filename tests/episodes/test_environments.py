@@ -91,7 +91,8 @@ def test_an_episode_that_has_ended_pays_no_more_and_has_no_choices():
         state, moment, reward = adapter.step(KEY, state, moment, right)
         paid.append(reward.tolist())
     assert (paid, state["waited"]) == ([[1000, 1000], [0, 0]], 0.5)
-    assert not (moment.has_choice.any() or moment.hears.any())
+    assert not moment.has_choice.any()
+    assert not moment.hears.any()
 
 
 def stepping(change):

@@ -193,3 +193,25 @@ def test_memory_grows_in_step_with_the_file(tmp_path):
 
     peak(10)  # This imports what it needs.
     assert peak(20_000) < 12 * peak(2000)
+
+
+def test_a_value_is_not_taken_for_the_header_that_would_drop_the_rows_above_it(tmp_path):
+    content = "thing,word\n" + "".join(f"x,{x}\n" for x in ("a", "b", "c", "message", "d"))
+    with pytest.raises(emjax.Error, match="has the columns thing, word"):
+        read(tmp_path, content)
+
+
+def test_a_first_object_with_a_mistake_in_it_is_not_taken_for_the_header(tmp_path):
+    path = write(tmp_path, "family,size\nteal,about 1\n" + "plum,2\ngold,1\nteal,3\n" * 3)
+    with pytest.raises(emjax.Error, match="line 2: 'size' has 'about 1'"):
+        read_objects(path)
+
+
+def test_a_class_beside_a_coarser_one_is_no_doubt():
+    labels = {"species": np.arange(40) % 8, "family": np.arange(40) % 2}
+    assert described(np.eye(40), labels)["labels"].legend.attributes == ["species", "family"]
+
+
+def test_a_typeset_minus_is_a_minus(tmp_path):
+    path = write(tmp_path, "a,b\n\N{MINUS SIGN}0.5,1.5\n2.5,3.5\n")
+    assert described(path)["features"].values[0].tolist() == [[-0.5, 1.5]]

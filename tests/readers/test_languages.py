@@ -63,7 +63,7 @@ def test_however_it_was_saved_it_is_the_same_language(tmp_path, name):
 
 @pytest.mark.parametrize("content", [CSV, JSONL])
 def test_two_spellings_are_one_value_or_two_as_the_user_says(tmp_path, content):
-    content = content.replace("café", "RED", 1)
+    content = content.replace("café", "RED", 1).replace("caf\\u00e9", "RED", 1)
     offers = advice(lambda: read(tmp_path, content), r"line \d: .* has both 'red' and 'RED'")
     assert [read(tmp_path, content, **flags)[0][2][0] for flags in offers] == ["red", "RED"]
 
