@@ -4,10 +4,8 @@ sweeps.py has its sweeps. Beside them it has their data, the examples' files in 
 answers/ what each stored agent gave for some inputs.
 """
 
-import importlib.util
 import json
 import math
-import sys
 import zipfile
 from pathlib import Path
 
@@ -15,6 +13,7 @@ import numpy as np
 import pytest
 
 import emjax
+from tests.released.checks import assert_same_rows, experiment_of
 from tests.released.sweeps import SWEEPS
 from tests.support import read_csv, snapshot
 
@@ -28,17 +27,6 @@ def unpacked(folder, *names):
         archive.extractall(folder, [x for x in archive.namelist() if not x.startswith(others)])
 
 
-def experiment_of(name, monkeypatch):
-    """The class of a sweep. An example's comes from programs/ in the working directory."""
-    program, _, kind = SWEEPS[name][0].rpartition(".")
-    if not program:
-        return getattr(emjax, kind)
-    spec = importlib.util.spec_from_file_location(program, f"programs/{program}.py")
-    monkeypatch.setitem(sys.modules, program, module := importlib.util.module_from_spec(spec))
-    exec(compile(Path(spec.origin).read_text(), spec.origin, "exec"), vars(module))
-    return getattr(module, kind)
-
-
 def assert_same_agents(name, **moment):
     for answer in json.loads(Path(f"answers/{name}.json").read_text()):
         speaker, listener = emjax.load(name, **moment | answer["run"])
@@ -49,15 +37,6 @@ def assert_same_agents(name, **moment):
             np.testing.assert_allclose(guess, answer["guess"], rtol=1e-3, atol=1e-3)
 
 
-def assert_same_rows(rows, stored):
-    """`stored` are the rows of a results.csv."""
-    found = {(row["run"], str(row["generation"])): row for row in rows}
-    assert len(found) == len(stored)
-    for row in stored:
-        now = found[row["run"], row["generation"]]
-        assert {name: "" if now[name] is None else str(now[name]) for name in row} == row
-
-
 @pytest.mark.parametrize(
     "name", [pytest.param(x, marks=() if x in QUICK else pytest.mark.slow) for x in SWEEPS]
 )
@@ -66,7 +45,8 @@ def test_a_released_sweep_has_the_same_agents_and_numbers_and_trains_on(
 ):
     unpacked(tmp_path, name)
     monkeypatch.chdir(tmp_path)
-    experiment, (_, settings, raised) = experiment_of(name, monkeypatch), SWEEPS[name]
+    kind, settings, raised = SWEEPS[name]
+    experiment = experiment_of(kind, monkeypatch)
     results, curves = (read_csv(Path(name, x)) for x in ("results.csv", "curves.csv"))
 
     before = snapshot(Path(name))

@@ -1,0 +1,27 @@
+"""What the tests of several archives share."""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+import emjax
+
+
+def experiment_of(name, monkeypatch):
+    """The class of this name. An example's comes from programs/ in the working directory."""
+    program, _, kind = name.rpartition(".")
+    if not program:
+        return getattr(emjax, kind)
+    spec = importlib.util.spec_from_file_location(program, f"programs/{program}.py")
+    monkeypatch.setitem(sys.modules, program, module := importlib.util.module_from_spec(spec))
+    exec(compile(Path(spec.origin).read_text(), spec.origin, "exec"), vars(module))
+    return getattr(module, kind)
+
+
+def assert_same_rows(rows, stored):
+    """`stored` are the rows of a results.csv."""
+    found = {(row["run"], str(row["generation"])): row for row in rows}
+    assert len(found) == len(stored)
+    for row in stored:
+        now = found[row["run"], row["generation"]]
+        assert {name: "" if now[name] is None else str(now[name]) for name in row} == row
