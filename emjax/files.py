@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import errno
 import io
 import json
 import os
@@ -131,6 +132,13 @@ def locked(folder: Path, flag: str) -> Iterator[None]:
         except filelock.Timeout:
             raise Error(
                 f"{folder} is in use by another process. Wait for it, or choose another {flag}."
+            ) from None
+        except OSError as error:
+            if error.errno != errno.ENOLCK:
+                raise
+            raise Error(
+                f"{folder} is on a file system without locks, so two commands could overwrite each "
+                f"other there. Choose a {flag} on another one, such as a local disk or a bucket."
             ) from None
     try:
         yield

@@ -65,20 +65,24 @@ class Devices:
     def release(self, key: Hashable) -> None:
         self._data = {device: held for device, held in self._data.items() if held[0] != key}
 
-    def map(self, call: Callable[[Any], Any], items: Sequence[Any], at_once: int) -> list[Any]:
-        """`call` on each of `items`. An accelerator queues its calls, and a CPU needs threads."""
-        if not self.machine.is_cpu:
-            return list(map(call, items))
-        waiting, results = enumerate(items), [None] * len(items)
+    def map(self, call: Callable[[int], Any], devices: dict[int, Any], at_once: int) -> list[Any]:
+        """`call` on each wave's index, given its device. It takes threads, as a loop blocks one."""
+        if self.machine.is_cpu:  # Any core takes the next wave.
+            queues = [iter(devices)] * min(at_once, len(devices))
+        else:  # An accelerator has room for one wave at a time.
+            queues = [
+                iter([index for index, own in devices.items() if own == device])
+                for device in dict.fromkeys(devices.values())
+            ]
+        results = {}
 
-        def work() -> None:
-            for index, item in waiting:
-                results[index] = jax.block_until_ready(call(item))
+        def work(queue: Iterator[int]) -> None:
+            for index in queue:
+                results[index] = jax.block_until_ready(call(index))
 
-        tasks = [self._cores.submit(work) for _ in range(min(at_once, len(items)))]
-        for task in wait(tasks).done:
+        for task in wait([self._cores.submit(work, queue) for queue in queues]).done:
             task.result()
-        return results
+        return [results[index] for index in devices]
 
 
 class RunsOnDevices:
@@ -129,7 +133,8 @@ class RunsOnDevices:
         def call(i: int) -> Any:
             return functions[i](self._contexts[i], self._states[i], self._data[i], *shared)
 
-        return self._devices.map(call, list(functions), placement.devices)
+        devices = {index: self._waves[index].device for index in functions}
+        return self._devices.map(call, devices, placement.devices)
 
     def _joined(self, results: list[Any], waves: Sequence[Wave]) -> Any:
         """What some `waves` gave, without the copies that fill them, as NumPy arrays."""

@@ -17,11 +17,17 @@ from tests.released.checks import assert_same_rows, experiment_of
 from tests.support import read_csv
 
 TINY = {"width": 8, "batch_size": 32, "seeds": 1, "eval_every": 100, "steps": 300}
-# For each work directory: its experiment, its settings, and a score with how far five steps move it.
+FAST = TINY | {"learning_rate": 0.01}
+# For each work directory: its experiment, its settings, and its score.
 SWEEPS = {
-    "codebook": ("codebook.Codebook", TINY | {"learning_rate": 0.01}, "train_acc", 0.15),
-    "eavesdropper": ("eavesdropper.Eavesdropper", TINY | {"learning_rate": 0.01}, "train_acc", 0.15),
-    "riddle": ("Episodes", TINY | {"eval_episodes": 512}, "reward", 0.15),
+    "codebook": ("codebook.Codebook", FAST, "train_acc"),
+    "eavesdropper": (
+        "eavesdropper.Eavesdropper",
+        TINY | {"learning_rate": 0.01},
+        "train_acc",
+        0.15,
+    ),
+    "riddle": ("Episodes", TINY | {"eval_episodes": 512}, "reward"),
 }
 
 
@@ -39,7 +45,7 @@ def test_a_released_sweep_has_the_same_agents_and_numbers_and_trains_on(
     with zipfile.ZipFile(Path(__file__).with_name("version4.zip")) as archive:
         archive.extractall(tmp_path)
     monkeypatch.chdir(tmp_path)
-    kind, settings, score, margin = SWEEPS[name]
+    kind, settings, score = SWEEPS[name]
     experiment, stored = experiment_of(kind, monkeypatch), read_csv(Path(name, "results.csv"))
 
     assert sizes(name) == pytest.approx(json.loads(Path("sizes.json").read_text())[name], rel=1e-5)
@@ -47,4 +53,4 @@ def test_a_released_sweep_has_the_same_agents_and_numbers_and_trains_on(
     assert "Unfinished" not in emjax.report(name).read_text("utf-8")
     (row,) = emjax.train(experiment, **settings | {"steps": 305}, workdir=name).rows
     assert (row["status"], row["steps"]) == ("ok", 305)
-    assert row[score] == pytest.approx(float(stored[0][score]), abs=margin)
+    assert row[score] == pytest.approx(float(stored[0][score]), abs=0.15)

@@ -192,3 +192,22 @@ def test_when_checkpoints_are_due(options, steps_a_second, expected, tmp_path, m
     )
     train(tmp_path, steps=6000, stages=2, eval_every=500, **options)
     assert saved == expected
+
+
+@pytest.mark.usefixtures("as_chips")
+def test_the_chips_of_one_group_work_at_once_though_their_calls_block(tmp_path, monkeypatch):
+    both, compiled, calls = threading.Barrier(2, timeout=PATIENCE), compiler.compiled, []
+
+    def blocking(functions, name, width, device):
+        function = compiled(functions, name, width, device)
+
+        def call(*arguments):
+            both.wait()
+            calls.append(device)
+            return function(*arguments)
+
+        return call if name == "advance" else function
+
+    monkeypatch.setattr(compiler, "compiled", blocking)
+    assert [row["status"] for row in train(tmp_path, seeds=4)] == ["ok"] * 4
+    assert set(calls) == set(jax.devices())
