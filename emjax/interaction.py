@@ -2,9 +2,15 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
+
+from emjax.errors import Error
+
+SAMPLES = "samples"
+"""The name of the `vmap` axis along which a step plays the same rounds several times."""
 
 
 class Batch(struct.PyTreeNode):
@@ -88,6 +94,8 @@ class Interaction(struct.PyTreeNode):
         reward: in episodes, each agent's return [episodes, agents]. They have no `guess`, `right`
             or `loss`.
         value_errors: in episodes, the critic's, [steps, episodes, agents].
+        samples: while a term is computed, how often the step plays these rounds. This is the
+            record of one of those times.
     """
 
     batch: Batch
@@ -103,6 +111,13 @@ class Interaction(struct.PyTreeNode):
     is_marked_by_game: bool = struct.field(pytree_node=False, default=True)
     reward: Any = None
     value_errors: Any = None
+    samples: int = struct.field(pytree_node=False, default=1)
+
+    def mean_of_other_samples(self, values: Array) -> Array:
+        """The mean that `values`, such as each round's reward, have in the step's other samples."""
+        if self.samples == 1:
+            raise Error("mean_of_other_samples() works in a term, with --samples of 2 or more.")
+        return (jax.lax.psum(values, SAMPLES) - values) / (self.samples - 1)
 
     @property
     def spoken(self) -> Array:

@@ -30,6 +30,7 @@ __all__ = [
     "Sum",
     "Term",
     "listener_loss",
+    "log_likelihood",
     "standard",
     "value_loss",
 ]
@@ -171,6 +172,11 @@ def slots_right(interaction: Interaction) -> Array:
     return interaction.right.sum(axis=1)
 
 
+def log_likelihood(interaction: Interaction) -> Array:
+    """Minus the listener's loss, [rounds]. As a reward, it tells a near miss from a wide one."""
+    return -interaction.loss
+
+
 def policy_entropy(interaction: Interaction) -> Array:
     """The mean entropy of all that is said in a round, in nats."""
     return jnp.asarray(sum(losses.entropy(turn.logits).mean() for turn in interaction.turns))
@@ -186,7 +192,8 @@ class Reinforce(Term):
 
     Attributes:
         baseline: what is taken from the reward: "none", the "batch_mean", the "moving_average",
-            or with "standardized" the batch's mean before dividing by its deviation.
+            or with "standardized" the batch's mean before dividing by its deviation. Where a step
+            has several samples, it is always the mean reward of the others in the same round.
         decay: the decay of the moving average.
         length_cost: what each symbol before the end takes from the reward.
         reward: a function from the Interaction to the reward of each round, [rounds].
@@ -203,8 +210,10 @@ class Reinforce(Term):
                 f"baseline={self.baseline!r} is unknown: choose from {', '.join(BASELINES)}."
             )
 
-    def advantage(self, reward: Array, average: Array) -> Array:
+    def advantage(self, interaction: Interaction, reward: Array, average: Array) -> Array:
         """The reward [rounds] less its baseline."""
+        if interaction.samples > 1:  # The others do not depend on this one, so they add no bias.
+            return reward - interaction.mean_of_other_samples(reward)
         if self.baseline == "none":
             return reward
         if self.baseline == "moving_average":
@@ -227,7 +236,7 @@ class Reinforce(Term):
         if any(turn.log_prob is None for turn in interaction.turns):
             raise Error("The term Reinforce needs a channel() with a log_prob, such as Sampled.")
         log_prob = jnp.asarray(sum(turn.log_prob for turn in interaction.turns))
-        advantage = self.advantage(self._net_reward(interaction), state)
+        advantage = self.advantage(interaction, self._net_reward(interaction), state)
         return losses.reinforce(log_prob, advantage).mean()
 
     def update(self, state: Array, interaction: Interaction, params: dict[str, Any]) -> Any:
@@ -254,7 +263,8 @@ class ReinforceChoice(Reinforce):
                 "The term ReinforceChoice needs a listener that samples its answer, as in "
                 "Reconstruction(samples=True) or with --listener_loss=reinforce."
             )
-        advantage = self.advantage(interaction.right, state / interaction.right.shape[1])
+        right = interaction.right
+        advantage = self.advantage(interaction, right, state / right.shape[1])
         weighted = jax.lax.stop_gradient(advantage[..., None] * choice.message)
         loss = losses.cross_entropy(choice.logits, weighted)
         return jnp.mean(loss - self.entropy_weight * losses.entropy(choice.logits))
@@ -345,15 +355,20 @@ def standard(
     ema_decay: Any = 0.99,
     length_cost: Any = 0.0,
     entropy_cooling_steps: int = 0,
+    speaker_reward: str = "accuracy",
 ) -> dict[str, Any]:
     """The usual terms for `channel`: the "listener_loss", and the "speaker_loss" if it has one.
 
     The speaker's is a `Sum` of the parts that apply, of "reinforce", "length", "entropy" and "kl".
     The arguments have the meanings of the flags with their names.
     """
+    rewards = {"accuracy": slots_right, "log_likelihood": log_likelihood}
+    if speaker_reward not in rewards:
+        raise Error(f"speaker_reward={speaker_reward!r} must be {' or '.join(rewards)}.")
     parts: dict[str, Any] = {}
     if channel.reinforced:
-        parts["reinforce"] = Reinforce(baseline, baseline_decay, length_cost if channel.ends else 0)
+        cost = length_cost if channel.ends else 0
+        parts["reinforce"] = Reinforce(baseline, baseline_decay, cost, rewards[speaker_reward])
     elif channel.ends:
         parts["length"] = LengthCost(length_cost)
     if not (channel.continuous or channel.sends_distributions):

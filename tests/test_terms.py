@@ -24,15 +24,15 @@ def interaction(log_probs=(-1.0,), length=2):
 )
 def test_baselines(kind, expected):
     term = terms.Reinforce(kind, decay=0.9)
-    np.testing.assert_allclose(term.advantage(REWARD, 0.5), REWARD - expected)
+    np.testing.assert_allclose(term.advantage(interaction(), REWARD, 0.5), REWARD - expected)
     assert term(interaction(), 0.5) == pytest.approx(0.75 - expected)
     assert term.update(0.5, interaction(), None) == pytest.approx(0.9 * 0.5 + 0.1 * 0.75)
 
 
 def test_standardized_rewards_have_no_mean_and_unit_deviation_even_if_all_are_equal():
     term = terms.Reinforce("standardized")
-    np.testing.assert_allclose(term.advantage(jnp.array([5.0, 1]), 0.0), [1, -1])
-    np.testing.assert_array_equal(term.advantage(jnp.ones(4), 0.0), 0)
+    np.testing.assert_allclose(term.advantage(interaction(), jnp.array([5.0, 1]), 0.0), [1, -1])
+    np.testing.assert_array_equal(term.advantage(interaction(), jnp.ones(4), 0.0), 0)
 
 
 def test_the_usual_terms_count_every_turn_of_a_dialogue():

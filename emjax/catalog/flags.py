@@ -176,17 +176,32 @@ class Flags(Experiment):
         "stays as it starts.",
         applies=lambda s: s.specs()["entropy_weight"].applies(s),
     )
+    samples: int = setting(
+        1,
+        "The messages that are drawn for each round of a step. With several, each has the mean "
+        "reward of the others as its baseline.",
+        least=1,
+        most=4096,
+        applies=reinforces,
+        needs="--link=rl",
+    )
+    speaker_reward: str = choice(
+        "accuracy log_likelihood",
+        "What REINFORCE rewards the speaker with: the listener's right answers, or minus its loss.",
+        applies=reinforces,
+        needs="--link=rl",
+    )
     baseline: str = choice(
         "none batch_mean moving_average standardized",
         "What REINFORCE subtracts from the reward. standardized subtracts the batch's mean, and "
         "then divides by its standard deviation.",
-        applies=reinforces,
+        applies=lambda s: reinforces(s) and s.samples == 1,
     )
     baseline_decay: float = setting(
         0.99,
         "The decay of the reward's moving average, with --baseline=moving_average.",
         most=1,
-        applies=lambda s: reinforces(s) and s.baseline == "moving_average",
+        applies=lambda s: reinforces(s) and s.samples == 1 and s.baseline == "moving_average",
     )
     kl_weight: float = setting(
         0.1,

@@ -110,7 +110,7 @@ class Signalling(Flags):
     def terms(self) -> dict[str, Any]:
         """The summands of the loss, by name. Each is a function of the Interaction."""
         flags = "entropy_weight baseline baseline_decay kl_weight ema_decay length_cost"
-        flags += " entropy_cooling_steps"
+        flags += " entropy_cooling_steps speaker_reward"
         return standard(self._channel(), **{x: getattr(self, x) for x in flags.split()})
 
     def transformation(self, agent: str) -> optax.GradientTransformation:
@@ -177,6 +177,7 @@ class Signalling(Flags):
             channel=self._channel(),
             terms=self._part("terms"),
             batch_size=self.batch_size,
+            samples=self.samples,
             play=self._part("play"),
             curves=self._part("curves"),
             dropout=self.dropout,
@@ -184,6 +185,7 @@ class Signalling(Flags):
             reset_every=self.reset_every,
             threshold=self.threshold,
             embedding_scale=self.embedding_scale,
+            precision=self.precision,
         )
         frozen = dict.fromkeys(self._named_by("freeze", learner.cast), optax.set_to_zero())
         each = self._transformations(learner.cast) | frozen

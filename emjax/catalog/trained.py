@@ -22,6 +22,7 @@ from emjax.interaction import Batch, Turn, as_symbols
 from emjax.learners.cast import Cast, Networks
 from emjax.learners.learner import State
 from emjax.learners.play import Agents
+from emjax.precision import by_default
 from emjax.readers.objects import Legend
 
 
@@ -180,7 +181,8 @@ class TrainedListener(TrainedAgent):
         places = jnp.broadcast_to(places, (len(rounds), leading[-1]))
         if isinstance(game, Scenes):
             vectors = agents.apply("perception", table)[:, 0]
-            return match(agents.apply("listener", message), vectors[places])
+            with by_default(self._cast.precision):
+                return match(agents.apply("listener", message), vectors[places])
         return agents.listen(message, Batch(rounds, rounds, rounds, table, places))
 
     def __call__(self, messages: Any, candidates: Any = None) -> np.ndarray:  # type: ignore[override]

@@ -30,6 +30,7 @@ class Cast:
         modules: each agent's Flax module, by its name.
         roles: the name of the agent in each role, such as "speaker".
         dropout: the rate of dropout on a speaker's encoded objects.
+        precision: that of the agents' matrix products, or None for JAX's default.
     """
 
     game: Rules
@@ -38,6 +39,7 @@ class Cast:
     channel: Channel
     play: Callable[..., Any]
     dropout: Any
+    precision: str | None
 
     def __post_init__(self) -> None:
         for name, module in self.modules.items():

@@ -18,7 +18,7 @@ from emjax.errors import Error
 from emjax.games.data import Data
 from emjax.games.rules import Rules
 from emjax.games.splits import Split
-from emjax.interaction import Batch, Interaction, Language
+from emjax.interaction import SAMPLES, Batch, Interaction, Language
 from emjax.learners.cast import CHANNEL, Cast, Networks
 from emjax.learners.optimizers import Flattened, Optimizers, statistics, trainable, with_trainable
 from emjax.learners.play import Agents, NewAgents, Play, one_turn
@@ -82,6 +82,7 @@ class Learner:
         transformation: an optax transformation, or a dict with one for each agent. Each has a
             state of its own either way.
         batch_size: the rounds in a step.
+        samples: how often each round is played in a step, each time with its own messages.
         play: who speaks when.
         curves: more numbers to record, by name, each a function of the Interaction.
         dropout: the rate of dropout on a speaker's encoded objects.
@@ -89,6 +90,8 @@ class Learner:
         reset_every: the steps after which the listener starts afresh. 0 means never.
         threshold: a batch accuracy that ends the phase. 0 means none.
         embedding_scale: what the initial values of the agents' embeddings are multiplied by.
+        precision: "float32" or "bfloat16", for the agents' matrix products where the caller has
+            chosen none. With None they have JAX's default.
     """
 
     game: Rules
@@ -101,6 +104,7 @@ class Learner:
     terms: Any = None
     transformation: Any = field(default_factory=lambda: Flattened.of(optax.adam(1e-3)))
     batch_size: int = 64
+    samples: int = 1
     play: Play = one_turn
     curves: Mapping[str, Callable[[Interaction], Array]] = field(default_factory=dict)
     dropout: Any = 0.0
@@ -108,6 +112,7 @@ class Learner:
     reset_every: int = 0
     threshold: Any = 0.0
     embedding_scale: Any = 1.0
+    precision: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.game, Rules):
@@ -117,6 +122,10 @@ class Learner:
             raise Error(f"A Learner's channel must be a Channel. It is {describe(self.channel)}.")
         if self.initial_values not in ("pytorch", "flax"):
             raise Error(f"initial_values={self.initial_values!r} must be 'pytorch' or 'flax'.")
+        if self.precision not in (None, "float32", "bfloat16"):
+            raise Error(f"precision={self.precision!r} must be 'float32', 'bfloat16' or None.")
+        if not isinstance(self.samples, int) or self.samples < 1:
+            raise Error(f"samples={self.samples!r} must be a whole number from 1.")
         cast = self.cast  # This refuses agents that cannot play the game.
         if self.reset_every and len(cast.seats_of(cast.roles["listener"])) > 1:
             raise Error("--reset_every would replace an agent that has other roles than to listen.")
@@ -128,7 +137,8 @@ class Learner:
         named = {"speaker": self.speaker, "listener": self.listener}
         modules = {name: x for name, x in named.items() if x is not None} | dict(self.agents)
         roles = Cast.roles_of(modules, self.roles, self.game.roles)
-        return Cast(self.game, modules, roles, self.channel, self.play, self.dropout)
+        parts = self.channel, self.play, self.dropout, self.precision
+        return Cast(self.game, modules, roles, *parts)
 
     @cached_property
     def optimizers(self) -> Optimizers:
@@ -180,12 +190,33 @@ class Learner:
     def losses_on(
         self, key: Array, weights: Networks, state: State, batch: Batch
     ) -> tuple[dict[Trained, Any], Feedback]:
-        """The terms' sums on `batch`, by whom they train, as functions of the `weights`."""
+        """The terms' sums on `batch`, by whom they train, as functions of the `weights`.
+
+        They are means over the samples. What does not depend on a sample's key, such as the
+        encoding of the objects, is computed once.
+        """
+        if self.samples == 1:
+            return self._losses_of_sample(key, weights, state, batch)
+        sets = list[Trained]()
+
+        def sample(key: Array) -> tuple[list[Any], Feedback]:
+            by_agents, feedback = self._losses_of_sample(key, weights, state, batch)
+            sets[:] = by_agents
+            return list(by_agents.values()), feedback
+
+        sums, each = jax.vmap(sample, axis_name=SAMPLES)(jax.random.split(key, self.samples))
+        sums, metrics = jax.tree.map(jnp.mean, (sums, each.metrics))
+        first, running = jax.tree.map(lambda x: x[0], (each.interaction, each.statistics))
+        return dict(zip(sets, sums, strict=True)), Feedback(metrics, first, running)
+
+    def _losses_of_sample(
+        self, key: Array, weights: Networks, state: State, batch: Batch
+    ) -> tuple[dict[Trained, Any], Feedback]:
         agents_key, play_key = jax.random.split(key)
         agents = Agents(self.cast, with_trainable(state.params, weights), agents_key, state.steps)
         interaction = agents.play(play_key, batch)
         running = statistics(agents.variables)
-        summands = Sum(self.terms).each(interaction, state.terms)
+        summands = Sum(self.terms).each(interaction.replace(samples=self.samples), state.terms)
         metrics = self._metrics(interaction, summands)
         return summands.by_agents, Feedback(metrics, interaction.replace(agents=None), running)
 

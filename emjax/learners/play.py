@@ -24,6 +24,7 @@ from emjax.games.rules import Marks
 from emjax.interaction import Batch, Interaction, Turn
 from emjax.learners.cast import CHANNEL, Cast, Networks
 from emjax.learners.speaking import Speaking
+from emjax.precision import by_default
 
 
 class Agents:
@@ -72,7 +73,8 @@ class Agents:
         check_shape(shown, "In play(), speak() takes", rounds=None, parts=None, features=None)
         send_key, noise_key, own_key = self._keys(key, 3, "speak()")
         speaking = self._speaking(agent, shown, own_key)
-        turn = speaking.say(shown, self._sender(send_key, speaking.shape(shown)))
+        with by_default(self._cast.precision):
+            turn = speaking.say(shown, self._sender(send_key, speaking.shape(shown)))
         return self._delivered(noise_key, turn.replace(sender=self._cast.seat_of(agent)))
 
     def send(self, logits: Array, key: Array | None = None, symbols: Array | None = None) -> Turn:
@@ -174,7 +176,8 @@ class Agents:
 
     def play(self, key: Array, batch: Batch) -> Interaction:
         """Plays the rounds of `batch`."""
-        return self._played(key, self.meet(batch))
+        with by_default(self._cast.precision):
+            return self._played(key, self.meet(batch))
 
     def _played(self, key: Array, batch: Batch) -> Interaction:
         if not isinstance(interaction := self._cast.play(key, self, batch), Interaction):
@@ -200,7 +203,8 @@ class Agents:
 
     def dictate(self, shown: Array, message: Array, agent: str = "speaker") -> Turn:
         """A speaker's turn for `shown`, if it is made to send `message`."""
-        return self._speaking(agent, shown, *self._keys(None, 1, None)).dictate(shown, message)
+        with by_default(self._cast.precision):
+            return self._speaking(agent, shown, *self._keys(None, 1, None)).dictate(shown, message)
 
     def given(self, messages: Array) -> Turn:
         """A turn with the symbols [n, length], less whatever follows an end symbol."""
@@ -256,9 +260,9 @@ class Agents:
         has_key = key is not None or get_opaque_trace_state() == self._trace
         (key,) = self._keys(key, 1, None) if place in self._learning else (None,)
         self._check_statistics(place)
-        output, self.variables[place] = run(
-            module, self.variables[place], key, has_key, method, *inputs
-        )
+        with by_default(self._cast.precision):
+            own = self.variables[place]
+            output, self.variables[place] = run(module, own, key, has_key, method, *inputs)
         return output
 
     def _check_statistics(self, place: str) -> None:

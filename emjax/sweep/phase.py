@@ -12,11 +12,9 @@ from jax.extend import core
 
 from emjax.interaction import Language
 from emjax.learners.protocol import Metrics, Phase, State
+from emjax.precision import products_in
 from emjax.sweep import layout, memory, rewriting
 from emjax.sweep.traces import Computation
-
-# Left alone, a TPU multiplies float32 as bfloat16, and a GPU as TensorFloat-32.
-_PRODUCTS = {"float32": "highest", "bfloat16": "BF16_BF16_F32"}
 
 FUNCTIONS = ("advance", "enter", "evaluate", "language")
 """The names of a phase's functions, in the order in which they are best compiled."""
@@ -180,7 +178,7 @@ class PhaseFunctions:
         """`method(phase, ...)` as a function of the numbers, in place of the phase."""
 
         def call(numbers: dict[str, Any], *arguments: Any) -> Any:
-            with jax.default_matmul_precision(_PRODUCTS[self._precision]):
+            with products_in(self._precision):
                 return method(self._make_phase(numbers), *arguments)
 
         closed, result = jax.make_jaxpr(call, return_shape=True)(self.numbers, *shapes)

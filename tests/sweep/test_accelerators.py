@@ -10,6 +10,7 @@ import pytest
 
 import emjax
 from emjax.agents.perception import Perception
+from emjax.catalog.trained import agents_of
 from emjax.sweep.compilation import compilations_of
 from emjax.sweep.compiler import _cpu_options
 from emjax.sweep.phase import Context
@@ -116,3 +117,22 @@ def test_agents_learn_in_bfloat16(tmp_path):
     settings = TINY | {"width": 32, "learning_rate": 1e-3, "steps": 2000, "seeds": 2}
     rows = emjax.train(emjax.OneHot, **settings, precision="bfloat16", workdir=tmp_path).rows
     assert all(row["train_acc"] > 0.75 for row in rows)
+
+
+@pytest.mark.parametrize(("precision", "mark"), [("float32", "HIGHEST"), ("bfloat16", "BF16_BF16")])
+def test_built_and_loaded_agents_multiply_in_their_sweeps_precision(precision, mark):
+    settings = {"precision": precision, "arch": "gru", "width": 8}
+    learner, data = emjax.build(emjax.OneHot, **settings)
+    key = jax.random.key(0)
+    state = jax.eval_shape(learner.init, key, data)
+    zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), state)
+    speaker, listener = agents_of(emjax.OneHot(**settings), zeros, 0, 0)
+    objects = np.zeros((3, 2), int)
+
+    def loaded():
+        message = speaker.apply(speaker.params, objects).message
+        return listener.apply(listener.params, message, objects)
+
+    for traced in jax.make_jaxpr(loaded)(), jax.make_jaxpr(learner.step)(key, state, data):
+        precisions = re.findall(r"precision=(\S+)", str(traced))
+        assert sum(mark in each for each in precisions) == str(traced).count("dot_general[") > 0

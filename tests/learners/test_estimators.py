@@ -1,0 +1,96 @@
+"""The mean of each estimator is the gradient of the expected reward, found by enumeration."""
+
+import itertools
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.flatten_util import ravel_pytree
+
+import emjax
+from emjax import Learner, agents, channels, games, learners, terms
+from emjax.learners.optimizers import trainable, with_trainable
+
+KEY = jax.random.key(0)
+DATA = emjax.Data.of(list(np.ndindex(3, 3)))
+GAME = games.Discrimination(games.Attributes((3, 3)), candidates=3, holdout=3)
+VOCAB, LENGTH, ROUNDS, DRAWS = 3, 2, 4, 4000
+
+
+def setting(reward, ends, samples):
+    """The learner, a state in which messages matter, and a batch."""
+    channel = channels.Sampled(ends=ends)
+    speaker, listener = agents.GRUSpeaker(VOCAB, LENGTH, 4), agents.GRUListener(4)
+    own = terms.standard(channel, entropy_weight=0, baseline="none", speaker_reward=reward)
+    learner = Learner(GAME, speaker, listener, channel=channel, terms=own, samples=samples)
+    state = jax.jit(learner.init)(KEY, DATA)
+    state = state._replace(params=jax.tree.map(lambda x: 2 * x, state.params))
+    return learner, state, GAME.deal(KEY, DATA, state.split.train, jnp.arange(ROUNDS))
+
+
+def exact_gradients(learner, state, batch, reward):
+    """The speaker's, of minus the expected reward, and the listener's, of its expected loss."""
+    messages = itertools.product(range(VOCAB), repeat=LENGTH)
+    messages = [x for x in messages if x[0] or not x[1] or not learner.channel.ends]
+
+    def loss(weights):
+        cast = learners.Agents(learner.cast, with_trainable(state.params, weights))
+
+        def of(symbols):
+            message = jax.nn.one_hot(jnp.tile(symbols, (ROUNDS, 1)), VOCAB)
+            each = (jax.nn.softmax(cast.dictate(batch.shown, message).logits) * message).sum(-1)
+            is_over = learner.channel.ends & (symbols[0] == 0)
+            chance = each[:, 0] * jnp.where(is_over, 1, each[:, 1])
+            scores = cast.listen(message, batch)
+            log_likelihood = jax.nn.log_softmax(scores)[jnp.arange(ROUNDS), batch.target]
+            won = scores.argmax(-1) == batch.target if reward == "accuracy" else log_likelihood
+            fixed = jax.lax.stop_gradient
+            return -(chance * fixed(jnp.float32(won)) + fixed(chance) * log_likelihood).mean()
+
+        return jax.vmap(of)(jnp.array(messages)).sum()
+
+    return ravel_pytree(jax.jit(jax.grad(loss))(trainable(state.params)))[0]
+
+
+def estimates(learner, state, batch):
+    def one(key):
+        return ravel_pytree(learner.gradients_on(key, state, batch)[0])[0]
+
+    return np.array(jax.jit(jax.vmap(one))(jax.random.split(KEY, DRAWS)))
+
+
+@pytest.mark.parametrize(
+    ("reward", "ends", "samples"),
+    [("accuracy", False, 2), ("log_likelihood", True, 4), ("log_likelihood", False, 1)],
+)
+def test_the_mean_estimate_is_the_exact_gradient(reward, ends, samples):
+    learner, state, batch = setting(reward, ends, samples)
+    found, exact = estimates(learner, state, batch), exact_gradients(learner, state, batch, reward)
+    errors = found.std(axis=0) / np.sqrt(DRAWS)
+    np.testing.assert_array_less(np.abs(found.mean(axis=0) - exact), 5 * errors + 1e-6)
+    # So a baseline that included a sample's own reward, and shrank the speaker's gradient, fails.
+    assert (np.abs(exact) > 20 * errors).mean() > 0.3
+
+
+def test_leaving_one_out_beats_the_mean_of_as_many_lone_samples():
+    learner, state, batch = setting("log_likelihood", False, 4)
+    of_listener = ravel_pytree(state.params["listener"])[0].size  # Its part comes first.
+    together, alone = (
+        estimates(replace(learner, samples=x), state, batch)[:, of_listener:].var(axis=0).sum()
+        for x in (4, 1)
+    )
+    assert together < 0.5 * alone / 4
+
+
+@pytest.mark.slow
+def test_samples_work_in_a_population(tmp_path):
+    settings = {"speakers": 2, "samples": 3, "speaker_reward": "log_likelihood", "arch": "gru"}
+    (row,) = emjax.train(emjax.OneHot, **settings, width=8, steps=3, seeds=1, workdir=tmp_path).rows
+    assert (row["samples"], row["baseline"], row["status"]) == (3, None, "ok")
+
+
+def test_samples_need_reinforce():
+    with pytest.raises(emjax.Error, match="--samples needs --link=rl"):
+        emjax.build(emjax.OneHot, link="gumbel", samples=4)
