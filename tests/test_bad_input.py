@@ -8,7 +8,7 @@ import pytest
 
 import emjax
 from data_prep import fashion, images
-from emjax.catalog import measure
+from emjax import measuring
 
 SMALL = {"arch": "gru", "width": 8, "seeds": 1, "steps": 1}
 LANGUAGE = "meaning,message\n" + "\n".join(f"{a} {b},{a} {b}" for a, b in np.ndindex(3, 3))
@@ -28,8 +28,8 @@ USES = {
     "load": emjax.load,
     "report": emjax.report,
     "results": emjax.Results.of,
-    "measure": measure.report,
-    "meaning_matrix": lambda path: measure.report("language.csv", meaning_matrix=path),
+    "measure": measuring.report,
+    "meaning_matrix": lambda path: measuring.report("language.csv", meaning_matrix=path),
     "source_dir": lambda path: images.build(source_dir=path),
     "weights": lambda path: images.build(source_dir=".", weights=path),
     "picture_labels": lambda path: images.build(source_dir=".", labels=path),
@@ -85,5 +85,5 @@ def test_a_value_that_could_not_work_is_refused(tmp_path, experiment, settings, 
 def test_a_flag_of_a_measure_that_is_off_is_refused(tmp_path, flag):
     (path := tmp_path / "language.csv").write_text(LANGUAGE)
     with pytest.raises(emjax.Error, match=f"--{flag} needs .*--harris"):
-        measure.report(str(path), **{flag: 1})
-    assert "harris" in measure.report(str(path), harris=True, **{flag: 1})
+        measuring.report(str(path), **{flag: 1})
+    assert "harris" in measuring.report(str(path), harris=True, **{flag: 1})

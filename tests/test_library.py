@@ -27,7 +27,7 @@ def by_hand(**parts):
 @pytest.mark.parametrize(
     ("statement", "absent"),
     [
-        ("from emjax import metrics; import emjax.catalog.measure, emjax.command", "jax"),
+        ("from emjax import metrics; import emjax.measuring, emjax.command", "jax"),
         (
             "from emjax import losses, channels, terms, agents, games, learners",
             "orbax emjax.sweep emjax.store",

@@ -69,9 +69,8 @@ def _shared(opened: Mapping[str, Columns], ignore: str) -> dict[str, list[str]]:
             having = [x for x in having if name in opened[x].cells][:1] or list(opened)[-1:]
         if not having:
             names = listed((name for columns in opened.values() for name in columns.cells), 40)
-            raise Error(
-                f"--ignore={ignore}: no table has {name!r}. The columns are {names or 'none'}."
-            )
+            advice = f"The columns are {names}." if names else "Give one, such as --labels."
+            raise Error(f"--ignore={ignore}: no table has {name!r}. {advice}")
         for flag in having:
             found[flag] += opened[flag].named(name) or [name]
     return found

@@ -158,7 +158,7 @@ def test_the_rarest_of_a_million_objects_keep_their_odds_and_a_weight_of_0_has_n
             ReferentialGame,
             {"features": FEATURES[:40], "labels": {"x": np.arange(40) < 20, "n": np.arange(40) < 5}}
             | {"holdout": "x", "frequencies": "n"},
-            "--frequencies needs a number",
+            "--frequencies is 0 for all that a run trains on",
         ),
         (
             ReferentialGame,

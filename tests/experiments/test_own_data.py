@@ -217,7 +217,7 @@ def test_a_grid_shares_one_copy_of_the_data():
         (ReferentialGame, {"listener_features": FEATURES[1:]}, "--listener_features has 399"),
         (ReferentialGame, {"target": "labels"}, "--target=labels needs --labels"),
         (ReferentialGame, {"target": "labels", "labels": np.arange(400)}, "cannot be played: 100%"),
-        (ReferentialGame, {"ignore": "name"}, "choose the columns of --labels"),
+        (ReferentialGame, {"ignore": "name"}, "no table has .* such as --labels"),
         (ReferentialGame, {"candidates": 101}, "--candidates=101 is more than the 100 held-out"),
         (ReferentialGame, {"distractors": "batch", "batch_size": 1}, "--batch_size from 2"),
         (ReconstructionGame, {"objects": "a.csv"}, "--features or --objects, not both"),

@@ -128,7 +128,7 @@ def test_malformed_input_is_refused(measure):
 
 def test_unknown_distances_are_refused():
     with pytest.raises(ValueError, match="meaning_distance"):
-        metrics.topsim([[0]], [[0]], meaning_distance="edit")
+        metrics.topsim([[0]], [[0]], meaning_distance="nearest")
     with pytest.raises(ValueError, match="message_distance"):
         metrics.topsim([[0]], [[0]], message_distance="cosine")
 
