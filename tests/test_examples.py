@@ -218,6 +218,7 @@ def test_the_codes_move_and_they_are_all_that_is_sent(tmp_path):
     assert {*map(tuple, sent.tolist())} <= {*map(tuple, after.tolist())}
 
 
+@pytest.mark.slow
 def test_a_round_of_concepts_shows_objects_that_fit_and_marks_each_candidate():
     learner, data = emjax.build(Concepts, width=8)
     key = jax.random.key(0)

@@ -106,6 +106,7 @@ def test_the_screen_makes_each_choice_independently_of_every_other():
     np.testing.assert_allclose(np.corrcoef(made.T), np.eye(7), atol=1e-12)
 
 
+@pytest.mark.slow
 def test_a_sweeps_table_is_kept_with_its_command(tmp_path, monkeypatch):
     monkeypatch.setattr(sweeps, "RESULTS", tmp_path)
     rows = emjax.train(emjax.OneHot, **TINY, seeds=2, steps=2, workdir=tmp_path / "run").rows

@@ -27,6 +27,7 @@ def started(experiment, **settings):
     return learner, jax.jit(learner.init)(KEY, data), data
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("remembers", [False, True])
 def test_only_an_answerer_that_remembers_replies_to_the_earlier_round(remembers):
     learner, state, data = started(TaskAndTalk, remembers=remembers, batch_size=2048)
@@ -47,6 +48,7 @@ def test_only_an_answerer_that_remembers_replies_to_the_earlier_round(remembers)
     assert 0 < right.mean() < 0.2
 
 
+@pytest.mark.slow
 def test_task_and_talk_holds_out_whole_objects_and_trains_on_its_mistakes():
     learner, state, data = started(TaskAndTalk)
     train, held = (np.asarray(side.rows[: side.size]) for side in state.split)
@@ -102,6 +104,7 @@ def test_abbreviations_losses_equal_a_plain_loop_over_prefixes(variant):
     assert recorded["speaker_loss"] == pytest.approx(policy - bonus, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_generalizations_reward_and_bonus_are_means():
     learner, state, data = started(Generalization, values=4, attributes=3, baseline="none")
     played = jax.device_get(jax.jit(learner.interact)(KEY, state, data).replace(key=None))
@@ -133,6 +136,7 @@ def test_the_teacher_is_the_best_of_its_class():
     assert len(classes) > 5
 
 
+@pytest.mark.slow
 def test_students_alone_move_towards_their_teacher_and_only_when_a_lesson_is_due():
     settings = {"speakers": 4, "listeners": 2, "class_size": 3, "imitate_every": 2}
     learner, state, data = started(Imitating, **FEATURES, **settings, learning_rate=0.02)

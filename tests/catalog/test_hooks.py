@@ -196,6 +196,7 @@ def test_a_game_with_an_array_trains_each_setting_on_its_own_and_loads(tmp_path)
     assert emjax.load(tmp_path / "both", scale=3).speaker(np.ones((1, 2, 8))).shape == (1, 2)
 
 
+@pytest.mark.slow
 def test_floats_that_are_only_computed_with_compile_once_and_others_apart():
     def compilations(experiment, settings, name):
         points = [
@@ -249,6 +250,7 @@ def test_the_new_flags_reach_their_agents():
     assert widths == [16, 6]
 
 
+@pytest.mark.slow
 def test_a_schedule_runs_its_course_in_each_phase_and_forbids_more_steps(tmp_path):
     point = OneHot(
         **GRU,

@@ -90,6 +90,7 @@ def test_a_setting_with_a_built_in_name_is_refused(name):
         declaring(name, extend.setting(0.1, ""))
 
 
+@pytest.mark.slow
 def test_an_assignment_is_a_new_default_even_if_a_method_reads_it():
     class Classes(OneHot):
         holdout = "classes"
@@ -204,6 +205,7 @@ def trained(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("meanings", "arrays", "method"),
     [
@@ -232,6 +234,7 @@ def test_other_meanings_are_refused_in_a_released_work_directory_too(tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_a_class_that_gives_another_game_is_refused_and_the_first_is_loaded(tmp_path):
     def with_blur(blur):
         class Same(Branching):

@@ -43,6 +43,7 @@ def test_a_transition_and_scores_apply_wherever_the_agents_play(tmp_path):
     assert emjax.load(tmp_path, generation=1).speaker([[0, 1]]).shape == (1, 2)
 
 
+@pytest.mark.slow
 def test_step_on_draws_by_the_frequencies_and_test_goes_through_a_side():
     class Counting(emjax.OneHot):
         def curves(self):

@@ -34,6 +34,7 @@ def returns(environment, policy, episodes=20_000):
     return np.array(jax.jit(jax.vmap(episode))(jax.random.split(KEY, episodes)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("players", [3, 4])
 def test_the_riddle_pays_what_counting_all_the_orders_of_visits_gives(players):
     riddle, days = environments.SwitchRiddle(players), 4 * players - 6

@@ -63,6 +63,7 @@ def relived(experiment, **settings):
     return grads, feedback.interaction
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("link", ["gumbel", "rl", "none"])
 def test_the_scout_learns_through_the_channel_and_a_replay_is_what_was_played(link):
     grads, played = relived(
@@ -78,6 +79,7 @@ def test_the_scout_learns_through_the_channel_and_a_replay_is_what_was_played(li
     assert not np.reshape(messages.advantage, (3, 16, 2))[-1].any()
 
 
+@pytest.mark.slow
 def test_the_scale_and_the_level_of_the_rewards_make_no_difference():
     class Rich(Vault):
         def step_env(self, key, state, actions):
@@ -125,6 +127,7 @@ def test_the_riddle_is_solved_only_by_talking(tmp_path):
     assert all(0.6 < row["reward"] < 0.76 and row["reward_muted"] < 0.56 for row in rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("world", WORLDS)
 def test_each_agent_of_an_environment_is_a_role(world):
     learner, data = emjax.build(Own, world=world, horizon=4, link="rl", **TINY)

@@ -46,6 +46,7 @@ def unbroken(tmp_path_factory):
     return workdir, done
 
 
+@pytest.mark.slow
 def test_the_command_shows_progress_then_a_table_and_writes_its_results(unbroken):
     workdir, done = unbroken
     assert " left" in done.stderr

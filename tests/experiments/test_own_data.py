@@ -27,6 +27,7 @@ QUICK |= {"learning_rate": 0.005, "eval_every": 300}
 TINY = {"seeds": 1, "width": 8, "message_length": 2, "batch_size": 8, "steps": 2}
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
 def test_agents_learn_embeddings_whose_file_may_then_move_but_not_change(tmp_path):
     np.save(path := tmp_path / "x.npy", FEATURES)

@@ -98,6 +98,7 @@ class Centred(extend.Game):
         return arrays["vectors"][objects] - arrays["vectors"][objects].mean(axis=0)
 
 
+@pytest.mark.slow
 def test_in_a_users_own_game():
     def weights(which):
         class Own(extend.Referential):

@@ -85,6 +85,7 @@ def test_a_listener_that_samples_attributes_follows_the_gradient_of_its_expected
     assert (marked(logits, None).right == (logits.argmax(axis=-1) == meaning)).all()
 
 
+@pytest.mark.slow
 def test_evaluating_as_in_training_keeps_the_dropout_and_plays_held_out_meanings():
     small = {"values": 6, "holdout_size": 9, "width": 16, "message_length": 2, "batch_size": 256}
     point = ILMSymbolic(**small, speaker_input="embeddings", also_evaluate="training")

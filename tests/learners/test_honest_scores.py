@@ -17,6 +17,7 @@ SMALL = {"arch": "gru", "width": 8, "batch_size": 8, "message_length": 2, "vocab
 ONE_RUN = SMALL | {"seeds": 1, "steps": 1}
 
 
+@pytest.mark.slow
 def test_r_squared_is_against_each_sides_own_variance(tmp_path):
     rng, held = np.random.default_rng(0), np.arange(80) < 20
     # The two parts are far apart, so a listener that only knows that must not be credited.
@@ -165,6 +166,7 @@ def test_no_measure_is_high_for_a_language_that_says_nothing(kind, seed):
     assert not {name: x for name, x in measured(messages).items() if abs(x) > 0.25}
 
 
+@pytest.mark.slow
 def test_agents_at_chance_have_no_dictionary_to_speak_of(tmp_path):
     settings = {"arch": "gru", "width": 8, "batch_size": 8, "steps": 20, "attention": "none"}
     rows = emjax.train(OneHot, **settings, learning_rate=0.001, seeds=6, workdir=tmp_path).rows

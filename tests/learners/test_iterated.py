@@ -35,6 +35,7 @@ def chain():
     return point, states(point)
 
 
+@pytest.mark.slow
 def test_the_filter_removes_exactly_the_near_neighbours(chain):
     point, seen = chain
     meanings, split = point.meanings(), seen[0][0].split
@@ -288,6 +289,7 @@ def test_the_control_keeps_its_agent_and_its_optimiser():
     chex.assert_trees_all_equal(first, second)
 
 
+@pytest.mark.slow
 def test_naive_students_stop_at_their_threshold_and_the_language_collapses(tmp_path):
     settings = {"values": 10, "holdout_size": 30, "naive_threshold": 0.9}
     rows = train(tmp_path, method="naive", generations=12, supervised_steps=1000, **settings)

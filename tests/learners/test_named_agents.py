@@ -46,6 +46,7 @@ def overheard(key, cast, batch):
     return cast.mark(batch, [turn], cast.listen(turn.heard, batch), aux={"eve": eve})
 
 
+@pytest.mark.slow
 def test_each_agent_gets_the_gradient_of_the_terms_that_train_it():
     three = {"alice": SPEAKER, "bob": LISTENER, "eve": LISTENER}
     learner = Learner(GAME, agents=three, play=overheard, **SOFT)
@@ -100,6 +101,7 @@ def test_turns_inside_a_scan_have_noise_of_their_own_or_are_refused():
         scanning(keyed=False)
 
 
+@pytest.mark.slow
 def test_an_agent_that_speaks_only_inside_a_scan_starts_as_it_would_outside():
     def play(key, cast, batch):
         _, turns = jax.lax.scan(
@@ -113,6 +115,7 @@ def test_an_agent_that_speaks_only_inside_a_scan_starts_as_it_would_outside():
     assert_close((state.params, found), (plain.params, expected))
 
 
+@pytest.mark.slow
 def test_a_part_that_changes_nothing_gives_the_numbers_of_the_built_in_one():
     class MyListener(agents.GRUListener):
         pass
@@ -133,6 +136,7 @@ def test_a_part_that_changes_nothing_gives_the_numbers_of_the_built_in_one():
     chex.assert_trees_all_equal(found, expected)
 
 
+@pytest.mark.slow
 def test_a_listener_that_overrides_only_the_plain_method_is_scored_by_that_method():
     class Contrary(agents.GRUListener):
         def __call__(self, message, candidates):

@@ -31,6 +31,7 @@ def history(learner, data, steps):
     return run()
 
 
+@pytest.mark.slow
 def test_a_population_of_one_pair_equals_the_plain_game():
     point = OneHot(**SMALL, reset_every=3, optimizer="sgd", learning_rate=0.1)
     plain, data = built(point)
@@ -52,6 +53,7 @@ def test_everyone_plays_in_every_step_and_every_match_is_equally_likely():
     assert stats.chisquare(list(counts.values())).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_each_agent_gets_the_mean_gradient_of_its_own_pairs():
     point = OneHot(**SMALL, speakers=2, listeners=3, optimizer="sgd", learning_rate=1)
     population, data = built(point)
@@ -75,6 +77,7 @@ def test_each_agent_gets_the_mean_gradient_of_its_own_pairs():
             )
 
 
+@pytest.mark.slow
 def test_listeners_start_afresh_in_turn_with_their_optimisers():
     point = OneHot(**SMALL, listeners=2, reset_every=2, learning_rate=0)
     first, states, _ = history(*built(point), 7)

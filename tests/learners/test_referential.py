@@ -81,6 +81,7 @@ def test_the_moving_average_follows_the_updated_speaker():
     chex.assert_trees_all_close(after.terms["speaker_loss"]["kl"], expected, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_no_held_out_object_reaches_any_phase_of_a_chain():
     point = emjax.OneHot(**TINY | {"arch": "gru"}, generations=2)
     seen, data = states(point), point.data()

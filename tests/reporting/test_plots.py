@@ -98,6 +98,7 @@ class Counting(emjax.OneHot):
         return {"mine": lambda axes, results: emjax.plot(results, "mine", "bonus", axes)}
 
 
+@pytest.mark.slow
 def test_a_command_checks_its_report_first_and_ends_with_what_it_found(
     tmp_path, monkeypatch, capsys
 ):

@@ -105,6 +105,7 @@ def workdir(tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_all_seeds_come_first_and_each_part_has_its_files(workdir):
     page = Page((workdir / "report.html").read_text("utf-8"))
     assert page.figures()[:5] == ["summary", "scores", "top10", "scores_top10", "comparisons"]
@@ -156,6 +157,7 @@ def test_names_stay_text_in_every_format(workdir):
     assert "setting1_seed0_symbol_maps" in page.figures()
 
 
+@pytest.mark.slow
 def test_a_browser_decodes_every_figure_and_runs_no_name(workdir, tmp_path, missing):
     def own(axes, results):
         """<img src=x onerror="document.title='ran'">"""
@@ -235,6 +237,7 @@ def test_bad_arguments_and_damaged_files_are_named(tmp_path):
         emjax.report(tmp_path)
 
 
+@pytest.mark.slow
 def test_settings_with_other_seeds_get_welchs_test_on_all_of_them(tmp_path):
     few = fabricate(tmp_path / "few", seeds=range(2), **GAME, attention="none")
     many = fabricate(tmp_path / "many", seeds=range(6), **GAME, attention="both")
@@ -245,6 +248,7 @@ def test_settings_with_other_seeds_get_welchs_test_on_all_of_them(tmp_path):
     assert float(row[7]) == pytest.approx(stats.ttest_ind(*scores, equal_var=False).pvalue, 0.05)
 
 
+@pytest.mark.slow
 def test_a_file_that_is_not_given_is_a_value_like_any_other(tmp_path):
     fabricate(tmp_path, seeds=range(3), **GAME, init_from=",src", learning_rate=[0.1, 0.2])
     page = page_of(tmp_path, plot="gen_acc:init_from", languages=0)
@@ -256,6 +260,7 @@ def test_a_file_that_is_not_given_is_a_value_like_any_other(tmp_path):
     assert pairs == {tuple(fresh), tuple(inherited), *zip(fresh, inherited, strict=True)}
 
 
+@pytest.mark.slow
 def test_a_reports_folder_holds_only_that_report(tmp_path):
     first, second = (
         fabricate(tmp_path / x, seeds=range(2), **GAME, attention=x) for x in ("none", "both")

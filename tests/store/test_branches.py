@@ -22,6 +22,7 @@ def source(tmp_path_factory):
     return emjax.train(OneHot, **settings, workdir=folder).workdir
 
 
+@pytest.mark.slow
 def test_agents_are_not_tested_on_what_any_ancestor_trained_on(source, tmp_path):
     with pytest.raises(emjax.Error, match=r"trained on 50% of .* --holdout_fraction=0.25"):
         emjax.train(OneHot, **PLAIN, init_from=source, holdout_fraction=0.5, workdir=tmp_path)
@@ -67,6 +68,7 @@ def test_frozen_agents_keep_the_scaling_that_they_learnt_with(tmp_path):
     np.testing.assert_array_equal(*(x.apply(x.params, vectors).logits for x in speakers))
 
 
+@pytest.mark.slow
 def test_a_default_may_not_change_what_inherited_agents_compute(source, tmp_path):
     branch = {"init_from": source, "freeze": "both", "workdir": tmp_path}
     with pytest.raises(emjax.Error, match=r"with --attention=none, .* is --attention=both"):
@@ -87,6 +89,7 @@ def test_nor_may_a_default_change_their_messages(tmp_path, changed, agents):
         emjax.train(OneHot, **GAME | branch)
 
 
+@pytest.mark.slow
 def test_a_branch_keeps_to_the_setting_that_it_came_from(source, tmp_path):
     grown = shutil.copytree(source, tmp_path / "grown")
     branch = PLAIN | {"init_from": grown, "learning_rate": 0.001, "workdir": tmp_path / "branch"}

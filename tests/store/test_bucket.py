@@ -83,6 +83,7 @@ def test_no_curve_is_uploaded_twice_and_no_object_twice_in_a_second(bucket):
     assert min(np.diff(times)) >= 1
 
 
+@pytest.mark.slow
 def test_a_command_stops_once_another_has_taken_over(bucket):
     objects, start = bucket
     process = start(toy(steps=10**8))
@@ -113,6 +114,7 @@ assert emjax.load("gs://bucket/a").speaker([[0, 1]]).shape == (1, 2)
     assert b"gen_acc" in objects["a/tensorboard/setting0_seed0/events.out.tfevents.0.emjax"][0]
 
 
+@pytest.mark.slow
 def test_a_missing_bucket_gets_a_message(bucket):
     process = bucket[1](toy(workdir="gs://other/toy"))
     said = process.communicate(timeout=300)[1]

@@ -35,6 +35,7 @@ def failing(monkeypatch, owner, name, error, when=lambda *arguments: True):
     monkeypatch.setattr(owner, name, stand_in)
 
 
+@pytest.mark.slow
 def test_a_backend_that_cannot_start_is_reported_as_itself(run, monkeypatch):
     for owner, name in ((archive, "Compilation"), (ocp.Checkpointer, "restore")):
         with monkeypatch.context() as patch:

@@ -116,6 +116,7 @@ def upgrade(monkeypatch):
     monkeypatch.setattr(emjax.learners.learner, "reaches", lambda x, y: reaches(x + 0.0, y))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", EDITS)
 def test_a_change_to_training_is_refused_and_nothing_is_lost(edited, tmp_path, edit):
     before = snapshot(tmp_path / "run")
@@ -147,6 +148,7 @@ def test_what_training_never_sees_is_no_change(edited, finished):
     assert row["emjax_version"] == emjax.__version__
 
 
+@pytest.mark.slow
 def test_an_upgrade_resumes_and_the_results_name_each_runs_versions(edited, monkeypatch):
     upgrade(monkeypatch)
     experiment, before = edited(*HARMLESS), emjax.__version__
@@ -164,6 +166,7 @@ def test_an_edit_of_emjax_itself_is_refused(tmp_path, monkeypatch):
         emjax.train(OneHot, **SETTINGS, workdir=tmp_path)
 
 
+@pytest.mark.slow
 def test_restart_trains_afresh_and_keeps_the_old_runs(edited, finished, tmp_path):
     (tmp_path / "run/notes.txt").write_text("mine")
     experiment = edited(EDITS["constant"])
@@ -190,6 +193,7 @@ def test_runs_of_other_code_are_not_averaged_as_more_seeds(edited):
     assert [row["sweep"] for row in emjax.Results.of("run", "other").rows] == ["run", "other"]
 
 
+@pytest.mark.slow
 def test_an_edited_metric_or_score_is_measured_again_and_a_curve_starts_anew(edited, finished):
     (old,) = read_csv(finished / "results.csv")
     new_metric = ('{"firsts": h', '{"topsim": lambda language: 7, "added": len, "firsts": h')
@@ -221,6 +225,7 @@ def test_weights_are_not_loaded_into_other_agents(edited):
     assert emjax.load("run").speaker([[0, 1]]).shape == (1, 2)
 
 
+@pytest.mark.slow
 def test_a_notebook_may_define_its_class_again(tmp_path):
     def cell(weight):
         text = (

@@ -154,6 +154,7 @@ def test_bad_cases_are_named(cases, message):
         points(cases)
 
 
+@pytest.mark.slow
 def test_a_row_states_the_steps_that_it_really_had(tmp_path):
     def interrupt(point):
         raise KeyboardInterrupt
@@ -170,6 +171,7 @@ def test_a_row_states_the_steps_that_it_really_had(tmp_path):
     assert "--steps=1000000" not in page
 
 
+@pytest.mark.slow
 def test_adding_a_measure_changes_no_stored_number(tmp_path):
     features = np.random.default_rng(0).normal(size=(64, 4))
     settings = {"features": features, "width": 8, "steps": 4, "seeds": 2, "eval_rounds": 64}

@@ -41,6 +41,7 @@ def released(tmp_path):
     return tmp_path / "ilm_symbolic"
 
 
+@pytest.mark.slow
 def test_each_generation_says_what_its_language_file_says(source):
     languages = []
     for row in read_csv(source / "results.csv")[-2:]:
@@ -52,6 +53,7 @@ def test_each_generation_says_what_its_language_file_says(source):
     assert languages[0] != languages[1]
 
 
+@pytest.mark.slow
 def test_agents_are_kept_every_so_many_steps(source, tmp_path):
     shorter = emjax.train(OneHot, **GAME | {"steps": 50}, workdir=tmp_path).workdir
     kept = emjax.load(source, entropy_weight=0.1, seed=1, generation=1, step=50)
@@ -78,6 +80,7 @@ def test_a_moment_that_was_not_kept_is_named(source, wanted, message):
         emjax.load(source, entropy_weight=0.1, seed=0, **wanted)
 
 
+@pytest.mark.slow
 def test_a_released_chain_has_only_its_last_generation_and_keeps_that_when_it_goes_on(
     released, capsys
 ):
@@ -94,6 +97,7 @@ def test_a_released_chain_has_only_its_last_generation_and_keeps_that_when_it_go
     assert emjax.load(released, seed=0, generation=2).speaker(meanings).tolist() == messages
 
 
+@pytest.mark.slow
 def test_what_is_derived_is_rebuilt_and_until_then_the_report_draws_the_rest(source, copy):
     for name in ("languages", "trials"):
         shutil.rmtree(copy / name)
@@ -116,6 +120,7 @@ def test_damaged_agents_are_named(copy):
         emjax.load(copy, entropy_weight=0.1, seed=0, generation=1)
 
 
+@pytest.mark.slow
 def test_a_sweep_starts_from_anothers_agents_and_needs_it_no_longer(copy, tmp_path):
     settings = GAME | {
         "entropy_weight": [0.01, 0.1],

@@ -50,6 +50,7 @@ def assert_events_are_the_curves(workdir):
         assert settings["schedule"] == "constant"
 
 
+@pytest.mark.slow
 def test_tensorboard_finds_each_point_once_after_a_kill_and_after_more_steps(tmp_path):
     settings = SWEEP | {"steps": 902, "checkpoint_every": 300, "workdir": tmp_path}
     flags = [f"--{name}={value}" for name, value in settings.items()]

@@ -194,6 +194,7 @@ def test_a_stored_group_goes_on_when_its_runs_no_longer_share_a_compilation(
     np.testing.assert_allclose(*([row["position"] for row in x] for x in (direct, parted)), 1e-5)
 
 
+@pytest.mark.slow
 def test_host_memory_does_not_grow_with_the_steps(tmp_path, monkeypatch):
     used, advance = {}, RunsOnDevices.advance
 

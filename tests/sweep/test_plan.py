@@ -109,6 +109,7 @@ def cards(monkeypatch):
     return install
 
 
+@pytest.mark.slow
 def test_full_size_fashion_fits_a_t4_and_a_refusal_speaks_of_one_card(cards):
     sweep = Sweep.product(emjax.Fashion, {}, range(1))
     (group,) = plan(sweep, cards(1, 14.56, "7.5"), [])
@@ -141,6 +142,7 @@ def test_the_peak_counts_what_is_alive_together():
     assert cost == (2 * 4000, 3 * 4000 + 4)
 
 
+@pytest.mark.slow
 def test_the_estimate_is_near_what_the_compiler_allocates():
     point = OneHot(**TINY, batch_size=4096)
     learner, data = built(point)
