@@ -1,6 +1,7 @@
 """The arithmetic floor: how fast steps would run if they were all large matrix products."""
 
 import contextlib
+import functools
 import itertools
 import time
 from typing import Any
@@ -34,14 +35,17 @@ def matrix_rate() -> float:
             0, 20, lambda _, x: jnp.dot(x, matrix, precision="highest"), matrix
         )
 
+    def powers_of(matrices: list[jax.Array], index: int) -> jax.Array:
+        return powers(matrices[index])
+
     with contextlib.closing(Devices(machine)) as devices:
         for n in (256, 512) if machine.is_cpu else (4096,):
-            places = itertools.islice(
-                itertools.cycle(machine.jax_devices(placement)), machine.devices
-            )
-            matrices = [jax.device_put(np.full((n, n), 1 / n, np.float32), x) for x in places]
+            available = itertools.cycle(machine.jax_devices(placement))
+            places = dict(zip(range(machine.devices), available, strict=False))
+            matrix = np.full((n, n), 1 / n, np.float32)
+            matrices = [jax.device_put(matrix, device) for device in places.values()]
             for _ in range(10):
                 began = time.perf_counter()
-                jax.block_until_ready(devices.map(powers, matrices, machine.devices))
+                devices.map(functools.partial(powers_of, matrices), places, machine.devices)
                 rates.append(machine.devices * 20 * 2 * n**3 / (time.perf_counter() - began))
     return max(rates)
