@@ -15,7 +15,7 @@ from jax import Array
 from emjax.checks import is_zero
 from emjax.losses import cross_entropy
 
-__all__ = ["Channel", "Gumbel", "Sampled", "Softmax", "greedy"]
+__all__ = ["Channel", "Exact", "Gumbel", "Sampled", "Softmax", "greedy"]
 
 Sender = Callable[[Array, Any], Array]
 """Takes logits [rounds, vocab] and their place in the message, and gives the symbols to send."""
@@ -37,12 +37,14 @@ class Channel:
         ends: whether symbol 0 ends a message.
         noise: the chance that a symbol is heard as a random one, in training.
         continuous: whether `test` sends real vectors, where other channels send one-hot symbols.
+        enumerates: whether a training step also plays every other message that could be sent.
         params: in a channel that learns, its present parameters. Every other method may read them.
     """
 
     ends: bool = False
     noise: Any = 0.0
     continuous: ClassVar[bool] = False
+    enumerates: ClassVar[bool] = False
     params: ClassVar[Any] = None
 
     def init(self, key: Array, vocab_size: int) -> Any:
@@ -132,6 +134,13 @@ class Sampled(_GumbelNoise):
     def sends_samples(self) -> bool:
         names = "send", "sender", "test", "garble"
         return all(getattr(type(self), name) is getattr(Sampled, name) for name in names)
+
+
+@dataclass(frozen=True)
+class Exact(Sampled):
+    """Sends samples too, but the usual terms take their expectation over every message."""
+
+    enumerates: ClassVar[bool] = True
 
 
 @dataclass(frozen=True)

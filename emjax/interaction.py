@@ -1,5 +1,6 @@
 """The record of a batch of rounds, which every term of the loss and every curve reads."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -74,6 +75,23 @@ class Turn(struct.PyTreeNode):
     advantage: Any = None
 
 
+class EveryMessage(NamedTuple):
+    """How the rounds would have gone with each message that the speaker could have sent.
+
+    Attributes:
+        chance: [messages, rounds], the probability that it sends each.
+        turns: the messages, as one turn that has them in place of its rounds.
+        guess, right, loss: as in `Interaction`, with a first axis for the messages. The guesses
+            have one round if they depend on the message alone.
+    """
+
+    chance: Array
+    turns: Turn
+    guess: Array
+    right: Array
+    loss: Array
+
+
 class Interaction(struct.PyTreeNode):
     """A batch of rounds, as they were played.
 
@@ -96,6 +114,7 @@ class Interaction(struct.PyTreeNode):
         value_errors: in episodes, the critic's, [steps, episodes, agents].
         samples: while a term is computed, how often the step plays these rounds. This is the
             record of one of those times.
+        every_message: while a term is computed on a channel that `enumerates`, those rounds.
     """
 
     batch: Batch
@@ -112,6 +131,25 @@ class Interaction(struct.PyTreeNode):
     reward: Any = None
     value_errors: Any = None
     samples: int = struct.field(pytree_node=False, default=1)
+    every_message: EveryMessage | None = None
+
+    def for_each_message(self, value: Callable[["Interaction"], Array]) -> Array:
+        """What `value` would give had each message been sent, with a first axis for those."""
+        if (every := self.every_message) is None:
+            raise Error("for_each_message() works in a term, with --link=exact.")
+        (sent,), rounds = self.turns, len(self.loss)
+
+        def in_every_round(x: Array) -> Array:
+            return jnp.broadcast_to(x, (rounds, *x.shape))
+
+        def of_one(chance: Array, turn: Turn, guess: Array, right: Array, loss: Array) -> Array:
+            turn = jax.tree.map(in_every_round, turn)
+            turn = turn.replace(log_prob=jnp.log(chance), shown=sent.shown)
+            guess = jnp.broadcast_to(guess, self.guess.shape)
+            marks = {"guess": guess, "right": right, "loss": loss}
+            return value(self.replace(turns=(turn,), **marks, every_message=None))
+
+        return jax.vmap(of_one)(*every)
 
     def mean_of_other_samples(self, values: Array) -> Array:
         """The mean that `values`, such as each round's reward, have in the step's other samples."""

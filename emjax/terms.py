@@ -163,8 +163,10 @@ class Sum(Term):
 
 
 def listener_loss(interaction: Interaction) -> Array:
-    """The listener's mean cross-entropy."""
-    return interaction.loss.mean()
+    """The listener's mean cross-entropy, over every message if the channel enumerates them."""
+    if (every := interaction.every_message) is None:
+        return interaction.loss.mean()
+    return jnp.sum(jax.lax.stop_gradient(every.chance) * every.loss, axis=0).mean()
 
 
 def slots_right(interaction: Interaction) -> Array:
@@ -189,6 +191,8 @@ def _length(interaction: Interaction) -> Array:
 @dataclass(frozen=True)
 class Reinforce(Term):
     """REINFORCE on every turn. Its state is the moving average of the reward.
+
+    If the channel enumerates the messages, it is minus the expected reward, and needs no baseline.
 
     Attributes:
         baseline: what is taken from the reward: "none", the "batch_mean", the "moving_average",
@@ -233,6 +237,9 @@ class Reinforce(Term):
         return jnp.float32(0)
 
     def __call__(self, interaction: Interaction, state: Array) -> Array:
+        if (every := interaction.every_message) is not None:
+            rewards = jax.lax.stop_gradient(interaction.for_each_message(self._net_reward))
+            return -jnp.sum(every.chance * rewards, axis=0).mean()
         if any(turn.log_prob is None for turn in interaction.turns):
             raise Error("The term Reinforce needs a channel() with a log_prob, such as Sampled.")
         log_prob = jnp.asarray(sum(turn.log_prob for turn in interaction.turns))

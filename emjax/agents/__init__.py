@@ -2,6 +2,7 @@
 
 from emjax.agents.actors import Actor, Critic
 from emjax.agents.gru import GRUListener, GRUSpeaker
+from emjax.agents.linear import LinearListener, LinearSpeaker
 from emjax.agents.listeners import LSTMListener, Reconstructor, Regressor, TransformerListener
 from emjax.agents.speakers import LSTMSpeaker, Speaker, TransformerSpeaker
 
@@ -12,6 +13,8 @@ __all__ = [
     "GRUSpeaker",
     "LSTMListener",
     "LSTMSpeaker",
+    "LinearListener",
+    "LinearSpeaker",
     "Reconstructor",
     "Regressor",
     "Speaker",

@@ -80,24 +80,24 @@ class GRUListener(Listener):
         return self._states(message).swapaxes(0, 1)
 
     def summarize(self, message: Array) -> Array:
-        return self._states(message)[-1]
+        return self._states(message, only_last=self.layers == 1)[-1]
 
-    def _states(self, message: Array) -> Array:
-        """The last layer's state after each symbol, [length, rounds, width]."""
+    def _states(self, message: Array, only_last: bool = False) -> Array:
+        """The last layer's states, [length, rounds, width]. `only_last` may drop earlier ones."""
         rounds, length, vocab = message.shape
         # A symbol sums to 1, soft or not, so the vocabulary can go through both layers first.
         gates, gru = self.inputs[0](self.embed(jnp.eye(vocab)[None]).whole()[0]), self.cells[0]
         zeros = table = last = jnp.zeros((1, self.width))
         prefix, states = jnp.zeros(rounds, int), []
         for t in range(min(length, MOST_UNROLLED)):
-            if self.discrete and vocab ** (t + 1) < rounds:
-                # There are fewer prefixes than rounds: read each once.
+            if self.discrete and vocab ** (t + 1) <= rounds:
+                # There are no more prefixes than rounds: read each once.
                 table = gru(table[:, None], gates).reshape(-1, self.width)
                 prefix = prefix * vocab + jnp.argmax(message[:, t], axis=-1)
                 states.append((last := table[prefix])[None])
         if len(rest := message.swapaxes(0, 1)[len(states) :]):
             states.append(states_of(gru, last, rest, lambda symbol: symbol @ gates))
-        x = jnp.concatenate(states)
+        x = states[-1] if only_last else jnp.concatenate(states)
         for project, gru in zip(self.inputs[1:], self.cells[1:], strict=True):
             x = states_of(gru, zeros, project(x))
         return x

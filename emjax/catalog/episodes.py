@@ -129,8 +129,10 @@ class Episodes(Signalling):
         Flags,
         "link",
         default="gumbel",
-        choices=(*Flags.specs()["link"].choices, "none"),
-        help=f"{Flags.specs()['link'].help} With none, nobody hears anything.",
+        choices=("rl", "softmax", "gumbel", "straight_through", "none"),
+        help="What is sent in training. rl sends samples, which PPO trains. softmax sends whole "
+        "distributions. gumbel sends Gumbel-softmax samples, and straight_through sends discrete "
+        "samples with their gradient. With none, nobody hears anything.",
     )
     noise: float = like(Flags, "noise", applies=_talks)
     batch_size: int = like(

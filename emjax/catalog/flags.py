@@ -15,6 +15,10 @@ def reinforces(s: "Flags") -> bool:
     return s.plays and s.link == "rl"
 
 
+def _is_rewarded(s: "Flags") -> bool:
+    return s.plays and s.link in ("rl", "exact")
+
+
 def _relaxes(s: "Flags") -> bool:
     return s.plays and s.link in ("gumbel", "straight_through")
 
@@ -29,12 +33,13 @@ class Flags(Experiment):
     """The agents, the channel, the optimiser and the generations."""
 
     arch: str = choice(
-        "lstm transformer gru",
-        "The architecture of the speaker and of the listener.",
+        "lstm transformer gru linear",
+        "The architecture of the speaker and of the listener. linear has no hidden layer, and "
+        "weights of its own for each place of a message.",
         default="transformer",
     )
     listener_arch: str = choice(
-        "same lstm transformer gru",
+        "same lstm transformer gru linear",
         "The listener's architecture, if it differs from the speaker's. With same, both have that "
         "of --arch.",
         applies=plays,
@@ -91,10 +96,11 @@ class Flags(Experiment):
         applies=plays,
     )
     link: str = choice(
-        "rl softmax gumbel straight_through",
+        "rl softmax gumbel straight_through exact",
         "What the speaker sends in training. rl sends samples, and trains it by REINFORCE. "
         "softmax sends whole distributions. gumbel sends Gumbel-softmax samples, and "
-        "straight_through sends discrete samples with their gradient.",
+        "straight_through sends discrete samples with their gradient. exact takes the gradient "
+        "that rl estimates, by a sum over every message.",
         applies=plays,
     )
     temperature: float = setting(
@@ -187,9 +193,9 @@ class Flags(Experiment):
     )
     speaker_reward: str = choice(
         "accuracy log_likelihood",
-        "What REINFORCE rewards the speaker with: the listener's right answers, or minus its loss.",
-        applies=reinforces,
-        needs="--link=rl",
+        "What the speaker is rewarded with: the listener's right answers, or minus its loss.",
+        applies=_is_rewarded,
+        needs="--link=rl or exact",
     )
     baseline: str = choice(
         "none batch_mean moving_average standardized",
@@ -207,14 +213,14 @@ class Flags(Experiment):
         0.1,
         "The weight of a loss that keeps the speaker's policy near that of the moving average of "
         "its own weights. It is their KL divergence.",
-        applies=reinforces,
+        applies=_is_rewarded,
         off=0,
     )
     ema_decay: float = setting(
         0.99,
         "The decay of the moving average of the speaker's weights, which --kl_weight uses.",
         most=1,
-        applies=lambda s: reinforces(s) and s.kl_weight > 0,
+        applies=lambda s: _is_rewarded(s) and s.kl_weight > 0,
     )
 
     steps: int = setting(
@@ -343,6 +349,8 @@ class Flags(Experiment):
         flag, width = self._widths["listener"]
         if self._listens_with == "lstm" and width % 2:
             raise Error(f"{flag}={width} must be even: the LSTM listener reads both ways.")
+        if self.layers > 1 and self.arch == self._listens_with == "linear":
+            raise Error(f"--layers={self.layers} needs another --arch than linear.")
         if self.lengths == "variable" and self.vocab_size < 2:
             raise Error(
                 "--lengths=variable needs a --vocab_size of 2 or more: one symbol is the end."

@@ -7,19 +7,27 @@ from typing import Any
 import optax
 
 from emjax.agents.gru import GRUListener, GRUSpeaker
+from emjax.agents.linear import LinearListener, LinearSpeaker
 from emjax.agents.listeners import Listener, LSTMListener, TransformerListener
 from emjax.agents.speakers import LSTMSpeaker, Speaker, TransformerSpeaker
 from emjax.catalog.flags import Flags
-from emjax.channels import Channel, Gumbel, Sampled, Softmax
+from emjax.channels import Channel, Exact, Gumbel, Sampled, Softmax
 from emjax.checks import is_zero
+from emjax.errors import Error
 from emjax.learners.optimizers import Flattened
 
 _SPEAKERS: dict[str, Any] = {
     "lstm": LSTMSpeaker,
     "transformer": TransformerSpeaker,
     "gru": GRUSpeaker,
+    "linear": LinearSpeaker,
 }
-_LISTENERS = {"lstm": LSTMListener, "transformer": TransformerListener, "gru": GRUListener}
+_LISTENERS = {
+    "lstm": LSTMListener,
+    "transformer": TransformerListener,
+    "gru": GRUListener,
+    "linear": LinearListener,
+}
 # These have PyTorch's constants.
 _OPTIMIZERS: dict[str, Any] = {
     "adam": optax.adam,
@@ -30,6 +38,8 @@ _OPTIMIZERS: dict[str, Any] = {
 
 def speaker(flags: Flags, pooling: str, **options: Any) -> Speaker:
     """The speaker of --arch. It gets those of `options` that its architecture has."""
+    if flags.arch == "linear" and pooling == "none":
+        raise Error("A speaker of --arch=linear cannot attend. Choose another --attention.")
     kind = _SPEAKERS[flags.arch]
     own = {name: x for name, x in options.items() if name in kind.__dataclass_fields__}
     sizes = flags.vocab_size, flags.message_length, flags.width
@@ -49,7 +59,8 @@ def channel(flags: Flags) -> Channel:
     """The channel of --link."""
     shared = {"ends": flags.lengths == "variable", "noise": flags.noise}
     if flags.link not in ("gumbel", "straight_through"):
-        return (Softmax if flags.link == "softmax" else Sampled)(**shared)  # type: ignore[arg-type]
+        kind = {"softmax": Softmax, "exact": Exact}.get(flags.link, Sampled)
+        return kind(**shared)  # type: ignore[arg-type]
     cooling = flags.cooling_steps, flags.final_temperature
     return Gumbel(flags.temperature, flags.link == "straight_through", *cooling, **shared)  # type: ignore[arg-type]
 

@@ -73,7 +73,7 @@ class Referential(Signalling):
         "learned zero",
         "The input from which an LSTM or Transformer speaker makes its first symbol: a learned "
         "embedding, or zero.",
-        applies=lambda s: s.arch != "gru",
+        applies=lambda s: s.arch in ("lstm", "transformer"),
     )
     first_cell: str = choice(
         "linear tanh",

@@ -15,7 +15,7 @@ from emjax.agents.shortcuts import offers
 from emjax.checks import check_shape
 from emjax.games.data import Data
 from emjax.games.distractors import InBatch, Request, Shared, Uniform
-from emjax.games.rules import MOST_EVALUATED, MOST_TRIALS, Marks, Metrics, Rules, as_trials
+from emjax.games.rules import MOST_EVALUATED, MOST_TRIALS, Listen, Marks, Metrics, Rules, as_trials
 from emjax.games.splits import Peers, Pool, Split
 from emjax.games.surveys import Players, Record, Survey, in_blocks, in_turn, uses_key
 from emjax.interaction import Batch, Interaction, Language, as_symbols
@@ -95,6 +95,12 @@ class Discrimination(Rules):
         if not _scores_tables(listener):
             return super().listener_call(listener, batch)
         return "score_table", (batch.table, None if batch.whole_table else batch.places)
+
+    def guesses_on_each(self, listen: Listen, listener: Any, messages: Array, batch: Batch) -> Array:
+        """A listener that scores a table reads each message once."""
+        if not _scores_tables(listener) or batch.places is None:
+            return super().guesses_on_each(listen, listener, messages, batch)
+        return listen(messages, batch.replace(whole_table=True))[:, batch.places]
 
     def mark(self, key: Array | None, batch: Batch, guess: Array) -> Marks:
         rounds = len(batch.objects)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax import channels, interventions, losses
+from emjax.agents.shortcuts import offers
 from emjax.checks import check_shape
 from emjax.decoding import as_turn, sent_at_once
 from emjax.games.data import Data
@@ -70,6 +71,14 @@ class Reconstruction(Rules):
         answer = jnp.argmax(guess if choice is None else choice.message, axis=-1)
         loss = losses.cross_entropy(guess, jax.nn.one_hot(batch.meanings, values))
         return Marks(jnp.float32(answer == batch.meanings), loss, choice=choice)
+
+    def mark_each(self, batch: Batch, guesses: Array) -> tuple[Array, Array]:
+        """One matrix product weighs every message's guess against every round's meaning."""
+        if guesses.shape[1] > 1 or not offers(self, "mark_each", in_place_of=["mark"]):
+            return super().mark_each(batch, guesses)
+        truth = jax.nn.one_hot(batch.meanings, max(self.sizes))
+        loss = -jnp.einsum("mav,rav->mr", jax.nn.log_softmax(guesses[:, 0]), truth)
+        return jnp.float32(jnp.argmax(guesses, axis=-1) == batch.meanings), loss
 
     def _sampled(self, key: Array | None, logits: Any) -> Turn | None:
         """Where the listener samples its answer, that answer as a message, with a symbol a slot."""

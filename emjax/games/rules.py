@@ -1,6 +1,6 @@
 """A kind of game: how it splits its objects, deals and marks a round, and scores its agents."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -30,6 +30,9 @@ MOST_TRIALS = 256
 ROLES = ("speaker", "listener")
 
 Metrics = dict[str, Array]
+
+Listen = Callable[[Array, Batch], Array]
+"""Takes a message for each round of a batch, and gives the listener's guess."""
 
 
 class Marks(NamedTuple):
@@ -148,6 +151,23 @@ class Rules:
     def listener_call(self, listener: Any, batch: Batch) -> tuple[str, tuple[Any, ...]]:
         """The method with which the module `listener` guesses, and its inputs after the message."""
         return "__call__", () if batch.table is None else (batch.candidates,)
+
+    def guesses_on_each(self, listen: Listen, listener: Any, messages: Array, batch: Batch) -> Array:
+        """The guess [messages, rounds, ...] on each message, with one round if all are alike."""
+        if not self.listener_call(listener, batch)[1]:
+            return listen(messages, batch)[:, None]
+        shape = len(batch.objects), *messages.shape[1:]
+        return jax.vmap(lambda x: listen(jnp.broadcast_to(x, shape), batch))(messages)
+
+    def mark_each(self, batch: Batch, guesses: Array) -> tuple[Array, Array]:
+        """What `mark` gives for each of those, as `right` and `loss` with an axis of messages."""
+
+        def marks(guess: Array) -> tuple[Array, Array]:
+            guess = jnp.broadcast_to(guess, (len(batch.objects), *guess.shape[1:]))
+            right, loss, *_ = self.mark(None, batch, guess)
+            return jnp.float32(right), jnp.float32(loss)
+
+        return jax.vmap(marks)(guesses)
 
     def in_lessons(self) -> "Rules":
         """The game as a student of iterated learning meets it."""

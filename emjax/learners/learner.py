@@ -216,7 +216,9 @@ class Learner:
         agents = Agents(self.cast, with_trainable(state.params, weights), agents_key, state.steps)
         interaction = agents.play(play_key, batch)
         running = statistics(agents.variables)
-        summands = Sum(self.terms).each(interaction.replace(samples=self.samples), state.terms)
+        every = agents.every_message(interaction) if self.channel.enumerates else None
+        for_terms = interaction.replace(samples=self.samples, every_message=every)
+        summands = Sum(self.terms).each(for_terms, state.terms)
         metrics = self._metrics(interaction, summands)
         return summands.by_agents, Feedback(metrics, interaction.replace(agents=None), running)
 

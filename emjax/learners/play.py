@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -19,9 +20,10 @@ from emjax.agents.speakers import first_logits
 from emjax.channels import Channel, Sender
 from emjax.checks import check_shape, describe
 from emjax.decoding import as_turn, sent_at_once
+from emjax.enumeration import all_messages
 from emjax.errors import Error
 from emjax.games.rules import Marks
-from emjax.interaction import Batch, Interaction, Turn
+from emjax.interaction import Batch, EveryMessage, Interaction, Turn
 from emjax.learners.cast import CHANNEL, Cast, Networks
 from emjax.learners.speaking import Speaking
 from emjax.precision import by_default
@@ -191,11 +193,35 @@ class Agents:
         """Whether the play does just what `one_turn` does, as far as the game's marks can tell."""
         agents = Agents(self._cast, self.variables)
         rounds = agents._played(jax.random.key(0), batch := agents.meet(batch))
-        (turn, *others), (guess, right) = rounds.turns, getattr(agents, "_marked", (None, None))
+        return rounds.batch is batch and agents._is_plain(rounds)
+
+    def _is_plain(self, rounds: Interaction) -> bool:
+        (turn, *others), (guess, right) = rounds.turns, getattr(self, "_marked", (None, None))
+        batch = rounds.batch
         said = not others and turn.sender == "speaker" and turn.shown is batch.shown
-        heard = any(a is turn.heard and b is batch and c is guess for a, b, c in agents._heard)
-        marked = rounds.is_marked_by_game and rounds.batch is batch and rounds.right is right
-        return said and heard and marked
+        heard = any(a is turn.heard and b is batch and c is guess for a, b, c in self._heard)
+        return said and heard and rounds.is_marked_by_game and rounds.right is right
+
+    def every_message(self, rounds: Interaction) -> EveryMessage:
+        """The `rounds` that these agents have just played, with each message that there is."""
+        if not self._is_plain(rounds):
+            raise Error(
+                "--link=exact needs a play with one message about batch.shown, on which the game "
+                "marks the listener's guess. Use --link=rl --samples=8 instead."
+            )
+        game, batch, speaker = self._cast.game, rounds.batch, self.module("speaker")
+        speaker_key, noise_key, listener_key = self._keys(None, 3, None)
+        agents = copy.copy(self)  # The running statistics stay those of the sampled rounds.
+        agents.variables, agents._heard = dict(self.variables), []
+        symbols = all_messages(speaker.message_length, speaker.vocab_size, self.channel.ends)
+        message = jax.nn.one_hot(symbols, speaker.vocab_size)
+        turns = as_turn(self.channel, message, message, None)
+        turns = agents._delivered(noise_key, turns.replace(logits=None, sender="speaker"))
+        listen = partial(agents.listen, key=listener_key)
+        with by_default(self._cast.precision):
+            log_probs = agents._speaking("speaker", batch.shown, speaker_key).log_probs(batch.shown)
+            guesses = game.guesses_on_each(listen, self.module("listener"), turns.heard, batch)
+            return EveryMessage(jnp.exp(log_probs), turns, guesses, *game.mark_each(batch, guesses))
 
     def speak_of(self, shown: Array) -> Turn:
         """The speaker's turn for the views that a game deals, which it may have to perceive."""

@@ -7,12 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from emjax import enumeration
 from emjax.agents.factored import Factored
 from emjax.agents.modes import run
 from emjax.agents.shortcuts import offers
 from emjax.channels import Channel, Sender
 from emjax.checks import check_shape, describe, is_zero
-from emjax.decoding import as_message, as_turn, decode, sent, sent_at_once
+from emjax.decoding import NextLogits, as_message, as_turn, decode, sent, sent_at_once
 from emjax.errors import Error
 from emjax.interaction import Turn
 
@@ -70,6 +71,12 @@ class Speaking:
         policy = self._run(2, "all_logits", self._encoded(shown), earlier)
         return as_turn(channel, symbols, *policy).replace(shown=shown)
 
+    def log_probs(self, shown: Array) -> Array:
+        """The log-probability [messages, rounds] of every message."""
+        start = self._run(2, "start", self._encoded(shown)), self._statistics()
+        next_logits = self._next_logits(len(shown))
+        return enumeration.log_probs(next_logits, start, self.shape(shown), self.channel.ends)
+
     @property
     def _takes_whole_messages(self) -> bool:
         return offers(self.module, "all_logits", in_place_of=("start", "step"))
@@ -96,7 +103,17 @@ class Speaking:
 
     def _decoded(self, encoded: Any, rounds: int, length: int, send: Sender) -> tuple[Any, ...]:
         """The first `length` symbols, one after another, with their logits and attention."""
-        speaker, start = self.module, self._run(2, "start", encoded)
+        state = self._run(2, "start", encoded), self._statistics()
+        next_logits, shape = self._next_logits(rounds), (rounds, length, self.module.vocab_size)
+        (_, statistics), steps = decode(
+            next_logits, state, shape, self.channel, send, self._takes_whole_messages
+        )
+        self.variables[self.place] = self.variables[self.place] | statistics
+        return steps
+
+    def _next_logits(self, rounds: int) -> NextLogits:
+        """The speaker's `step`, with its running statistics beside its carry."""
+        speaker = self.module
         what = f"In speaker(), {type(speaker).__name__}.step must give"
 
         def next_logits(state: Any, symbol: Array, place: Any) -> tuple[Any, Array, Array | None]:
@@ -112,12 +129,7 @@ class Speaking:
             check_shape(logits, f"{what} logits", rounds=rounds, vocab=speaker.vocab_size)
             return (carry, inner._statistics()), logits, attention
 
-        state, shape = (start, self._statistics()), (rounds, length, speaker.vocab_size)
-        (_, statistics), steps = decode(
-            next_logits, state, shape, self.channel, send, self._takes_whole_messages
-        )
-        self.variables[self.place] = self.variables[self.place] | statistics
-        return steps
+        return next_logits
 
     def _statistics(self) -> dict[str, Any]:
         return {name: x for name, x in self.variables[self.place].items() if name != "params"}
