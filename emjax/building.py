@@ -1,7 +1,7 @@
 """From an experiment's class and its settings to a sweep, or to one learner and its data."""
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import jax
@@ -60,10 +60,12 @@ def interpret(
     preset: str | None,
     settings: dict[str, Any],
     defaults: dict[str, Any] | None = None,
+    stored_defaults: Callable[[Options], dict[str, Any]] = lambda options: {},
 ) -> tuple[Sweep, Options, Saving]:
     """The sweep, the options and the checkpoints that a preset and some settings ask for.
 
     `defaults` are those of a command. They come between its preset and its user's settings.
+    `stored_defaults` gives those that the sweep in a work directory began with, which come last.
     """
     known = _options_of(experiment)
     if preset is not None and preset not in experiment.presets:
@@ -80,7 +82,7 @@ def interpret(
     chosen = {name: given.pop(name) for name in known if name in given}
     options = Options(**chosen)
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    products = cases.completed(experiment, given, listed)
+    products = cases.completed(experiment, stored_defaults(options) | given, listed)
     sweep = Sweep.union(experiment, products, seeds)
     _say_fitted(sweep, set.intersection(*map(set, products)), listed)
     flags = layers[1] | layers[2]
@@ -88,7 +90,8 @@ def interpret(
     experiment.check_data(sweep.points)
     in_every_case = {name for case in listed[:1] for name in case if all(name in x for x in listed)}
     sweep = dataclasses.replace(sweep, given=frozenset({*flags, *in_every_case}))
-    return sweep, options, _saving(options, chosen)._replace(keep=options.keep_every or None)
+    keep, measure = options.keep_every or None, options.measure_every or None
+    return sweep, options, _saving(options, chosen)._replace(keep=keep, measure=measure)
 
 
 def _cases(experiment: type[Experiment], layers: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -34,7 +34,9 @@ def all_messages(length: int, vocab: int, ends: bool) -> np.ndarray:
     return np.array(sorted(x + (0,) * (length - len(x)) for x in itertools.chain(*each)))
 
 
-def log_probs(next_logits: NextLogits, carry: Any, shape: tuple[int, int, int], ends: bool) -> Array:
+def log_probs(
+    next_logits: NextLogits, carry: Any, shape: tuple[int, int, int], ends: bool
+) -> Array:
     """The log-probability [messages, rounds] of each of `all_messages`.
 
     The speaker reads each prefix once, as a node of a tree. What does not depend on the prefix is

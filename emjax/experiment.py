@@ -237,6 +237,7 @@ class Experiment(Settings):
         return {}
 
     def measure(self, language: Language) -> dict[str, float]:
+        """The columns of one speaker's finished language."""
         metrics = self.language_metrics().items()
         found = {name: as_result(name, metric(language)) for name, metric in metrics}
         return self.measure_trials(language.trials or {}) | found
@@ -260,6 +261,11 @@ def as_result(name: str, value: Any) -> float:
         )
     # Going through text gives a float32 its short form: 0.1, not 0.10000000149.
     return float(str(value)) if isinstance(value, np.floating) else float(value)
+
+
+def mean_of_speakers(measures: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """A measure is undefined for a population if it is for any speaker."""
+    return {name: sum(own[name] for own in measures) / len(measures) for name in measures[0]}
 
 
 def is_ours(kind: type) -> bool:

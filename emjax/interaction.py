@@ -180,6 +180,7 @@ class Language(NamedTuple):
         trials: named arrays that record some rounds of play, for the report.
         vectors: on a continuous channel, what was really sent, [n, length, vocab].
         turns: in a dialogue, the symbols [n, length] of each turn, whoever sent it.
+        others: in a population this is the first speaker's language, and these are the rest.
     """
 
     meanings: Any
@@ -188,3 +189,8 @@ class Language(NamedTuple):
     trials: Any = None
     vectors: Any = None
     turns: Any = None
+    others: tuple[Any, ...] = ()
+
+    @property
+    def of_each_speaker(self) -> list["Language"]:
+        return [self._replace(others=()), *self.others]

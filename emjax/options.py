@@ -48,6 +48,11 @@ class Options(Settings):
         "Keep the agents every so many steps of play, for emjax.load and --init_from. With 0, they "
         "are kept only at the end of each generation.",
     )
+    measure_every: int = setting(
+        0,
+        "Put the measures of the language, such as TopSim, into the curves every so many steps of "
+        "play, and at the end. With 0, only the results have them.",
+    )
     tensorboard: bool = setting(
         False, "Write the curves for TensorBoard too, in the work directory."
     )

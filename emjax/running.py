@@ -145,6 +145,9 @@ class _InMemory:
     def keep_language(self, run: Run, generation: int | None, language: Language | None) -> Row:
         return {}
 
+    def measure(self, run: Run, language: Language) -> Row:
+        return {}
+
     def has_reported(self, position: Position) -> bool:
         return False
 

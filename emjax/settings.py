@@ -32,6 +32,7 @@ class Spec:
         static: true for a float that sets a shape, so that each value is compiled apart.
         off: a value of a float that leaves work out of the step, and so is compiled apart.
         optional: true for text such as a path, which is empty if it is not given.
+        read: turns the flag's name and a value, which may be a matrix, into the text that is kept.
     """
 
     default: Any
@@ -47,10 +48,11 @@ class Spec:
     static: bool = False
     off: float | None = None
     optional: bool = False
+    read: Callable[[str, Any], str] | None = None
 
     def parse(self, name: str, value: Any) -> Any:
         """`value`, perhaps a flag's text, in the setting's type."""
-        kind = type(self.default)
+        kind, value = type(self.default), self.read(name, value) if self.read else value
         if kind in _LARGEST:
             return self._number(name, value, kind)
         if kind is bool:
@@ -90,12 +92,18 @@ class Spec:
         if isinstance(given, str):
             given = given.split(",") if self.stored else [given]
         several = isinstance(given, Iterable) and getattr(given, "ndim", 1) > 0
+        several = several and not (self.read and _is_matrix(given))
         values = {self.parse(name, value) for value in (given if several else [given])}
         if not values:
             raise Error(f"--{name} has no value.")
         if len(values) > 1 and not (self.sweepable and self.stored):
             raise Error(f"--{name} takes one value, not a list.")
         return sorted(values, key=self.choices.index if self.choices else None)
+
+
+def _is_matrix(given: Any) -> bool:
+    is_table = isinstance(given, list | tuple) and all(isinstance(x, list | tuple) for x in given)
+    return is_table or getattr(given, "ndim", 0) == 2
 
 
 def setting(default: Any, help: str, **rules: Any) -> Any:

@@ -15,7 +15,7 @@ from emjax.training import train_checked
 # The sections of --help. A flag that is in none goes into the first, after a user's own flags.
 _GROUPS = {
     "The game": "",
-    "The sweep": "preset seeds first_seed steps cases workdir restart dry_run flagfile",
+    "The sweep": "preset seeds first_seed steps stop_at cases workdir restart dry_run flagfile",
     "The agents": "arch listener_arch width listener_width layers dropout init embedding_scale "
     "attention encoder heads listener_attention positions start_symbol first_cell lstm_input "
     "speaker_input sharing",
@@ -27,10 +27,10 @@ _GROUPS = {
     "listener_loss listener_entropy_weight epochs minibatches clip_range discount gae_lambda",
     "Generations and populations": "generations method lesson_fraction duplicates supervised_steps "
     "supervised_threshold lesson_images first_language naive_threshold speakers listeners "
-    "reset_every teaching_steps",
+    "graph communities speaker_chances listener_chances reset_every teaching_steps",
     "Starting from another sweep": "init_from init_agents init_where freeze",
     "What is recorded": "eval_every eval_episodes also_evaluate tensorboard plot compare "
-    "keep_every "
+    "cross_play keep_every measure_every "
     "checkpoint_every checkpoint_seconds",
     "Devices and hosts": "precision memory_gb vectorize cluster coordinator processes "
     "process_index",
@@ -54,7 +54,7 @@ def main(experiment: type[Experiment], **defaults: Any) -> None:
     )
     with command.without_tracebacks():
         own = experiment.specs()
-        of_report = {x: ReportOptions.specs()[x] for x in ("plot", "compare")}
+        of_report = {x: ReportOptions.specs()[x] for x in ("plot", "compare", "cross_play")}
         specs = {"preset": preset} | Options.specs() | of_report | own
         refuse_unknown(defaults, specs)
     for name, value in defaults.items():  # For --help.

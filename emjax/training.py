@@ -11,7 +11,7 @@ from emjax.errors import Error
 from emjax.experiment import Experiment
 from emjax.options import Options
 from emjax.reporting.results import Results, of_sweep
-from emjax.store import ancestry, fingerprints, inheritance
+from emjax.store import ancestry, fingerprints, inheritance, migrations
 from emjax.store.manifest import Manifest
 from emjax.store.rebuilding import Rebuilder
 from emjax.store.recorder import WorkdirRecorder
@@ -68,7 +68,16 @@ def train_checked(
 
     `defaults` are a command's own, which its user's `settings` override.
     """
-    sweep, options, saving = interpret(experiment, preset, settings, defaults)
+
+    def stored_defaults(options: Options) -> dict[str, Any]:
+        def legacy() -> dict[str, Any]:
+            goes_on = options.workdir and not options.restart
+            manifest = Workdir(options.workdir).manifest() if goes_on else None
+            return manifest.legacy if manifest else {}
+
+        return migrations.former_defaults(experiment, legacy)
+
+    sweep, options, saving = interpret(experiment, preset, settings, defaults, stored_defaults)
     workdir = Workdir(options.workdir or sweep.default_workdir())
     with joined(options) as hosts:
         return _train(
@@ -172,6 +181,8 @@ def _train_groups(
     total, done = sum(w[0] for w in work), sum(w[1] for w in work)
     if done:
         say(f"Resuming: {done:,} of {total:,} run-steps are done.")
+        if saving.measure:
+            say("--measure_every adds nothing to the curves of those steps.")
     unfinished = spread([group for group in groups if not work[group.number][2]], machine)
     progress = Progress(total, done, shown=hosts.leads)
     logs = [(group.runs, own) for group, own in zip(groups, records, strict=False)]

@@ -13,6 +13,8 @@ os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Every core has tests of its own.
 os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+# To keep a cache within a limit, JAX looks at every entry when it adds one.
+os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = "-1"
 gc.set_threshold(100_000)  # tracing makes many objects that live long
 
 # Most of the tests' time would be compilation. With XLA_FLAGS= they compile as users do.

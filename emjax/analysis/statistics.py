@@ -19,13 +19,13 @@ def mean_interval(values: Sequence[float]) -> tuple[float, float]:
     return statistics.fmean(values), float(spread)
 
 
-def estimate(values: Sequence[float]) -> str:
+def estimate(values: Sequence[float], digits: int = 3) -> str:
     """The mean and interval as text, saying so if some values were undefined and left out."""
     defined = [value for value in values if math.isfinite(value)]
     mean, spread = mean_interval(defined)
     if not defined:
         return "-"
-    text = f"{mean:.3f}" if math.isnan(spread) else f"{mean:.3f} ± {spread:.3f}"
+    text = f"{mean:.{digits}f}" + ("" if math.isnan(spread) else f" ± {spread:.{digits}f}")
     return text if len(defined) == len(values) else f"{text} (n={len(defined)})"
 
 

@@ -32,7 +32,7 @@ _MOST_STEPS = 10_000
 _KEPT = """
     eval_every precision width init vocab_size message_length noise link temperature cooling_steps
     final_temperature batch_size optimizer learning_rate schedule clip_norm entropy_weight
-    entropy_cooling_steps steps init_from init_agents init_where freeze
+    entropy_cooling_steps steps stop_at init_from init_agents init_where freeze
 """
 
 
@@ -72,8 +72,8 @@ class Episodes(Signalling):
         "consistency": "consistency",
         "influence": "influence",
     }
-    results = ("generation", *headline)
-    extras: ClassVar = {}
+    extras: ClassVar = {"reached": "reached", "steps_to_reach": "steps to reach"}
+    results = ("generation", *headline, *extras)
     held_out = "reward"
     plotted = ("reward", "reward_muted", "reward_scrambled")
     # These, and the defaults, were chosen on seeds 100 to 103.
@@ -145,6 +145,13 @@ class Episodes(Signalling):
         "entropy_cooling_steps",
         help="The steps in which both entropy weights fall linearly to 0. With 0 they stay.",
         applies=lambda s: True,
+    )
+    stop_at: float = like(
+        Flags,
+        "stop_at",
+        help="A run ends at the first evaluation with this reward or more. 0 means never.",
+        least=-3e38,
+        most=3e38,
     )
     epochs: int = setting(2, "How often a step learns from its episodes.", least=1, most=1000)
     minibatches: int = setting(

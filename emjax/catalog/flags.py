@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from emjax.catalog import graphs
 from emjax.errors import Error
 from emjax.experiment import Experiment
 from emjax.settings import choice, setting
@@ -139,6 +140,32 @@ class Flags(Experiment):
         most=1024,
         applies=plays,
     )
+    graph: str = setting(
+        "complete",
+        "Who plays with whom, where speaker n and listener n are one member. complete: anyone. "
+        "ring: itself and its two neighbours. communities: those of its community, whose last "
+        "member also plays with the next one's first. Or a file with a square matrix of weights.",
+        applies=lambda s: s.plays and max(s.speakers, s.listeners) > 1,
+        needs="several --speakers",
+        read=graphs.as_setting,
+    )
+    communities: int = setting(
+        2,
+        "The number of communities, with --graph=communities.",
+        least=2,
+        applies=lambda s: s.graph == "communities",
+        needs="--graph=communities",
+    )
+    speaker_chances: str = setting(
+        "1",
+        "The chance that a speaker takes its update in a step. One number is for all, and "
+        "1+0.5+0.1 has one for each.",
+        applies=plays,
+        read=graphs.as_chances,
+    )
+    listener_chances: str = setting(
+        "1", "The same for the listeners.", applies=plays, read=graphs.as_chances
+    )
     reset_every: int = setting(
         0,
         "Every so many steps, the oldest listener is replaced with an untrained one. 0 means "
@@ -230,6 +257,21 @@ class Flags(Experiment):
         least=1,
         sweepable=False,
         raisable=True,
+        applies=plays,
+    )
+    stop_at: float = setting(
+        0.0,
+        "A run's play ends at the first evaluation in which its training accuracy is this or more. "
+        "0 means never.",
+        most=1,
+        applies=plays,
+    )
+    validation_fraction: float = setting(
+        0.0,
+        "The share of the training objects that is set aside to choose settings on, which adds "
+        "val_acc. The held-out objects stay the same.",
+        most=0.9,
+        static=True,
         applies=plays,
     )
     generations: int = setting(
@@ -343,7 +385,8 @@ class Flags(Experiment):
 
     @property
     def _populous(self) -> bool:
-        return max(self.speakers, self.listeners) > 1
+        has_chances = (self.speaker_chances, self.listener_chances) != ("1", "1")
+        return max(self.speakers, self.listeners) > 1 or has_chances
 
     def check(self) -> None:
         flag, width = self._widths["listener"]
@@ -365,5 +408,5 @@ class Flags(Experiment):
         if self._populous and self.generations > 1 and self.method == "ilm":
             raise Error(
                 f"--speakers={self.speakers} and --listeners={self.listeners} need "
-                "--generations=1: a chain of iterated learning has one teacher."
+                "--generations=1, as chances of an update do: a chain has one teacher."
             )

@@ -82,8 +82,9 @@ HOOKS = {
         ),
     ),
     "split": Hook(
-        "a bool for each object, [objects], or else the rows of the held-out objects",
-        lambda x: hasattr(x, "shape") or isinstance(x, list | range),
+        "a bool for each object, [objects], or else the rows of the held-out objects, or a dict "
+        'with such a "holdout" and "validation"',
+        lambda x: hasattr(x, "shape") or isinstance(x, list | range | Mapping),
         argument="key",
     ),
     "speaker": Hook("an extend.Speaker that defines encode, start and step", _is_speaker),

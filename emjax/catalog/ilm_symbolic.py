@@ -57,6 +57,25 @@ _AUTHOR_LINKS: dict[str, dict[str, Any]] = {
 }
 # His lessons last 2,000 epochs. They have 384 meanings of 33², and about 13,000 of 10⁵.
 _AUTHOR_LESSONS = {"33x2": {"supervised_steps": 6000}, "10x5": {"supervised_steps": 200_000}}
+# Tuned on seeds 100 to 103.
+_DISCRETE = {
+    "arch": "linear",
+    "speaker_input": "embeddings",
+    "width": 64,
+    "link": "rl",
+    "samples": 4,
+    "speaker_reward": "log_likelihood",
+    "entropy_weight": 0.25,
+    "entropy_cooling_steps": 3000,
+    "optimizer": "adam",
+    "learning_rate": 0.005,
+    "batch_size": 64,
+    "steps": 3000,
+    "supervised_steps": 300,
+    "generations": 10,
+    "eval_every": 1000,
+    "seeds": 5,
+}
 _PAPER = {
     f"{space}_{row}": {**meanings, **training, "seeds": 5}
     for space, meanings in _SPACES.items()
@@ -96,11 +115,15 @@ class ILMSymbolic(PerkinsGame):
     name = "ilm_symbolic"
     results = (*PerkinsGame.results, *sampling.RESULTS, *dictionary_arrays.RESULTS)
     extras: ClassVar = PerkinsGame.extras | sampling.RESULTS | dictionary_arrays.RESULTS
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = _PAPER | {
-        f"{space}_{link}_author": _PAPER[f"{space}_{link}"] | _AUTHOR | lessons | learning
-        for space, lessons in _AUTHOR_LESSONS.items()
-        for link, learning in _AUTHOR_LINKS.items()
-    }
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = (
+        _PAPER
+        | {
+            f"{space}_{link}_author": _PAPER[f"{space}_{link}"] | _AUTHOR | lessons | learning
+            for space, lessons in _AUTHOR_LESSONS.items()
+            for link, learning in _AUTHOR_LINKS.items()
+        }
+        | {f"{space}_discrete": meanings | _DISCRETE for space, meanings in _SPACES.items()}
+    )
 
     method: str = choice(
         "ilm equal_steps naive",

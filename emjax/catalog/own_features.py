@@ -141,7 +141,8 @@ class OwnFeatures(Source):
     def read(self) -> Data:
         """Of a sweep that was only opened, these are mere shapes."""
         if self.speakers.values is None:
-            return self.sampling.shapes_when_arranged(self.objects())
+            validating = self.labels.validating if self.labels else ()
+            return self.sampling.shapes_when_arranged(self.objects(), validating)
         return super().read()
 
     def objects(self) -> Data:

@@ -52,7 +52,9 @@ def splits_of(learner: Learner, keys: jax.Array, data: Data) -> Split:
 def check_splits(learner: Learner, keys: jax.Array, data: Data, how: str, remedy: str = "") -> None:
     """Refuses unless the split of each key will do for the game. `how` says what makes it."""
     game, (train, held) = learner.game, splits_of(learner, keys, data)
-    for name, side in (("training", train), ("held-out", held))[: 1 + game.holds_out]:
+    sides = {"training": train, "held-out": game.holds_out and held, "validation": train.set_aside}
+    remedy += " Or try another --validation_fraction." if game.validation else ""
+    for name, side in ((name, side) for name, side in sides.items() if side):
         if (size := int(side.size.min())) < game.fewest:
             why = ", one for each of --candidates" * (game.fewest > 1)
             raise Error(

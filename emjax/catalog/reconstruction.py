@@ -9,7 +9,7 @@ from emjax.analysis import dictionary_arrays
 from emjax.catalog import measures, parts, sampling
 from emjax.catalog.flags import reinforces
 from emjax.catalog.referential import Referential
-from emjax.catalog.signalling import STEPS_TAKEN, Signalling
+from emjax.catalog.signalling import LOSS_PARTS, STEPS_TAKEN, Signalling
 from emjax.errors import Error
 from emjax.settings import choice, like, setting
 from emjax.terms import ReinforceChoice
@@ -33,6 +33,7 @@ class Reconstruction(Signalling):
         *measures.OF_ALL_MEANINGS,
         *Signalling.extras,
         *STEPS_TAKEN,
+        *LOSS_PARTS,
         *dictionary_arrays.RESULTS,
     )
     extras: ClassVar = Signalling.extras | dictionary_arrays.RESULTS
@@ -94,7 +95,7 @@ class PerkinsGame(Signalling):
         "topsim": "TopSim",
         "uniqueness": "uniqueness",
     }
-    results = ("generation", *headline, *Signalling.extras, *STEPS_TAKEN)
+    results = ("generation", *headline, *Signalling.extras, *STEPS_TAKEN, *LOSS_PARTS)
     held_out = "holdout_acc"
 
     listener_loss: str = choice(

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from emjax import games
 from emjax.agents.listeners import Regressor
-from emjax.catalog import own_features, parts, sampling, symbolic
+from emjax.catalog import estimator, own_features, parts, sampling, symbolic
 from emjax.catalog.own_features import FeatureFlags, OwnFeatures
 from emjax.catalog.reconstruction import Reconstruction
 from emjax.catalog.sampling import Sampling
@@ -19,6 +19,9 @@ from emjax.settings import like
 from emjax.user_code import users_attributes
 
 _MOST_EVALUATED = 4096
+# Tuned on seeds 100 and 101. A mean squared error is a far smaller reward than a log-likelihood.
+_FOR_ATTRIBUTES = {"batch_size": 128, "learning_rate": 0.01, "entropy_weight": 0.2}
+_FOR_FEATURES = {"batch_size": 128, "entropy_weight": 0.003}
 
 
 def _on_a_grid(s: "ReconstructionGame") -> bool:
@@ -30,6 +33,8 @@ class ReconstructionGame(Reconstruction):
     """Train a listener to rebuild the speaker's object from the message alone.
 
     The objects are a grid of attributes, the table in --objects, or the real vectors in --features.
+    Unless you choose another --link, it trains by --link=rl with --samples=4 and rates to suit,
+    which it prints. The defaults of the training flags below are those of --link=gumbel.
     """
 
     name = "reconstruction"
@@ -109,6 +114,11 @@ class ReconstructionGame(Reconstruction):
 
     @classmethod
     def fitted_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        tuned = _FOR_FEATURES if given.get("features") else _FOR_ATTRIBUTES
+        return estimator.defaults(cls, given, **tuned) | cls._fitted_holdout(given)
+
+    @classmethod
+    def _fitted_holdout(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """With one attribute, a held-out value could never be learnt. So none is held out."""
         if given.get("features") or {"holdout", "holdout_fraction"} & {
             *given,

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from emjax.analysis import dictionary_arrays
 from emjax.catalog import parts
 from emjax.catalog.limits import MOST_ROUNDS
-from emjax.catalog.signalling import STEPS_TAKEN, Signalling
+from emjax.catalog.signalling import LOSS_PARTS, STEPS_TAKEN, Signalling
 from emjax.errors import Error
 from emjax.games.discrimination import Discrimination
 from emjax.games.rules import Rules
@@ -34,6 +34,7 @@ class Referential(Signalling):
         *("generation", "train_acc", "gen_acc", "topsim", "posdis", "bosdis"),
         *Signalling.extras,
         *STEPS_TAKEN,
+        *LOSS_PARTS,
         *dictionary_arrays.RESULTS,
     )
     headline: ClassVar = {"train_acc": "TrainAcc", "gen_acc": "GenAcc", "topsim": "TopSim"}

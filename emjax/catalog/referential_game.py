@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from emjax.catalog import own_features, sampling
+from emjax.catalog import estimator, own_features, sampling
 from emjax.catalog.own_features import FeatureFlags, OwnFeatures
 from emjax.catalog.referential import Referential, fitted_to
 from emjax.catalog.sampling import Sampling
@@ -20,7 +20,11 @@ _DISTRACTORS = {"random": Shared(), "hard": Shared(hard=True), "batch": InBatch(
 
 @dataclass(frozen=True, kw_only=True)
 class ReferentialGame(Referential):
-    """Train a listener to pick the speaker's object from among candidates, on your own features."""
+    """Train a listener to pick the speaker's object from among candidates, on your own features.
+
+    Unless you choose another --link, it trains by --link=rl with --samples=4 and rates to suit,
+    which it prints. The defaults of the training flags below are those of --link=gumbel.
+    """
 
     name = "referential"
     results = (*Referential.results, "chance", "train_chance", *sampling.RESULTS)
@@ -106,7 +110,8 @@ class ReferentialGame(Referential):
 
     @classmethod
     def fitted_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        return fitted_to(cls.specs(), given["features"].shape[0], given)
+        learning = estimator.defaults(cls, given, learning_rate=4e-3, entropy_weight=0.1)
+        return learning | fitted_to(cls.specs(), given["features"].shape[0], given)
 
     @classmethod
     def reattach(cls, name: str, content: Any) -> Any:

@@ -1,6 +1,6 @@
 """Which objects are held out, and how often each of the others is the target."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from emjax.games.data import Data, first_alike, joined_kinds
 from emjax.games.splits import Combinations
 from emjax.readers.columns import key, listed
 from emjax.readers.objects import Legend
-from emjax.readers.roles import RANKS, Roles, Wanted
+from emjax.readers.roles import RANKS, VALIDATION, Roles, Wanted
 from emjax.settings import Settings, Spec, setting
 
 _HOLDOUTS, _FREQUENCIES = ("random", "classes", "combinations", "none"), ("uniform", "zipf")
@@ -41,7 +41,7 @@ class Sampling(Settings):
         "What is held out. random: any objects. classes: all the objects with some values of the "
         "first attribute, or with classes:NAME of that one. combinations: combinations of values, "
         "each of which is trained on in others. Or the name of a column of yours, which is true or "
-        "test for the held-out objects.",
+        "test for the held-out objects. Beside test, val marks the objects to validate on.",
     )
     frequencies: str = setting(
         "uniform",
@@ -64,6 +64,11 @@ class Sampling(Settings):
     @property
     def kind(self) -> str:
         return kind_of(self.holdout)
+
+    @property
+    def _validation(self) -> str:
+        """The role of the rows that the column of --holdout sets aside to validate on."""
+        return f"{VALIDATION}={self.holdout}"
 
     @property
     def is_plain(self) -> bool:
@@ -102,7 +107,8 @@ class Sampling(Settings):
             kinds = kinds if data.kinds is None else joined_kinds(kinds, data.kinds)
             data = data._replace(kinds=kinds)
         elif self.kind == "column":
-            data = data._replace(held_out=roles[f"holdout={self.holdout}"])
+            held_out, validation = roles[f"holdout={self.holdout}"], roles.get(self._validation)
+            data = data._replace(held_out=held_out, validation=validation)
         if self.frequencies == "uniform":
             return data
         if self.frequencies == "zipf":
@@ -112,7 +118,7 @@ class Sampling(Settings):
         # A power of two changes no digit, so a held-out row's weight cannot move the others' odds.
         return data._replace(frequencies=np.float32(np.ldexp(weights, -np.frexp(weights.max())[1])))
 
-    def shapes_when_arranged(self, data: Data) -> Data:
+    def shapes_when_arranged(self, data: Data, roles: Collection[str]) -> Data:
         """The shapes of what `arranged` gives, for a sweep that is opened without its data."""
 
         def each(dtype: Any, needed: bool) -> Any:
@@ -124,6 +130,7 @@ class Sampling(Settings):
             ),
             frequencies=each(np.float32, self.frequencies != "uniform"),
             held_out=each(bool, self.kind == "column"),
+            validation=each(bool, self._validation in roles),
         )
 
 

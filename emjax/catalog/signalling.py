@@ -12,7 +12,7 @@ import numpy as np
 import optax
 
 from emjax.analysis import dictionary_arrays
-from emjax.catalog import hooks, measures, parts, preflight, spelling
+from emjax.catalog import graphs, hooks, measures, parts, preflight, spelling
 from emjax.catalog.flags import Flags
 from emjax.catalog.sources import Listed, Source, Trials
 from emjax.channels import Channel
@@ -22,7 +22,7 @@ from emjax.errors import Error
 from emjax.experiment import Experiment, Inheritance, as_result, built_in_base, is_ours
 from emjax.games.data import Data, checked_meanings
 from emjax.games.features import scalings_of
-from emjax.games.rules import Rules
+from emjax.games.rules import ROLES, Rules
 from emjax.games.splits import Pool, Split
 from emjax.games.views import Game, view
 from emjax.interaction import Interaction, Language
@@ -36,6 +36,7 @@ from emjax.readers.objects import Legend
 from emjax.terms import standard
 from emjax.user_code import digest_of_code, names_read_by
 
+LOSS_PARTS = ("information_loss", "adaptation_loss")
 STEPS_TAKEN = ("speaker_steps", "listener_steps", "end_to_end_steps")
 _OBJECTS = ("game", "rules", "speaker", "listener", "agents", "channel")  # These have fields.
 # The settings that change what an agent's inputs mean, perhaps without changing their shape.
@@ -47,10 +48,13 @@ class Signalling(Flags):
     """A subclass may override the methods from `meanings` to `figures`, and emjax's own do."""
 
     extras: ClassVar = {
+        "val_acc": "validation",
         "mean_length": "length",
         "cross_play": "cross-play",
         "agreement": "agreement",
         "ease_of_teaching": "ease of teaching",
+        "reached": "reached",
+        "steps_to_reach": "steps to reach",
     }
     _only_observe = (*Experiment._only_observe, "legend", *hooks.OBSERVING)
 
@@ -167,6 +171,8 @@ class Signalling(Flags):
         rules, agents = self._part("rules"), dict(self._part("agents"))
         if self._overrides("split"):
             rules = dataclasses.replace(rules, holdout=functools.partial(self._part, "split"))
+        if self.validation_fraction:
+            rules = dataclasses.replace(rules, validation=self.validation_fraction)
         roles = Cast.roles_of(agents, self._part("roles"), rules.roles)
         learner = self._learner_of(
             rules,
@@ -184,6 +190,7 @@ class Signalling(Flags):
             initial_values=self.init,
             reset_every=self.reset_every,
             threshold=self.threshold,
+            stop_at=self.stop_at,
             embedding_scale=self.embedding_scale,
             precision=self.precision,
         )
@@ -208,7 +215,14 @@ class Signalling(Flags):
     def _population(self, learner: Learner) -> Learner | Population:
         if not self._populous:
             return learner
-        return Population(learner, self.speakers, self.listeners, match=self._part("matching"))
+        return Population(
+            learner,
+            self.speakers,
+            self.listeners,
+            match=self._part("matching"),
+            graph=graphs.weights(self.graph, max(self.speakers, self.listeners), self.communities),
+            chances={x: graphs.chances(getattr(self, f"{x}_chances")) for x in ROLES},
+        )
 
     def _channel(self) -> Channel:
         """--lengths and --noise apply to a user's own channel as well."""
@@ -359,7 +373,7 @@ class Signalling(Flags):
 
     def needs_trying_out(self) -> bool:
         is_plain = self._source.sampling.is_plain and self._source.shapes().kinds is None
-        return not (is_ours(type(self)) and is_plain)
+        return not (is_ours(type(self)) and is_plain and not self.validation_fraction)
 
     @classmethod
     def check_runs(cls, points: Sequence[Any], keys: Any) -> None:
@@ -380,7 +394,7 @@ class Signalling(Flags):
             preflight.check_parts(learner, data)
             self._score_names()  # These two refuse what does not fit.
             self._report_figures()
-        fields = (x for x in vars(game).values() if isinstance(x, int | tuple))
+        fields = (x for x in vars(game).values() if isinstance(x, int | float | tuple))
         if (
             case := (id(self) if is_own else self.data_key(), *fields, str(game.holdout))
         ) not in tried:
@@ -518,9 +532,11 @@ class Signalling(Flags):
         return self._source.identities(rows)
 
     def _held_out_objects(self, keys: jax.Array) -> list[np.ndarray]:
-        """The identities of the objects that the run of each key holds out."""
-        held = preflight.splits_of(self._learner(), keys, self._with_meanings()).holdout
-        return [self._identities(x[:size]) for x, size in zip(held.rows, held.size, strict=True)]
+        """The identities of the objects that the run of each key holds out, or validates on."""
+        split = preflight.splits_of(self._learner(), keys, self._with_meanings())
+        sides = [side for side in (split.holdout, split.validation) if side]
+        rows = ([x.rows[run, : x.size[run]] for x in sides] for run in range(len(keys)))
+        return [self._identities(np.concatenate(own)) for own in rows]
 
     def _what_agents_compute(self, agents: Collection[str]) -> str:
         """A digest of all that decides what these agents do with their weights, in testing."""

@@ -20,6 +20,7 @@ class Data(NamedTuple):
             A split keeps the rows of one kind together, so a game may also group them otherwise.
         frequencies: [objects], how often each is a target in training, or None if equally often.
         held_out: [objects], true for those that every run holds out, or None if the game draws.
+        validation: the same for the objects that every run validates on, or None.
     """
 
     meanings: Any
@@ -27,6 +28,7 @@ class Data(NamedTuple):
     kinds: Any = None
     frequencies: Any = None
     held_out: Any = None
+    validation: Any = None
 
     @classmethod
     def of(cls, meanings: ArrayLike, arrays: Any = None) -> "Data":

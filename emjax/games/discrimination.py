@@ -51,13 +51,16 @@ class Discrimination(Rules):
     def holds_out(self) -> bool:
         return True
 
-    def split(self, key: Array, data: Data) -> Split:
-        train, holdout = super().split(key, data)
+    def begin(self, key: Array, data: Data) -> Split:
+        """An object's peers have its meaning, and are on its side."""
+        train, holdout = split = super().begin(key, data)
         if not self.by_meaning:
-            return Split(train, holdout)
-        meanings = jnp.asarray(data.meanings)
-        peers = Peers.of(jnp.column_stack([meanings, holdout.mask(len(meanings))]))
-        return Split(train._replace(peers=peers), holdout._replace(peers=peers))
+            return split
+        meanings, aside = jnp.asarray(data.meanings), split.validation
+        sides = [pool.mask(len(meanings)) for pool in (holdout, aside) if pool]
+        peers = Peers.of(jnp.column_stack([meanings, *sides]))
+        train = train._replace(peers=peers, set_aside=aside and aside._replace(peers=peers))
+        return Split(train, holdout._replace(peers=peers))
 
     def deal_to_speaker(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
         rows = pool.rows[targets]
@@ -96,7 +99,9 @@ class Discrimination(Rules):
             return super().listener_call(listener, batch)
         return "score_table", (batch.table, None if batch.whole_table else batch.places)
 
-    def guesses_on_each(self, listen: Listen, listener: Any, messages: Array, batch: Batch) -> Array:
+    def guesses_on_each(
+        self, listen: Listen, listener: Any, messages: Array, batch: Batch
+    ) -> Array:
         """A listener that scores a table reads each message once."""
         if not _scores_tables(listener) or batch.places is None:
             return super().guesses_on_each(listen, listener, messages, batch)
@@ -136,6 +141,16 @@ class Discrimination(Rules):
         counts = (max(self.eval_rounds, min(len(pool.rows), MOST_EVALUATED)) for pool in pools)
         return self.play(key, agents, data, pools, list(map(in_turn, pools, counts)))
 
+    def accuracy_with(self, messages: Array, agents: Players, pool: Pool, data: Data) -> Array:
+        def see(key: Array) -> Array:
+            return self.view("listener", key, data, pool.filled())
+
+        if not self._is_exact(agents, Split(pool, pool), data) or uses_key(see):
+            return super().accuracy_with(messages, agents, pool, data)
+        heard = agents.given(messages[pool.filled()]).heard
+        scores = agents.apply("listener", heard, see(jax.random.key(0)), method="score_table")
+        return pool.mean(chance_of_success(scores, self.candidates, pool.size))
+
     def counts(self, pool: Pool, objects: Array) -> Array | None:
         """A round is no test if the listener must find another object, and there is none."""
         return pool.peers.size[objects] > 1 if pool.peers else None
@@ -174,16 +189,19 @@ class Discrimination(Rules):
             record = {"object": objects, "image": seen.image, "message": as_symbols(turn.message)}
             record |= _attention(agents, turn, attended)
             return [
-                {name: x[side] for name, x in record.items()}
-                | {
-                    "right": chance_of_success(matches[side, side], self.candidates, x.size)[
-                        :, None
-                    ]
-                }
-                for side, x in zip(sides, pools, strict=True)
+                {name: x[side] for name, x in record.items()} | marks(matches[side, side], pool)
+                for side, pool in zip(sides, pools, strict=True)
             ]
 
-        repeats = math.ceil(rounds / min(len(x.rows) for x in pools)) if uses_key(see) else 1
+        def marks(scores: Array, pool: Pool) -> Record:
+            found = {"right": chance_of_success(scores, self.candidates, pool.size)[:, None]}
+            if is_random:
+                return found
+            total = jax.nn.logsumexp(scores, axis=1, where=jnp.arange(len(scores)) < pool.size)
+            return found | {"surprise": total - jnp.diagonal(scores)}
+
+        is_random = uses_key(see)
+        repeats = math.ceil(rounds / min(len(x.rows) for x in pools)) if is_random else 1
         records = jax.lax.map(once, jax.random.split(key, repeats))
         records = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), records)
         weights = (jnp.tile(in_turn(pool, len(pool.rows))[1], repeats) for pool in pools)

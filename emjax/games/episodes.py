@@ -62,6 +62,7 @@ class Episodic(Rules):
     eval_episodes: int = 10_000
 
     undefined_scores = ("consistency", "influence")
+    training_score = "reward"
 
     @property
     def roles(self) -> tuple[str, ...]:

@@ -50,7 +50,7 @@ class Reconstruction(Rules):
 
         everything = jnp.arange(len(train.rows)) < train.size
         keep, _ = jax.lax.scan(exclude, everything, meanings[holdout.filled()])
-        return Split(Pool.of(train.rows, keep), holdout)
+        return Split(Pool.of(train.rows, keep)._replace(set_aside=train.set_aside), holdout)
 
     def deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
         rows = pool.rows[targets]
@@ -102,6 +102,13 @@ class Reconstruction(Rules):
     def evaluated(self, split: Split) -> list[Pool]:
         held = split.holdout.first(self.most_evaluated or len(split.holdout.rows))
         return [split.train.first(MOST_EVALUATED), held][: 1 + self.holds_out]
+
+    def record(self, rounds: Interaction) -> Record:
+        is_surprise = rounds.is_marked_by_game and type(self).mark is Reconstruction.mark
+        return super().record(rounds) | ({"surprise": rounds.loss} if is_surprise else {})
+
+    def sought(self, data: Data, objects: Array) -> Array:
+        return jnp.asarray(data.meanings)[objects]
 
     def scores(self, data: Data, train: Survey, holdout: Survey | None = None) -> Metrics:
         found = {"train_acc": self.accuracy(data, train)}

@@ -28,7 +28,9 @@ class Regression(Reconstruction):
     targets: Features
 
     # R² is undefined for objects that do not vary.
-    undefined_scores = ("train_acc", "holdout_acc", "holdout_acc_discrete", "weighted_acc")
+    undefined_scores = (
+        *("train_acc", "val_acc", "holdout_acc", "holdout_acc_discrete", "weighted_acc"),
+    )
 
     def deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
         batch = super().deal(key, data, pool, targets)

@@ -14,7 +14,16 @@ from emjax.games import splits
 from emjax.games.data import Data
 from emjax.games.features import scalings_of
 from emjax.games.splits import Holdout, Pool, Split
-from emjax.games.surveys import Players, Record, Survey, in_blocks, in_turn, played, uses_key
+from emjax.games.surveys import (
+    Players,
+    Record,
+    Survey,
+    in_blocks,
+    in_turn,
+    played,
+    two_parts_of_loss,
+    uses_key,
+)
 from emjax.games.views import Game, view
 from emjax.interaction import Batch, Interaction, Language, Turn, as_symbols
 
@@ -28,6 +37,7 @@ MOST_TRIALS = 256
 """The rounds on each side that are kept for the report."""
 
 ROLES = ("speaker", "listener")
+_ONLY_FOR_SCORES = ("right", "chance", "counts", "surprise")
 
 Metrics = dict[str, Array]
 
@@ -59,17 +69,20 @@ class Rules:
         views: how the agents see the meanings.
         holdout: how many objects are held out, or as a float what share of them. It may also be a
             function from a key to a bool for each object, or to the held-out rows.
+        validation: the share of the training objects that is set aside to validate on.
         scaled: the data's arrays that each run scales by its own training objects.
     """
 
     views: Game
     _: KW_ONLY
     holdout: Holdout = 0.25
+    validation: float = 0.0
     scaled: tuple[str, ...] = ()
 
     # The agents that the others see through, which learn and are inherited with the speaker.
     seen_through: ClassVar[tuple[str, ...]] = ()
     undefined_scores: ClassVar[tuple[str, ...]] = ()  # Those that may be NaN in a sound run.
+    training_score: ClassVar[str] = "train_acc"  # The one that can end a run.
 
     def deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
         """A round for each of `targets`, which are places in `pool`."""
@@ -112,7 +125,11 @@ class Rules:
 
     def begin(self, key: Array, data: Data) -> Split:
         """A run's split, with how it draws its training objects and what it takes from them."""
-        train, holdout = self.split(key, data)
+        split = self.split(key, data)
+        if self.validation:
+            drawing = jax.random.fold_in(key, 2)
+            split = splits.with_validation(drawing, data, split, self.validation, self.holdout)
+        train, holdout = split
         if data.frequencies is not None:
             train = train.weighted(data.frequencies)
         if self.scaled and data.arrays is not None:
@@ -152,7 +169,9 @@ class Rules:
         """The method with which the module `listener` guesses, and its inputs after the message."""
         return "__call__", () if batch.table is None else (batch.candidates,)
 
-    def guesses_on_each(self, listen: Listen, listener: Any, messages: Array, batch: Batch) -> Array:
+    def guesses_on_each(
+        self, listen: Listen, listener: Any, messages: Array, batch: Batch
+    ) -> Array:
         """The guess [messages, rounds, ...] on each message, with one round if all are alike."""
         if not self.listener_call(listener, batch)[1]:
             return listen(messages, batch)[:, None]
@@ -187,11 +206,30 @@ class Rules:
     def evaluate(self, key: Array, agents: Players, split: Split, data: Data) -> Metrics:
         """The scores by name. `agents` are in testing mode."""
         key, weighted_key = jax.random.split(key)
-        found = self.scores(data, *self.surveys(key, agents, split, data))
+        train, *others = self.surveys(key, agents, split, data)
+        found = self.scores(data, train, *others)
+        is_exact = len(train.weights) == len(split.train.rows) < ROUNDS_WITH_LUCK
+        if is_exact and "surprise" in train.record and not agents.channel.continuous:
+            found |= two_parts_of_loss(train, self.sought(data, train.record["object"]))
         if data.frequencies is None:
             return found
         weighted = self.weighted_survey(weighted_key, agents, split, data)
         return found | {"weighted_acc": self.accuracy(data, weighted)}
+
+    def validate(self, key: Array, agents: Players, split: Split, data: Data) -> Array:
+        """The accuracy on the validation objects, measured as that on the training objects is."""
+        sides = Split(split.train.set_aside, split.holdout)
+        return self.evaluate(jax.random.fold_in(key, 1), agents, sides, data)["train_acc"]
+
+    def accuracy_with(self, messages: Array, agents: Players, pool: Pool, data: Data) -> Array:
+        """The accuracy on `pool`, if the listener hears `messages` [objects, length] of them."""
+        rounds = max(len(pool.rows), self.fewest_rounds(agents, Split(pool, pool), data))
+        turns, key = [in_turn(pool, rounds)], jax.random.key(0)
+        return self.accuracy(data, *self.play(key, agents.told(messages), data, [pool], turns))
+
+    def sought(self, data: Data, objects: Array) -> Array:
+        """What the listener must tell of each of `objects`, as whole numbers [n, columns]."""
+        return objects[:, None]
 
     def surveys(self, key: Array, agents: Players, split: Split, data: Data) -> Sequence[Survey]:
         """Rounds on the training side, and then on any held-out one."""
@@ -259,7 +297,11 @@ class Rules:
         return None
 
     def record(self, rounds: Interaction) -> Record:
-        """What the scores need of each round."""
+        """What the scores need of each round.
+
+        A game may add the "surprise", which is minus the log of the probability that the listener
+        gives to what is `sought`, out of everything on that side of the split.
+        """
         message = as_symbols(rounds.spoken)
         return {"object": rounds.batch.objects, "message": message, "right": rounds.right}
 
@@ -317,7 +359,7 @@ def as_trials(surveys: Sequence[Survey]) -> Record:
     """The records of the training side and of any held-out one, joined."""
     each = []
     for side, (record, weights) in enumerate(surveys):
-        kept = {name: x for name, x in record.items() if name not in ("right", "chance", "counts")}
+        kept = {name: x for name, x in record.items() if name not in _ONLY_FOR_SCORES}
         marks = {
             "success": record["right"].mean(axis=1),
             "holdout": jnp.full(len(weights), side > 0),

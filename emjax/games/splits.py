@@ -1,6 +1,6 @@
 """Which objects a run trains on, and which it holds out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -55,6 +55,7 @@ class Pool(NamedTuple):
         peers: in a game that needs them, the `Peers` of all objects.
         scalings: in a game on features, how the run scales each array of them. Only its training
             objects decide that, and so only their pool has it.
+        set_aside: in the training pool, the pool of any objects that were taken out to validate on.
     """
 
     rows: Any
@@ -62,6 +63,7 @@ class Pool(NamedTuple):
     lots: Any = None
     peers: Any = None
     scalings: Any = None
+    set_aside: Any = None
 
     @classmethod
     def of(cls, rows: Any, keep: Array) -> "Pool":
@@ -118,6 +120,10 @@ class Split(NamedTuple):
     train: Pool
     holdout: Pool
 
+    @property
+    def validation(self) -> Pool | None:
+        return self.train.set_aside
+
     def applied_to(self, data: Data) -> Data:
         """`data` as the views of this run read it."""
         if self.train.scalings is None:
@@ -145,9 +151,9 @@ def of(holdout: Holdout, key: Array, data: Data, fewest: int) -> Split:
     """The split that `holdout` describes. Only a function comes before the data's `held_out`."""
     objects = len(data.meanings)
     if callable(holdout):
-        return _chosen(key, data, holdout(key))
+        return _named(key, data, holdout(key))
     if data.held_out is not None:
-        return _chosen(key, data, data.held_out)
+        return _named(key, data, {"holdout": data.held_out, "validation": data.validation})
     if isinstance(holdout, Combinations):
         return _of_combinations(key, data, holdout.objects)
     if isinstance(holdout, Last):
@@ -175,19 +181,57 @@ def _random(key: Array, data: Data, count: int) -> Split:
 
 def _of_combinations(key: Array, data: Data, count: int) -> Split:
     """Like `_random`, except that the last kind to be drawn with each value stays."""
+    everything = jnp.ones(len(data.meanings), bool)
+    return _sides(jax.random.fold_in(key, 1), _drawn(key, data, everything, count, True))
+
+
+def _drawn(key: Array, data: Data, among: Array, count: Any, spares_values: bool) -> Array:
+    """True for `count` random objects `among` some, and for any others of their kinds.
+
+    With `spares_values`, each value is left with one of those objects.
+    """
     objects = len(data.meanings)
     ranks = jax.random.permutation(key, objects)
     ranks = ranks if data.kinds is None else ranks[data.kinds]
     stays = jnp.zeros(objects, bool)  # by rank
-    for values in jnp.asarray(data.meanings).T:
-        stays = stays.at[jax.ops.segment_max(ranks, values, objects)[values]].set(True)
-    ranks = jnp.where(stays[ranks], objects, ranks)
-    held = ranks <= jnp.minimum(jnp.sort(ranks)[count - 1], objects - 1)
-    return _sides(jax.random.fold_in(key, 1), held)
+    for values in jnp.asarray(data.meanings).T if spares_values else ():
+        last = jax.ops.segment_max(jnp.where(among, ranks, -1), values, objects)[values]
+        stays = stays.at[jnp.where(among, last, objects)].set(True, mode="drop")
+    ranks = jnp.where(stays[ranks] | ~among, objects, ranks)
+    return ranks <= jnp.minimum(jnp.sort(ranks)[count - 1], objects - 1)
 
 
-def _chosen(key: Array, data: Data, chosen: Any) -> Split:
-    """Holds out the objects that a user has `chosen`, and any others with the same meanings."""
+def with_validation(key: Array, data: Data, split: Split, share: float, like: Holdout) -> Split:
+    """Sets aside a `share` of the training objects, drawn as those of the holdout `like` are."""
+    if split.validation is not None:
+        raise Error("--validation_fraction cannot apply: the split names its validation objects.")
+    among, count = split.train.mask(len(data.meanings)), jnp.round(share * split.train.size)
+    drawn = _drawn(key, data, among, jnp.int32(count), isinstance(like, Combinations))
+    return _setting_aside(split, drawn & (count > 0))
+
+
+def _setting_aside(split: Split, chosen: Array) -> Split:
+    rows = split.train.rows
+    is_member, is_chosen = jnp.arange(len(rows)) < split.train.size, chosen[rows]
+    validation = Pool.of(rows, is_member & is_chosen)
+    return split._replace(
+        train=Pool.of(rows, is_member & ~is_chosen)._replace(set_aside=validation)
+    )
+
+
+def _named(key: Array, data: Data, sides: Any) -> Split:
+    """The split that a user has chosen: the held-out objects, or a dict of two sides' objects."""
+    sides = sides if isinstance(sides, Mapping) else {"holdout": sides}
+    if set(sides) | {"validation"} != {"holdout", "validation"}:
+        raise Error(f'A dict from split() needs "holdout" and "validation". It has {list(sides)}.')
+    split = _sides(jax.random.fold_in(key, 1), _chosen(data, sides["holdout"]))
+    if sides.get("validation") is None:
+        return split
+    return _setting_aside(split, _chosen(data, sides["validation"]))
+
+
+def _chosen(data: Data, chosen: Any) -> Array:
+    """True for the objects that a user has `chosen`, and for any others with the same meanings."""
     objects = len(data.meanings)
     held = jnp.asarray(chosen) if isinstance(chosen, list | range) else chosen
     kind = getattr(getattr(held, "dtype", None), "kind", "")
@@ -203,7 +247,7 @@ def _chosen(key: Array, data: Data, chosen: Any) -> Split:
         )
     if data.kinds is not None:
         held = jnp.zeros(objects, bool).at[data.kinds].max(held)[data.kinds]
-    return _sides(jax.random.fold_in(key, 1), jnp.asarray(held))
+    return jnp.asarray(held)
 
 
 def _sides(key: Array, held: Array) -> Split:

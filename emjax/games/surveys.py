@@ -38,6 +38,8 @@ class Players(Protocol):
 
     def apply(self, agent: str, *inputs: Any, method: str = "__call__") -> Any: ...
 
+    def told(self, messages: Array) -> "Players": ...
+
     def hearing_distributions(self) -> "Players": ...
 
 
@@ -51,6 +53,22 @@ class Survey(NamedTuple):
         """Of `values` [rounds, ...]. A record's "counts" is false for a round that is no test."""
         weights = self.weights * self.record.get("counts", 1)
         return jnp.tensordot(weights, values, 1, precision="highest") / weights.sum()
+
+
+def two_parts_of_loss(survey: Survey, sought: Array) -> dict[str, Array]:
+    """The listener's mean surprise, in nats, as the two parts of Rita et al. (2022).
+
+    The first is the entropy of what is `sought` given the message, which the best listener would
+    have too. The second is the divergence of the real listener from that one.
+    """
+
+    def alike(rows: Array) -> Array:
+        return jnp.all(rows[:, None] == rows, axis=-1)
+
+    rivals = alike(survey.record["message"]) * survey.weights
+    information = survey.mean(jnp.log(rivals.sum(axis=1) / (rivals * alike(sought)).sum(axis=1)))
+    whole = survey.mean(survey.record["surprise"])
+    return {"information_loss": information, "adaptation_loss": whole - information}
 
 
 def in_turn(pool: Pool, rounds: int) -> tuple[Array, Array]:

@@ -16,10 +16,10 @@ from emjax.games.splits import Pool, Split
 from emjax.games.surveys import Record, Survey, in_blocks, in_turn
 from emjax.interaction import Batch, Language, as_symbols
 from emjax.learners.cast import CHANNEL, Networks
-from emjax.learners.learner import Learner, reaches
+from emjax.learners.learner import Learner
 from emjax.learners.optimizers import statistics, trainable, with_trainable
 from emjax.learners.play import Agents
-from emjax.learners.protocol import Metrics
+from emjax.learners.protocol import Metrics, reaches
 
 
 class State(NamedTuple):
@@ -182,7 +182,7 @@ class Imitation:
         return replace(self, learner=self.learner.unflattened())
 
     def done(self, metrics: Metrics) -> Array:
-        return reaches(metrics["batch_acc"], self.threshold)
+        return reaches(metrics, {"batch_acc": self.threshold})
 
     def evaluate(self, key: Array, state: State, data: Data) -> Metrics:
         """Agreement with the teacher, on the lesson and on the held-out meanings."""

@@ -22,7 +22,7 @@ from emjax.interaction import SAMPLES, Batch, Interaction, Language
 from emjax.learners.cast import CHANNEL, Cast, Networks
 from emjax.learners.optimizers import Flattened, Optimizers, statistics, trainable, with_trainable
 from emjax.learners.play import Agents, NewAgents, Play, one_turn
-from emjax.learners.protocol import Metrics
+from emjax.learners.protocol import Metrics, reaches
 from emjax.terms import Sum, Summands, Trained, policy_entropy, standard
 
 # The other columns of a learning curve.
@@ -30,6 +30,7 @@ _TAKEN = {
     *("run", "seed", "generation", "phase", "step", "train_acc", "gen_acc", "holdout_acc"),
     *("holdout_acc_discrete", "holdout_acc_exact", "cross_play", "agreement", "ease_of_teaching"),
     *("batch_acc", "weighted_acc", "chance", "train_chance", "train_mse", "holdout_mse"),
+    *("val_acc", "information_loss", "adaptation_loss"),
 }
 
 
@@ -89,6 +90,7 @@ class Learner:
         initial_values: whose default initial values the weights take, "pytorch" or "flax".
         reset_every: the steps after which the listener starts afresh. 0 means never.
         threshold: a batch accuracy that ends the phase. 0 means none.
+        stop_at: the same for the training accuracy, at the engine's evaluations.
         embedding_scale: what the initial values of the agents' embeddings are multiplied by.
         precision: "float32" or "bfloat16", for the agents' matrix products where the caller has
             chosen none. With None they have JAX's default.
@@ -111,6 +113,7 @@ class Learner:
     initial_values: str = "pytorch"
     reset_every: int = 0
     threshold: Any = 0.0
+    stop_at: Any = 0.0
     embedding_scale: Any = 1.0
     precision: str | None = None
 
@@ -265,9 +268,12 @@ class Learner:
     # Testing.
 
     def evaluate(self, key: Array, state: State, data: Data) -> Metrics:
-        """The game's scores on the training and the held-out meanings, in testing mode."""
-        agents = Agents(self.cast, state.params)
-        return self.game.evaluate(key, agents, state.split, state.split.applied_to(data))
+        """The game's scores on each side of the split, in testing mode."""
+        agents, split = Agents(self.cast, state.params), state.split
+        found = self.game.evaluate(key, agents, split, data := split.applied_to(data))
+        if split.validation is None:
+            return found
+        return found | {"val_acc": self.game.validate(key, agents, split, data)}
 
     def language(self, state: State, data: Data) -> Language:
         """What the speaker says of every meaning, in testing mode."""
@@ -366,8 +372,12 @@ class Learner:
     def observed(self) -> tuple[str, ...]:
         return self.game.undefined_scores
 
+    @property
+    def goals(self) -> dict[str, Any]:
+        return {"batch_acc": self.threshold, self.game.training_score: self.stop_at}
+
     def done(self, metrics: Metrics) -> Array:
-        return reaches(metrics["batch_acc"], self.threshold)
+        return reaches(metrics, {"batch_acc": self.threshold})
 
     def unflattened(self) -> "Learner":
         if type(self) is not Learner:  # A subclass may rely on the layout that it was written for.
@@ -377,8 +387,3 @@ class Learner:
     def member(self, state: State, *numbers: Any, **others: Any) -> State:
         """The state of one pair. A population has several, and this learner only one."""
         return state
-
-
-def reaches(accuracy: Array, threshold: Any) -> Array:
-    """Whether `accuracy` is at a `threshold`, where 0 stands for no threshold."""
-    return (accuracy >= threshold) & (threshold > 0)

@@ -1,6 +1,7 @@
 """A play says who speaks when. It works through `Agents`, which hold the parameters."""
 
 import copy
+import dataclasses
 import inspect
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -238,6 +239,15 @@ class Agents:
             messages = messages * jnp.cumprod(messages > 0, axis=1)
         self._one_hot.append(symbols := jax.nn.one_hot(messages, self.module("speaker").vocab_size))
         return Turn(symbols, symbols, None, symbols, messages, sender="speaker")
+
+    def told(self, messages: Array) -> "Agents":
+        """The same listener in testing, which hears each object's row of `messages` instead."""
+
+        def play(key: Array, agents: Agents, batch: Batch) -> Interaction:
+            turn = agents.given(messages[batch.objects])
+            return agents.mark(batch, [turn], agents.listen(turn.heard, batch))
+
+        return Agents(dataclasses.replace(self._cast, play=play), self.variables)
 
     def hearing_distributions(self) -> Self:
         """The same agents in testing, on a channel that sends the speaker's whole policy."""

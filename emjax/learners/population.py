@@ -1,9 +1,8 @@
 """A stack of members under each agent's name, who play in pairs that are matched for each step."""
 
-import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -18,6 +17,7 @@ from emjax.games.data import Data
 from emjax.games.rules import MOST_EVALUATED
 from emjax.games.surveys import in_turn
 from emjax.interaction import Interaction, Language, as_symbols
+from emjax.learners import graphs
 from emjax.learners.cast import Networks
 from emjax.learners.imitation import Imitation
 from emjax.learners.learner import Learner, State
@@ -50,6 +50,10 @@ class Population:
             has one stack, of the greater number, whose members play one another.
         sizes: the members of any other agents, by name. The rest have one.
         match: who plays whom in a step.
+        graph: in place of that, weights [members, members] by which each speaker draws its
+            listener. Speaker n and listener n count as one member.
+        chances: by name or role, the chance that a member takes its update in a step. It is one
+            number for all of them, or one for each.
     """
 
     learner: Learner
@@ -58,10 +62,21 @@ class Population:
     _: KW_ONLY
     sizes: Mapping[str, int] = field(default_factory=dict)
     match: Matching = random_pairs
+    graph: Any = None
+    chances: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if min(self.speakers, self.listeners, *self.sizes.values()) < 1:
             raise Error("A Population needs at least one speaker and one listener.")
+        if self.graph is not None:
+            if self.match is not random_pairs:
+                raise Error("--graph cannot apply beside a matching() of your own.")
+            graphs.check(self.graph, self.members("speaker"), self.members("listener"))
+        for agent, chances in self.chances.items():
+            if np.size(chances) not in (1, size := self.members(agent)):
+                raise Error(
+                    f"--{agent}_chances has {np.size(chances)} numbers, for {size} members."
+                )
 
     @cached_property
     def _members(self) -> dict[str, int]:
@@ -130,7 +145,8 @@ class Population:
         """The member in each seat of each pair, in the step that has this key."""
         cast, key = self.learner.cast, jax.random.split(key, 5)[4]
         sizes = {seat: size for name, size in self._members.items() for seat in cast.seats_of(name)}
-        if not isinstance(pairs := self.match(key, sizes), Mapping) or set(pairs) != set(sizes):
+        match = self.match if self.graph is None else partial(graphs.pairs, self.graph)
+        if not isinstance(pairs := match(key, sizes), Mapping) or set(pairs) != set(sizes):
             roles = ", ".join(sizes)
             raise Error(f"A matching must give a dict for {roles}. It gave {describe(pairs)}.")
         for seat, members in pairs.items():
@@ -151,7 +167,7 @@ class Population:
         state = learner.after_reset(key, state, data, oldest)
         grads, (metrics, interactions, running) = jax.vmap(play)(_keys(key, count), pairs)
         everyone = {x: pairs.get(x, jnp.zeros(count, int)) for x in self._places(state.params)}
-        state = self._descend(state, everyone, grads, running)
+        state = self._descend(state, everyone, grads, running, self._updating(key))
 
         def next_terms(interaction: Interaction, pair: dict[str, Array]) -> Any:
             own = self.member(state, **pair)
@@ -162,8 +178,24 @@ class Population:
         terms = _where_played(speakers, size, terms, state.terms)
         return state._replace(terms=terms), jax.tree.map(jnp.mean, metrics)
 
+    def _updating(self, key: Array) -> dict[str, Array]:
+        """For each stack that has chances, whether each member takes its update in this step."""
+        found: dict[str, Array] = {}
+        for number, (agent, chances) in enumerate(self.chances.items()):
+            if np.any(np.asarray(chances) != 1):
+                own = jax.random.fold_in(jax.random.split(key, 5)[4], 2**16 + number)
+                takes = jax.random.bernoulli(own, jnp.float32(chances), (self.members(agent),))
+                name = self.learner.cast.name_of(agent)
+                found[name] = found.get(name, True) & takes
+        return found
+
     def _descend(
-        self, state: State, pairs: dict[str, Array], grads: Networks, running: Networks
+        self,
+        state: State,
+        pairs: dict[str, Array],
+        grads: Networks,
+        running: Networks,
+        updating: dict[str, Array],
     ) -> State:
         """A member's gradients in its several seats add up. One that has not played is kept."""
         params, opt_state, places = (
@@ -184,6 +216,8 @@ class Population:
             new = *old, _total(*each), _by_member(statistics, members, size)
             descend = jax.vmap(self.learner.optimizers.descend, axis_size=size)
             stepped = tuple(x[name] for x in descend(*({name: x} for x in new)))
+            if name in updating:
+                stepped = _where(updating[name], stepped, old)
             params[name], opt_state[name] = _where_played(members, size, stepped, old)
         return state._replace(params=params, opt_state=opt_state, steps=state.steps + 1)
 
@@ -217,19 +251,37 @@ class Population:
         )
 
     def evaluate(self, key: Array, state: State, data: Data) -> Metrics:
-        """The first pair's scores, and then the whole population's measures."""
-        learner, speakers = self.learner, self.members("speaker")
-        pairs = np.array([*itertools.product(range(speakers), range(self.members("listener")))])
+        """The game's scores are means over the pairs, each counted as often as it plays."""
+        learner, shape = self.learner, (self.members("speaker"), self.members("listener"))
+        pairs = np.array([*np.ndindex(shape)])
         scores = jax.lax.map(lambda x: learner.evaluate(key, self.member(state, *x), data), pairs)
-        found = _take(scores, 0)
+        shares = None if self.graph is None else graphs.shares(self.graph).ravel()
+        found = {name: jnp.average(x, weights=shares) for name, x in scores.items()}
         if learner.game.holds_out:
             found["cross_play"] = learner.game.held_out_accuracy(scores).mean()
-        if speakers > 1 and not learner.channel.continuous:
-            found["agreement"] = self._agreement(key, state, state.split.applied_to(data))
-        return found
+        matrices = {"accuracy": scores["train_acc"].reshape(shape)}
+        if shape[0] > 1 and not learner.channel.continuous:
+            matrices["agreement"] = self._agreement(key, state, state.split.applied_to(data))
+            found["agreement"] = matrices["agreement"][np.triu_indices(shape[0], 1)].mean()
+        return found | {
+            name: matrices[measure][apart].mean()
+            for name, (measure, apart) in self._by_distance.items()
+            if measure in matrices
+        }
+
+    @cached_property
+    def _by_distance(self) -> dict[str, tuple[str, np.ndarray]]:
+        """On a graph, each further score's measure, and the pairs that it is the mean of."""
+        distances = {} if self.graph is None else graphs.at_each_distance(self.graph)
+        return {
+            f"{measure}_by_distance.{distance}": (measure, apart)
+            for measure, least in (("accuracy", 0), ("agreement", 1))
+            for distance, apart in distances.items()
+            if distance >= least
+        }
 
     def _agreement(self, key: Array, state: State, data: Data) -> Array:
-        """The chance that two speakers give a training object the same message in a round."""
+        """For each two speakers, the chance that they give a training object the same message."""
         game, train = self.learner.game, state.split.train.first(MOST_EVALUATED)
 
         def said(speaker: Array) -> Any:
@@ -238,15 +290,20 @@ class Population:
             return game.play(key, agents, data, [train], [in_turn(train, rounds)])[0]
 
         surveys = jax.lax.map(said, jnp.arange(self.members("speaker")))
-        messages, (first, second) = (
-            surveys.record["message"],
-            np.triu_indices(len(surveys.weights), 1),
-        )
-        return _take(surveys, 0).mean((messages[first] == messages[second]).all(-1).mean(axis=0))
+        messages = surveys.record["message"].swapaxes(0, 1)
+        same = (messages[:, :, None] == messages[:, None]).all(axis=-1)
+        return _take(surveys, 0).mean(jnp.float32(same))
 
     def language(self, state: State, data: Data) -> Language:
-        """The first speaker's language."""
-        return self.learner.language(self.member(state), data)
+        """The first speaker's, with those of the `others`. Each has its own listener's trials."""
+
+        def of_one(speaker: Array) -> Language:
+            pair = self.member(state, speaker, speaker % self.members("listener"))
+            return self.learner.language(pair, data)
+
+        languages = jax.lax.map(of_one, jnp.arange(size := self.members("speaker")))
+        first, *others = (_take(languages, speaker) for speaker in range(size))
+        return first._replace(others=tuple(others))
 
     # For the engine. `protocol.AnyLearner` explains these.
 
@@ -256,7 +313,12 @@ class Population:
 
     @property
     def observed(self) -> tuple[str, ...]:
-        return (*self.learner.observed, "cross_play") if self.learner.observed else ()
+        own = "cross_play", *self._by_distance
+        return (*self.learner.observed, *own) if self.learner.observed else ()
+
+    @property
+    def goals(self) -> dict[str, Any]:
+        return self.learner.goals
 
     def done(self, metrics: Metrics) -> Array:
         return self.learner.done(metrics)
@@ -291,5 +353,8 @@ def _by_member(tree: Any, members: Array, size: int) -> Any:
 
 
 def _where_played(members: Array, size: int, new: Any, old: Any) -> Any:
-    played = jnp.zeros(size, bool).at[members].set(True)
-    return jax.tree.map(lambda x, y: jax.vmap(jnp.where)(played, x, y), new, old)
+    return _where(jnp.zeros(size, bool).at[members].set(True), new, old)
+
+
+def _where(chosen: Array, new: Any, old: Any) -> Any:
+    return jax.tree.map(lambda x, y: jax.vmap(jnp.where)(chosen, x, y), new, old)

@@ -1,8 +1,9 @@
 """All that the engine knows of learning: learners and phases."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import jax.numpy as jnp
 from jax import Array
 
 from emjax.interaction import Language
@@ -16,12 +17,13 @@ Metrics = dict[str, Array]
 class AnyLearner(Protocol):
     """Pure functions of one run. `data` is a pytree of arrays that all runs read.
 
-    Five attributes are optional. `convolves` says that the learner trains convolutions, which
+    Six attributes are optional. `convolves` says that the learner trains convolutions, which
     keeps its step out of compiled loops on a CPU. `losses` names the metrics that mark a run as
     diverged if they are not finite; by default they all do. `observed` names the scores that never
     do. `unflattened()` gives the same learner with separate arrays where its `opt_state` joins them
     in one vector, for use on an accelerator. `only_measures` says that it leaves the agents of the
-    phase before as they were.
+    phase before as they were. `goals` is a dict from a metric or a score to the value at which a
+    run's phase ends, where 0 stands for none.
     """
 
     def init(self, key: Array, data: Any) -> State: ...
@@ -35,6 +37,12 @@ class AnyLearner(Protocol):
     def evaluate(self, key: Array, state: State, data: Any) -> Metrics: ...
 
     def language(self, state: State, data: Any) -> Language: ...
+
+
+def reaches(numbers: Metrics, goals: Mapping[str, Any]) -> Array:
+    """Whether any of a step's metrics, or of an evaluation's scores, is at its goal."""
+    met = [(numbers[name] >= x) & (x != 0) for name, x in goals.items() if name in numbers]
+    return jnp.array(met, bool).any()
 
 
 def afresh(learner: AnyLearner, key: Array, previous: State, data: Any) -> State:

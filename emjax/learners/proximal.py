@@ -45,8 +45,5 @@ class Proximal(Learner):
         state, metrics = jax.lax.scan(update, state, jnp.arange(self.epochs * self.minibatches))
         return state._replace(steps=state.steps + 1), jax.tree.map(jnp.mean, metrics)
 
-    def done(self, metrics: Metrics) -> Array:
-        return jnp.bool_(False)
-
     def unflattened(self) -> "Proximal":
         return replace(self, transformation=self.optimizers.unflattened())

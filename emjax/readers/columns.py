@@ -16,7 +16,8 @@ PART = "part"
 """The column that tells the tables of a file apart, if it has several."""
 
 TRAINED = ("false", "0", "no", "train", "training")
-HELD_OUT = ("true", "1", "yes", "test", "holdout", "val", "valid", "validation", "dev")
+VALIDATED = ("val", "valid", "validation", "dev")
+HELD_OUT = ("true", "1", "yes", "test", "holdout", *VALIDATED)
 
 IN_PYTHON = "Or read it in Python, and call emjax.measure(meanings, messages)."
 

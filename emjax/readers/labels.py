@@ -1,5 +1,6 @@
 """Reads the labels of a user's features: a table with a row for each object."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from emjax.readers.arrays import Stream
 from emjax.readers.columns import Columns, key
 from emjax.readers.objects import Legend, coded
 from emjax.readers.reading import Reading
-from emjax.readers.roles import Roles, Wanted
+from emjax.readers.roles import VALIDATION, Roles, Wanted
 
 
 class Labels(str):
@@ -19,21 +20,30 @@ class Labels(str):
     Attributes:
         legend: it has no attributes if all the columns have other roles.
         codes: [objects, attributes]. Like `roles`, a work directory does not keep them.
+        validating: the names of the roles that mark rows to validate on.
     """
 
     legend: Legend
     codes: np.ndarray | None = None
     roles: Roles
+    validating: list[str]
 
     @classmethod
-    def stored(cls, name: str, attributes: list[str], values: list[list[str]]) -> "Labels":
+    def stored(
+        cls,
+        name: str,
+        attributes: list[str],
+        values: list[list[str]],
+        validating: Sequence[str] = (),
+    ) -> "Labels":
         self = cls(name)
-        self.legend, self.roles = Legend(attributes, values), {}
+        self.legend, self.roles, self.validating = Legend(attributes, values), {}, list(validating)
         return self
 
     def as_json(self) -> dict[str, Any]:
         """The arguments of `stored`."""
-        return {"name": str(self)} | self.legend._asdict()
+        more = {"validating": self.validating} if self.validating else {}
+        return {"name": str(self)} | self.legend._asdict() | more
 
 
 def read_labels(columns: Columns, objects: int, reading: Reading, wanted: Wanted) -> Labels:
@@ -53,7 +63,8 @@ def read_labels(columns: Columns, objects: int, reading: Reading, wanted: Wanted
             f"{objects:,} objects. Each object needs one row, in the same order.{hint}"
         )
     legend, codes, roles = coded(columns, reading, wanted)
-    labels = Labels.stored(f"labels_{digest([legend, codes, roles])}", *legend)
+    validating = [name for name in roles if name.startswith(f"{VALIDATION}=")]
+    labels = Labels.stored(f"labels_{digest([legend, codes, roles])}", *legend, validating)
     labels.codes, labels.roles = codes, roles
     return labels
 

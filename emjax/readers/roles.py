@@ -8,12 +8,12 @@ import numpy as np
 from emjax.errors import Error
 from emjax.readers import cells, numbers
 from emjax.readers.cells import Unreadable
-from emjax.readers.columns import HELD_OUT, TRAINED, Columns, listed
+from emjax.readers.columns import HELD_OUT, TRAINED, VALIDATED, Columns, listed
 
 Roles = dict[str, np.ndarray]
 """A value for each object, under a name such as "holdout=split": a flag, and its column."""
 
-RANKS = "frequencies=zipf"
+RANKS, VALIDATION = "frequencies=zipf", "validation"
 
 
 class Wanted(NamedTuple):
@@ -43,7 +43,8 @@ def read_roles(
                     f"{columns.source}, which has {listed(columns.cells, 40)}."
                 )
             if flag == "holdout":
-                roles[f"{flag}={name}"] = _read_sides(columns, found[0], flag)
+                sides = _read_sides(columns, found[0], flag)
+                roles |= {f"{side}={name}": rows for side, rows in sides.items()}
             else:
                 roles[f"{flag}={name}"] = read_frequencies(columns, found[0], flag, decimal)
             uses[flag] += found
@@ -60,13 +61,19 @@ def read_frequencies(columns: Columns, name: str, flag: str, decimal: str) -> np
     return found[:, 0]
 
 
-def _read_sides(columns: Columns, name: str, flag: str) -> np.ndarray:
-    def is_held(cell: object) -> bool:
+def _read_sides(columns: Columns, name: str, flag: str) -> Roles:
+    """Rows marked val are the held-out ones, unless others are marked as those."""
+
+    def side(cell: object) -> str:
         if (text := cells.word(str(cells.parse(cell))).casefold()) not in TRAINED + HELD_OUT:
             raise Unreadable(
                 f"--{flag}={name} needs true or false, 1 or 0, or test or train, not {text!r:.60}. "
                 f"To hold out some of its values at random, give --{flag}=classes:{name}."
             )
-        return text in HELD_OUT
+        return text
 
-    return np.array(columns.each(is_held, columns[name]))
+    words = np.array(columns.each(side, columns[name]))
+    held, validated = np.isin(words, HELD_OUT), np.isin(words, VALIDATED)
+    if validated.any() and (held & ~validated).any():
+        return {flag: held & ~validated, VALIDATION: validated}
+    return {flag: held}

@@ -10,8 +10,9 @@ import numpy as np
 from emjax.analysis import attention
 from emjax.analysis.statistics import estimate
 from emjax.reporting import style
-from emjax.reporting.page import Picture, Table
+from emjax.reporting.page import Picture
 from emjax.reporting.study import Condition, Study
+from emjax.reporting.tables import Table
 
 Trials = dict[str, np.ndarray]
 

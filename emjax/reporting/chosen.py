@@ -29,7 +29,9 @@ def plots(study: Study, results: Results, options: ReportOptions) -> Iterator[Pi
     """Those of --plot, and then held-out accuracy against each number that takes several values."""
 
     def is_a_range(name: str) -> bool:
-        values = {condition.settings[name] for condition in study.drawn()} - {None}
+        values = {condition.settings[name] for condition in study.conditions if condition.ok()} - {
+            None
+        }
         return len(values) >= _FEWEST_VALUES and not any(isinstance(x, str) for x in values)
 
     usual = [(study.held_out, name) for name in study.varied if is_a_range(name)]
@@ -47,14 +49,16 @@ def plots(study: Study, results: Results, options: ReportOptions) -> Iterator[Pi
 def own_figures(study: Study, results: Results, more: Mapping[str, Any]) -> Iterator[Picture | str]:
     """The experiment's `figures()`, and `more` of them. A docstring is its figure's caption."""
     taken: set[str] = set()
-    for name, draw in (study.figures | dict(more)).items() if study.drawn() else ():
+    own = [(name, x, results.where(experiment=owner)) for (owner, name), x in study.figures.items()]
+    own = [x for x in own if x[0] not in more] + [(name, x, results) for name, x in more.items()]
+    for name, draw, shown in own if study.drawn() else ():
         if draw is None:
             yield f"To draw the figure {name}, import its experiment's class, or run its command."
             continue
         try:
             with style.with_mathematics():
                 figure, (axes,) = style.panels(1, 1, (4.4, 2.8))
-                draw(axes, results)
+                draw(axes, shown)
                 figure.draw_without_rendering()  # This makes the labels of its ticks.
         except Error as error:  # Such as a language that is missing.
             yield f"The figure {name} cannot be drawn. {error}"

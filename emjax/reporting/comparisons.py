@@ -5,13 +5,14 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from emjax.analysis.statistics import compare, holm
+from emjax.analysis.statistics import holm
 from emjax.reporting import style
-from emjax.reporting.page import Table
+from emjax.reporting.pairing import difference
 from emjax.reporting.study import Condition, Study
+from emjax.reporting.tables import Table
 from emjax.terminal import count, render
 
-_MOST_COMPARISONS = 2000
+_MOST_COMPARISONS = 500
 _MOST_PRINTED = 8
 
 
@@ -40,20 +41,19 @@ def comparisons(study: Study, columns: Sequence[str] = ()) -> Iterator[Table | s
         for a, b in itertools.islice(_pairs(study), _MOST_COMPARISONS + 1)
     ]
     if len(sides) > _MOST_COMPARISONS:
-        yield f"There are over {_MOST_COMPARISONS:,} pairs of settings, too many to compare."
+        yield (
+            f"There are over {_MOST_COMPARISONS:,} pairs of settings, too many to compare. "
+            "Results.difference compares any two."
+        )
         return
     sides += [((c, 1), (c, c.generation)) for c in study.conditions if (c.generation or 0) > 1]
 
     rows, results = [], []
     for column, pair in itertools.product(columns or (study.held_out, *study.structure), sides):
-        a, b = (condition.values(column, generation) for condition, generation in pair)
-        # A seed has the same split in every setting, so its runs make a pair.
-        if paired := len(a) >= 2 and a.keys() == b.keys():
-            b = {seed: b[seed] for seed in a}
-        results.append(compare(list(a.values()), list(b.values()), paired))
+        (a, first), (b, second) = pair
+        results.append(difference(a.at(first), b.at(second), column))
         names = [c.label + (f", generation {g}" if study.generational else "") for c, g in pair]
-        seeds = f"{len(a)} paired" if paired else f"{len(a)} and {len(b)}"
-        rows.append([style.title_of(column), *names, seeds])
+        rows.append([style.title_of(column), *names, results[-1].seeds])
     if not rows:
         return
 
@@ -67,7 +67,8 @@ def comparisons(study: Study, columns: Sequence[str] = ()) -> Iterator[Table | s
     tests = count(sum(not math.isnan(result.p) for result in results), "test")
     caption = (
         f"B less A, over all seeds{' by ' * bool(study.varied)}{', '.join(study.varied)}: t-tests "
-        "paired by seed where both have the same seeds, and otherwise Welch's. The last column is "
+        "paired by seed where both have the same seeds and splits, and otherwise Welch's. The last "
+        "column is "
         f"corrected for the {tests} in this table, and the intervals are not."
     )
     headers = ["Measure", "A", "B", "Seeds", "Difference", "95% interval", "Hedges' g", "p"]

@@ -11,11 +11,21 @@ from matplotlib.ticker import MaxNLocator
 
 from emjax.analysis.statistics import mean_interval
 from emjax.reporting import style
+from emjax.reporting.choosing import VALIDATION
 from emjax.reporting.page import Picture
 from emjax.reporting.study import Condition, Study, is_number, label
+from emjax.sweep.tables import SERIES
 
 _MOST_LINES = 6  # in a panel
-_BANDS = "the mean over seeds. A band is its 95% interval, or with two seeds their range."
+_SHARES = (
+    *("train_acc", "val_acc", "gen_acc", "holdout_acc", "topsim", "uniqueness", "posdis"),
+    *("bosdis", "dictionary_score", "accuracy", "agreement"),
+)
+_OF_LANGUAGES = (
+    *("topsim", "posdis", "bosdis", "uniqueness", "mean_length", "dictionary_score"),
+    *("information_loss", "adaptation_loss"),
+)
+BANDS = "the mean over seeds. A band is its 95% interval, or with two seeds their range."
 
 Series = dict[float, list[float]]  # the runs' values at each x
 
@@ -44,7 +54,7 @@ def _lines(
     """`draw(axes, condition, column, style, name)` for each of `columns` in each panel."""
     groups = _panels(study, conditions)
     names = study.varied if len(groups) == 1 else [study.series or ""]
-    across = 4 - 4 % len(columns)
+    across = 4 - 4 % len(columns) if len(columns) <= 4 else 3
     figure, axes = style.panels(
         len(groups) * len(columns), across, (2.9 if len(groups) == 1 else 2.3, 2.0), (0.4, 0.7)
     )
@@ -58,13 +68,15 @@ def _lines(
             draw(ax, condition, column, kinds.index(name) if shared_legend else index, name)
         low = min([0, *(min(line.get_ydata(), default=0) for line in ax.lines)])
         ax.set(title=style.wrapped(title), xlabel=x_label, ylabel=style.title_of(column))
-        if not study.columns.plotted:  # Those may be in any units.
+        if column in study.columns.plotted:  # Those share a unit, which may be any.
+            if ax is not axes[0]:
+                ax.sharey(axes[0])
+                ax.autoscale(axis="y")
+        elif column in _SHARES:
             ax.set_ylim(low - 0.02, 1.02)
-        elif ax is not axes[0]:
-            ax.sharey(axes[0])
-            ax.autoscale(axis="y")
         if not shared_legend:
-            ax.legend(title=names[0], fontsize=6)
+            own = style.legend_entries([ax])
+            ax.legend(own.values(), own, title=names[0], fontsize=6)
     found = style.legend_entries(axes)
     if shared_legend and len(kinds) > 1:
         texts = [style.short(name, 40) for name in found]
@@ -95,30 +107,77 @@ def _band(ax: Any, series: Series, kind: int, name: str, marked: bool = False) -
     color = style.COLORS[kind]
     # matplotlib leaves a label that starts with _ out of the legend.
     ax.plot(xs, mean, color=color, ls=style.DASHES[kind], marker=marker, ms=3.5, label=f" {name}")
-    ax.fill_between(xs, mean - spread, mean + spread, color=color, alpha=0.15, linewidth=0)
+    ax.fill_between(
+        xs, mean - spread, mean + spread, color=color, alpha=0.15, linewidth=0, label=f" {name}"
+    )
     ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+
+
+def bands(
+    study: Study,
+    conditions: list[Condition],
+    columns: Sequence[str],
+    x_label: str,
+    points: Callable[[Condition, str], Series],
+) -> Any:
+    """A figure of the `points` that each condition has for each of `columns`."""
+
+    def draw(ax: Any, condition: Condition, column: str, kind: int, name: str) -> None:
+        _band(ax, points(condition, column), kind, name, marked=True)
+
+    return _lines(study, conditions, columns, x_label, draw)
+
+
+def _over_steps(condition: Condition, column: str) -> Series:
+    """A run that has stopped keeps its last value, so that a mean is always over the same runs."""
+    plays = condition.settings["steps"] is not None
+    budget = condition.settings["steps" if plays else "supervised_steps"]
+    phase, every = "end_to_end" if plays else "speaker", condition.eval_every
+    runs: dict[int, dict[int, dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
+    for row in condition.curves:
+        if row.get("phase", phase) == phase and is_number(row.get(column)):
+            # A run that met its threshold ends between two evaluations: it counts at the next.
+            is_evaluation = any(name.startswith("batch_") for name in row)
+            step = (
+                min(math.ceil(row["step"] / every) * every, budget)
+                if is_evaluation
+                else row["step"]
+            )
+            runs[row.get("generation", 1)][row["seed"]][step] = row[column]
+    series: Series = defaultdict(list)
+    for generation, own in runs.items():
+        stopped = {t.row["seed"] for t in condition.at(generation) if t.row.get("reached")}
+        steps = sorted({step for points in own.values() for step in points})
+        for seed, points in own.items():
+            last = max(points)
+            later = {x: points[last] for x in steps if x > last and seed in stopped}
+            for step, value in (points | later).items():
+                series[(generation - 1) * budget + step].append(value)
+    return series
 
 
 def learning(study: Study) -> Iterator[Picture]:
     def draw(ax: Any, condition: Condition, column: str, kind: int, name: str) -> None:
-        every, series = condition.eval_every, defaultdict(list)
-        plays = condition.settings["steps"] is not None
-        budget = condition.settings["steps" if plays else "supervised_steps"]
-        phase = "end_to_end" if plays else "speaker"
-        for row in condition.curves:
-            if row.get("phase", phase) == phase and is_number(row.get(column)):
-                # A run that met its threshold ends between two points: it counts at the next.
-                step = min(math.ceil(row["step"] / every) * every, budget)
-                series[(row.get("generation", 1) - 1) * budget + step].append(row[column])
-        _band(ax, series, kind, name)
+        _band(ax, _over_steps(condition, column), kind, name)
         ax.xaxis.set_major_formatter(lambda x, _: f"{x / 1000:g}k" if x >= 1000 else f"{x:g}")
 
-    if conditions := study.drawn(lambda condition: condition.curves):
-        x_label = "Steps, over all generations" if study.generational else "Steps"
-        figure = _lines(study, conditions, study.accuracies, x_label, draw)
-        lessons = " Supervised steps are left out, unless a method has no others."
-        caption = f"Learning curves: {_BANDS}"
-        yield Picture("curves", caption + lessons * study.generational, figure)
+    if not (conditions := study.drawn(lambda condition: condition.curves)):
+        return
+    present = {name for condition in conditions for row in condition.curves for name in row}
+    x_label = "Steps, over all generations" if study.generational else "Steps"
+    columns = study.accuracies + ([VALIDATION] if VALIDATION in present else [])
+    caption = f"Learning curves: {BANDS}"
+    if study.generational:
+        caption += " Supervised steps are left out, unless a method has no others."
+    if any(t.row.get("reached") for condition in conditions for t in condition.trained):
+        caption += " A run that has stopped keeps its last value."
+    yield Picture("curves", caption, _lines(study, conditions, columns, x_label, draw))
+    own = [name for name in study.own_results if not SERIES.fullmatch(name)]
+    if {*study.structure, *own} & present:
+        measures = [name for name in (*_OF_LANGUAGES, *own) if name in present]
+        figure = _lines(study, conditions[:_MOST_LINES], measures, x_label, draw)
+        some = f" These are {_MOST_LINES} of the settings." if conditions[_MOST_LINES:] else ""
+        yield Picture("language_curves", f"The language during training: {BANDS}{some}", figure)
 
 
 def generations(study: Study) -> Iterator[Picture]:
@@ -128,9 +187,8 @@ def generations(study: Study) -> Iterator[Picture]:
     def each(condition: Condition) -> range:
         return range(1, (condition.generation or 0) + 1)
 
-    def draw(ax: Any, condition: Condition, column: str, kind: int, name: str) -> None:
-        series: Series = {g: list(condition.values(column, g).values()) for g in each(condition)}
-        _band(ax, series, kind, name, marked=True)
+    def points(condition: Condition, column: str) -> Series:
+        return {g: list(condition.values(column, g).values()) for g in each(condition)}
 
     def scatter(ax: Any, condition: Condition, column: str, kind: int, name: str) -> None:
         rows = [trained.row for g in each(condition) for trained in condition.ok(g)]
@@ -143,8 +201,8 @@ def generations(study: Study) -> Iterator[Picture]:
     columns = [x for x in (study.held_out, "topsim", "uniqueness") if x in study.columns.results]
     yield Picture(
         "generations",
-        f"Across generations: {_BANDS}",
-        _lines(study, conditions, columns, "Generation", draw),
+        f"Across generations: {BANDS}",
+        bands(study, conditions, columns, "Generation", points),
     )
     yield Picture(
         "accuracy_and_topsim",

@@ -8,8 +8,9 @@ import numpy as np
 
 from emjax.analysis.statistics import Comparison, compare
 from emjax.reporting import style
-from emjax.reporting.page import Picture, Table
+from emjax.reporting.page import Picture
 from emjax.reporting.study import Condition, Study
+from emjax.reporting.tables import Table
 
 _MOST_DRAWN_STEPS, _MOST_DRAWN_AGENTS, _MOST_LISTED = 8, 6, 200
 _MOST_NUMBERS = 6  # of an observation

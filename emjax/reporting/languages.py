@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from emjax.reporting import style
-from emjax.reporting.page import Picture, Table
+from emjax.reporting.page import Picture
 from emjax.reporting.study import Condition, Trained
+from emjax.reporting.tables import Table
 
 _MOST_READ = 200_000  # lines of a language
 _WIDEST_GRID = 40

@@ -16,7 +16,7 @@ class ReportOptions(Settings):
     seed: int = setting(
         -1, "The seed whose languages are shown. -1 means each setting's first.", least=-1
     )
-    languages: int = setting(24, "The most settings whose language is shown.")
+    languages: int = setting(12, "The most settings whose language is shown.")
     plot: str = setting(
         "",
         "More figures for the report, as a comma list of COLUMN:SETTING, such as posdis:noise. A "
@@ -26,6 +26,11 @@ class ReportOptions(Settings):
         "",
         "The columns of the results on which the report compares settings, as a comma list. By "
         "default they are held-out accuracy and TopSim.",
+    )
+    cross_play: bool = setting(
+        False,
+        "Draw each run's speaker with each run's listener. That needs the experiment's class and "
+        "its data, and takes some seconds.",
     )
 
     @classmethod

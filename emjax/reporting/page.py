@@ -1,11 +1,9 @@
-"""The parts of a report, and their files. A user's text stays text in every format."""
+"""The parts of a report, and their files. A user's text stays text on the page."""
 
 import base64
-import csv
-import io
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,40 +11,9 @@ from typing import Any, NamedTuple
 import jinja2
 
 from emjax import files
-from emjax.terminal import render, say
-
-_LATEX = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after the \\ that ends a row, this and * would be its arguments
-    "*": "{*}",
-    "±": r"$\pm$",
-    "\n": " ",
-}
-
-
-class Table(NamedTuple):
-    name: str  # of its files
-    caption: str
-    headers: Sequence[str]
-    rows: Sequence[Sequence[Any]]
-    marked: frozenset[tuple[int, int]] = frozenset()  # (row, column) of held-out cells
-
-    def cells(self) -> list[list[str]]:
-        """The headers and the rows, as text."""
-        rows = [
-            [
-                ("-" if cell is None else str(cell)) + " *" * ((r, c) in self.marked)
-                for c, cell in enumerate(row)
-            ]
-            for r, row in enumerate(self.rows)
-        ]
-        return [list(self.headers), *rows]
+from emjax.reporting import figures
+from emjax.reporting.tables import Table, as_csv, as_latex, as_markdown
+from emjax.terminal import say
 
 
 class Picture(NamedTuple):
@@ -59,38 +26,6 @@ class Section(NamedTuple):
     title: str
     blocks: Iterable["Table | Picture | Section | str"]
     folded: bool = False
-
-
-def as_markdown(table: Table) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"[\\`*\[\]<>|$&~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", text).replace("\n", " ")
-
-    headers, *rows = ([escape(cell) for cell in row] for row in table.cells())
-    return f"{escape(table.caption)}\n\n{render(headers, rows)}\n"
-
-
-def as_latex(table: Table) -> str:
-    escape = str.maketrans(_LATEX)
-    header, *rows = (" & ".join(x.translate(escape) for x in row) + r" \\" for row in table.cells())
-    lines = [
-        f"% {' '.join(table.caption.split())}",
-        r"% Needs \usepackage{booktabs}",
-        rf"\begin{{tabular}}{{{'l' * len(table.headers)}}}",
-        *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
-        r"\end{tabular}",
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def as_csv(table: Table) -> str:
-    def inert(text: str) -> str:
-        """A spreadsheet would run what starts like a formula."""
-        formula = text.startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[-+][\d.]*", text)
-        return "'" + text if formula else text
-
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in table.cells())
-    return text.getvalue()
 
 
 def write(path: Path, title: str, sections: Iterable[Section]) -> None:
@@ -120,7 +55,7 @@ def _files_of(page: Path) -> set[str]:
     return {
         f"{name}.{suffix}"
         for name, first in re.findall(r'<figure id="([^"]+)">\s*<(\w+)', text)
-        for suffix in (("md", "tex", "csv") if first == "figcaption" else ("pdf", "png"))
+        for suffix in (("md", "tex", "csv") if first == "figcaption" else ("pdf", "png", "csv"))
     }
 
 
@@ -145,15 +80,16 @@ def _saved(blocks: Iterable[Any], folder: Path) -> Iterator[dict[str, Any]]:
                     file.write(convert(block))
             yield {"table": block}
         else:
-            # Without a date, the same results give the same file.
-            for suffix, metadata in {"pdf": {"CreationDate": None}, "png": {}}.items():
-                block.figure.savefig(content := io.BytesIO(), format=suffix, metadata=metadata)
+            for suffix in ("pdf", "png"):
+                content = figures.rendered(block.figure, suffix)
                 block.figure.set_layout_engine("none")  # it is laid out now
                 with files.replacing(folder / f"{block.name}.{suffix}") as file:
-                    file.buffer.write(content.getvalue())
+                    file.buffer.write(content)
+            with files.replacing(folder / f"{block.name}.csv") as file:
+                file.write(figures.numbers_of(block.figure))
             yield {
                 "name": block.name,
                 "caption": block.caption,
                 "inches": block.figure.get_figwidth(),
-                "png": base64.b64encode(content.getvalue()).decode(),
+                "png": base64.b64encode(content).decode(),
             }

@@ -11,6 +11,7 @@ import numpy as np
 
 from emjax.errors import Error
 from emjax.reporting import style
+from emjax.reporting.choosing import by_setting
 from emjax.reporting.curves import mean_and_spread
 from emjax.reporting.results import Results
 from emjax.sweep.grid import Row, rank
@@ -55,18 +56,14 @@ def _is_finite(value: Any) -> bool:
 
 
 def _drawn(results: Results, column: str, against: str) -> list[Row]:
-    def setting(row: Row) -> tuple[Any, ...]:
-        return tuple(row[name] for name in results._layout.varied)
-
-    latest: dict[Any, int] = defaultdict(int)
-    for row in results.rows:
-        latest[setting(row)] = max(latest[setting(row)], row.get("generation") or 0)
+    latest = [
+        row for own in by_setting(results.rows, results._layout.varied).values() for row in own
+    ]
     return [
         row
-        for row in results.rows
+        for row in (results.rows if against == "generation" else latest)
         if row["status"] == "ok" and _is_finite(row.get(column))
         if isinstance(row.get(against), str) or _is_finite(row.get(against))
-        if against == "generation" or (row.get("generation") or 0) == latest[setting(row)]
     ]
 
 
@@ -84,6 +81,9 @@ def _draw(
     is_setting = against in (*specs, *varied, "generation") or is_shared
     given = [against] * is_setting
     others = [name for name in varied if name != against and not _decides(rows, given, name)]
+    if len({tuple(row[name] for name in others) for row in rows}) > _MOST_NAMED:
+        others = []  # So many lines would hide one another.
+        ax.set_title("Over all the other settings")
     series = defaultdict(list)
     for row in sorted(rows, key=lambda row: rank(specs, ((x, row[x]) for x in others))):
         # The legend's title has the names of these settings.
@@ -100,7 +100,8 @@ def _draw(
         if not is_setting:
             ax.scatter(xs, ys, 14, alpha=0.8, linewidths=0, label=legend, **look)
             continue
-        ax.scatter(xs, ys, 7, alpha=0.4, linewidths=0, **look)
+        runs = ax.scatter(xs, ys, 7, alpha=0.4, linewidths=0, **look)
+        runs.set_gid(legend)
         places = np.unique(xs)
         means, spreads = np.array([mean_and_spread(ys[xs == x].tolist()) for x in places]).T
         line = "none" if is_named else style.DASHES[(kind + index // len(style.COLORS)) % 4]
@@ -117,7 +118,7 @@ def _draw(
         ax.xaxis.get_major_locator().set_params(integer=True)
     ax.set_xlabel(style.title_of(against), parse_math=False)
     ax.set_ylabel(style.title_of(column), parse_math=False)
-    if 1 < len(series) <= _MOST_NAMED:
+    if len(series) > 1:
         ax.legend(
             title=style.wrapped(", ".join(others), 20), loc="upper left", bbox_to_anchor=(1, 1)
         )

@@ -16,13 +16,15 @@ from emjax.reporting import (
     episodes,
     languages,
     page,
+    populations,
     scores,
     style,
 )
 from emjax.reporting.options import ReportOptions
-from emjax.reporting.page import Picture, Section, Table
+from emjax.reporting.page import Picture, Section
 from emjax.reporting.results import of_study
 from emjax.reporting.study import MOST_DRAWN, Condition, Study, Trained, read_studies
+from emjax.reporting.tables import Table
 from emjax.terminal import count, say
 
 
@@ -30,9 +32,9 @@ def report(*workdirs: str | os.PathLike[str], **options: Any) -> Path:
     """Writes report.html, and its figures and tables in report/, into the first of `workdirs`.
 
     Args:
-        *workdirs: of sweeps, finished or not. Those of one experiment are compared.
-        **options: the command's flags `seed`, `languages`, `plot` and `compare`, and `figures`,
-            which is a dict of functions like an experiment's `figures()`.
+        *workdirs: of sweeps, finished or not. Those with the same scores are compared.
+        **options: the command's flags `seed`, `languages`, `plot`, `compare` and `cross_play`, and
+            `figures`, which is a dict of functions like an experiment's `figures()`.
     """
     own = options.pop("figures", None) or {}
     if not (
@@ -61,7 +63,7 @@ def write(
         Section(
             study.columns.name,
             _prefixed(
-                f"{study.columns.name}_" * (len(studies) > 1),
+                f"{study.columns.name.replace(' ', '_')}_" if len(studies) > 1 else "",
                 _blocks(study, folder, options, own),
             ),
         )
@@ -97,17 +99,17 @@ def _blocks(
     runs, waiting = sum(len(c.seeds) for c in planned), sum(c.unfinished for c in planned)
     yield (
         f"{count(runs, 'run')} in {count(len(planned), 'setting')}, from "
-        f"{', '.join(study.workdirs)}."
+        f"{', '.join(study.workdirs.values())}."
     )
     if waiting:
         yield f"Unfinished: {waiting:,} of these runs. What follows is what has been saved so far."
     if len(conditions) > MOST_DRAWN:
-        yield f"Figures show the first {MOST_DRAWN} settings."
+        yield f"Figures of each setting show {MOST_DRAWN} of them, evenly spaced in the grid."
     fixed = {
         f"--{name}={value}": None
         for condition in conditions
         for name, value in condition.settings.items()
-        if name not in study.varied and value is not None
+        if name not in (*study.varied, "experiment") and value is not None
     }
     yield Section("Settings that do not vary", [" ".join(fixed)], folded=True)
 
@@ -118,6 +120,7 @@ def _blocks(
             if block := next(source, None):
                 yield block
 
+    yield Section("The best setting", scores.chosen(study))
     yield Section("Results", results())
     yield Section("Does anyone listen?", episodes.verdicts(study))
     found = of_study(study, folder)
@@ -126,6 +129,9 @@ def _blocks(
     yield Section("Comparisons", comparisons.comparisons(study, options.compared(study.layout)))
     yield Section("Learning", curves.learning(study))
     yield Section("Generations", curves.generations(study))
+    yield Section("Populations", populations.series(study))
+    if options.cross_play:
+        yield Section("Cross-play", populations.between_runs(study))
     yield Section("Attention", attention.over_seeds(study))
     yield Section("Languages", _languages(study, options))
 

@@ -4,18 +4,21 @@ import dataclasses
 import functools
 import html
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from emjax import files
 from emjax.errors import Error
 from emjax.interaction import Language
-from emjax.reporting.study import Study, Trained, read_studies
+from emjax.reporting import choosing, pairing
+from emjax.reporting.study import Study, Trained, read_study
+from emjax.reporting.tables import Table, as_latex, as_markdown
 from emjax.settings import refuse_unknown
 from emjax.store.workdir import Workdir
 from emjax.sweep import tables
-from emjax.sweep.grid import Row
+from emjax.sweep.grid import Row, rank
+from emjax.terminal import say
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -36,14 +39,10 @@ class Results:
 
     @classmethod
     def of(cls, *workdirs: str | os.PathLike[str]) -> "Results":
-        """The results so far in some work directories of one experiment. Nothing is trained."""
+        """The results so far in some work directories, of any experiments. Nothing is trained."""
         if not workdirs:
             raise Error("Give a work directory.")
-        study, *others = read_studies(workdirs)
-        if others:
-            names = " and ".join(x.columns.name for x in (study, *others))
-            raise Error(f"Results are of one experiment, and these sweeps are of {names}.")
-        return of_study(study, files.locate(workdirs[0]))
+        return of_study(read_study(workdirs), files.locate(workdirs[0]))
 
     def __repr__(self) -> str:
         return self._text or tables.summary(self._layout, self.rows)
@@ -70,6 +69,80 @@ class Results:
             refuse_unknown(columns, self.rows[0])
         rows = [row for row in self.rows if all(row[n] == x for n, x in columns.items())]
         return dataclasses.replace(self, rows=rows)
+
+    def best(
+        self, by: str = choosing.VALIDATION, within: str | Sequence[str] = (), lowest: bool = False
+    ) -> "Results":
+        """The same results, with only the setting whose mean of the column `by` is the best.
+
+        Args:
+            by: a column of the results, which should be on the validation side.
+            within: settings, for each of whose values a best setting is chosen.
+            lowest: whether less is better.
+        """
+        self._layout.check_column(by)
+        within = [within] if isinstance(within, str) else list(within)
+        refuse_unknown(within, [*self._layout.columns.specs, *self._layout.varied, "experiment"])
+        if by.startswith(("gen_acc", "holdout_", "cross_play")):
+            say(f"{by} is measured on the test set, so the chosen setting's figure is too high.")
+        rows = choosing.best(self.rows, self._layout.varied, by, within, lowest)
+        return dataclasses.replace(self, rows=rows)
+
+    @property
+    def settings(self) -> list[Row]:
+        """Each setting of the `rows`, as its values for those that the sweeps vary."""
+        varied = self._layout.varied
+        each = (zip(varied, x, strict=True) for x in choosing.by_setting(self.rows, varied))
+        return [{name: value for name, value in own if value is not None} for own in each]
+
+    def difference(
+        self, column: str, first: Mapping[str, Any], second: Mapping[str, Any]
+    ) -> pairing.Difference:
+        """The mean of `column` in one setting less that in another, with its interval and test.
+
+        `first` and `second` each pick one setting, as the arguments of `where` do.
+        """
+        self._layout.check_column(column)
+
+        def runs(wanted: Mapping[str, Any]) -> list[Trained]:
+            some = self.where(**wanted)
+            if len(settings := some.settings) != 1:
+                advice = f" Name its {', '.join(self._layout.varied)}." if settings else ""
+                raise Error(
+                    f"{dict(wanted)} picks {len(settings)} settings, and needs one.{advice}"
+                )
+            (rows,) = choosing.by_setting(some.rows, self._layout.varied).values()
+            return list(map(self._run_of, rows))
+
+        return pairing.difference(runs(first), runs(second), column)
+
+    def to_latex(self, path: str | os.PathLike[str] = "", columns: Sequence[str] = ()) -> str:
+        """A table for a paper, which is also written to any `path`. It needs booktabs.
+
+        Each setting has its seeds, and the mean and 95% interval of each of `columns`.
+        """
+        return _written(as_latex(self._table(columns)), path)
+
+    def to_markdown(self, path: str | os.PathLike[str] = "", columns: Sequence[str] = ()) -> str:
+        """The table of `to_latex`, as Markdown."""
+        return _written(as_markdown(self._table(columns)), path)
+
+    def _table(self, columns: Sequence[str]) -> Table:
+        layout, titles = self._layout, self._layout.shown(self.rows)
+        columns = [columns] if isinstance(columns, str) else columns or list(titles)
+        for name in columns:
+            layout.check_column(name)
+        settings = choosing.by_setting(self.rows, layout.varied)
+        specs, rows = layout.columns.specs, []
+        for values in sorted(
+            settings, key=lambda x: rank(specs, zip(layout.varied, x, strict=True))
+        ):
+            runs = settings[values]
+            lost = sum(run["status"] != "ok" for run in runs)
+            seeds = f"{len(runs) - lost} ({lost} more diverged)" if lost else len(runs)
+            rows.append([*values, seeds, *(tables.cell(runs, name) for name in columns)])
+        headers = [*layout.varied, "seeds", *(titles.get(name, name) for name in columns)]
+        return Table("", "The mean over seeds, and its 95% interval.", headers, rows)
 
     @functools.cached_property
     def _study(self) -> Study:
@@ -105,20 +178,33 @@ class Results:
             for trained in condition.trained
         }
 
-    def language(self, row: Row) -> Language:
-        """The stored language of one of the `rows`. Messages whose lengths vary are lists."""
+    def _run_of(self, row: Row) -> Trained:
         if (trained := self._trained.get((self._key(row), row.get("generation")))) is None:
             raise Error("language() takes one of the rows of these results.")
-        if trained.row["status"] != "ok":
+        return trained
+
+    def language(self, row: Row, speaker: int = 0) -> Language:
+        """The stored language of one of the `rows`. Messages whose lengths vary are lists.
+
+        In a population, it is that of the `speaker` with this number.
+        """
+        if (trained := self._run_of(row)).row["status"] != "ok":
             raise Error(f"{trained.row['run']} diverged, and has no language.")
-        return trained.outcome.language()
+        return trained.outcome.of_speaker(speaker).language()
+
+
+def _written(text: str, path: str | os.PathLike[str]) -> str:
+    if path:
+        with files.replacing(files.locate(path)) as file:
+            file.write(text)
+    return text
 
 
 def of_sweep(
     workdir: Workdir, layout: tables.Layout, rows: list[Row], text: str = "", wrote: bool = False
 ) -> Results:
     """The curves and the languages are read when they are asked for."""
-    return Results(workdir.path, rows, layout, lambda: read_studies([workdir.path])[0], text, wrote)
+    return Results(workdir.path, rows, layout, lambda: read_study([workdir.path]), text, wrote)
 
 
 def of_study(study: Study, workdir: Path) -> Results:

@@ -1,7 +1,8 @@
-"""Sweeps of one experiment, read back as a list of conditions to compare."""
+"""Sweeps, read back as a list of conditions to compare."""
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import math
 import os
@@ -9,6 +10,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from emjax.digests import digest
 from emjax.errors import Error
@@ -18,14 +21,14 @@ from emjax.settings import Spec
 from emjax.store.fingerprints import Fingerprint
 from emjax.store.manifest import Manifest
 from emjax.store.opening import open_sweep
-from emjax.store.outcome import Outcome
+from emjax.store.outcome import HELD_OUT, Outcome, digest_of_held_out
 from emjax.store.workdir import Workdir
 from emjax.sweep import grid
-from emjax.sweep.grid import Row, ordered, rank
+from emjax.sweep.grid import Row, Run, ordered, rank
 from emjax.sweep.outline import Columns, Outline
 from emjax.sweep.tables import Layout
 
-MOST_DRAWN = 96  # settings in a figure
+MOST_DRAWN = 24  # settings in a figure
 
 
 def is_number(value: Any) -> bool:
@@ -33,11 +36,20 @@ def is_number(value: Any) -> bool:
     return value is not None and not math.isnan(value)
 
 
-class Trained(NamedTuple):
+@dataclasses.dataclass(eq=False)
+class Trained:
     """A run at the end of a generation."""
 
     row: Row
     outcome: Outcome
+    stored_digest: str | None = None
+
+    @functools.cached_property
+    def held_out(self) -> str | None:
+        """A digest of the objects that it held out, or None if nothing says which those were."""
+        if self.stored_digest is None and self.outcome.has_language():
+            return digest_of_held_out(self.outcome.language())
+        return self.stored_digest
 
 
 @dataclasses.dataclass(eq=False)
@@ -86,7 +98,7 @@ class Condition:
         return (
             0
             if self.is_overtaken
-            else len(self.seeds) - len(self.at(self.settings.get("generations", self.generation)))
+            else len(self.seeds) - len(self.at(self.settings.get("generations") or self.generation))
         )
 
     def value(self, name: str) -> Any:
@@ -96,15 +108,17 @@ class Condition:
 
 class Study(NamedTuple):
     columns: Columns
-    workdirs: list[str]
+    workdirs: dict[Path, str]  # with their names on the page
     conditions: list[Condition]
     varied: list[str]  # the settings in which the conditions differ
     own_results: list[str]  # the result columns that a user has added
-    figures: dict[str, Any]  # a user's own, each None if its class has not been imported
+    figures: dict[tuple[str, str], Any]  # by experiment and name, or None without the class
 
     @property
     def generational(self) -> bool:
-        return any(condition.settings.get("generations", 1) > 1 for condition in self.conditions)
+        return any(
+            (condition.settings.get("generations") or 1) > 1 for condition in self.conditions
+        )
 
     @property
     def held_out(self) -> str:
@@ -126,11 +140,14 @@ class Study(NamedTuple):
     @property
     def series(self) -> str | None:
         """The setting that colour stands for: the one that a paper is about, if it varies."""
-        preferred = [name for name in ("attention", "method") if name in self.varied]
+        preferred = [name for name in ("experiment", "attention", "method") if name in self.varied]
         return next(iter(preferred + self.varied[::-1]), None)
 
     def drawn(self, having: Callable[[Condition], Any] = Condition.ok) -> list[Condition]:
-        return [condition for condition in self.conditions if having(condition)][:MOST_DRAWN]
+        """Too many for a figure are thinned out evenly, so that their results choose none."""
+        found = [condition for condition in self.conditions if having(condition)]
+        places = np.linspace(0, len(found) - 1, min(len(found), MOST_DRAWN))
+        return [found[round(place)] for place in places]
 
     @property
     def layout(self) -> Layout:
@@ -152,17 +169,29 @@ class _Sweep(NamedTuple):
     figures: dict[str, Any]
 
 
+def read_study(paths: Sequence[str | os.PathLike[str]]) -> Study:
+    """All the work directories as one study, whatever their experiments."""
+    return _study(_sweeps(paths))
+
+
 def read_studies(paths: Sequence[str | os.PathLike[str]]) -> list[Study]:
-    """A study for each experiment among the work directories."""
+    """A study for each kind of score, since only those with the same can share a figure."""
     found: dict[Any, dict[Path, _Sweep]] = defaultdict(dict)
+    for path, sweep in _sweeps(paths).items():
+        found[sweep.outline.columns.held_out][path] = sweep
+    return [_study(sweeps) for sweeps in found.values()]
+
+
+def _sweeps(paths: Sequence[str | os.PathLike[str]]) -> dict[Path, _Sweep]:
+    found = {}
     for path in paths:
         workdir = Workdir(path, flag="")
         if (manifest := workdir.manifest()) is None:
             raise Error(f"There is no sweep in {path}.")
         outline = manifest.outline or Outline.of(open_sweep(path)[2])
-        sweep = _Sweep(outline, _read(workdir, outline, manifest), _figures(path, outline))
-        found[outline.columns.name, *sorted(outline.columns.specs)][workdir.path.resolve()] = sweep
-    return [_study(sweeps) for sweeps in found.values()]
+        conditions = _read(workdir, outline, manifest)
+        found[workdir.path.resolve()] = _Sweep(outline, conditions, _figures(path, outline))
+    return found
 
 
 def _figures(path: str | os.PathLike[str], outline: Outline) -> dict[str, Any]:
@@ -181,6 +210,7 @@ def _read(workdir: Workdir, outline: Outline, manifest: Manifest) -> list[Condit
         left_out = {name for name, x in setting.values.items() if x == "" and specs[name].optional}
         settings, seeds = setting.columns(specs), set(manifest.seeds)
         every = settings.pop("eval_every")  # It changes no result.
+        settings["experiment"] = outline.columns.name
         conditions.append(Condition(settings, setting.legend, left_out, every, code, seeds=seeds))
     runs = {run.name: run for group in manifest.groups for run in group}
     records = workdir.records(manifest)
@@ -189,6 +219,8 @@ def _read(workdir: Workdir, outline: Outline, manifest: Manifest) -> list[Condit
             run = runs[row["run"]]
             conditions[run.setting].curves.append({"seed": run.seed} | row)
     overtaken: dict[Any, Condition] = {}
+    stored = (row for group in records for row in group.results())
+    held_out = {(Run(x["setting"], x["seed"]), x["generation"]): x.get(HELD_OUT) for x in stored}
     for row in workdir.results(outline, records):
         run = runs[row["run"]]
         condition = conditions[run.setting]
@@ -204,7 +236,8 @@ def _read(workdir: Workdir, outline: Outline, manifest: Manifest) -> list[Condit
             )
             condition = overtaken.setdefault((run.setting, *budget.values()), earlier)
             condition.seeds.add(run.seed)
-        condition.trained.append(Trained(row, workdir.outcome(run, row.get("generation"))))
+        moment = run, row.get("generation")
+        condition.trained.append(Trained(row, workdir.outcome(*moment), held_out.get(moment)))
     for (setting, *_), condition in overtaken.items():
         curves = conditions[setting].curves
         condition.curves = [
@@ -220,8 +253,9 @@ def _had(condition: Condition, point: Row) -> bool:
 
 
 def _study(read: dict[Path, _Sweep]) -> Study:
-    columns = next(iter(read.values())).outline.columns
+    columns = functools.reduce(Columns.joined, (x.outline.columns for x in read.values()))
     specs, sweeps = columns.specs, {path: sweep.conditions for path, sweep in read.items()}
+    _fill_gaps([condition for own in sweeps.values() for condition in own])
     # The shortest ends of the paths that tell them apart: the page may be shared.
     depth = next(n for n in range(1, 999) if len({p.parts[-n:] for p in sweeps}) == len(sweeps))
     names = {path: "/".join(path.parts[-depth:]) for path in sweeps}
@@ -245,23 +279,38 @@ def _study(read: dict[Path, _Sweep]) -> Study:
     if len(sweeps) == 1:  # Settings that were added later go between the others.
         conditions.sort(key=lambda c: rank(specs, ((n, c.settings[n]) for n in varied)))
     own_results = dict.fromkeys(name for x in read.values() for name in x.outline.own_results)
-    figures = {name: draw for x in read.values() for name, draw in x.figures.items()}
-    return Study(columns, list(names.values()), conditions, varied, list(own_results), figures)
+    figures = {
+        (x.outline.columns.name, name): draw
+        for x in read.values()
+        for name, draw in x.figures.items()
+    }
+    return Study(columns, names, conditions, varied, list(own_results), figures)
+
+
+def _fill_gaps(conditions: list[Condition]) -> None:
+    """A setting or a result that only another sweep has is None."""
+    settings = dict.fromkeys(name for condition in conditions for name in condition.settings)
+    columns = dict.fromkeys(name for c in conditions for t in c.trained[:1] for name in t.row)
+    for condition in conditions:
+        condition.settings = settings | condition.settings
+        for trained in condition.trained:
+            trained.row = columns | trained.row
 
 
 def _have_one_code(alike: Collection[list[Condition]]) -> bool:
     """`alike` has the conditions of each setting, from all the sweeps."""
     codes = [[part.code for part in parts if part.code] for parts in alike]
-    written = {digest(code.written) for own in codes for code in own}
+    known = [part for parts in alike for part in parts if part.code]
+    written = {(x.settings["experiment"], digest(x.code and x.code.written)) for x in known}
     changes = (other.change_since(own[0]) for own in codes for other in own[1:])
-    return len(written) <= 1 and not any(changes)
+    return len(written) == len(dict(written)) and not any(changes)
 
 
 def _varied(specs: dict[str, Spec], conditions: list[Condition]) -> list[str]:
     def differs(name: str) -> bool:
         return len({condition.value(name) for condition in conditions} - {None}) > 1
 
-    names = [*ordered(specs, specs), "sweep"]
+    names = ["experiment", *ordered(specs, specs), "sweep"]
     return [name for name in names if name in conditions[0].settings and differs(name)]
 
 

@@ -29,6 +29,12 @@ _TITLES = {
     "reward_muted": "Reward, muted",
     "reward_scrambled": "Reward, scrambled",
     "generation": "Generation",
+    "val_acc": "Validation accuracy",
+    "information_loss": "Information loss, in nats",
+    "adaptation_loss": "Adaptation loss, in nats",
+    "accuracy": "Training accuracy",
+    "agreement": "Agreement",
+    "distance": "Distance in the graph",
 }
 
 _SETTINGS = {
@@ -49,6 +55,11 @@ def applied() -> Iterator[None]:
     with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
+
+
+def for_saving() -> contextlib.AbstractContextManager[None]:
+    """For a figure that has been drawn. Its ticks' labels are only made as it is saved."""
+    return matplotlib.rc_context({"text.parse_math": False, "savefig.dpi": 200, "pdf.fonttype": 42})
 
 
 def plain_text() -> contextlib.AbstractContextManager[None]:
@@ -103,4 +114,8 @@ def short(text: str, width: int = 28) -> str:
 
 def legend_entries(axes: list[Any]) -> dict[str, Any]:
     """A handle for each label, over all of `axes`."""
-    return {name: x for ax in axes for x, name in zip(*ax.get_legend_handles_labels(), strict=True)}
+    found: dict[str, Any] = {}
+    for ax in axes:
+        for handle, name in zip(*ax.get_legend_handles_labels(), strict=True):
+            found.setdefault(name, handle)  # A line comes before its band.
+    return found

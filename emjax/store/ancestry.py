@@ -16,7 +16,7 @@ from emjax.store.agents import read_arrays, write_arrays
 from emjax.store.workdir import Workdir
 from emjax.sweep.grid import Sweep
 
-_OF_SPLITS = ("holdout", "holdout_fraction", "holdout_size", "data_seed")
+_OF_SPLITS = ("holdout", "holdout_fraction", "holdout_size", "validation_fraction", "data_seed")
 
 
 def _path(workdir: Workdir, array: str) -> Path:
@@ -61,7 +61,7 @@ def check_unseen(held_out: np.ndarray, trained_on: np.ndarray, theirs: Any, ours
     advice = f"That sweep had {' '.join(flags)}." if flags else "Hold out only what they held out."
     raise Error(
         f"its agents, or their ancestors, were trained on {seen.mean():.0%} of the objects that "
-        f"this sweep holds out, so those would be no test. {advice}"
+        f"this sweep holds out or validates on, so those would be no test. {advice}"
     )
 
 

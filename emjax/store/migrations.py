@@ -30,8 +30,18 @@ _BEFORE_THE_SETTING = {
     **{"holdout": "random", "frequencies": "uniform", "zipf_exponent": 1.0},
     **{"init_from": "", "init_agents": "both", "init_where": "", "freeze": "none"},
     **{"also_evaluate": "none", "lesson_images": "speaker", "eval_rounds": 1500},
-    **{"entropy_cooling_steps": 0},
+    **{"entropy_cooling_steps": 0, "samples": 1, "speaker_reward": "accuracy"},
+    **{"stop_at": 0.0, "validation_fraction": 0.0, "graph": "complete", "communities": 2},
+    **{"speaker_chances": "1", "listener_chances": "1"},
 }
+# Two games now fit these to their estimator. The first release had the defaults of their classes.
+_FITTED_SINCE = dict.fromkeys(
+    ("referential", "reconstruction"),
+    (
+        *("link", "samples", "speaker_reward", "entropy_cooling_steps", "entropy_weight"),
+        *("learning_rate", "batch_size"),
+    ),
+)
 # The fields that an experiment's class had, where those were more than its stored settings.
 _WITH_UNSTORED = {
     "zipf_exponent": ["zipf_exponent", "meaning", "ignore", "encoding"],
@@ -64,6 +74,7 @@ def manifest(stored: dict[str, Any]) -> dict[str, Any]:
         "trained_by": [[[FIRST_RELEASE, 0, 0]] for _ in stored["groups"]],
         "legacy": {
             "scalings": scalings,
+            "begun_by": FIRST_RELEASE,
             "provenance": stored.get("provenance", {}),
             "fields": [x for name in stored["settings"] for x in _WITH_UNSTORED.get(name, [name])],
         },
@@ -72,7 +83,15 @@ def manifest(stored: dict[str, Any]) -> dict[str, Any]:
 
 def carried_on(legacy: Mapping[str, Any]) -> dict[str, Any]:
     """What an older directory's manifest keeps once it has fingerprints."""
-    return {"scalings": legacy["scalings"]} if legacy.get("scalings") else {}
+    return {name: legacy[name] for name in ("scalings", "begun_by") if legacy.get(name)}
+
+
+def former_defaults(experiment: type[Experiment], legacy: Callable[[], Any]) -> dict[str, Any]:
+    """What a command leaves unsaid when it goes on with the sweep that has this `legacy`."""
+    names = _FITTED_SINCE.get(getattr(built_in_base(experiment), "name", ""), ())
+    if not (names and legacy().get("begun_by")):
+        return {}
+    return {name: experiment.specs()[name].default for name in names}
 
 
 def settings(

@@ -8,12 +8,12 @@ from emjax.store import fingerprints, migrations
 from emjax.store.manifest import Manifest
 from emjax.store.workdir import Workdir
 from emjax.sweep.grid import Sweep
-from emjax.sweep.startup import start_jax
+from emjax.sweep.startup import start_jax_for_reading
 
 
 def open_sweep(place: str | os.PathLike[str], flag: str = "") -> tuple[Workdir, Manifest, Sweep]:
     """The sweep in `place`. Of the classes with its name, it takes the most like its own."""
-    start_jax()
+    start_jax_for_reading()
     workdir = Workdir(place, flag)
     if (manifest := workdir.manifest()) is None:
         raise Error(f"There is no sweep in {place}.")

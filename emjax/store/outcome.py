@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from emjax import files
+from emjax.digests import digest
 from emjax.errors import Error
 from emjax.interaction import Language
 from emjax.store import migrations
@@ -24,6 +25,14 @@ DAMAGE = (
     *(zipfile.BadZipFile, gzip.BadGzipFile, zlib.error),
 )
 """What wrong bytes raise. A file that cannot be read at all raises something else."""
+
+HELD_OUT = "held_out_digest"
+"""A group's rows of results have this, by which runs with the same held-out objects are paired."""
+
+
+def digest_of_held_out(language: Language) -> str:
+    held = np.asarray(language.meanings, np.int32)[language.holdout]
+    return digest(held[np.lexsort(held.T)])
 
 
 def _messages(rows: Sequence[list[int]]) -> np.ndarray:
@@ -66,14 +75,21 @@ def _reading(path: Path) -> Iterator[None]:
 
 class Outcome:
     def __init__(self, workdir: Path, name: str) -> None:
+        self._workdir, self._name = workdir, name
         self._plain = workdir / "languages" / f"{name}.jsonl"
         self._zipped = workdir / "languages" / f"{name}.jsonl.gz"
         self._trials = workdir / "trials" / f"{name}.npz"
 
+    def of_speaker(self, speaker: int) -> "Outcome":
+        """In a population this is the first speaker's, whose number is 0."""
+        return Outcome(self._workdir, f"{self._name}_speaker{speaker}") if speaker else self
+
     def erase(self) -> None:
         """For a run that diverged, perhaps after its steps were raised."""
-        for path in (self._plain, self._zipped, self._trials):
-            path.unlink(missing_ok=True)
+        others = map(self.of_speaker, itertools.count(1))
+        for own in [self, *itertools.takewhile(Outcome.has_language, others)]:
+            for path in (own._plain, own._zipped, own._trials):
+                path.unlink(missing_ok=True)
 
     def write(self, language: Language) -> None:
         self.write_language(language)

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from emjax.experiment import as_result
+from emjax.experiment import as_result, mean_of_speakers
 from emjax.interaction import Language
 from emjax.learners.protocol import generation_ends
 from emjax.store.archive import Archive, NotKept
@@ -118,23 +118,31 @@ class Rebuilder:
         if row["status"] != "ok":
             return dict.fromkeys([*names, *of_trials], math.nan)
 
-        def measured(language: Language) -> Row:
-            return {name: as_result(name, metrics[name](language)) for name in names}
+        @functools.cache
+        def rebuilt() -> list[Language]:
+            language = take(self._call("language", run, generation), 0)
+            return list(map(point.finish, language.of_each_speaker))
 
-        has_language, has_trials = outcome.is_among(self._files)
-        has_trials = has_trials or not functions.trial_names
-        found = measured(outcome.language()) if names and has_language else {}
-        if has_language and has_trials and not of_trials:  # Those need the listener.
-            return found
-        try:
-            language = point.finish(take(self._call("language", run, generation), 0))
-        except NotKept as error:
-            self._lost += [] if has_language and has_trials else [str(error)]
-            return found
-        if not has_language:
-            outcome.write_language(language)
-        if not has_trials or of_trials:
-            outcome.write_trials(language)
-        self._rebuilt += 2 - has_language - has_trials
-        more = point.measure_trials(language.trials) if of_trials else {}
-        return more | (found if has_language else measured(language))
+        def of_speaker(speaker: int) -> Row:
+            own = outcome.of_speaker(speaker)
+            has_language, has_trials = own.is_among(self._files)
+            has_trials = has_trials or not functions.trial_names
+            language, found = own.language() if names and has_language else None, {}
+            if not (has_language and has_trials) or of_trials:  # Those need the listener.
+                try:
+                    again = rebuilt()[speaker]
+                except NotKept as error:
+                    self._lost += [] if has_language and has_trials else [str(error)]
+                else:
+                    if not has_language:
+                        own.write_language(language := again)
+                    if not has_trials or of_trials:
+                        own.write_trials(again)
+                    self._rebuilt += 2 - has_language - has_trials
+                    found = point.measure_trials(again.trials) if of_trials else {}
+            if language is None:
+                return found
+            return found | {name: as_result(name, metrics[name](language)) for name in names}
+
+        each = list(map(of_speaker, range(functions.speakers)))
+        return mean_of_speakers(each) if all(x.keys() == each[0].keys() for x in each) else {}

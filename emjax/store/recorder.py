@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from emjax.experiment import mean_of_speakers
 from emjax.interaction import Language
 from emjax.learners.protocol import generation_ends
 from emjax.store import inheritance
 from emjax.store.checkpoints import Checkpoint
 from emjax.store.manifest import Manifest
+from emjax.store.outcome import HELD_OUT, digest_of_held_out
 from emjax.store.records import Records
 from emjax.store.watcher import Watcher
 from emjax.store.workdir import Workdir
@@ -61,9 +63,15 @@ class WorkdirRecorder(NamedTuple):
         if language is None:
             outcome.erase()
             return dict.fromkeys(point.language_metrics(), math.nan)
-        language = point.finish(language)
-        outcome.write(language)
-        return point.measure(language)
+        finished = list(map(point.finish, language.of_each_speaker))
+        for speaker, own in enumerate(finished):
+            outcome.of_speaker(speaker).write(own)
+        found = mean_of_speakers(list(map(point.measure, finished)))
+        return found | {HELD_OUT: digest_of_held_out(language)}
+
+    def measure(self, run: Run, language: Language) -> Row:
+        point = self.sweep.points[run.setting]
+        return mean_of_speakers([point.measure(point.finish(x)) for x in language.of_each_speaker])
 
     def has_reported(self, position: Position) -> bool:
         return self._records.has_reported(position)

@@ -107,7 +107,8 @@ class Watcher:
             run = self._runs[row["run"]]
             # In a lesson, the accuracies only say how far a student agrees with its teacher.
             if row.get("phase") in self._main_phases(run.setting):
-                self._latest[run.setting] = self._latest.pop(run.setting, {}) | {run.seed: row}
+                runs = self._latest.pop(run.setting, {})  # A point may have only some columns.
+                self._latest[run.setting] = runs | {run.seed: runs.get(run.seed, {}) | row}
         sweep, varied, specs = self._sweep, self._sweep.varied, self._sweep.experiment.specs()
         shown = [
             ({name: sweep.points[index].columns()[name] for name in varied}, list(runs.values()))

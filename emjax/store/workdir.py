@@ -238,7 +238,8 @@ class Workdir:
             run = Run(row["setting"], row["seed"])
             budget = {n: row[n] for n in raisable if settings[run.setting][n] is not None}
             results = {name: row.get(name) for name in columns}
-            rows.append({"run": run.name} | settings[run.setting] | budget | results)
+            names = {"run": run.name, "experiment": outline.columns.name}
+            rows.append(names | settings[run.setting] | budget | results)
         return rows
 
     def write_results(self, outline: Outline, groups: list[Records]) -> list[Row]:

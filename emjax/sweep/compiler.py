@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
@@ -34,7 +34,7 @@ def _options(functions: PhaseFunctions, name: str, platform: str) -> dict[str, A
     """XLA's options, but for those that the user has chosen. They depend on the setting alone."""
     if platform != "cpu":
         return {}
-    slight = functions.work[name] < _SLIGHT.get(name, 0) * functions.work["advance"]
+    slight = name in _SLIGHT and functions.work[name] < _SLIGHT[name] * functions.work["advance"]
     chosen = os.environ.get("XLA_FLAGS", "")
     return {x: value for x, value in _cpu_options(not slight).items() if f"--{x}=" not in chosen}
 
@@ -51,16 +51,27 @@ def trace(functions: PhaseFunctions, name: str, width: int, device: Any) -> Any:
     context = Context(functions.numbers, np.uint32(0), np.int32(0), np.int32(0))
     state = functions.previous if name == "enter" else functions.shape
     arguments = *on_device((context, state), width), on_device(functions.data)
-    if name != "advance":
+    if name not in ("advance", "stride"):
         return jax.jit(getattr(functions, name)).trace(*arguments)
-    advance = jax.jit(partial(functions.advance, platform=device.platform), donate_argnums=1)
-    return advance.trace(*arguments, on_device(np.int32(0)))
+    advance = partial(functions.advance, platform=device.platform, in_strides=name == "stride")
+    return jax.jit(advance, donate_argnums=1).trace(*arguments, on_device(np.int32(0)))
 
 
 def compiled(functions: PhaseFunctions, name: str, width: int, device: Any) -> Any:
     """The same function, ready to be called."""
     lowered = trace(functions, name, width, device).lower()
     return lowered.compile(_options(functions, name, device.platform))
+
+
+def shares_code(platform: str) -> bool:
+    """Whether JAX's cache gives one device the code that was compiled for a like one."""
+    config: Any = jax.config
+    return platform == "gpu" and config.jax_enable_compilation_cache
+
+
+def _compiled_after(first: Future[Any] | None, *key: Any) -> Any:
+    wait([first] if first else [])
+    return compiled(*key)
 
 
 class Compiler:
@@ -70,13 +81,17 @@ class Compiler:
         self.threads = min(cpu_cores(), _MOST_THREADS)
         self._threads = ThreadPoolExecutor(self.threads, "emjax-compiler")
         self._made: dict[tuple[Any, ...], Future[Any]] = {}
+        self._firsts: dict[tuple[Any, ...], Future[Any]] = {}  # For each kind of device.
         self._lock = threading.Lock()
 
     def request(self, functions: PhaseFunctions, name: str, width: int, device: Any) -> Future[Any]:
         key = functions, name, width, device
         with self._lock:
             if key not in self._made:
-                self._made[key] = self._threads.submit(compiled, *key)
+                alike = functions, name, width, device.device_kind
+                first = self._firsts.get(alike) if shares_code(device.platform) else None
+                self._made[key] = self._threads.submit(_compiled_after, first, *key)
+                self._firsts.setdefault(alike, self._made[key])
             return self._made[key]
 
     def is_idle(self) -> bool:
@@ -88,6 +103,7 @@ class Compiler:
         wanted = {functions for compilation in compilations for functions in compilation.functions}
         with self._lock:
             self._made = {key: x for key, x in self._made.items() if key[0] in wanted}
+            self._firsts = {key: x for key, x in self._firsts.items() if key[0] in wanted}
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

@@ -48,6 +48,7 @@ class Devices:
 
     def compile(self, group: Group, phase: int, names: Sequence[str]) -> list[Future[Any]]:
         """Starts on what the group's `phase` needs of these functions, if that has not begun."""
+        names = ["stride", *names] if self.machine.takes_strides and "advance" in names else names
         needs = dict.fromkeys((x.compilation.functions[phase], x.device) for x in self.waves(group))
         return [
             self.compiler.request(functions, name, group.placement.width, device)
@@ -96,6 +97,10 @@ class RunsOnDevices:
         self._waves = devices.waves(group)
         self._data = [devices.upload(*data, wave.device) for wave in self._waves]
         self._states: list[Any] = [None] * len(self._waves)
+        self._latest: dict[int, Evaluation] = {}  # Of each wave, by its index.
+        self._halted: dict[
+            int, Evaluation
+        ] = {}  # The last, of each wave whose runs have all ended.
 
     def begin(self, phase: int, saved: Any = None) -> None:
         """Enters `phase`, or takes it up from a `saved` state."""
@@ -103,7 +108,7 @@ class RunsOnDevices:
             compilation.context(self._sweep.points[run.setting], run.seed, phase)
             for run, compilation in zip(self._group.runs, self._group.compilations, strict=True)
         ]
-        self._phase = phase
+        self._phase, self._halted = phase, {}
         self._contexts = self._dealt(jax.tree.map(lambda *xs: np.stack(xs), *contexts))
         self._states = self._each("enter") if saved is None else self._dealt(saved)
 
@@ -143,11 +148,13 @@ class RunsOnDevices:
         return jax.tree.map(lambda *parts: np.concatenate(parts), *real)
 
     def advance(self, until: int) -> None:
-        behind = list(range(len(self._waves)))
-        while behind:
-            results = dict(
-                zip(behind, self._each("advance", np.int32(until), waves=behind), strict=True)
-            )
+        behind = [index for index in range(len(self._waves)) if index not in self._halted]
+        names = ("stride", "advance") if self._devices.machine.takes_strides else ("advance",)
+        for name in itertools.cycle(names):
+            if not behind:
+                return
+            found = self._each(name, np.int32(until), waves=behind)
+            results = dict(zip(behind, found, strict=True))
             for index, (state, _) in results.items():
                 self._states[index] = state
             behind = [index for index, (_, unfinished) in results.items() if unfinished]
@@ -156,14 +163,36 @@ class RunsOnDevices:
         """The state of all the runs, as NumPy arrays [runs, ...]."""
         return self._joined(self._states, self._waves)
 
+    def going(self) -> list[int]:
+        """The places of the runs that have neither ended their phase early, nor diverged."""
+        flags = [(state.done, state.diverged) for state in self._states]
+        return np.flatnonzero(~np.any(self._joined(flags, self._waves), axis=0)).tolist()
+
     def evaluate(self) -> Evaluation:
         """The evaluation of all the runs, as NumPy arrays [runs]."""
-        return self._joined(self._each("evaluate"), self._waves)
+        indices = range(len(self._waves))
+        going = [index for index in indices if index not in self._halted]
+        new = jax.device_get(self._each("evaluate", waves=going))
+        self._latest = self._halted | dict(zip(going, new, strict=True))
+        return self._joined([self._latest[index] for index in indices], self._waves)
 
-    def languages(self) -> Iterator[tuple[list[int], Language]]:
-        """The places of some runs and their languages. All together might not fit in memory."""
+    def halt_at_goals(self) -> None:
+        """Ends the phase of each run that had reached its goal in the last evaluation."""
+        for index, found in self._latest.items():
+            if (found.arrived & ~found.halted).any():
+                done = jax.device_put(found.arrived, self._waves[index].device)
+                self._states[index] = self._states[index]._replace(done=done)
+            if (found.arrived | found.halted).all():
+                self._halted[index] = found
+
+    def languages(self, wanted: np.ndarray | None = None) -> Iterator[tuple[list[int], Language]]:
+        """The places of some runs and their languages. All together might not fit in memory.
+
+        With a bool for each run, it leaves out the waves that have none that is `wanted`.
+        """
+        indices = [i for i, x in enumerate(self._waves) if wanted is None or wanted[x.places].any()]
         at_once = self._group.placement.devices
-        for start in range(0, len(self._waves), at_once):
-            waves = self._waves[start : start + at_once]
-            results = self._each("language", waves=range(start, start + len(waves)))
+        for start in range(0, len(indices), at_once):
+            some = indices[start : start + at_once]
+            waves, results = [self._waves[i] for i in some], self._each("language", waves=some)
             yield [place for wave in waves for place in wave.places], self._joined(results, waves)

@@ -139,7 +139,9 @@ class Sweep:
             chosen["first_seed"] = [self.seeds.start]
         words = [f"{name}-{'-'.join(map(str, values))}" for name, values in chosen.items()]
         words = [
-            re.sub(r"[^\w.-]", "-", word) if name in specs and specs[name].optional else word
+            re.sub(r"[^\w.-]", "-", word)
+            if name in specs and (specs[name].optional or specs[name].read)
+            else word
             for name, word in zip(chosen, words, strict=True)
         ]
         if not self.is_product:

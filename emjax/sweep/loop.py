@@ -6,6 +6,9 @@ from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from emjax.errors import Error
 from emjax.interaction import Language
 from emjax.learners.protocol import Phase, generation_ends
 from emjax.sweep import memory, rows
@@ -100,11 +103,13 @@ class TrainingLoop:
         place = rows.labels(phase) if len(self._phases) > 1 else {}
         label = "".join(f"{name} {value}  " for name, value in place.items())
         keep = saving.keep if self._keeps and index in self._ends else None
+        measure = saving.measure if index in self._ends else None
+        periods = every, saving.steps, keep or end, measure or end
         while step < end:
             if keep and step % keep == 0:
                 self._keep_agents(Position(index, step))
             began = time.monotonic()
-            stops = (step - step % period + period for period in (every, saving.steps, keep or end))
+            stops = (step - step % period + period for period in periods)
             until = min(step + chunk, end, *stops)
             self._runs.advance(until)
             seconds, steps = max(time.monotonic() - began, 1e-6), until - step
@@ -116,16 +121,43 @@ class TrainingLoop:
 
             if step % every == 0:
                 evaluation = self._runs.evaluate()
-                self._backlog.add(partial(self._log_curves, phase, step, evaluation))
-                if evaluation.halted.all():
+                self._runs.halt_at_goals()
+                self._add_points(index, step, evaluation)
+                if (evaluation.halted | evaluation.arrived).all():
                     display.count((end - step) * len(self._group.runs), None)
                     step = end
+            elif measure and step % measure == 0 and step < end:
+                self._add_measures(phase, step)
             stop, last = self._shared.must_stop(), (index + 1, step) == (len(self._phases), end)
             if stop or last or saving.is_due(step, step == end, time.monotonic() - self._saved_at):
                 self._save(Position(index, step))
             if stop:
                 return False
         return True
+
+    def _add_points(self, index: int, step: int, evaluation: Evaluation) -> None:
+        """A run's last point has the measures of its language too, if any point is to."""
+        phase, every, runs = self._phases[index], self._point.eval_every, self._group.runs
+        points = rows.of_curves(phase, runs, evaluation, since=step - 1 - (step - 1) % every)
+        if (measure := self._shared.saving.measure) and index in self._ends:
+            is_due = step % measure == 0 or step == phase.steps
+            wanted = (evaluation.halted | evaluation.arrived | is_due) & ~evaluation.diverged
+            self._measure({place: x for place, x in points.items() if wanted[place]})
+        self._backlog.add(partial(self._recorder.log_curves, list(points.values())))
+
+    def _add_measures(self, phase: Phase, step: int) -> None:
+        """Between two evaluations, a point has only the measures of the language."""
+        points = {x: rows.of_point(phase, self._group.runs[x], step) for x in self._runs.going()}
+        self._measure(points)
+        self._backlog.add(partial(self._recorder.log_curves, list(points.values())))
+
+    def _measure(self, points: dict[int, Row]) -> None:
+        """Has each of `points` filled in the background, before any later task."""
+        wanted = np.isin(np.arange(len(self._group.runs)), list(points))
+        for places, languages in self._runs.languages(wanted):
+            self._backlog.add(
+                partial(self._fill, points, places, languages), memory.size(languages)
+            )
 
     def _save(self, position: Position) -> None:
         if self._last_save:  # The plan has room for one copy of the state that waits to be saved.
@@ -149,7 +181,7 @@ class TrainingLoop:
         phase, evaluation = self._phases[index], self._runs.evaluate()
         if phase.steps % self._point.eval_every:
             # This point follows the checkpoint, so raising the steps takes it out again.
-            self._backlog.add(partial(self._log_curves, phase, phase.steps, evaluation))
+            self._add_points(index, phase.steps, evaluation)
         keeps = self._keeps and index in self._ends
         if keeps:
             self._keep_agents(Position(index, phase.steps))
@@ -165,9 +197,13 @@ class TrainingLoop:
 
     # The rest runs in the background.
 
-    def _log_curves(self, phase: Phase, step: int, evaluation: Evaluation) -> None:
-        last_point = step - 1 - (step - 1) % self._point.eval_every
-        self._recorder.log_curves(rows.of_curves(phase, self._group.runs, evaluation, last_point))
+    def _fill(self, points: dict[int, Row], places: list[int], languages: Language) -> None:
+        for index, place in enumerate(places):
+            if place in points:
+                found = self._recorder.measure(self._group.runs[place], take(languages, index))
+                if taken := sorted(found.keys() & points[place].keys()):
+                    raise Error(f"--measure_every needs another name for the curve {taken[0]!r}.")
+                points[place].update(found)
 
     def _keep(
         self,

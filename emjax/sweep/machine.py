@@ -78,6 +78,11 @@ class Machine:
         return self.platform == "cpu"
 
     @property
+    def takes_strides(self) -> bool:
+        """Whether a compiled loop of unknown length waits for the host at each trip."""
+        return self.platform == "gpu"
+
+    @property
     def widest(self) -> int:
         return self.vectorize or (1 if self.is_cpu else _WIDEST)
 

@@ -1,5 +1,6 @@
 """What a sweep's tables have, in a form that needs no experiment's class once it is stored."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -26,6 +27,21 @@ class Columns(NamedTuple):
     held_out: str
     select_by: str | None
     plotted: Sequence[str] = ()
+
+    def joined(self, other: "Columns") -> "Columns":
+        """The columns of both experiments' results, in one table."""
+        specs = self.specs | {name: x for name, x in other.specs.items() if name not in self.specs}
+        for name in self.specs.keys() & other.specs.keys():
+            choices = tuple(dict.fromkeys(specs[name].choices + other.specs[name].choices))
+            specs[name] = dataclasses.replace(specs[name], choices=choices)
+        return self._replace(
+            name=" and ".join(dict.fromkeys([*self.name.split(" and "), other.name])),
+            specs=specs,
+            results=tuple(dict.fromkeys(self.results + other.results)),
+            headline={**self.headline, **other.headline},
+            extras={**self.extras, **other.extras},
+            select_by=self.select_by if self.select_by == other.select_by else None,
+        )
 
 
 class Setting(NamedTuple):

@@ -11,13 +11,16 @@ from jax import Array
 from jax.extend import core
 
 from emjax.interaction import Language
-from emjax.learners.protocol import Metrics, Phase, State
+from emjax.learners.protocol import Metrics, Phase, State, reaches
 from emjax.precision import products_in
 from emjax.sweep import layout, memory, rewriting
 from emjax.sweep.traces import Computation
 
 FUNCTIONS = ("advance", "enter", "evaluate", "language")
 """The names of a phase's functions, in the order in which they are best compiled."""
+
+STRIDE = 25
+"""The steps that a GPU takes without waiting for its host."""
 
 
 class Purpose(enum.IntEnum):
@@ -62,6 +65,8 @@ class Evaluation(NamedTuple):
     diverged: Array
     training: Metrics  # means since the last point of the learning curve
     scores: Metrics
+    has_goal: Array
+    arrived: Array  # at its goal, by a step's metrics or by these scores
 
 
 def _finite(tree: Any) -> Array:
@@ -82,6 +87,12 @@ def _step(learner: Any, key: Array, state: State, data: Any) -> tuple[State, Met
     state, metrics = learner.step(key, state, data)
     losses = [metrics[name] for name in getattr(learner, "losses", metrics)]
     return state, metrics, jnp.asarray(learner.done(metrics)), ~_finite(losses)
+
+
+def _arrival(learner: Any, scores: Metrics) -> tuple[Array, Array]:
+    """Whether the learner has any goal, and whether an evaluation's `scores` reach one."""
+    goals = getattr(learner, "goals", {})
+    return jnp.array([x != 0 for x in goals.values()], bool).any(), reaches(scores, goals)
 
 
 class _Trace(NamedTuple):
@@ -125,6 +136,7 @@ class PhaseFunctions:
         previous: the same for the phase before, or None.
         numbers, data: the traced settings of some run, and the shapes of the data.
         trial_names, score_names: of the arrays in a language's trials, and in an evaluation.
+        speakers: how many have a language.
         computations: gives the `Computations`, for the names of a user's curves and scores.
         work: for each function by its name, the bytes that it computes for one run or one step.
     """
@@ -158,6 +170,8 @@ class PhaseFunctions:
         self._scores = traced(lambda phase, *x: phase.learner.evaluate(*x), key, state, data)
         self._language = traced(lambda phase, *x: phase.learner.language(*x), state, data)
 
+        self._arrival = traced(lambda phase, x: _arrival(phase.learner, x), self._scores.result)
+
         traces = self._step, self._begin, self._scores, self._language
         costs = dict(zip(FUNCTIONS, (memory.Cost.of(x.closed.jaxpr) for x in traces), strict=True))
         self.shape: RunState = _plain_shapes(jax.eval_shape(self._fresh, state))
@@ -165,6 +179,7 @@ class PhaseFunctions:
             list(self._language.result.trials or ()),
             list(self._scores.result),
         )
+        self.speakers = 1 + len(self._language.result.others)
         self.work = {name: cost.work for name, cost in costs.items()}
         self.footprint = memory.Footprint(
             state=memory.size(self.shape),
@@ -240,11 +255,19 @@ class PhaseFunctions:
         return jax.jit(partial(_for_each, of_one))
 
     def advance(
-        self, contexts: Context, runs: RunState, data: Any, until: Array, *, platform: str
+        self,
+        contexts: Context,
+        runs: RunState,
+        data: Any,
+        until: Array,
+        *,
+        platform: str,
+        in_strides: bool = False,
     ) -> tuple[RunState, Array]:
         """Trains towards step `until`, and says whether another call is needed to get there.
 
-        Where the host cuts the steps into calls changes nothing.
+        Where the host cuts the steps into calls changes nothing. `in_strides` takes only whole
+        strides, and leaves any in which a run stops to a plain call.
         """
 
         lone, update = len(contexts.seed) == 1, self._step
@@ -274,8 +297,10 @@ class PhaseFunctions:
         def kept(new: RunState) -> RunState:
             return jax.tree.map(partial(each(jnp.where), began), new, runs)
 
-        # On a CPU, XLA gives a convolution's gradient a far slower kernel inside any loop.
-        if self._convolves and platform == "cpu":
+        if in_strides:
+            runs = kept(_strides(step, runs, began, until))
+        elif self._convolves and platform == "cpu":
+            # On a CPU, XLA gives a convolution's gradient a far slower kernel inside any loop.
             runs = kept(step(runs))
         elif lone:
             runs = jax.lax.while_loop(going, step, runs)
@@ -299,7 +324,9 @@ class PhaseFunctions:
             training = {name: total / counted for name, total in run.totals.items()}
             telling = [x for name, x in scores.items() if name not in self._observed]
             diverged = has_diverged(run) | ~_finite(telling)
-            return Evaluation(run.steps, run.done | run.diverged, diverged, training, scores)
+            has_goal, arrived = self._arrival(context.numbers, scores)
+            halted, arrived = run.done | run.diverged, run.done | (arrived & ~diverged)
+            return Evaluation(run.steps, halted, diverged, training, scores, has_goal, arrived)
 
         return _for_each(of_one, contexts, runs)
 
@@ -307,6 +334,25 @@ class PhaseFunctions:
         return _for_each(
             lambda x, run: self._language(x.numbers, run.learner, data), contexts, runs
         )
+
+
+def _strides(
+    step: Callable[[RunState], RunState], runs: RunState, began: Array, until: Array
+) -> RunState:
+    """A GPU waits for the host at each trip of a loop, unless the number of trips is fixed."""
+
+    def stride(carry: tuple[RunState, Array]) -> tuple[RunState, Array]:
+        def one(_: Array, inner: tuple[RunState, Array]) -> tuple[RunState, Array]:
+            runs = step(inner[0])
+            return runs, inner[1] | (began & (runs.done | runs.diverged)).any()
+
+        after, stopped = jax.lax.fori_loop(0, STRIDE, one, carry)
+        return jax.tree.map(partial(jnp.where, stopped), carry[0], after), stopped
+
+    def has_room(carry: tuple[RunState, Array]) -> Array:
+        return began.any() & ~carry[1] & (~began | (carry[0].steps + STRIDE <= until)).all()
+
+    return jax.lax.while_loop(has_room, stride, (runs, jnp.bool_(False)))[0]
 
 
 def take(tree: Any, index: Any) -> Any:

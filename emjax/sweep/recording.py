@@ -41,6 +41,9 @@ class Recorder(Protocol):
     def keep_language(self, run: Run, generation: int | None, language: Language | None) -> Row:
         """Gives the language's result columns. A run that diverged has None for a language."""
 
+    def measure(self, run: Run, language: Language) -> Row:
+        """Gives those columns, and stores nothing."""
+
     def has_reported(self, position: Position) -> bool:
         """Whether the last results that it took are those at `position`."""
 
@@ -56,12 +59,14 @@ class Saving(NamedTuple):
         rest: unless the last was fewer seconds ago than this.
         seconds: one is due at any step when the last was this long ago.
         keep: the agents are kept at each multiple of this, besides at the end of a generation.
+        measure: the languages are measured for the curves at each multiple of this.
     """
 
     steps: int = 2**31 - 1
     rest: float = math.inf
     seconds: float = math.inf
     keep: int | None = None
+    measure: int | None = None
 
     def is_due(self, step: int, ends_phase: bool, since_last: float) -> bool:
         regular = ends_phase or step % self.steps == 0

@@ -15,15 +15,21 @@ def labels(phase: Phase) -> Row:
     return {name: value for name, value in found.items() if value}
 
 
-def of_curves(phase: Phase, runs: Sequence[Run], evaluation: Evaluation, since: int) -> list[Row]:
-    """A point for each of `runs` that has gone beyond the step `since`."""
+def of_curves(
+    phase: Phase, runs: Sequence[Run], evaluation: Evaluation, since: int
+) -> dict[int, Row]:
+    """A point for each of `runs` that has gone beyond the step `since`, by its place."""
     metrics = evaluation.scores | evaluation.training
-    return [
-        {"run": run.name, **labels(phase), "step": int(evaluation.steps[place])}
+    return {
+        place: of_point(phase, run, int(evaluation.steps[place]))
         | _numbers(metrics, place, evaluation.diverged[place])
         for place, run in enumerate(runs)
         if evaluation.steps[place] > since
-    ]
+    }
+
+
+def of_point(phase: Phase, run: Run, step: int) -> Row:
+    return {"run": run.name, **labels(phase), "step": step}
 
 
 def of_steps(phase: Phase, run: Run, steps: int | None) -> Row:
@@ -36,7 +42,12 @@ def of_scores(evaluation: Evaluation, place: int) -> Row:
     """What the end of a generation adds to the results of the run at this `place`."""
     diverged = evaluation.diverged[place]
     status = {"status": "diverged" if diverged else "ok"}
-    return status | _numbers(evaluation.scores, place, diverged)
+    found = status | _numbers(evaluation.scores, place, diverged)
+    if not evaluation.has_goal[place]:
+        return found
+    reached = bool(evaluation.arrived[place])
+    steps = int(evaluation.steps[place]) if reached else math.nan
+    return found | {"reached": int(reached), "steps_to_reach": steps}
 
 
 def _numbers(metrics: dict[str, Any], place: int, diverged: Any) -> dict[str, Any]:

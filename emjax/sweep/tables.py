@@ -1,6 +1,7 @@
 """The tables that a sweep prints: its plan and its summary."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 from emjax.analysis.statistics import estimate
 from emjax.errors import Error
 from emjax.files import readable
+from emjax.sweep.compiler import shares_code
 from emjax.sweep.grid import Row, Sweep, rank
 from emjax.sweep.machine import Machine
 from emjax.sweep.outline import Columns
@@ -16,11 +18,21 @@ from emjax.sweep.timing import Forecast
 from emjax.terminal import count, duration, render
 
 TOP = 10
+SERIES = re.compile(r"(?P<measure>\w+)_by_(?P<against>\w+)\.(?P<place>\d+)")
+"""A column with such a name is one point of a figure, and is left out of summaries."""
 _MOST_GENERATIONS = 10  # in the summary; a longer chain is thinned out
 
 
 def top(rows: Sequence[Row], column: str) -> list[Row]:
     return sorted(rows, key=lambda row: -row[column])[:TOP]
+
+
+def cell(runs: Sequence[Row], column: str) -> str:
+    """What a table has for one setting. Those that `reached` their goal are counted."""
+    values = [run[column] for run in runs if run["status"] == "ok" and run.get(column) is not None]
+    if column == "reached" and values:
+        return f"{sum(values)} of {len(runs)}"
+    return estimate(values, digits=0 if column == "steps_to_reach" else 3)
 
 
 class Layout(NamedTuple):
@@ -35,6 +47,13 @@ class Layout(NamedTuple):
     columns: Columns
     varied: list[str]
     own_results: list[str]
+
+    def shown(self, rows: Sequence[Row]) -> dict[str, str]:
+        """The columns that a summary of these rows has, with their titles."""
+        own = {name: name for name in self.own_results if not SERIES.fullmatch(name)}
+        optional = dict(self.columns.extras) | own
+        extras = {n: x for n, x in optional.items() if any(r.get(n) is not None for r in rows)}
+        return dict(self.columns.headline) | extras
 
     def check_column(self, name: str, wanted: str = "a column") -> None:
         """Refuses a name that is not one of the numeric results."""
@@ -60,11 +79,8 @@ def summaries(layout: Layout, rows: Sequence[Row]) -> list[tuple[Any, ...]]:
     """(caption, headers, rows) for all seeds, and then perhaps for the paper's selection."""
     if not rows:
         return []
-    columns, keys, own_results = layout
-    optional = dict(columns.extras) | {name: name for name in own_results}
-    specs = columns.specs
-    extras = {n: x for n, x in optional.items() if any(r.get(n) is not None for r in rows)}
-    headline, select_by = dict(columns.headline) | extras, columns.select_by
+    keys, specs = layout.varied, layout.columns.specs
+    headline, select_by = layout.shown(rows), layout.columns.select_by
     settings = defaultdict(list)
     if (last := max(row.get("generation", 1) for row in rows)) > 1:
         keys = [*keys, "generation"]
@@ -74,12 +90,12 @@ def summaries(layout: Layout, rows: Sequence[Row]) -> list[tuple[Any, ...]]:
         settings[tuple(row[name] for name in keys)].append(row)
 
     def scores(runs: list[Row]) -> list[str]:
-        return [estimate([r[name] for r in runs if r.get(name) is not None]) for name in headline]
+        return [cell(runs, name) for name in headline]
 
     everyone, best = [], []
     for setting, runs in settings.items():
         ok = [run for run in runs if run["status"] == "ok"]
-        everyone.append([*setting, len(runs), len(runs) - len(ok), *scores(ok)])
+        everyone.append([*setting, len(runs), len(runs) - len(ok), *scores(runs)])
         if select_by and len(ok) > TOP:
             best.append([*setting, *scores(top(ok, select_by))])
 
@@ -94,7 +110,13 @@ def summaries(layout: Layout, rows: Sequence[Row]) -> list[tuple[Any, ...]]:
 
 
 def overview(sweep: Sweep, machine: Machine, groups: Sequence[Group]) -> str:
-    compilations = {compilation for group in groups for compilation in group.compilations}
+    has_own_code = not (machine.is_cpu or shares_code(machine.platform))
+    compilations = {
+        (compilation, group.placement.width, group.placement.host, has_own_code and chip)
+        for group in groups
+        for compilation in group.compilations
+        for chip in group.placement.chips
+    }
     return (
         f"{count(len(sweep.points) * len(sweep.seeds), 'run')}: "
         f"{count(len(sweep.points), 'setting')} x {count(len(sweep.seeds), 'seed')}, "

@@ -21,12 +21,7 @@ FAST = TINY | {"learning_rate": 0.01}
 # For each work directory: its experiment, its settings, and its score.
 SWEEPS = {
     "codebook": ("codebook.Codebook", FAST, "train_acc"),
-    "eavesdropper": (
-        "eavesdropper.Eavesdropper",
-        TINY | {"learning_rate": 0.01},
-        "train_acc",
-        0.15,
-    ),
+    "eavesdropper": ("eavesdropper.Eavesdropper", FAST, "train_acc"),
     "riddle": ("Episodes", TINY | {"eval_episodes": 512}, "reward"),
 }
 

@@ -1,6 +1,8 @@
 """What can be checked for GPUs and TPUs without one."""
 
 import re
+import subprocess
+import sys
 from functools import partial
 
 import chex
@@ -136,3 +138,30 @@ def test_built_and_loaded_agents_multiply_in_their_sweeps_precision(precision, m
     for traced in jax.make_jaxpr(loaded)(), jax.make_jaxpr(learner.step)(key, state, data):
         precisions = re.findall(r"precision=(\S+)", str(traced))
         assert sum(mark in each for each in precisions) == str(traced).count("dot_general[") > 0
+
+
+_READ_AND_TRAIN = """
+import jax, jax.extend.backend, emjax
+from emjax.sweep import startup
+from tests.support import Toy
+
+started = []  # The platforms that JAX was allowed, each time that it started.
+make = jax._src.xla_bridge._init_backend
+jax._src.xla_bridge._init_backend = lambda x: started.append(jax.config.jax_platforms) or make(x)
+startup.has_accelerator_plugin = lambda: True
+try:
+    emjax.load("nowhere")
+except emjax.Error:
+    kept = jax.numpy.ones(2)
+assert started == ["cpu"], started
+assert emjax.train(Toy, seeds=1, workdir=WORKDIR).rows[0]["status"] == "ok"
+assert started[1:] and not any(started[1:]), started
+assert (kept + 1).tolist() == [2, 2]
+"""
+
+
+@pytest.mark.slow
+def test_loading_takes_no_accelerator_and_a_later_sweep_does(tmp_path, monkeypatch):
+    monkeypatch.delenv("JAX_PLATFORMS")
+    program = _READ_AND_TRAIN.replace("WORKDIR", repr(str(tmp_path)))
+    subprocess.run([sys.executable, "-c", program], check=True)

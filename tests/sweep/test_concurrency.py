@@ -16,6 +16,7 @@ from emjax.store.checkpoints import Checkpoints
 from emjax.sweep import compiler, loop
 from emjax.sweep.devices import RunsOnDevices
 from emjax.sweep.machine import Machine
+from emjax.sweep.phase import STRIDE
 from tests.support import Descent, Toy, outputs
 
 PATIENCE = 60  # seconds
@@ -211,3 +212,43 @@ def test_the_chips_of_one_group_work_at_once_though_their_calls_block(tmp_path, 
     monkeypatch.setattr(compiler, "compiled", blocking)
     assert [row["status"] for row in train(tmp_path, seeds=4)] == ["ok"] * 4
     assert set(calls) == set(jax.devices())
+
+
+@pytest.mark.parametrize(
+    "settings", [{"goal": 20.0}, {"rate": [0.01, 30.0]}], ids=["done", "diverged"]
+)
+def test_a_gpus_strides_give_the_numbers_of_single_steps(settings, tmp_path, monkeypatch):
+    settings |= {"seeds": 3, "steps": 333, "eval_every": 120, "vectorize": 3}
+    train(tmp_path / "plain", **settings)
+    monkeypatch.setattr(Machine, "takes_strides", True)
+    each, taken = RunsOnDevices._each, []
+
+    def noting(runs, name, *shared, waves=None):
+        before = sum(int(x.steps.sum()) for x in runs._states) if name == "stride" else None
+        found = each(runs, name, *shared, waves=waves)
+        if name == "stride" and len(waves) == len(runs._waves):
+            taken.append(sum(state.steps.sum() for state, _ in found) - before)
+        return found
+
+    monkeypatch.setattr(RunsOnDevices, "_each", noting)
+    train(tmp_path / "strides", **settings)
+    assert outputs(tmp_path / "strides") == outputs(tmp_path / "plain")
+    assert any(taken)
+    assert not any(steps % STRIDE for steps in taken)
+
+
+def test_like_gpus_wait_for_one_compilation_and_then_share_it(monkeypatch):
+    first, started, events = Mock(platform="gpu", device_kind="A"), threading.Event(), []
+    second, unlike = Mock(platform="gpu", device_kind="A"), Mock(platform="gpu", device_kind="B")
+
+    def compiled(functions, name, width, device):
+        events.append(("began", device))
+        wait_for(started) if device is first else started.set()
+        events.append(("ended", device))
+
+    monkeypatch.setattr(compiler, "compiled", compiled)
+    monkeypatch.setattr(compiler, "cpu_cores", lambda: 3)
+    own = compiler.Compiler()
+    for future in [own.request(None, "advance", 1, x) for x in (first, second, unlike)]:
+        future.result()
+    assert events.index(("ended", first)) < events.index(("began", second))

@@ -86,6 +86,20 @@ def _as_state(group: Group, phase: int, arrays: dict[str, Any]) -> Any:
     return jax.tree.unflatten(structure, arrays.values()) if arrays else None
 
 
+def _as_fields(language: Language | None) -> dict[str, Any] | None:
+    if language is None:
+        return None
+    lists = {"turns": list(language.turns or ()), "others": list(map(_as_fields, language.others))}
+    return language._asdict() | lists
+
+
+def _as_language(fields: dict[str, Any] | None) -> Language | None:
+    if fields is None:
+        return None
+    others = tuple(map(_as_language, fields["others"]))
+    return Language(**fields)._replace(turns=tuple(fields["turns"]) or None, others=others)
+
+
 class _Line:
     """A process's calls to the leader, one at a time."""
 
@@ -135,9 +149,11 @@ class _Remote(NamedTuple):
         self._call("keep_agents", position=list(position), state=_as_arrays(state))
 
     def keep_language(self, run: Run, generation: int | None, language: Language | None) -> Row:
-        turns = language and language.turns and list(language.turns)
-        fields = language and language._replace(turns=turns)._asdict()
+        fields = _as_fields(language)
         return self._call("keep_language", run=list(run), generation=generation, language=fields)
+
+    def measure(self, run: Run, language: Language) -> Row:
+        return self._call("measure", run=list(run), language=_as_fields(language))
 
     def has_reported(self, position: Position) -> bool:
         return bool(self._call("has_reported", position=list(position)))
@@ -175,10 +191,6 @@ def _answer(group: Group, recorder: Recorder, method: str, **given: Any) -> Any:
         given["position"] = Position(*given["position"])
     if "state" in given:
         given["state"] = _as_state(group, given["position"].phase, given["state"])
-    if method == "keep_language":
-        given["run"] = Run(*given["run"])
-        if fields := given["language"]:
-            given["language"] = Language(
-                **fields | {"turns": fields["turns"] and tuple(fields["turns"])}
-            )
+    if "language" in given:
+        given |= {"run": Run(*given["run"]), "language": _as_language(given["language"])}
     return getattr(recorder, method)(**given)

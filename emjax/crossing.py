@@ -1,0 +1,197 @@
+"""`emjax.cross_play`: how well each run's listener understands each run's speaker."""
+
+import functools
+import itertools
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pandas
+import scipy
+
+from emjax.errors import Error
+from emjax.games.rules import MOST_EVALUATED
+from emjax.games.splits import Pool
+from emjax.interaction import Language
+from emjax.learners.play import Agents
+from emjax.reporting.choosing import by_setting
+from emjax.reporting.results import Results
+from emjax.store.archive import Archive
+from emjax.store.opening import check_agents, open_sweep
+from emjax.sweep.grid import Run
+
+_MOST_RUNS = 256
+_MOST_PERMUTED = 5  # Up to so many symbols, every renaming is tried.
+_OBJECTS = {
+    "all": "all the objects, whether trained on or held out",
+    "train": "the objects that the listener's run trained on",
+    "held_out": "the objects that the listener's run held out",
+}
+
+
+class _Side(NamedTuple):
+    """One run, as a speaker and as a listener.
+
+    Attributes:
+        messages: [objects, length], for each of `meanings`. Symbol 0 is no symbol if it `ends`.
+        understands: its listener's accuracy on any messages, under a renaming [length, vocab].
+    """
+
+    meanings: np.ndarray
+    messages: np.ndarray
+    vocab: int
+    ends: bool
+    understands: Callable[[np.ndarray, np.ndarray], Any]
+
+    def can_hear(self, other: "_Side") -> bool:
+        shapes = ((x.messages.shape, x.vocab, x.ends) for x in (self, other))
+        return len(set(shapes)) == 1 and np.array_equal(self.meanings, other.meanings)
+
+
+def cross_play(
+    workdir: str | os.PathLike[str],
+    *,
+    objects: str = "all",
+    relabel: bool | str = False,
+    runs: Sequence[str] | None = None,
+    data: Any = None,
+) -> pandas.DataFrame:
+    """The accuracy of each run's speaker (a row) with each run's listener (a column).
+
+    The speaker says what its stored language has. A pair of runs with other objects, or with
+    messages of another shape, has NaN. `attrs["objects"]` says which objects were used.
+
+    Args:
+        workdir: a sweep's work directory. Each run counts in its latest generation.
+        objects: "all", or those that the listener's run has as "train" or as "held_out".
+        relabel: True first renames the speaker's symbols to suit the listener. With "places", each
+            place of a message may have a renaming of its own.
+        runs: the names of the runs, if not all that did not diverge.
+        data: for a sweep on your own features, the data that `emjax.build` gives for them.
+    """
+    if objects not in _OBJECTS:
+        raise Error(f"objects={objects!r} is unknown: choose from {', '.join(_OBJECTS)}.")
+    if relabel not in (False, True, "places"):
+        raise Error(f"relabel={relabel!r} must be True, False or 'places'.")
+    sides = _sides(workdir, runs, objects, data)
+
+    def accuracy(speaker: _Side, listener: _Side) -> float:
+        if not listener.can_hear(speaker):
+            return np.nan
+        renamings = _renamings(speaker, listener, relabel)
+        return max(float(listener.understands(speaker.messages, x)) for x in renamings)
+
+    used = _OBJECTS[objects]
+    if any(len(side.meanings) > MOST_EVALUATED for side in sides.values()):
+        used += f" (a sample of up to {MOST_EVALUATED:,})"
+    matrix = pandas.DataFrame(
+        [
+            [accuracy(speaker, listener) for listener in sides.values()]
+            for speaker in sides.values()
+        ],
+        pandas.Index(list(sides), name="speaker"),
+        pandas.Index(list(sides), name=f"listener, on {used}"),
+    )
+    matrix.attrs["objects"] = used
+    return matrix
+
+
+def _sides(
+    workdir: str | os.PathLike[str], names: Sequence[str] | None, objects: str, data: Any
+) -> dict[str, _Side]:
+    (folder, manifest, sweep), results = open_sweep(workdir), Results.of(workdir)
+    latest = by_setting(results.rows, results._layout.varied).values()
+    rows = {row["run"]: row for own in latest for row in own if row["status"] == "ok"}
+    for name in set(names or ()) - set(rows):
+        raise Error(f"{name!r} is no run of {workdir} that has ended, and has not diverged.")
+    if not 0 < len(names := list(rows if names is None else names)) <= _MOST_RUNS:
+        raise Error(f"Cross-play takes from 1 to {_MOST_RUNS} `runs`, and has {len(names):,}.")
+    archive, loaded = Archive(folder, manifest, sweep, warnings.warn), dict[Any, Any]()
+
+    @functools.cache
+    def listening(setting: int) -> Any:
+        check_agents(manifest, sweep, setting)
+        point = sweep.points[setting]
+        if (key := point.data_key()) not in loaded:
+            loaded[key] = _on_device(point, data)
+        return _listening(point, loaded[key], objects)
+
+    def side(name: str) -> _Side:
+        run, language = Run.named(name), results.language(rows[name])
+        point: Any = sweep.points[run.setting]
+        understands, learner = listening(run.setting), point._learner()
+        state = archive.at(run, rows[name]["generation"], rows[name]["steps"]).state.learner
+        state = point._population(learner).member(state)
+        own = jax.device_put((state.params, state.split))
+        speaker = learner.cast.module("speaker")
+        messages = _padded(language, speaker.message_length)
+        sizes = speaker.vocab_size, learner.channel.ends
+        return _Side(language.meanings, messages, *sizes, functools.partial(understands, *own))
+
+    return {name: side(name) for name in names}
+
+
+def _on_device(point: Any, given: Any) -> Any:
+    if given is None:
+        type(point).check_data([point])
+    data = point.data() if given is None else given
+    if any(isinstance(x, jax.ShapeDtypeStruct) for x in jax.tree.leaves(data)):
+        raise Error(
+            "A work directory does not keep your features. Give emjax.cross_play the `data` that "
+            "emjax.build gives for them."
+        )
+    return jax.device_put(data)
+
+
+def _listening(point: Any, data: Any, objects: str) -> Callable[..., Any]:
+    """A setting's accuracy, as a function of a run's parameters and split, and of what it hears."""
+    learner = point._learner()
+    game = learner.game
+    if not point.plays or "listener" not in game.roles or learner.channel.continuous:
+        raise Error("Cross-play needs a speaker and a listener, and discrete symbols.")
+    if objects == "held_out" and not game.holds_out:
+        raise Error("Nothing is held out in this game, so choose other `objects`.")
+    sample = np.random.RandomState(0).permutation(len(data.meanings))
+
+    @jax.jit
+    def accuracy(data: Any, params: Any, split: Any, messages: Any, renaming: Any) -> Any:
+        agents, data = Agents(learner.cast, params), split.applied_to(data)
+        if not game.is_plain(agents, split, data):
+            raise Error("Cross-play needs a play with one message about the speaker's object.")
+        everything = Pool.whole(jax.numpy.asarray(sample))._replace(peers=split.train.peers)
+        pool = {"all": everything, "train": split.train, "held_out": split.holdout}[objects]
+        heard = renaming[np.arange(len(renaming)), messages]
+        return game.accuracy_with(heard, agents, pool.first(MOST_EVALUATED), data)
+
+    return functools.partial(accuracy, data)
+
+
+def _padded(language: Language, length: int) -> np.ndarray:
+    return np.array(
+        [[*message, *[0] * (length - len(message))] for message in language.messages], int
+    )
+
+
+def _renamings(speaker: _Side, listener: _Side, relabel: bool | str) -> Iterator[np.ndarray]:
+    """The names [length, vocab] to try for the speaker's symbols. The end keeps its own."""
+    length, vocab, first = speaker.messages.shape[1], speaker.vocab, int(speaker.ends)
+    orders: Any = [range(first, vocab)]
+    if relabel and vocab - first <= _MOST_PERMUTED:
+        orders = itertools.permutations(orders[0])
+    yield from (np.tile([*range(first), *order], (length, 1)) for order in orders)
+    if not relabel:
+        return
+
+    def likeliest(together: np.ndarray) -> list[int]:
+        """The renaming under which the two runs' speakers most often say the same symbol."""
+        _, names = scipy.optimize.linear_sum_assignment(together[first:, first:], maximize=True)
+        return [*range(first), *(names + first)]
+
+    counts = np.zeros((length, vocab, vocab), np.int32)
+    np.add.at(counts, (np.arange(length), speaker.messages, listener.messages), 1)
+    yield np.tile(likeliest(counts.sum(axis=0)), (length, 1))
+    if relabel == "places":
+        yield np.array(list(map(likeliest, counts)))

@@ -1,0 +1,60 @@
+"""Chooses the best settings among rows of results."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from emjax.errors import Error
+from emjax.reporting.study import is_number
+from emjax.sweep.grid import Row
+
+VALIDATION = "val_acc"
+
+
+def by_setting(rows: Sequence[Row], varied: Sequence[str]) -> dict[tuple[Any, ...], list[Row]]:
+    """The rows of each setting's latest generation, by its values for the settings that vary."""
+    found = defaultdict(list)
+    for row in rows:
+        found[tuple(row[name] for name in varied)].append(row)
+
+    def latest(own: list[Row]) -> list[Row]:
+        last = max(row.get("generation") or 0 for row in own)
+        return [row for row in own if (row.get("generation") or 0) == last]
+
+    return {setting: latest(own) for setting, own in found.items()}
+
+
+def ranked(
+    rows: Sequence[Row], varied: Sequence[str], by: str, lowest: bool = False
+) -> list[list[Row]]:
+    """The rows of each setting that has the column `by`, with the best mean first.
+
+    A run that has no value, as when it diverged, counts as the worst run that there is.
+    """
+    sign = 1 if lowest else -1
+    settings = [
+        x for x in by_setting(rows, varied).values() if any(is_number(r.get(by)) for r in x)
+    ]
+    values = (sign * row[by] for own in settings for row in own if is_number(row.get(by)))
+    worst = max(values, default=math.nan)
+
+    def mean(own: list[Row]) -> float:
+        return statistics.fmean(sign * x[by] if is_number(x.get(by)) else worst for x in own)
+
+    return sorted(settings, key=mean)
+
+
+def best(
+    rows: Sequence[Row], varied: Sequence[str], by: str, within: Sequence[str], lowest: bool = False
+) -> list[Row]:
+    """The rows of the best setting for each combination of values of the columns `within`."""
+    chosen: dict[tuple[Any, ...], list[Row]] = {}
+    for own in ranked(rows, varied, by, lowest):
+        chosen.setdefault(tuple(own[0][name] for name in within), own)
+    if not chosen:
+        advice = " Train with --validation_fraction." if by == VALIDATION else ""
+        raise Error(f"No run has a value for {by}.{advice}")
+    kept = {id(row) for own in chosen.values() for row in own}
+    return [row for row in rows if id(row) in kept]
