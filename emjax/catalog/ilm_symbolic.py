@@ -76,6 +76,18 @@ _DISCRETE = {
     "eval_every": 1000,
     "seeds": 5,
 }
+# 10⁵ meanings must share 4,096 messages. The log-likelihood would spread them over all
+# the attributes, and get few of them right.
+_DISCRETE_SPACES: dict[str, dict[str, Any]] = {
+    "33x2": {},
+    "10x5": {
+        "speaker_reward": "accuracy",
+        "samples": 8,
+        "entropy_weight": 0.15,
+        "learning_rate": 0.02,
+        "generations": 2,
+    },
+}
 _PAPER = {
     f"{space}_{row}": {**meanings, **training, "seeds": 5}
     for space, meanings in _SPACES.items()
@@ -122,7 +134,7 @@ class ILMSymbolic(PerkinsGame):
             for space, lessons in _AUTHOR_LESSONS.items()
             for link, learning in _AUTHOR_LINKS.items()
         }
-        | {f"{space}_discrete": meanings | _DISCRETE for space, meanings in _SPACES.items()}
+        | {f"{x}_discrete": _SPACES[x] | _DISCRETE | own for x, own in _DISCRETE_SPACES.items()}
     )
 
     method: str = choice(

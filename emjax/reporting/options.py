@@ -16,7 +16,11 @@ class ReportOptions(Settings):
     seed: int = setting(
         -1, "The seed whose languages are shown. -1 means each setting's first.", least=-1
     )
-    languages: int = setting(12, "The most settings whose language is shown.")
+    languages: int = setting(
+        -1,
+        "The most settings whose language is shown. -1 means 24, or fewer in a large grid.",
+        least=-1,
+    )
     plot: str = setting(
         "",
         "More figures for the report, as a comma list of COLUMN:SETTING, such as posdis:noise. A "

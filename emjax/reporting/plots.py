@@ -67,6 +67,11 @@ def _drawn(results: Results, column: str, against: str) -> list[Row]:
     ]
 
 
+def _by_seed(values: np.ndarray, seeds: np.ndarray) -> list[float]:
+    """Runs of one seed in several settings are not independent, so they count as their mean."""
+    return [float(values[seeds == seed].mean()) for seed in np.unique(seeds)]
+
+
 def _decides(rows: list[Row], names: Sequence[str], other: str) -> bool:
     """Whether rows that agree on `names` always agree on `other`."""
     keys = [tuple(row[name] for name in names) for row in rows]
@@ -103,7 +108,9 @@ def _draw(
         runs = ax.scatter(xs, ys, 7, alpha=0.4, linewidths=0, **look)
         runs.set_gid(legend)
         places = np.unique(xs)
-        means, spreads = np.array([mean_and_spread(ys[xs == x].tolist()) for x in places]).T
+        seeds = np.array([row["seed"] for row in own])
+        each = (_by_seed(ys[xs == x], seeds[xs == x]) for x in places)
+        means, spreads = np.array(list(map(mean_and_spread, each))).T
         line = "none" if is_named else style.DASHES[(kind + index // len(style.COLORS)) % 4]
         ax.errorbar(places, means, spreads, ls=line, ms=4, elinewidth=0.8, label=legend, **look)
 

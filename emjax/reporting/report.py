@@ -23,9 +23,11 @@ from emjax.reporting import (
 from emjax.reporting.options import ReportOptions
 from emjax.reporting.page import Picture, Section
 from emjax.reporting.results import of_study
-from emjax.reporting.study import MOST_DRAWN, Condition, Study, Trained, read_studies
+from emjax.reporting.study import FEW_DRAWN, MOST_DRAWN, Condition, Study, Trained, read_studies
 from emjax.reporting.tables import Table
 from emjax.terminal import count, say
+
+_MOST_LANGUAGES = 24
 
 
 def report(*workdirs: str | os.PathLike[str], **options: Any) -> Path:
@@ -104,7 +106,7 @@ def _blocks(
     if waiting:
         yield f"Unfinished: {waiting:,} of these runs. What follows is what has been saved so far."
     if len(conditions) > MOST_DRAWN:
-        yield f"Figures of each setting show {MOST_DRAWN} of them, evenly spaced in the grid."
+        yield f"Figures of each setting show {FEW_DRAWN} of them, evenly spaced in the grid."
     fixed = {
         f"--{name}={value}": None
         for condition in conditions
@@ -142,15 +144,21 @@ def _languages(study: Study, options: ReportOptions) -> Iterator[Section | str]:
         for condition in study.conditions
         if (runs := [t for t in condition.ok() if options.seed in (-1, t.row["seed"])])
     ]
-    if len(shown) > options.languages:
-        yield f"{options.languages} of {len(shown)} settings are shown. --languages raises that."
-    for condition, trained in shown[: options.languages]:
+    available = len(shown)
+    if options.languages == -1:
+        drawn = set(study.drawn())
+        shown = [pair for pair in shown if pair[0] in drawn][:_MOST_LANGUAGES]
+    else:
+        shown = shown[: options.languages]
+    if len(shown) < available:
+        yield f"{len(shown)} of {available} settings are shown. --languages raises that."
+    for condition, trained in shown:
         seed, generation = trained.row["seed"], condition.generation
         title = (
             f"{condition.label}: seed {seed}" + f", generation {generation}" * study.generational
         )
         blocks = _prefixed(f"setting{condition.number}_seed{seed}_", _of_run(condition, trained))
-        yield Section(title, blocks, folded=len(shown) > 4)
+        yield Section(title, blocks, folded=available > 4)
 
 
 def _of_run(condition: Condition, trained: Trained) -> Iterator[Table | Picture | str]:

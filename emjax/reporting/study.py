@@ -28,7 +28,8 @@ from emjax.sweep.grid import Row, Run, ordered, rank
 from emjax.sweep.outline import Columns, Outline
 from emjax.sweep.tables import Layout
 
-MOST_DRAWN = 24  # settings in a figure
+MOST_DRAWN = 48  # settings in a figure
+FEW_DRAWN = 6  # of a larger grid
 
 
 def is_number(value: Any) -> bool:
@@ -146,8 +147,9 @@ class Study(NamedTuple):
     def drawn(self, having: Callable[[Condition], Any] = Condition.ok) -> list[Condition]:
         """Too many for a figure are thinned out evenly, so that their results choose none."""
         found = [condition for condition in self.conditions if having(condition)]
-        places = np.linspace(0, len(found) - 1, min(len(found), MOST_DRAWN))
-        return [found[round(place)] for place in places]
+        if len(found) <= MOST_DRAWN:
+            return found
+        return [found[round(place)] for place in np.linspace(0, len(found) - 1, FEW_DRAWN)]
 
     @property
     def layout(self) -> Layout:

@@ -98,9 +98,7 @@ class RunsOnDevices:
         self._data = [devices.upload(*data, wave.device) for wave in self._waves]
         self._states: list[Any] = [None] * len(self._waves)
         self._latest: dict[int, Evaluation] = {}  # Of each wave, by its index.
-        self._halted: dict[
-            int, Evaluation
-        ] = {}  # The last, of each wave whose runs have all ended.
+        self._halted: dict[int, Evaluation] = {}  # The last, where all its runs have ended.
 
     def begin(self, phase: int, saved: Any = None) -> None:
         """Enters `phase`, or takes it up from a `saved` state."""
