@@ -1,7 +1,8 @@
 """The CPU seconds that each estimator of the speaker's gradient takes to master three games.
 
-Each gets the same grid of rates and entropy weights on a seed of its own. The setting that was
-soonest there is then run on fresh seeds. The seconds are those of the steps alone, on one core.
+Each gets the same grid of rates and entropy weights on two seeds, and its entropy weight cools
+over its budget. The setting that was soonest there is then run on fresh seeds. The seconds are
+those of the steps alone, on one core.
 """
 
 import math
@@ -17,7 +18,7 @@ from emjax.sweep.grid import Row
 from emjax.terminal import render
 
 _SHARED = {"arch": "gru", "width": 32, "batch_size": 64, "stop_at": 0.9, "eval_every": 50}
-_SHARED |= {"kl_weight": 0, "entropy_cooling_steps": 0, "samples": 1, "baseline": "batch_mean"}
+_SHARED |= {"kl_weight": 0, "samples": 1, "baseline": "batch_mean"}
 _GAMES: dict[str, tuple[Any, dict[str, Any]]] = {
     "Choosing among 8 x 8": (emjax.OneHot, {"attention": "none"}),
     "Naming 5 x 5 x 5": (
@@ -50,10 +51,14 @@ def _steps(row: Row) -> float:
 
 
 def _cell(experiment: Any, settings: dict[str, Any], seeds: int) -> str:
-    tried = _trained(experiment, **settings, **_GRID, seeds=1, first_seed=_TUNING_SEED)
-    sound = (row for row in tried if row["status"] == "ok")
-    best = min(sound, key=lambda row: (_steps(row), -row["train_acc"]))
-    settings = settings | {name: best[name] for name in _GRID}
+    settings = settings | {"entropy_cooling_steps": settings["steps"]}
+    tried = _trained(experiment, **settings, **_GRID, seeds=2, first_seed=_TUNING_SEED)
+
+    def lateness(choice: Row) -> tuple[float, float]:
+        own = [row for row in tried if choice.items() <= row.items()]
+        return sum(map(_steps, own)), -sum(x["train_acc"] for x in own if x["status"] == "ok")
+
+    settings |= min(({name: row[name] for name in _GRID} for row in tried), key=lateness)
     rows = _trained(experiment, **settings, seeds=seeds)
     side = EmjaxSide(experiment(**experiment.fitted_defaults(settings) | settings), 1, 1)
     side.rate(0.1)  # This tells it how many steps fill a turn.

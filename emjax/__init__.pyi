@@ -18,7 +18,6 @@ from .catalog.ilm_symbolic import ILMSymbolic as ILMSymbolic
 from .catalog.onehot import OneHot as OneHot
 from .catalog.reconstruction_game import ReconstructionGame as ReconstructionGame
 from .catalog.referential_game import ReferentialGame as ReferentialGame
-from .crossing import cross_play as cross_play
 from .errors import Error as Error
 from .games.data import Data as Data
 from .interaction import Batch as Batch
@@ -29,6 +28,7 @@ from .learners.learner import Learner as Learner
 from .learners.protocol import Phase as Phase
 from .loading import load as load
 from .measuring import measure as measure
+from .reporting.crossing import cross_play as cross_play
 from .reporting.figures import save_figure as save_figure
 from .reporting.plots import plot as plot
 from .reporting.report import report as report

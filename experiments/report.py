@@ -1,6 +1,6 @@
 """Write report.html, with the papers' figures, into the first work directory.
 
-Sweeps of the same experiment are compared with one another, and need not have finished. Each
+Sweeps with the same scores are compared with one another, and need not have finished. Each
 figure and table is also saved for a paper, in the folder report/.
 """
 

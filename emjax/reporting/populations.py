@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from emjax.crossing import cross_play
 from emjax.errors import Error
 from emjax.reporting import curves, style
 from emjax.reporting.choosing import by_setting
+from emjax.reporting.crossing import cross_play
 from emjax.reporting.page import Picture
 from emjax.reporting.results import Results
 from emjax.reporting.study import Condition, Study

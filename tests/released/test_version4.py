@@ -22,6 +22,13 @@ FAST = TINY | {"learning_rate": 0.01}
 SWEEPS = {
     "codebook": ("codebook.Codebook", FAST, "train_acc"),
     "eavesdropper": ("eavesdropper.Eavesdropper", FAST, "train_acc"),
+    "ring": (
+        "ReconstructionGame",
+        FAST
+        | {"values": 4, "vocab_size": 8, "message_length": 2, "validation_fraction": 0.25}
+        | {"speakers": 4, "listeners": 4, "graph": "ring", "measure_every": 150},
+        "train_acc",
+    ),
     "riddle": ("Episodes", TINY | {"eval_episodes": 512}, "reward"),
 }
 

@@ -12,6 +12,7 @@ from scipy import stats
 
 import emjax
 from emjax import extend
+from emjax.reporting.crossing import _renamings, _Side
 from tests.support import read_csv
 
 GAME = {"arch": "linear", "attention": "none", "values": 6, "candidates": 2, "vocab_size": 3}
@@ -134,8 +135,6 @@ def test_cross_play_equals_brute_force(folder):
 
 
 def test_one_language_in_other_letters_is_found_among_many_symbols():
-    from emjax.crossing import _renamings, _Side
-
     rng = np.random.default_rng(0)
     said, orders = rng.integers(12, size=(200, 2)), np.array([rng.permutation(12) for _ in "ab"])
     ours = _Side(None, said, 12, False, None)

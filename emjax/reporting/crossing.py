@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import pandas
 import scipy
 
 from emjax.errors import Error
@@ -58,8 +57,8 @@ def cross_play(
     relabel: bool | str = False,
     runs: Sequence[str] | None = None,
     data: Any = None,
-) -> pandas.DataFrame:
-    """The accuracy of each run's speaker (a row) with each run's listener (a column).
+) -> Any:
+    """The accuracy of each run's speaker (a row) with each run's listener, as a pandas DataFrame.
 
     The speaker says what its stored language has. A pair of runs with other objects, or with
     messages of another shape, has NaN. `attrs["objects"]` says which objects were used.
@@ -83,6 +82,8 @@ def cross_play(
             return np.nan
         renamings = _renamings(speaker, listener, relabel)
         return max(float(listener.understands(speaker.messages, x)) for x in renamings)
+
+    import pandas
 
     used = _OBJECTS[objects]
     if any(len(side.meanings) > MOST_EVALUATED for side in sides.values()):
