@@ -21,7 +21,7 @@ from emjax.settings import Settings, choice, setting
 # Besides the options, these are flags, arguments of `train` and `load`, or columns of the results.
 _RESERVED = {
     *("preset", "flagfile", "help", "plot", "compare", "experiment", "callback", "step"),
-    *("name", "run", "seed", "status", "emjax_version"),
+    *("name", "run", "seed", "status", "emjax_version", "cross_play"),
 }
 # The module of each built-in experiment, which loads on first use.
 _BUILT_IN = {name: name for name in ("onehot", "fashion", "ilm_symbolic", "ilm_shapes", "episodes")}

@@ -24,12 +24,14 @@ from examples.codebook import Codebook
 from examples.comparing_listener import Comparing
 from examples.concepts import ANY, Concepts
 from examples.continuous_channel import Continuous
+from examples.dialects import Dialects
 from examples.dialogue import Dialogue
 from examples.eavesdropper import Eavesdropper
 from examples.slot_speaker import Slots
 from examples.small_vocabulary import SmallVocabulary
 from examples.symmetric import Symmetric
 from examples.unseen_combinations import UnseenCombinations, novelty
+from tests.reporting.browser import seen_in_browser
 from tests.support import TINY, read_csv, read_language
 
 FOLDER = Path(__file__).parent.parent / "examples"
@@ -270,3 +272,16 @@ def test_common_slips_are_named():
         type("Slip", (Clocks,), {"game": lambda self: Flat(0)})()
     with pytest.raises(emjax.Error, match=r"meanings\(\) must give whole numbers"):
         type("Slip", (Clocks,), {"meanings": lambda self: [[0.5]]})()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
+def test_on_a_ring_agreement_falls_with_distance(tmp_path, missing):
+    (row,) = emjax.train(Dialects, seeds=1, workdir=tmp_path / "ring").rows
+    near, far = (row[f"agreement_by_distance.{x}"] for x in (1, 8))
+    assert near > far + 0.1
+    *_, drawn = seen_in_browser(emjax.report(tmp_path / "ring"), tmp_path, missing)
+    assert {"by_distance", "own_agreement_by_symbol"} <= drawn
+    marks = read_csv(tmp_path / "ring/report/by_distance.csv")
+    (first,) = (x for x in marks if (x["y_axis"], x["mark"], x["x"]) == ("Agreement", "line", "1"))
+    assert float(first["y"]) == pytest.approx(near)

@@ -59,7 +59,7 @@ def test_a_learner_is_pure_under_jit_vmap_and_scan():
 
     keys = jax.random.split(KEY, 3)
     together, alone = jax.jit(jax.vmap(train))(keys), jax.jit(train)(keys[1])
-    assert set(alone[1]) == {"train_acc", "gen_acc"}
+    assert set(alone[1]) == {"train_acc", "gen_acc", "information_loss", "adaptation_loss"}
     chex.assert_trees_all_close(jax.tree.map(lambda x: x[1], together), alone, atol=1e-5)
     assert len(set(together[0]["listener_loss"][:, 0].tolist())) == 3
 

@@ -335,7 +335,8 @@ class Learner:
         )
         if not all(agents.variables.values()):  # Some agent may be called only by a term.
             terms = Sum(self.terms)
-            terms.each(rounds.replace(key=play_key), terms.init(agents.params))
+            every = agents.every_message(rounds) if self.channel.enumerates else None
+            terms.each(rounds.replace(key=play_key, every_message=every), terms.init(agents.params))
         params = agents.made()
         for name in self.cast.modules:
             own = {name: params[name]}

@@ -177,7 +177,7 @@ def learning(study: Study) -> Iterator[Picture]:
         measures = [name for name in (*_OF_LANGUAGES, *own) if name in present]
         figure = _lines(study, conditions[:_MOST_LINES], measures, x_label, draw)
         some = f" These are {_MOST_LINES} of the settings." if conditions[_MOST_LINES:] else ""
-        yield Picture("language_curves", f"The language during training: {BANDS}{some}", figure)
+        yield Picture("language_curves", f"Other measures during training: {BANDS}{some}", figure)
 
 
 def generations(study: Study) -> Iterator[Picture]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from matplotlib.category import StrCategoryLocator
 from matplotlib.collections import LineCollection, PathCollection, PolyCollection, QuadMesh
 from matplotlib.container import BarContainer, ErrorbarContainer
 from matplotlib.ticker import FixedLocator
@@ -55,7 +56,7 @@ def numbers_of(figure: Any) -> str:
 
 def _names(axis: Any) -> dict[int, str]:
     """The names along an axis of categories. A panel may leave them to the first one."""
-    if not isinstance(axis.get_major_locator(), FixedLocator):
+    if not isinstance(axis.get_major_locator(), FixedLocator | StrCategoryLocator):
         return {}
     places = axis.get_majorticklocs()
     texts = axis.get_major_formatter().format_ticks(places)

@@ -95,7 +95,7 @@ def test_a_listeners_lesson_is_scored_on_enough_rounds():
 def test_cross_play_is_empty_if_nothing_is_held_out():
     learner, data = emjax.build(ReconstructionGame, **SMALL, attributes=1, speakers=2)
     scores = jax.eval_shape(lambda: learner.evaluate(KEY, learner.init(KEY, data), data))
-    assert set(scores) == {"train_acc", "agreement"}
+    assert set(scores) == {"train_acc", "agreement", "information_loss", "adaptation_loss"}
 
 
 @pytest.mark.parametrize(

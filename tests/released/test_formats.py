@@ -37,7 +37,7 @@ def test_a_referential_sweep_opens_reports_and_resumes(stored):
     assert [(row["steps"], row["status"]) for row in resumed] == [(4, "ok")] * 4
     assert set(rows[0]) <= set(resumed[0])
     later = read_csv(workdir / "curves.csv")
-    assert [row for row in later if row["step"] == "2"] == curves
+    assert [{x: row[x] for x in curves[0]} for row in later if row["step"] == "2"] == curves
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from scipy import stats
 import emjax
 from emjax import extend
 from emjax.reporting.crossing import _renamings, _Side
+from tests.reporting.browser import seen_in_browser
 from tests.support import read_csv
 
 GAME = {"arch": "linear", "attention": "none", "values": 6, "candidates": 2, "vocab_size": 3}
@@ -144,7 +145,7 @@ def test_one_language_in_other_letters_is_found_among_many_symbols():
 
 
 @pytest.mark.slow
-def test_one_report_compares_the_classes_without_importing_them(both, folder):
+def test_one_report_compares_the_classes_without_importing_them(both, folder, tmp_path, missing):
     command = [sys.executable, "-m", "experiments.report", folder / "stock", folder / "mine"]
     subprocess.run([*command, "--cross_play", "--languages=1"], check=True)
     page, files = (folder / "stock/report.html").read_text("utf-8"), folder / "stock/report"
@@ -156,6 +157,8 @@ def test_one_report_compares_the_classes_without_importing_them(both, folder):
     ]
     pictures = re.findall(r'<figure id="([^"]+)">\s*<img', page)
     assert {"cross_play", "language_curves"} <= set(pictures)
+    _, scripts, _, drawn = seen_in_browser(folder / "stock/report.html", tmp_path, missing)
+    assert (scripts, drawn) == (0, set(pictures))
     assert all(
         read_csv(files / f"{name}.csv") and (files / f"{name}.pdf").exists() for name in pictures
     )

@@ -21,6 +21,7 @@ from emjax.store.workdir import Workdir
 from emjax.sweep.grid import Sweep
 from emjax.sweep.outline import Outline
 from emjax.sweep.recording import Position
+from tests.reporting.browser import seen_in_browser
 
 NAMES = ["<script>document.title='ran'</script>", "=1+1", "$a_b$", r"$\frac$"]
 TABLE = Objects.of(NAMES[1::-1], [NAMES[1:], ["x|y", "50%"]], list(np.ndindex(3, 2)))
@@ -57,7 +58,8 @@ def fabricate(path, experiment=OneHot, seeds=range(12), finished=True, **setting
         for run in sweep.runs:
             scores = dict.fromkeys(experiment.headline, score(*run) * generation / 2)
             labels = {"generation": generation, "phase": "end_to_end"}
-            records.curves.add({"run": run.name, "step": s, **labels, **scores} for s in (250, 500))
+            point = {"run": run.name, **labels} | {n: x for n, x in scores.items() if "acc" in n}
+            records.curves.add(point | {"step": step} for step in (250, 500))
             rows.append(run._asdict() | scores | {"status": "ok", "generation": generation})
             attends = sweep.points[run.setting].columns().get("attention") == "both"
             held = np.arange(len(meanings)) >= 4
@@ -165,23 +167,10 @@ def test_a_browser_decodes_every_figure_and_runs_no_name(workdir, tmp_path, miss
 
     workdir = shutil.copytree(workdir, tmp_path / "sweep")
     emjax.report(workdir, plot="topsim:attention", figures={NAMES[0]: own})
-    if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
-        missing("Install Chromium.")
-    (probe := tmp_path / "probe.html").write_text(
-        f"""<iframe src="{(workdir / "report.html").as_uri()}" onload="
-        const page = this.contentDocument, drawn = [...page.images].filter(i => i.naturalWidth);
-        const held = getComputedStyle(page.querySelector('.held')).backgroundColor;
-        document.title = [page.title, page.scripts.length, drawn.length, held].join('/')">"""
-    )
-    flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", "--allow-file-access-from-files"]
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [browser, *flags, "--dump-dom", probe.as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    figures = len(list(workdir.glob("report/*.png")))
-    assert figures == 9
-    assert f"<title>emjax report/0/{figures}/rgb(251, 231, 181)</title>" in dom
+    figures = {path.stem for path in workdir.glob("report/*.png")}
+    assert len(figures) == 9
+    seen = seen_in_browser(workdir / "report.html", tmp_path, missing)
+    assert seen == ("emjax report", 0, "rgb(251, 231, 181)", figures)
 
 
 def test_an_unfinished_sweep_shows_its_curves(tmp_path):

@@ -113,7 +113,7 @@ def upgrade(monkeypatch):
     monkeypatch.setattr(fingerprints, "library_versions", lambda: versions)
     monkeypatch.setattr(workdir, "__version__", "9.0.0")
     reaches = emjax.learners.learner.reaches
-    monkeypatch.setattr(emjax.learners.learner, "reaches", lambda x, y: reaches(x + 0.0, y))
+    monkeypatch.setattr(emjax.learners.learner, "reaches", lambda *x: reaches(*x) | False)
 
 
 @pytest.mark.slow
