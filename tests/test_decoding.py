@@ -23,7 +23,8 @@ def outcome(learner, data):
     """The parameters, and a batch's turn, loss, gradients and running statistics."""
     state = learner.init(KEY, data)
     state = state._replace(terms=jax.tree.map(lambda x: 0.9 * x, state.terms))
-    batch = learner.game.deal(KEY, data, state.split.train, jnp.arange(6))
+    targets = jnp.arange(3 * learner.speaker.vocab_size) % state.split.train.size
+    batch = learner.game.deal(KEY, data, state.split.train, targets)
     loss, feedback, grads = loss_and_gradients(learner, state, batch)
     return state.params, feedback.interaction.turns[0], loss, grads, feedback.statistics
 

@@ -9,8 +9,9 @@ from emjax.analysis import dictionary_arrays
 from emjax.catalog import measures, parts, sampling
 from emjax.catalog.flags import reinforces
 from emjax.catalog.referential import Referential
-from emjax.catalog.signalling import LOSS_PARTS, STEPS_TAKEN, Signalling
+from emjax.catalog.signalling import STEPS_TAKEN, Signalling
 from emjax.errors import Error
+from emjax.games.surveys import LOSS_PARTS
 from emjax.settings import choice, like, setting
 from emjax.terms import ReinforceChoice
 

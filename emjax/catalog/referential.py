@@ -9,10 +9,11 @@ import jax.numpy as jnp
 from emjax.analysis import dictionary_arrays
 from emjax.catalog import parts
 from emjax.catalog.limits import MOST_ROUNDS
-from emjax.catalog.signalling import LOSS_PARTS, STEPS_TAKEN, Signalling
+from emjax.catalog.signalling import STEPS_TAKEN, Signalling
 from emjax.errors import Error
 from emjax.games.discrimination import Discrimination
 from emjax.games.rules import Rules
+from emjax.games.surveys import LOSS_PARTS
 from emjax.settings import Spec, choice, setting
 
 FIGURE_2 = {

@@ -36,7 +36,6 @@ from emjax.readers.objects import Legend
 from emjax.terms import standard
 from emjax.user_code import digest_of_code, names_read_by
 
-LOSS_PARTS = ("information_loss", "adaptation_loss")
 STEPS_TAKEN = ("speaker_steps", "listener_steps", "end_to_end_steps")
 _OBJECTS = ("game", "rules", "speaker", "listener", "agents", "channel")  # These have fields.
 # The settings that change what an agent's inputs mean, perhaps without changing their shape.

@@ -17,6 +17,9 @@ from emjax.interaction import Batch, Interaction, Turn
 Record = dict[str, Array]
 """Some arrays [rounds, ...] by their names."""
 
+LOSS_PARTS = ("information_loss", "adaptation_loss")
+"""The names of the two parts of the listener's loss."""
+
 _SMALL_BLOCK = 256  # Smaller blocks than this cost more in calls than they save in padding.
 
 
@@ -68,7 +71,7 @@ def two_parts_of_loss(survey: Survey, sought: Array) -> dict[str, Array]:
     rivals = alike(survey.record["message"]) * survey.weights
     information = survey.mean(jnp.log(rivals.sum(axis=1) / (rivals * alike(sought)).sum(axis=1)))
     whole = survey.mean(survey.record["surprise"])
-    return {"information_loss": information, "adaptation_loss": whole - information}
+    return dict(zip(LOSS_PARTS, (information, whole - information), strict=True))
 
 
 def in_turn(pool: Pool, rounds: int) -> tuple[Array, Array]:

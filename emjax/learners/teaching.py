@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax.games.data import Data
+from emjax.games.surveys import LOSS_PARTS
 from emjax.interaction import Language
 from emjax.learners.imitation import Imitation
 from emjax.learners.protocol import Metrics
@@ -15,7 +16,7 @@ from emjax.learners.protocol import Metrics
 
 class State(NamedTuple):
     finished: Any  # the state that training ended in, which stays as it is
-    scores: Metrics  # its evaluation
+    scores: Metrics  # its accuracies
     pupil: Any
     total: Array  # of the pupil's batch accuracies
     steps: Array
@@ -40,7 +41,8 @@ class Teaching:
         own = self.lessons.own(pupil.params)
         others = {x: teacher.params.get(x, fresh) for x, fresh in pupil.params.items()}
         pupil = pupil._replace(params=others | own)
-        scores = self.learner.evaluate(key, finished, data)
+        found = self.learner.evaluate(key, finished, data)
+        scores = {name: x for name, x in found.items() if name not in LOSS_PARTS}
         return State(finished, scores, pupil, jnp.float32(0), jnp.int32(0))
 
     @property

@@ -61,8 +61,8 @@ def test_terms_curves_and_metrics_are_recorded_and_resume(tmp_path, players):
         (x, "nan") for x in (0.5, 2.5, 4.5)
     ]
     for row in results.rows:
-        _, messages, holdout = read_language(tmp_path, row)
-        assert row["first_symbol"] == np.array(messages)[holdout, 0].mean()
+        each = (results.language(row, speaker) for speaker in range(row["speakers"]))
+        assert row["first_symbol"] == np.mean([x.messages[x.holdout, 0].mean() for x in each])
         assert (row["status"], math.isnan(row["never"])) == ("ok", True)
     assert "first_symbol" in str(results)
     if not players:

@@ -61,7 +61,7 @@ def test_the_command_shows_progress_then_a_table_and_writes_its_results(unbroken
     assert (rows[0]["arch"], rows[0]["heads"]) == ("lstm", "")
     with pytest.raises(emjax.Error, match="diverged"):
         emjax.load(workdir, seed=0, learning_rate=1e30)
-    assert any(Path(os.environ["XDG_CACHE_HOME"]).glob("emjax/jax/*"))
+    assert any(Path(os.environ["XDG_CACHE_HOME"]).glob("emjax/compiled/*"))
 
 
 @pytest.mark.slow

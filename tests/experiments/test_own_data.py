@@ -116,17 +116,10 @@ def test_agents_learn_real_vectors_under_squared_error(tmp_path):
 @pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
 def test_the_reconstruction_command_learns_a_grid_at_its_defaults(tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "experiments.reconstruction",
-        "--seeds=2",
-        f"--workdir={tmp_path}",
-    ]
-    subprocess.run(command, check=True)
-    assert [float(row["train_acc"]) > 0.8 for row in read_csv(tmp_path / "results.csv")] == [
-        True
-    ] * 2
+    flags = "--seeds=2", "--steps=750", f"--workdir={tmp_path}"
+    subprocess.run([sys.executable, "-m", "experiments.reconstruction", *flags], check=True)
+    first, second = (float(row["train_acc"]) for row in read_csv(tmp_path / "results.csv"))
+    assert min(first, second) > 0.8
 
 
 PARTS = {"features": FEATURES.reshape(400, 3, 2), "labels": {"kind": CLASSES, "odd": CLASSES % 2}}

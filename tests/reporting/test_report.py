@@ -114,7 +114,7 @@ def test_all_seeds_come_first_and_each_part_has_its_files(workdir):
     assert sum("selected on the test set" in text for text in page.texts) == 2
     for name in page.figures():
         suffixes = {path.suffix for path in workdir.glob(f"report/{name}.*")}
-        assert suffixes in ({".pdf", ".png"}, {".md", ".tex", ".csv"})
+        assert suffixes in ({".pdf", ".png", ".csv"}, {".md", ".tex", ".csv"})
     links = [
         value for _, attrs in page.tags for key, value in attrs.items() if key in ("src", "href")
     ]

@@ -196,11 +196,14 @@ def test_runs_of_other_code_are_not_averaged_as_more_seeds(edited):
 @pytest.mark.slow
 def test_an_edited_metric_or_score_is_measured_again_and_a_curve_starts_anew(edited, finished):
     (old,) = read_csv(finished / "results.csv")
-    new_metric = ('{"firsts": h', '{"topsim": lambda language: 7, "added": len, "firsts": h')
+    new_metric = (
+        '{"firsts": h',
+        '{"topsim": lambda language: 7, "added": lambda x: x.meanings.ndim, "firsts": h',
+    )
     experiment = edited(("+ 100", "+ 200"), ("steps * 1.0", "steps * 10.0"), new_metric)
     (row,) = train(experiment).rows
     assert (row["firsts"], row["age"]) == (float(old["firsts"]) + 100, 40)
-    assert (row["topsim"], row["added"], str(row["gen_acc"])) == (7, 6, old["gen_acc"])
+    assert (row["topsim"], row["added"], str(row["gen_acc"])) == (7, 2, old["gen_acc"])
 
     results = train(edited(("played: 1.0", "played: 2.0")), steps=6)
     assert [x.get("level") for x in results.curves] == [None, None, 2.0]
