@@ -35,7 +35,9 @@ _FLAGS = {
 
 def _step(path: Path, objects: int, steps: int, settings: dict[str, Any]) -> str:
     labels = np.arange(objects) % 50
-    learner, data = emjax.build(emjax.ReferentialGame, features=path, labels=labels, **settings)
+    learner, data = emjax.build(
+        emjax.ReferentialGame, features=path, labels=labels, link="gumbel", **settings
+    )
 
     @jax.jit
     def train(state: Any, data: Any) -> Any:
@@ -57,7 +59,7 @@ def _memory(path: Path, steps: int) -> str:
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, "
         "capture_output=True); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    sweep = [sys.executable, "-m", "experiments.referential", *flags]
+    sweep = [sys.executable, "-m", "experiments.referential", "--link=gumbel", *flags]
     uncached = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
     peak = int(subprocess.check_output([sys.executable, "-c", measure, *sweep], env=uncached))
     return f"{peak / (2**20 if sys.platform == 'darwin' else 2**10):,.0f} MiB"

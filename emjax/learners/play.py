@@ -54,6 +54,7 @@ class Agents:
         self._cast, self._key, self._step, self._trace = cast, key, step, get_opaque_trace_state()
         self._learning = () if key is None else params if learning is None else learning
         self._hears_distributions = False
+        self._plays_plainly: bool | None = None
         self._one_hot: list[Any] = []  # The arrays that are known to be, which allows shortcuts.
         self._heard: list[tuple[Any, ...]] = []  # The listener's messages, batches and guesses.
 
@@ -192,9 +193,11 @@ class Agents:
 
     def play_plainly(self, batch: Batch) -> bool:
         """Whether the play does just what `one_turn` does, as far as the game's marks can tell."""
-        agents = Agents(self._cast, self.variables)
-        rounds = agents._played(jax.random.key(0), batch := agents.meet(batch))
-        return rounds.batch is batch and agents._is_plain(rounds)
+        if self._plays_plainly is None:  # Tracing a play takes long, and the answer is static.
+            agents = Agents(self._cast, self.variables)
+            rounds = agents._played(jax.random.key(0), batch := agents.meet(batch))
+            self._plays_plainly = rounds.batch is batch and agents._is_plain(rounds)
+        return self._plays_plainly
 
     def _is_plain(self, rounds: Interaction) -> bool:
         (turn, *others), (guess, right) = rounds.turns, getattr(self, "_marked", (None, None))
