@@ -2,6 +2,7 @@
 
 import statistics
 from dataclasses import dataclass
+from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -20,7 +21,7 @@ class PlainListener(nn.Module):
 
     @nn.compact
     def __call__(self, message: Array, candidates: Array) -> Array:
-        states = nn.RNN(nn.GRUCell(self.width))(nn.Dense(self.width, use_bias=False)(message))
+        states: Any = nn.RNN(nn.GRUCell(self.width))(nn.Dense(self.width, use_bias=False)(message))
         seen = nn.gelu(nn.Dense(self.width)(candidates)).mean(axis=2)
         return jnp.einsum("rw,rcw->rc", states.mean(axis=1), seen)
 
