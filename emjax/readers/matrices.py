@@ -34,6 +34,11 @@ def read_square(
     )
     if len(names) == rows + 1:  # The first has the names of the rows.
         names = names[1:]
+    for other in (
+        x for x in columns.cells if x not in names and isinstance(columns[x], list | tuple)
+    ):
+        if sorted(in_order := [str(x).strip() for x in columns[other]]) == sorted(names):
+            names = in_order  # The rows have the columns' names, perhaps in another order.
     matrix = numbers.of_columns(columns, names, reading.decimal, gaps)
     if matrix.shape != (rows, rows):
         raise Error(f"{name} has the shape {matrix.shape}, for {rows:,} rows.")

@@ -39,7 +39,14 @@ def test_pairs_are_drawn_by_the_graphs_weights(graph, first_row, middle_row):
         assert not found[np.equal(row, 0)].any()
 
 
-@pytest.mark.parametrize("text", ["0,3,1\n1,0,0\n0,0,1\n", ",a,b,c\na,0,3,1\nb,1,0,0\nc,0,0,1\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,3,1\n1,0,0\n0,0,1\n",
+        ",a,b,c\na,0,3,1\nb,1,0,0\nc,0,0,1\n",
+        ",c,a,b\na,1,0,3\nb,0,1,0\nc,1,0,0\n",
+    ],
+)
 def test_a_file_gives_the_matrix(text, tmp_path):
     (tmp_path / "graph.csv").write_text(text)
     assert build(3, graph=str(tmp_path / "graph.csv"))[0].graph.tolist() == OWN
