@@ -35,8 +35,8 @@ def test_a_table_has_every_run_of_its_command(name, tmp_path, monkeypatch):
     experiment, *flags = shlex.split(sweeps.SWEEPS[name])
     given = dict(flag.removeprefix("--").split("=", 1) for flag in flags)
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
-    monkeypatch.setattr(Experiment.known[experiment][0], "check_data", lambda points: None)
-    sweep, *_ = interpret(Experiment.known[experiment][0], given.pop("preset", None), given)
+    monkeypatch.setattr(Experiment.named(experiment)[0], "check_data", lambda points: None)
+    sweep, *_ = interpret(Experiment.named(experiment)[0], given.pop("preset", None), given)
     last = [row for row in rows if int(row["generation"]) == sweep.budget["generations"]]
     columns = [
         {name: f"{x:g}" if isinstance(x, float) else x for name, x in point.applicable().items()}

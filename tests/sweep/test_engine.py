@@ -270,3 +270,12 @@ def test_a_dry_run_multiplies_the_time_of_a_step_by_the_steps_and_the_waves(tmp_
     monkeypatch.setattr(timing, "time", Mock(perf_counter=lambda: now[0], monotonic=lambda: 0))
     plan = emjax.train(Toy, seeds=5, steps=1000, stages=3, size=[2, 3], dry_run=True)
     assert "about 0:02:30, as timed just now." in str(plan)  # 10 runs x 3,000 steps on 2 cores
+
+
+def test_every_step_of_every_run_has_a_key_of_its_own():
+    class Dice(Descent):
+        def step(self, key, state, data):
+            return state, {"loss": 1 + jax.random.uniform(key)}
+
+    _, curves = emjax.run(Dice(1, 0.0, 0.0), np.float32(0), 5, seeds=2, eval_every=1)
+    assert len({row["loss"] for row in curves}) == 10

@@ -8,12 +8,15 @@ import subprocess
 import sys
 import time
 
+import chex
 import jax
 import numpy as np
 import pytest
+from flax import serialization
 
 import emjax
 from emjax.store.checkpoints import Checkpoints
+from emjax.sweep.cluster import remote
 from tests.support import TINY, TOY_COMMAND, Toy, outputs
 
 SWEEP = {"seeds": 5, "rate": "0.01,0.02", "eval_every": 10, "checkpoint_every": 50}
@@ -194,3 +197,11 @@ def test_flags_that_name_no_cluster_are_refused(options, message, monkeypatch):
     monkeypatch.delenv("SLURM_STEP_NODELIST", raising=False)
     with pytest.raises(emjax.Error, match=message):
         emjax.train(Toy, **options)
+
+
+def test_a_populations_languages_reach_the_leader_whole():
+    first = emjax.Language(np.eye(2), np.eye(2) + 1, np.ones(2, bool), {"object": np.arange(2)})
+    language = first._replace(others=(first._replace(turns=(np.eye(2), np.eye(2) + 2)),))
+    sent = remote._packed({"language": remote._as_fields(language)})
+    received = remote._as_language(serialization.msgpack_restore(sent)["language"])
+    chex.assert_trees_all_equal(received, language)
