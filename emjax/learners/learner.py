@@ -18,6 +18,7 @@ from emjax.errors import Error
 from emjax.games.data import Data
 from emjax.games.rules import Rules
 from emjax.games.splits import Split
+from emjax.games.surveys import LOSS_PARTS
 from emjax.interaction import SAMPLES, Batch, Interaction, Language
 from emjax.learners.cast import CHANNEL, Cast, Networks
 from emjax.learners.optimizers import Flattened, Optimizers, statistics, trainable, with_trainable
@@ -30,7 +31,7 @@ _TAKEN = {
     *("run", "seed", "generation", "phase", "step", "train_acc", "gen_acc", "holdout_acc"),
     *("holdout_acc_discrete", "holdout_acc_exact", "cross_play", "agreement", "ease_of_teaching"),
     *("batch_acc", "weighted_acc", "chance", "train_chance", "train_mse", "holdout_mse"),
-    *("val_acc", "information_loss", "adaptation_loss"),
+    *("val_acc", *LOSS_PARTS),
 }
 
 

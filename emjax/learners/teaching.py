@@ -42,6 +42,7 @@ class Teaching:
         others = {x: teacher.params.get(x, fresh) for x, fresh in pupil.params.items()}
         pupil = pupil._replace(params=others | own)
         found = self.learner.evaluate(key, finished, data)
+        # These are arrays of a checkpoint, and released ones have no parts of the loss.
         scores = {name: x for name, x in found.items() if name not in LOSS_PARTS}
         return State(finished, scores, pupil, jnp.float32(0), jnp.int32(0))
 

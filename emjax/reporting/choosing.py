@@ -19,11 +19,16 @@ def by_setting(rows: Sequence[Row], varied: Sequence[str]) -> dict[tuple[Any, ..
     for row in rows:
         found[tuple(row[name] for name in varied)].append(row)
 
-    def latest(own: list[Row]) -> list[Row]:
+    def of_last(own: list[Row]) -> list[Row]:
         last = max(row.get("generation") or 0 for row in own)
         return [row for row in own if (row.get("generation") or 0) == last]
 
-    return {setting: latest(own) for setting, own in found.items()}
+    return {setting: of_last(own) for setting, own in found.items()}
+
+
+def latest(rows: Sequence[Row], varied: Sequence[str]) -> list[Row]:
+    """Those of each setting's latest generation."""
+    return [row for own in by_setting(rows, varied).values() for row in own]
 
 
 def ranked(

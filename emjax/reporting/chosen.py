@@ -29,9 +29,7 @@ def plots(study: Study, results: Results, options: ReportOptions) -> Iterator[Pi
     """Those of --plot, and then held-out accuracy against each number that takes several values."""
 
     def is_a_range(name: str) -> bool:
-        values = {condition.settings[name] for condition in study.conditions if condition.ok()} - {
-            None
-        }
+        values = {x.settings[name] for x in study.conditions if x.ok()} - {None}
         return len(values) >= _FEWEST_VALUES and not any(isinstance(x, str) for x in values)
 
     usual = [(study.held_out, name) for name in study.varied if is_a_range(name)]

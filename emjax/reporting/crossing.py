@@ -16,11 +16,11 @@ from emjax.games.rules import MOST_EVALUATED
 from emjax.games.splits import Pool
 from emjax.interaction import Language
 from emjax.learners.play import Agents
-from emjax.reporting.choosing import by_setting
+from emjax.reporting.choosing import latest
 from emjax.reporting.results import Results
 from emjax.store.archive import Archive
 from emjax.store.opening import check_agents, open_sweep
-from emjax.sweep.grid import Run
+from emjax.sweep.grid import Row, Run
 
 _MOST_RUNS = 256
 _MOST_PERMUTED = 5  # Up to so many symbols, every renaming is tried.
@@ -31,7 +31,7 @@ _OBJECTS = {
 }
 
 
-class _Side(NamedTuple):
+class Side(NamedTuple):
     """One run, as a speaker and as a listener.
 
     Attributes:
@@ -45,7 +45,7 @@ class _Side(NamedTuple):
     ends: bool
     understands: Callable[[np.ndarray, np.ndarray], Any]
 
-    def can_hear(self, other: "_Side") -> bool:
+    def can_hear(self, other: "Side") -> bool:
         shapes = ((x.messages.shape, x.vocab, x.ends) for x in (self, other))
         return len(set(shapes)) == 1 and np.array_equal(self.meanings, other.meanings)
 
@@ -75,9 +75,19 @@ def cross_play(
         raise Error(f"objects={objects!r} is unknown: choose from {', '.join(_OBJECTS)}.")
     if relabel not in (False, True, "places"):
         raise Error(f"relabel={relabel!r} must be True, False or 'places'.")
-    sides = _sides(workdir, runs, objects, data)
+    return matrix_of(sides_of(Results.of(workdir), runs, objects, data), objects, relabel)
 
-    def accuracy(speaker: _Side, listener: _Side) -> float:
+
+def sound_runs(results: Results) -> dict[str, Row]:
+    """The latest row of each run that has not diverged, by the run's name."""
+    rows = latest(results.rows, results._layout.varied)
+    return {row["run"]: row for row in rows if row["status"] == "ok"}
+
+
+def matrix_of(sides: dict[str, Side], objects: str, relabel: bool | str) -> Any:
+    """What `cross_play` gives, for runs that have been loaded to listen on these `objects`."""
+
+    def accuracy(speaker: Side, listener: Side) -> float:
         if not listener.can_hear(speaker):
             return np.nan
         renamings = _renamings(speaker, listener, relabel)
@@ -100,12 +110,12 @@ def cross_play(
     return matrix
 
 
-def _sides(
-    workdir: str | os.PathLike[str], names: Sequence[str] | None, objects: str, data: Any
-) -> dict[str, _Side]:
-    (folder, manifest, sweep), results = open_sweep(workdir), Results.of(workdir)
-    latest = by_setting(results.rows, results._layout.varied).values()
-    rows = {row["run"]: row for own in latest for row in own if row["status"] == "ok"}
+def sides_of(
+    results: Results, names: Sequence[str] | None, objects: str, data: Any = None
+) -> dict[str, Side]:
+    """Loads some runs of one sweep, or all that are sound."""
+    workdir, rows = results.workdir, sound_runs(results)
+    folder, manifest, sweep = open_sweep(workdir)
     for name in set(names or ()) - set(rows):
         raise Error(f"{name!r} is no run of {workdir} that has ended, and has not diverged.")
     if not 0 < len(names := list(rows if names is None else names)) <= _MOST_RUNS:
@@ -120,7 +130,7 @@ def _sides(
             loaded[key] = _on_device(point, data)
         return _listening(point, loaded[key], objects)
 
-    def side(name: str) -> _Side:
+    def side(name: str) -> Side:
         run, language = Run.named(name), results.language(rows[name])
         point: Any = sweep.points[run.setting]
         understands, learner = listening(run.setting), point._learner()
@@ -130,7 +140,7 @@ def _sides(
         speaker = learner.cast.module("speaker")
         messages = _padded(language, speaker.message_length)
         sizes = speaker.vocab_size, learner.channel.ends
-        return _Side(language.meanings, messages, *sizes, functools.partial(understands, *own))
+        return Side(language.meanings, messages, *sizes, functools.partial(understands, *own))
 
     return {name: side(name) for name in names}
 
@@ -176,7 +186,7 @@ def _padded(language: Language, length: int) -> np.ndarray:
     )
 
 
-def _renamings(speaker: _Side, listener: _Side, relabel: bool | str) -> Iterator[np.ndarray]:
+def _renamings(speaker: Side, listener: Side, relabel: bool | str) -> Iterator[np.ndarray]:
     """The names [length, vocab] to try for the speaker's symbols. The end keeps its own."""
     length, vocab, first = speaker.messages.shape[1], speaker.vocab, int(speaker.ends)
     orders: Any = [range(first, vocab)]

@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from emjax.analysis.statistics import mean_interval
+from emjax.games.surveys import LOSS_PARTS
 from emjax.reporting import style
 from emjax.reporting.choosing import VALIDATION
 from emjax.reporting.page import Picture
@@ -23,7 +24,7 @@ _SHARES = (
 )
 _OF_LANGUAGES = (
     *("topsim", "posdis", "bosdis", "uniqueness", "mean_length", "dictionary_score"),
-    *("information_loss", "adaptation_loss"),
+    *LOSS_PARTS,
 )
 BANDS = "the mean over seeds. A band is its 95% interval, or with two seeds their range."
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from emjax.errors import Error
 from emjax.reporting import style
-from emjax.reporting.choosing import by_setting
+from emjax.reporting.choosing import latest
 from emjax.reporting.curves import mean_and_spread
 from emjax.reporting.results import Results
 from emjax.sweep.grid import Row, rank
@@ -56,12 +56,10 @@ def _is_finite(value: Any) -> bool:
 
 
 def _drawn(results: Results, column: str, against: str) -> list[Row]:
-    latest = [
-        row for own in by_setting(results.rows, results._layout.varied).values() for row in own
-    ]
+    rows = results.rows if against == "generation" else latest(results.rows, results._layout.varied)
     return [
         row
-        for row in (results.rows if against == "generation" else latest)
+        for row in rows
         if row["status"] == "ok" and _is_finite(row.get(column))
         if isinstance(row.get(against), str) or _is_finite(row.get(against))
     ]

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from emjax.errors import Error
-from emjax.reporting import curves, style
-from emjax.reporting.choosing import by_setting
-from emjax.reporting.crossing import cross_play
+from emjax.reporting import crossing, curves, style
 from emjax.reporting.page import Picture
 from emjax.reporting.results import Results
 from emjax.reporting.study import Condition, Study
@@ -23,29 +21,30 @@ def series(study: Study) -> Iterator[Picture]:
     for match in filter(None, map(SERIES.fullmatch, study.own_results)):
         found[match["against"]][match["measure"]][int(match["place"])] = match[0]
     for against, measures in found.items():
-        names = [name for own in measures.values() for name in own.values()]
+        yield from _figure_by(study, against, measures)
 
-        def points(
-            condition: Condition, measure: str, columns: dict[str, dict[int, str]] = measures
-        ) -> curves.Series:
-            return {
-                x: list(condition.values(name).values()) for x, name in columns[measure].items()
-            }
 
-        if conditions := study.drawn(lambda c, names=names: any(map(c.values, names))):  # type: ignore[misc]
-            figure = curves.bands(
-                study, conditions, list(measures), style.title_of(against), points
-            )
-            yield Picture(f"by_{against}", f"By {against}: {curves.BANDS}", figure)
+def _figure_by(
+    study: Study, against: str, measures: dict[str, dict[int, str]]
+) -> Iterator[Picture]:
+    """`measures` has, for each measure, its column at each place on the horizontal axis."""
+
+    def points(condition: Condition, measure: str) -> curves.Series:
+        return {x: list(condition.values(name).values()) for x, name in measures[measure].items()}
+
+    names = [name for own in measures.values() for name in own.values()]
+    if conditions := study.drawn(lambda condition: any(map(condition.values, names))):
+        figure = curves.bands(study, conditions, list(measures), style.title_of(against), points)
+        yield Picture(f"by_{against}", f"By {against}: {curves.BANDS}", figure)
 
 
 def between_runs(study: Study) -> Iterator[Picture | str]:
     for number, (path, name) in enumerate(study.workdirs.items()):
         results = Results.of(path)
-        latest = by_setting(results.rows, results._layout.varied).values()
-        runs = [row["run"] for own in latest for row in own if row["status"] == "ok"]
+        runs = list(crossing.sound_runs(results))
         try:
-            matrices = [cross_play(path, runs=runs[:_MOST_RUNS], relabel=x) for x in (False, True)]
+            sides = crossing.sides_of(results, runs[:_MOST_RUNS], "all")
+            matrices = [crossing.matrix_of(sides, "all", relabel) for relabel in (False, True)]
         except Error as error:
             yield f"There is no cross-play for {name}. {error}"
             continue

@@ -98,7 +98,7 @@ class Results:
     def difference(
         self, column: str, first: Mapping[str, Any], second: Mapping[str, Any]
     ) -> pairing.Difference:
-        """The mean of `column` in one setting less that in another, with its interval and test.
+        """The `second` setting's mean of `column` less the `first`'s, with its interval and test.
 
         `first` and `second` each pick one setting, as the arguments of `where` do.
         """

@@ -81,18 +81,23 @@ class Compiler:
         self.threads = min(cpu_cores(), _MOST_THREADS)
         self._threads = ThreadPoolExecutor(self.threads, "emjax-compiler")
         self._made: dict[tuple[Any, ...], Future[Any]] = {}
-        self._firsts: dict[tuple[Any, ...], Future[Any]] = {}  # For each kind of device.
         self._lock = threading.Lock()
 
     def request(self, functions: PhaseFunctions, name: str, width: int, device: Any) -> Future[Any]:
         key = functions, name, width, device
         with self._lock:
             if key not in self._made:
-                alike = functions, name, width, device.device_kind
-                first = self._firsts.get(alike) if shares_code(device.platform) else None
+                first = self._first_alike(key) if shares_code(device.platform) else None
                 self._made[key] = self._threads.submit(_compiled_after, first, *key)
-                self._firsts.setdefault(alike, self._made[key])
             return self._made[key]
+
+    def _first_alike(self, key: tuple[Any, ...]) -> Future[Any] | None:
+        """The earliest request for the same function on the same kind of device."""
+        *wanted, device = key
+        for (*own, other), future in self._made.items():
+            if own == wanted and other.device_kind == device.device_kind:
+                return future
+        return None
 
     def is_idle(self) -> bool:
         with self._lock:
@@ -103,7 +108,6 @@ class Compiler:
         wanted = {functions for compilation in compilations for functions in compilation.functions}
         with self._lock:
             self._made = {key: x for key, x in self._made.items() if key[0] in wanted}
-            self._firsts = {key: x for key, x in self._firsts.items() if key[0] in wanted}
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

@@ -12,7 +12,7 @@ from scipy import stats
 
 import emjax
 from emjax import extend
-from emjax.reporting.crossing import _renamings, _Side
+from emjax.reporting.crossing import Side, _renamings
 from tests.reporting.browser import seen_in_browser
 from tests.support import read_csv
 
@@ -138,7 +138,7 @@ def test_cross_play_equals_brute_force(folder):
 def test_one_language_in_other_letters_is_found_among_many_symbols():
     rng = np.random.default_rng(0)
     said, orders = rng.integers(12, size=(200, 2)), np.array([rng.permutation(12) for _ in "ab"])
-    ours = _Side(None, said, 12, False, None)
+    ours = Side(None, said, 12, False, None)
     for relabel, renaming in ((True, orders[[0, 0]]), ("places", orders)):
         theirs = ours._replace(messages=renaming[[0, 1], said])
         assert any(np.array_equal(x, renaming) for x in _renamings(ours, theirs, relabel))
