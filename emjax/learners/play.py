@@ -213,6 +213,11 @@ class Agents:
                 "--link=exact needs a play with one message about batch.shown, on which the game "
                 "marks the listener's guess. Use --link=rl --samples=8 instead."
             )
+        if rounds.aux is not None:  # A reward that read it would not vary with the message.
+            raise Error(
+                "--link=exact cannot tell what a play's `aux` would be with another message. Use "
+                "--link=rl --samples=8, or compute that in the reward."
+            )
         game, batch, speaker = self._cast.game, rounds.batch, self.module("speaker")
         speaker_key, noise_key, listener_key = self._keys(None, 3, None)
         agents = copy.copy(self)  # The running statistics stay those of the sampled rounds.

@@ -172,3 +172,13 @@ def test_the_games_without_a_paper_draw_several_samples_unless_told_otherwise():
     )
     for other in (learner(link="gumbel"), learner(temperature=2)):
         assert (type(other.channel), other.samples, other.batch_size) == (channels.Gumbel, 1, 256)
+
+
+def test_the_exact_link_refuses_what_a_play_has_worked_out_from_one_message():
+    def play(key, agents, batch):
+        turn = agents.speak(batch.shown)
+        return agents.mark(batch, [turn], agents.listen(turn.heard, batch), aux=turn.message)
+
+    learner, state, batch = setting("accuracy", False, 1, channels.Exact)
+    with pytest.raises(emjax.Error, match=r"`aux`.*--samples=8"):
+        jax.eval_shape(replace(learner, play=play).gradients_on, KEY, state, batch)
