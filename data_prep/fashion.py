@@ -1,11 +1,12 @@
 """Encode pairs of Fashion-MNIST items with a pretrained backbone, as a TFDS dataset for fashion."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from data_prep import _encoding, _export, _idx
+from data_prep import _encoding, _export, _idx, _patches
 from data_prep._sheet import contact_sheet
 from emjax.datasets import fashion
 from emjax.datasets.dataset import Dataset, Example
@@ -14,6 +15,7 @@ from emjax.settings import Spec
 
 _BATCH = 15  # divides the 45 types, so that every batch is whole
 _SHARD_SIZE = 10 * len(PAIRS)
+_TWINS = 30  # images of each class, on which a whitening is fitted
 _FLAGS = {name: spec for name, spec in FashionData.specs().items() if name != "weights_id"} | {
     "source_dir": Spec(
         "",
@@ -23,10 +25,15 @@ _FLAGS = {name: spec for name, spec in FashionData.specs().items() if name != "w
     "weights": _encoding.WEIGHTS_FLAG,
 }
 
+Encode = Callable[[np.ndarray], np.ndarray]
+
 
 def compose(items: _idx.Items, seed: int, index: int) -> Example:
     """Example `index`, but for its features. It depends on no other example."""
-    rng, classes = np.random.default_rng([seed, index]), PAIRS[index % len(PAIRS)]
+    return _placed(items, np.random.default_rng([seed, index]), PAIRS[index % len(PAIRS)])
+
+
+def _placed(items: _idx.Items, rng: np.random.Generator, classes: tuple[int, int]) -> Example:
     corners = np.zeros((2, 2), np.int32)
     while np.abs(corners[0] - corners[1]).max() < ITEM:
         corners = rng.integers(0, CANVAS - ITEM, (2, 2), np.int32, endpoint=True)
@@ -35,6 +42,23 @@ def compose(items: _idx.Items, seed: int, index: int) -> Example:
         "boxes": np.hstack([corners, corners + ITEM]),
         "items": np.stack([rng.choice(items.by_class[label]) for label in classes]),
     }
+
+
+def _images(examples: list[Example]) -> np.ndarray:
+    return np.stack([fashion.draw(e["items"], e["boxes"]) for e in examples])
+
+
+def _smoothed(encode: Encode, weight: float) -> Encode:
+    return lambda images: _patches.smoothed(encode(images), weight)
+
+
+def _whitened(encode: Encode, items: _idx.Items, dataset: FashionData) -> Encode:
+    """It is fitted on images with two items of one class, so it knows no pair that is held out."""
+    rng = np.random.default_rng([dataset.seed, 0, 1])  # No example has this stream.
+    twins = [_placed(items, rng, (x, x)) for x in range(len(CLASSES)) for _ in range(_TWINS)]
+    sample = [encode(_images(twins[i : i + _BATCH])) for i in range(0, len(twins), _BATCH)]
+    whiten = _patches.whitening(np.concatenate(sample), dataset.whitened_channels)
+    return lambda images: whiten(encode(images))
 
 
 def _sheet(dataset: Dataset) -> Any:
@@ -48,15 +72,19 @@ def _sheet(dataset: Dataset) -> Any:
 
 def build(source_dir: str = "", weights: str = "", **settings: Any) -> str:
     dataset = FashionData(**settings, weights_id=_encoding.weights_id(weights))
-    feature_bytes = 2 * fashion.GRID**2 * fashion.CHANNELS[dataset.backbone]
+    feature_bytes = 2 * math.prod(dataset.feature_shape)
     _export.require_space(dataset, feature_bytes + 2 * fashion.ORIGINAL**2 + 500)
     items = _idx.load(source_dir, dataset.root / "downloads" / "fashion-mnist")
     encode, origin = _encoding.encoder(dataset.backbone, weights)
+    if dataset.smoothing:
+        encode = _smoothed(encode, dataset.smoothing)
+    if dataset.whitened_channels:
+        encode = _whitened(encode, items, dataset)
 
     def examples(split: str, indices: range) -> Iterator[Example]:
         for start in indices[::_BATCH]:
             batch = [compose(items, dataset.seed, start + i) for i in range(_BATCH)]
-            features = encode(np.stack([fashion.draw(e["items"], e["boxes"]) for e in batch]))
+            features = encode(_images(batch))
             yield from (e | {"features": f} for e, f in zip(batch, features, strict=True))
 
     sources = {

@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-MOST_UNROLLED = 6
+MOST_UNROLLED = 8
 """Up to this many places a loop is written out, which runs faster and takes longer to compile."""
 
 Step = Callable[[Any, Any], tuple[Any, Any]]

@@ -22,8 +22,8 @@ _GROUPS = {
     "The messages": "vocab_size message_length lengths length_cost noise link temperature "
     "cooling_steps final_temperature",
     "Training": "batch_size optimizer learning_rate listener_learning_rate schedule clip_norm "
-    "entropy_weight action_entropy_weight entropy_cooling_steps samples speaker_reward "
-    "baseline baseline_decay kl_weight ema_decay threshold "
+    "weight_decay entropy_weight action_entropy_weight entropy_cooling_steps samples "
+    "speaker_reward baseline baseline_decay kl_weight ema_decay threshold "
     "listener_loss listener_entropy_weight epochs minibatches clip_range discount gae_lambda",
     "Generations and populations": "generations method lesson_fraction duplicates supervised_steps "
     "supervised_threshold lesson_images first_language naive_threshold speakers listeners "

@@ -30,7 +30,9 @@ CASES = [
     {"questions": 3, "vocab_size": 12, "remembers": True},
     {"questions": 3, "vocab_size": 4, "remembers": False},
 ]
-PAPER = {"cases": CASES, "width": 100, "batch_size": 1000, "learning_rate": 0.01, "steps": 10**6}
+# As in the study, a pair trains until it wins every training round. That may take a while.
+STUDY = {"cases": CASES, "stop_at": 1}
+PAPER = STUDY | {"width": 100, "batch_size": 1000, "learning_rate": 0.01, "steps": 10**6}
 
 
 class Answerer(extend.Speaker):
@@ -76,7 +78,7 @@ def posdis_in_task(language: emjax.Language) -> float:
 class TaskAndTalk(extend.Reconstruction):
     """A round is won if both guesses are right. --vocab_size is the answerer's vocabulary."""
 
-    presets: ClassVar = {"reduced": {"cases": CASES, "seeds": 2}, "paper": PAPER}
+    presets: ClassVar = {"reduced": STUDY | {"seeds": 2}, "paper": PAPER}
     questions: int = extend.setting(3, "Symbols in the questioner's vocabulary.", least=1)
     remembers: bool = extend.setting(False, "Whether the answerer remembers the earlier round.")
     mistakes: float = extend.setting(0.8, "The share of a batch drawn from mistakes.", most=0.99)
@@ -90,7 +92,7 @@ class TaskAndTalk(extend.Reconstruction):
     width: int = 48
     batch_size: int = 256
     learning_rate = 3e-3
-    steps = 30_000
+    steps = 150_000
 
     def meanings(self) -> np.ndarray:
         """An object has a row for each task. Equal rows are held out together."""

@@ -101,9 +101,15 @@ class Runs:
     def each(self, column: str) -> str:
         return ", ".join(f"{x:.2f}" for x in self.values(column).values())
 
-    def span(self, column: str) -> str:
+    def span(self, column: str, digits: int = 0) -> str:
         values = self.values(column).values()
-        return " to ".join(f"{x:g}" for x in sorted({min(values), max(values)}))
+        return " to ".join(f"{x:,.{digits}f}" for x in sorted({min(values), max(values)}))
+
+    def beside(self, column: str, published: str) -> str:
+        """The estimate, in bold if its interval does not meet a `published` one such as 1 ± 0.5."""
+        mean, spread = map(float, published.split("±"))
+        differs = self.above(column, mean + spread) or self.below(column, mean - spread)
+        return f"**{self[column]}**" if differs else self[column]
 
     def first(self, seeds: int) -> "Runs":
         kept = sorted({int(row["seed"]) for row in self.rows})[:seeds]
@@ -159,7 +165,7 @@ def render(name: str) -> str:
         keep_trailing_newline=True,
         finalize=_shown,
     )
-    stored = {name: sweeps.read(name) for name in sweeps.NAMES}
+    stored = {name: sweeps.read(name) for name in sweeps.COMMANDS}
     template = environment.from_string(Path(__file__).with_name(name).read_text("utf-8"))
     return template.render(
         {name: Runs(rows) for name, (_, rows) in stored.items()},

@@ -4,7 +4,6 @@ python -m reproduction.sweeps NAME...
 """
 
 import csv
-import importlib
 import shlex
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from emjax import Error, command, files
 from emjax.reporting import attention
 from emjax.reporting.study import Condition, Study, Trained, read_studies
 from emjax.sweep.grid import Row
+from reproduction import dropout
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -21,7 +21,6 @@ _RECIPE = "onehot --preset=compositional --first_seed=100"
 _APPENDIX_B = "--attention=none,both --entropy_weight=0.1 --seeds=4 --eval_every=1000"
 _ILM = "ilm_symbolic --preset"
 _TABLE_3 = "--method=ilm,equal_steps --eval_every=1000"
-_STUDENT = "--generations=2 --steps=10000 --eval_every=1000"
 _UNTRAINED = "--first_language=untrained --generations=5"
 _LSTM = "onehot --arch=lstm --attention=none,both --eval_every=5000"
 # A fractional factorial design of eight cases. A choice is made in those cases whose number has an
@@ -52,22 +51,17 @@ SWEEPS = {
     "fashion": "fashion --preset=small",
     "fashion_recipe": "fashion --preset=compositional --first_seed=100 --seeds=8",
     "fashion_convnext": "fashion --preset=small --backbone=convnext_tiny",
-    "softmax_33x2": f"{_ILM}=33x2_softmax {_TABLE_3} --steps=20000",
-    "softmax_10x5": f"{_ILM}=10x5_softmax {_TABLE_3} --steps=20000",
+    "table_3_33x2_softmax": f"{_ILM}=33x2_softmax_author --seeds=5",
+    "table_3_10x5_softmax": f"{_ILM}=10x5_softmax_author --seeds=1",
     "rl_33x2": f"{_ILM}=33x2_rl {_TABLE_3} --steps=10000",
     "rl_10x5": f"{_ILM}=10x5_rl {_TABLE_3} --steps=25000",
-    "lessons_33x2": f"{_ILM}=33x2_softmax {_STUDENT} --supervised_steps=20,100",
-    "lessons_10x5": f"{_ILM}=10x5_softmax {_STUDENT} --supervised_steps=30000",
-    "author_33x2": f"{_ILM}=33x2_softmax_author --generations=3 --steps=30000 --seeds=4",
     "author_undone": f"{_ILM}=33x2_softmax_author --generations=2 --steps=10000 --seeds=3 "
     f"--cases='{_UNDONE}'",
-    "author_10x5": f"{_ILM}=10x5_softmax_author --generations=2 --steps=10000 --seeds=2 "
-    "--supervised_steps=2000,200000",
     "naive_33x2": f"{_ILM}=33x2_naive",
     "naive_10x5": f"{_ILM}=10x5_naive",
     "untrained_33x2": f"{_ILM}=33x2_naive {_UNTRAINED}",
     "untrained_10x5": f"{_ILM}=10x5_naive {_UNTRAINED}",
-    **{f"scenes_{n}": f"ilm_shapes --preset=small --shapes={n} --seeds=8" for n in (1, 2, 3)},
+    **{f"scenes_{n}": f"ilm_shapes --preset=small --shapes={n} --seeds=8" for n in (1, 3)},
     "coarse_1": "ilm_shapes --preset=coarse --seeds=8",
     "coarse_2": "ilm_shapes --preset=coarse --shapes=2 --distractors=any --generations=2 "
     "--steps=7000 --supervised_steps=2000 --lesson_images=speaker,all --seeds=5",
@@ -77,17 +71,15 @@ SWEEPS = {
     "no_attention": f"{_RECIPE} --seeds=8 --generations=15 --attention=none",
     "no_noise": f"{_RECIPE} --seeds=8 --generations=15 --noise=0",
     "long_lessons": f"{_RECIPE} --seeds=8 --generations=15 --supervised_steps=330",
-    **{f"quick_{n}": f"onehot --preset=quick --first_seed={n}" for n in (0, 100, 200, 300)},
+    "quick": "onehot --preset=quick",
 }
-STUDIES = {"task_and_talk": 4, "abbreviation": 4, "generalization": 4, "imitation": 8}  # Seeds.
-NAMES = [*SWEEPS, *STUDIES]
+STUDIES = {"task_and_talk": 8, "abbreviation": 4, "generalization": 8, "imitation": 8}  # Seeds.
+COMMANDS = {
+    **{name: f"python -m experiments.{sweep}" for name, sweep in SWEEPS.items()},
+    **{name: f"python examples/{name}.py --seeds={seeds}" for name, seeds in STUDIES.items()},
+    "fashion_ceiling": "python -m reproduction.fashion_ceiling --first_seed=100 --seeds=8",
+}
 _EVERY = 5  # generations that are kept, besides the first and the last
-
-
-def command_of(name: str) -> str:
-    if name in STUDIES:
-        return f"python examples/{name}.py --seeds={STUDIES[name]}"
-    return f"python -m experiments.{SWEEPS[name]}"
 
 
 def read(name: str) -> tuple[str, list[dict[str, str]]]:
@@ -101,15 +93,14 @@ def _row(study: Study, condition: Condition, trained: Trained) -> Row:
     more = (*study.layout.own_results, *study.columns.extras, "posdis")
     results += [name for name in more if trained.row.get(name) is not None]
     row = {name: trained.row[name] for name in [*study.varied, *results]}
-    if condition.settings.get("attention") == "both" and condition.settings["generations"] == 1:
-        numbers = attention.digest_of(condition, trained.outcome.trials()).numbers
+    trials = trained.outcome.trials() if condition.settings["generations"] == 1 else {}
+    if condition.settings.get("attention") == "both" and "speaker_attention" in trials:
+        numbers = attention.digest_of(condition, trials).numbers
         row |= {f"gaze_{name.replace(' ', '_')}": x for name, x in numbers.items()}
-    return {name: f"{x:.6g}" if isinstance(x, float) else x for name, x in row.items()}
+    return row
 
 
 def keep(name: str, workdir: Path) -> None:
-    if name in STUDIES:
-        importlib.import_module(f"examples.{name}")  # Its class opens the work directory.
     (study,) = read_studies([workdir])
     rows = [
         _row(study, condition, trained)
@@ -118,20 +109,23 @@ def keep(name: str, workdir: Path) -> None:
         if (generation := trained.row["generation"]) in (1, condition.generation)
         or generation % _EVERY == 0
     ]
+    if name == "table_3_33x2_softmax":
+        rows = [row | {"holdout_acc_doubled": dropout.accuracy_at(2, workdir, row)} for row in rows]
     with files.replacing(RESULTS / f"{name}.csv") as file:
-        file.write(f"# {command_of(name)}\n")
+        file.write(f"# {COMMANDS[name]}\n")
         columns = dict.fromkeys(column for row in rows for column in row)
         writer = csv.DictWriter(file, list(columns), lineterminator="\n")
         writer.writeheader()
-        writer.writerows(rows)
+        for row in rows:
+            writer.writerow({n: f"{x:.6g}" if isinstance(x, float) else x for n, x in row.items()})
 
 
 def run(*names: str) -> str:
-    if unknown := [name for name in names if name not in NAMES]:
-        raise Error(f"{unknown[0]} is not a sweep: choose from {', '.join(NAMES)}.")
+    if unknown := [name for name in names if name not in COMMANDS]:
+        raise Error(f"{unknown[0]} is not a sweep: choose from {', '.join(COMMANDS)}.")
     for name in names:
         workdir = Path("runs", "reproduction", name)
-        arguments = [*shlex.split(command_of(name))[1:], f"--workdir={workdir}"]
+        arguments = [*shlex.split(COMMANDS[name])[1:], f"--workdir={workdir}"]
         if code := subprocess.run([sys.executable, *arguments]).returncode:
             sys.exit(code)
         keep(name, workdir)
@@ -139,4 +133,4 @@ def run(*names: str) -> str:
 
 
 if __name__ == "__main__":
-    command.run(f"{__doc__}\nThe sweeps are {', '.join(NAMES)}.", {}, run, "NAME...")
+    command.run(f"{__doc__}\nThe sweeps are {', '.join(COMMANDS)}.", {}, run, "NAME...")

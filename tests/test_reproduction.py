@@ -10,7 +10,7 @@ import emjax
 from emjax.building import interpret
 from emjax.experiment import Experiment
 from emjax.sweep.grid import rank
-from reproduction import page, sweeps
+from reproduction import dropout, page, sweeps
 from tests.support import TINY
 
 
@@ -31,7 +31,7 @@ def test_the_readme_repeats_only_figures_from_the_page():
 @pytest.mark.parametrize("name", sweeps.SWEEPS)
 def test_a_table_has_every_run_of_its_command(name, tmp_path, monkeypatch):
     made_by, rows = sweeps.read(name)
-    assert made_by == sweeps.command_of(name)
+    assert made_by == sweeps.COMMANDS[name]
     experiment, *flags = shlex.split(sweeps.SWEEPS[name])
     given = dict(flag.removeprefix("--").split("=", 1) for flag in flags)
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
@@ -57,7 +57,7 @@ def test_a_table_has_every_run_of_its_command(name, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", sweeps.STUDIES)
 def test_a_studys_table_has_every_run_of_its_command(name):
     made_by, rows = sweeps.read(name)
-    assert made_by == sweeps.command_of(name)
+    assert made_by == sweeps.COMMANDS[name]
     found = vars(importlib.import_module(f"examples.{name}")).values()
     (experiment,) = (x for x in found if isinstance(x, type) and issubclass(x, Experiment))
     sweep, *_ = interpret(experiment, "reduced", {"seeds": sweeps.STUDIES[name]})
@@ -119,3 +119,20 @@ def test_a_sweeps_table_is_kept_with_its_command(tmp_path, monkeypatch):
         for agent in ("speaker", "listener"):
             peak = trials[f"{agent}_attention"].max(axis=-1).mean()
             assert float(row[f"gaze_{agent}_peak"]) == pytest.approx(peak, abs=1e-5)
+
+
+@pytest.mark.slow
+def test_the_probe_of_dropout_gives_the_held_out_accuracy_at_the_plain_size(tmp_path):
+    settings = {"speaker_input": "embeddings", "dropout": 0.5, "link": "softmax", "values": 6}
+    settings |= {"holdout_size": 12, "width": 16, "learning_rate": 0.02, "generations": 1}
+    (row,) = emjax.train(emjax.ILMSymbolic, **settings, seeds=1, steps=500, workdir=tmp_path).rows
+    assert dropout.accuracy_at(1, tmp_path, row) == pytest.approx(row["holdout_acc"])
+    assert dropout.accuracy_at(0, tmp_path, row) < row["holdout_acc"]
+
+
+def test_a_figure_is_bold_where_its_interval_misses_the_published_one():
+    runs = page.Runs([{"seed": str(seed), "topsim": str(x)} for seed, x in enumerate((1, 2, 3))])
+    low, high = stats.ttest_1samp([1, 2, 3], 0).confidence_interval()
+    means = (low - 0.11, low - 0.09, high + 0.09, high + 0.11)
+    bold = [runs.beside("topsim", f"{mean} ± 0.1").startswith("**") for mean in means]
+    assert bold == [True, False, False, True]

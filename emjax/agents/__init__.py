@@ -1,6 +1,7 @@
 """Speakers, listeners and actors, as Flax modules."""
 
 from emjax.agents.actors import Actor, Critic
+from emjax.agents.detectors import DetectorListener, DetectorSpeaker
 from emjax.agents.gru import GRUListener, GRUSpeaker
 from emjax.agents.linear import LinearListener, LinearSpeaker
 from emjax.agents.listeners import LSTMListener, Reconstructor, Regressor, TransformerListener
@@ -9,6 +10,8 @@ from emjax.agents.speakers import LSTMSpeaker, Speaker, TransformerSpeaker
 __all__ = [
     "Actor",
     "Critic",
+    "DetectorListener",
+    "DetectorSpeaker",
     "GRUListener",
     "GRUSpeaker",
     "LSTMListener",

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
+import optax
 
 from emjax.analysis import dictionary_arrays
-from emjax.catalog import exported
+from emjax.catalog import exported, parts
 from emjax.catalog.referential import FIGURE_2, Referential
 from emjax.catalog.sources import Source, Trials
 from emjax.datasets.dataset import Dataset
@@ -16,7 +17,7 @@ from emjax.games.fashion import Patches
 from emjax.games.rules import Rules
 from emjax.games.views import Game
 from emjax.readers.objects import Legend
-from emjax.settings import choice, like
+from emjax.settings import choice, like, setting
 
 _PICTURES = 6  # trials whose image is kept: the last, which are held out
 _SMALL = SMALL | {
@@ -33,25 +34,26 @@ _SMALL = SMALL | {
     "baseline": "standardized",
     "entropy_weight": 0.05,
 }
-# Tuned on seeds 1000 to 1002.
+# Tuned on seeds 1000 to 1003.
 _COMPOSITIONAL = COMPOSITIONAL | {
     "attention": ["none", "both"],
     "seeds": 2,
-    "arch": "gru",
-    "width": 128,
+    "arch": "detector",
+    "width": 64,
+    "listener_attention": "unscaled",
+    "embedding_scale": 0.3,
     "batch_size": 32,
-    "steps": 14_000,
-    "eval_every": 2000,
+    "steps": 16_000,
+    "eval_every": 4000,
     "eval_rounds": 3000,
-    "learning_rate": 1e-3,
+    "learning_rate": 2e-3,
+    "weight_decay": 0.15,
     "schedule": "cosine",
-    "dropout": 0.1,
-    # Here Gumbel-softmax learns far sooner than REINFORCE, and best from a hot start.
-    "link": "gumbel",
-    "temperature": 4,
-    "final_temperature": 0.5,
-    "cooling_steps": 14_000,
-    "entropy_weight": 0,
+    "link": "exact",
+    "speaker_reward": "log_likelihood",
+    "kl_weight": 0,
+    "entropy_weight": 0.1,
+    "entropy_cooling_steps": 5000,
 }
 
 
@@ -102,10 +104,18 @@ class Fashion(Referential):
     backbone: str = like(FashionData, "backbone")
     weights_id: str = like(FashionData, "weights_id")
     images_per_type: int = like(FashionData, "images_per_type")
+    smoothing: float = like(FashionData, "smoothing")
+    whitened_channels: int = like(FashionData, "whitened_channels")
     sampling: str = choice(
         "per_type per_round",
         "Draw a listener image for each type in a step, or as the paper does for each candidate "
         "of each round. A round's distribution is the same.",
+    )
+    weight_decay: float = setting(
+        0.0,
+        "In each step, every weight loses this share of itself times the learning rate, as in "
+        "AdamW. That keeps the agents from learning their images by heart.",
+        off=0,
     )
 
     holdout_fraction: float = 1 / 3
@@ -129,6 +139,9 @@ class Fashion(Referential):
 
     def listener(self) -> Any:
         return _averaging_first(super().listener())
+
+    def transformation(self, agent: str) -> optax.GradientTransformation:
+        return parts.transformation(self, self._listens(agent), self.weight_decay)
 
     @classmethod
     def complete(cls, given: dict[str, Any]) -> dict[str, Any]:

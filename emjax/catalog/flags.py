@@ -34,13 +34,14 @@ class Flags(Experiment):
     """The agents, the channel, the optimiser and the generations."""
 
     arch: str = choice(
-        "lstm transformer gru linear",
+        "lstm transformer gru linear detector",
         "The architecture of the speaker and of the listener. linear has no hidden layer, and "
-        "weights of its own for each place of a message.",
+        "weights of its own for each place of a message. In detector each symbol looks for its own "
+        "match in an object, and their order says nothing.",
         default="transformer",
     )
     listener_arch: str = choice(
-        "same lstm transformer gru linear",
+        "same lstm transformer gru linear detector",
         "The listener's architecture, if it differs from the speaker's. With same, both have that "
         "of --arch.",
         applies=plays,
@@ -392,8 +393,8 @@ class Flags(Experiment):
         flag, width = self._widths["listener"]
         if self._listens_with == "lstm" and width % 2:
             raise Error(f"{flag}={width} must be even: the LSTM listener reads both ways.")
-        if self.layers > 1 and self.arch == self._listens_with == "linear":
-            raise Error(f"--layers={self.layers} needs another --arch than linear.")
+        if self.layers > 1 and {self.arch, self._listens_with} <= {"linear", "detector"}:
+            raise Error(f"--layers={self.layers} needs another --arch than {self.arch}.")
         if self.lengths == "variable" and self.vocab_size < 2:
             raise Error(
                 "--lengths=variable needs a --vocab_size of 2 or more: one symbol is the end."

@@ -6,19 +6,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import jax
 import numpy as np
 
 from emjax.agents.listeners import Reconstructor
 from emjax.analysis import dictionary_arrays
-from emjax.catalog import parts, sampling, symbolic
+from emjax.catalog import parts, sampling, symbolic, training_mode
 from emjax.catalog.reconstruction import PerkinsGame, listener_samples
 from emjax.catalog.sampling import Sampling
 from emjax.catalog.sources import Source
 from emjax.catalog.symbolic import SymbolicFlags, TableFlags
 from emjax.errors import Error
 from emjax.games.reconstruction import Reconstruction
-from emjax.games.rules import MOST_EVALUATED, ROUNDS_WITH_LUCK
+from emjax.games.rules import MOST_EVALUATED
 from emjax.learners import chains
 from emjax.learners.imitation import Imitation
 from emjax.learners.protocol import Phase
@@ -28,7 +27,6 @@ from emjax.settings import choice, like, setting
 # What the filter leaves depends on the seed. With this many expected, every seed has some.
 _FEWEST_EXPECTED = 32
 _ENOUGH_OF_A_TABLE = 1 / 4  # to pass the filter. The paper's leaves a third of 10⁵
-_TRAINING_BATCHES = 32  # of held-out meanings, in an evaluation in training mode
 
 _SPACES = {"33x2": {"values": 33, "attributes": 2}, "10x5": {"values": 10, "attributes": 5}}
 _ROWS: dict[str, dict[str, Any]] = {
@@ -108,18 +106,6 @@ def _share_kept(table: Objects, held: int, most_shared: int) -> float:
     return float(min(shares))
 
 
-def _held_out_as_in_training(learner: Any, key: jax.Array, state: Any, data: Any) -> jax.Array:
-    """The accuracy of the listener's best answers, in training rounds on the held-out meanings."""
-    swapped = state._replace(split=state.split._replace(train=state.split.holdout))
-
-    def right(key: jax.Array) -> jax.Array:
-        played = learner.interact(key, swapped, data)
-        return learner.game.mark(None, played.batch, played.guess).right
-
-    batches = max(_TRAINING_BATCHES, math.ceil(ROUNDS_WITH_LUCK / learner.batch_size))
-    return jax.lax.map(right, jax.random.split(key, batches)).mean()
-
-
 @dataclass(frozen=True, kw_only=True)
 class ILMSymbolic(PerkinsGame):
     """Pass a language down generations of neural agents, on symbolic meanings."""
@@ -153,8 +139,8 @@ class ILMSymbolic(PerkinsGame):
     listener_loss: str = like(PerkinsGame, "listener_loss", default="cross_entropy")
     also_evaluate: str = choice(
         "none training",
-        "training adds the column holdout_acc_training. It is the held-out accuracy of agents that "
-        "keep their dropout and sample their messages, which is how Perkins's script evaluates.",
+        "training adds the columns holdout_acc_training and topsim_training. In those the agents "
+        "keep their dropout, and play with sampled messages, as they do in Perkins's script.",
         applies=lambda s: s.plays and not s._populous,
         needs="one speaker and one listener",
     )
@@ -242,8 +228,7 @@ class ILMSymbolic(PerkinsGame):
         return chains.naive(speaking, self.supervised_steps, self.generations)
 
     def scores(self) -> dict[str, Any]:
-        wanted = self.also_evaluate == "training"
-        return {"holdout_acc_training": _held_out_as_in_training} if wanted else {}
+        return dict(training_mode.SCORES) if self.also_evaluate == "training" else {}
 
     def rules(self) -> Reconstruction:
         source, is_random = self._source, self.holdout == "random"

@@ -6,6 +6,7 @@ from typing import Any
 
 import optax
 
+from emjax.agents.detectors import DetectorListener, DetectorSpeaker
 from emjax.agents.gru import GRUListener, GRUSpeaker
 from emjax.agents.linear import LinearListener, LinearSpeaker
 from emjax.agents.listeners import Listener, LSTMListener, TransformerListener
@@ -21,12 +22,14 @@ _SPEAKERS: dict[str, Any] = {
     "transformer": TransformerSpeaker,
     "gru": GRUSpeaker,
     "linear": LinearSpeaker,
+    "detector": DetectorSpeaker,
 }
 _LISTENERS = {
     "lstm": LSTMListener,
     "transformer": TransformerListener,
     "gru": GRUListener,
     "linear": LinearListener,
+    "detector": DetectorListener,
 }
 # These have PyTorch's constants.
 _OPTIMIZERS: dict[str, Any] = {
@@ -65,12 +68,20 @@ def channel(flags: Flags) -> Channel:
     return Gumbel(flags.temperature, flags.link == "straight_through", *cooling, **shared)  # type: ignore[arg-type]
 
 
-def transformation(flags: Flags, listens: bool) -> optax.GradientTransformation:
+def transformation(flags: Flags, listens: bool, weight_decay: Any = 0) -> optax.GradientTransformation:
     """The optimiser of --optimizer, with the agent's learning rate, its schedule and clipping."""
     own = flags.listener_learning_rate
     shared = not listens or (isinstance(own, numbers.Real) and own == -1)
     rate = flags.learning_rate if shared else own
-    optimizer = _OPTIMIZERS[flags.optimizer](_scheduled(rate, flags.schedule, flags.steps))
+    scheduled = _scheduled(rate, flags.schedule, flags.steps)
+    if is_zero(weight_decay):
+        optimizer = _OPTIMIZERS[flags.optimizer](scheduled)
+    else:  # At a rate of 1, the optimiser's updates point downhill and are yet to be scaled.
+        optimizer = optax.chain(
+            _OPTIMIZERS[flags.optimizer](1.0),
+            optax.add_decayed_weights(-weight_decay),
+            optax.scale_by_learning_rate(scheduled, flip_sign=False),
+        )
     if not is_zero(norm := flags.clip_norm):
         optimizer = optax.chain(optax.clip_by_global_norm(norm), optimizer)
     return Flattened.of(optimizer)

@@ -118,8 +118,12 @@ class Signalling(Flags):
 
     def transformation(self, agent: str) -> optax.GradientTransformation:
         """The optax transformation of the agent with this name, in every phase."""
+        return parts.transformation(self, self._listens(agent))
+
+    def _listens(self, agent: str) -> bool:
+        """Whether this agent has the listener's role, and not the speaker's too."""
         roles = Cast.roles_of(self._part("agents"), self._part("roles"))
-        return parts.transformation(self, listens=agent == roles["listener"] != roles["speaker"])
+        return agent == roles["listener"] != roles["speaker"]
 
     def transition(self) -> customised.Transition:
         """What one step of play does: a function of (learner, key, state, data)."""

@@ -24,7 +24,12 @@ PAIRS = tuple(itertools.combinations(range(len(CLASSES)), 2))
 CANVAS, ITEM, ORIGINAL, GRID = 224, 48, 28, 7  # sides, in pixels and in patches
 CHANNELS = {"convnext_tiny": 768, "resnet18": 512, "resnet18_layer3": 256, "resnet18_layer2_3": 384}
 SMALL = {"backbone": "resnet18", "images_per_type": 100}
-COMPOSITIONAL = {"backbone": "resnet18_layer2_3", "images_per_type": 400}
+COMPOSITIONAL = {
+    "backbone": "resnet18_layer2_3",
+    "images_per_type": 800,
+    "smoothing": 0.5,
+    "whitened_channels": 128,
+}
 
 
 class Data(NamedTuple):
@@ -49,15 +54,37 @@ class FashionData(Dataset):
     images_per_type: int = setting(
         3000, "The number of images of each pair of classes, in the dataset.", least=2, most=10**6
     )
+    smoothing: float = setting(
+        0.0,
+        "Each patch's features become a mean with those of its neighbours, in which a patch beside "
+        "it has this weight and its own is 1. That helps because an item is larger than a patch.",
+        most=1,
+        static=True,
+        optional=True,
+    )
+    whitened_channels: int = setting(
+        0,
+        "Keeps only so many principal components of the backbone's channels, each with a variance "
+        "of 1. With 0, the features stay as the backbone gives them.",
+        optional=True,
+    )
 
     def check(self) -> None:
         super().check()
         if not re.fullmatch("hub|[0-9a-f]{8}", self.weights_id):
             raise Error(f"--weights_id={self.weights_id} is neither hub nor 8 hexadecimal digits.")
+        if self.whitened_channels > (most := CHANNELS[self.backbone]):
+            raise Error(
+                f"--whitened_channels={self.whitened_channels} is more than the {most} channels of "
+                f"--backbone={self.backbone}."
+            )
 
     @property
     def config(self) -> str:
-        return f"{self.backbone}_{self.weights_id}_{self.images_per_type}_seed{self.seed}"
+        smoothed = f"_smoothed{self.smoothing}" if self.smoothing else ""
+        whitened = f"_whitened{self.whitened_channels}" if self.whitened_channels else ""
+        features = self.backbone + smoothed + whitened
+        return f"{features}_{self.weights_id}_{self.images_per_type}_seed{self.seed}"
 
     @property
     def splits(self) -> dict[str, int]:
@@ -66,7 +93,7 @@ class FashionData(Dataset):
 
     @property
     def feature_shape(self) -> tuple[int, ...]:
-        return GRID, GRID, CHANNELS[self.backbone]
+        return GRID, GRID, self.whitened_channels or CHANNELS[self.backbone]
 
     def label_values(self) -> dict[str, list[str]]:
         return {"first": list(CLASSES), "second": list(CLASSES)}
@@ -99,7 +126,7 @@ class FashionData(Dataset):
         )
 
     def shapes_of_data(self) -> Data:
-        shape = self.images_per_type, len(PAIRS), GRID * GRID, CHANNELS[self.backbone]
+        shape = self.images_per_type, len(PAIRS), GRID * GRID, self.feature_shape[-1]
         meanings = ShapeDtypeStruct((len(PAIRS), len(CLASSES)), np.int32)
         return Data(meanings, ShapeDtypeStruct(shape, np.float16))
 

@@ -10,7 +10,7 @@ from jax import Array
 from emjax import channels, interventions, losses
 from emjax.agents.shortcuts import offers
 from emjax.checks import check_shape
-from emjax.decoding import as_turn, sent_at_once
+from emjax.decoding import as_turn
 from emjax.games.data import Data
 from emjax.games.rules import MOST_EVALUATED, Marks, Metrics, Rules
 from emjax.games.splits import Pool, Split
@@ -18,6 +18,15 @@ from emjax.games.surveys import Players, Record, Survey, in_blocks, in_turn
 from emjax.interaction import Batch, Interaction, Language, Turn
 
 _EXAMPLE_ROUNDS = 6  # Held-out rounds that are kept for the report.
+
+
+def _drawn(key: Array, logits: Array) -> Array:
+    """One-hot samples from logits [..., values]. Gumbel noise takes a number for each value."""
+    odds = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
+    # However the sums are rounded, a value that has no chance is never drawn.
+    up_to = jnp.where(odds > 0, jnp.cumsum(odds, axis=-1), 0)
+    share = jax.random.uniform(key, (*logits.shape[:-1], 1))
+    return channels.greedy(up_to > share * up_to.max(axis=-1, keepdims=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +93,7 @@ class Reconstruction(Rules):
         """Where the listener samples its answer, that answer as a message, with a symbol a slot."""
         if key is None or not self.samples:
             return None
-        channel = channels.Sampled()
-        send = channel.sender(key, logits.shape, jnp.int32(0))
-        return as_turn(channel, sent_at_once(channel, send, logits), logits, None)
+        return as_turn(channels.Sampled(), _drawn(key, logits), logits, None)
 
     def evaluate(self, key: Array, agents: Players, split: Split, data: Data) -> Metrics:
         """Agents that trained on whole distributions are scored on those too (Perkins, 2021)."""

@@ -33,6 +33,7 @@ _BEFORE_THE_SETTING = {
     **{"entropy_cooling_steps": 0, "samples": 1, "speaker_reward": "accuracy"},
     **{"stop_at": 0.0, "validation_fraction": 0.0, "graph": "complete", "communities": 2},
     **{"speaker_chances": "1", "listener_chances": "1"},
+    **{"smoothing": 0.0, "whitened_channels": 0, "weight_decay": 0.0},
 }
 # Two games now fit these to their estimator. The first release had the defaults of their classes.
 _FITTED_SINCE = dict.fromkeys(

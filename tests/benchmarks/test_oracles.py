@@ -172,6 +172,7 @@ def test_gru_losses_and_gradients_agree(link, space):
         ({"optimizer": "sgd"}, "SGD"),
         ({"optimizer": "sgd", "clip_norm": 0.5, "schedule": "linear"}, "SGD"),
         ({"optimizer": "adam", "clip_norm": 0.5, "schedule": "cosine"}, "Adam"),
+        ({"weight_decay": 3.0, "clip_norm": 0.5, "schedule": "cosine"}, "AdamW"),
     ],
 )
 def test_optimisers_agree_with_their_clipping_and_schedules(settings, theirs):
@@ -180,8 +181,10 @@ def test_optimisers_agree_with_their_clipping_and_schedules(settings, theirs):
     # The smallest gradients show where epsilon sits.
     grads = np.float32(np.random.default_rng(0).normal(size=(20, 4)) * [1, 1e-3, 1e-6, 1e-8])
     params, parameter = jnp.zeros(4), torch.zeros(4, requires_grad=True)
-    optimizer = OneHot(**settings, listener_learning_rate=0.01, steps=20).transformation("listener")
-    rival, schedulers = getattr(torch.optim, theirs)([parameter], 0.01), torch.optim.lr_scheduler
+    decay = {name: x for name, x in settings.items() if name == "weight_decay"}
+    point = (Fashion if decay else OneHot)(**settings, listener_learning_rate=0.01, steps=20)
+    optimizer, schedulers = point.transformation("listener"), torch.optim.lr_scheduler
+    rival = getattr(torch.optim, theirs)([parameter], 0.01, **decay)
     scheduler = {
         None: lambda: schedulers.ConstantLR(rival, 1.0),
         "linear": lambda: schedulers.LinearLR(rival, 1.0, 0.0, 20),
@@ -189,7 +192,7 @@ def test_optimisers_agree_with_their_clipping_and_schedules(settings, theirs):
     }[settings.get("schedule")]()
     state = optimizer.init(params)
     for grad in grads:
-        updates, state = optimizer.update(jnp.asarray(grad), state)
+        updates, state = optimizer.update(jnp.asarray(grad), state, params)
         params, parameter.grad = optax.apply_updates(params, updates), torch.tensor(grad)
         torch.nn.utils.clip_grad_norm_([parameter], settings.get("clip_norm", np.inf))
         rival.step()
