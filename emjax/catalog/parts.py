@@ -68,7 +68,9 @@ def channel(flags: Flags) -> Channel:
     return Gumbel(flags.temperature, flags.link == "straight_through", *cooling, **shared)  # type: ignore[arg-type]
 
 
-def transformation(flags: Flags, listens: bool, weight_decay: Any = 0) -> optax.GradientTransformation:
+def transformation(
+    flags: Flags, listens: bool, weight_decay: Any = 0
+) -> optax.GradientTransformation:
     """The optimiser of --optimizer, with the agent's learning rate, its schedule and clipping."""
     own = flags.listener_learning_rate
     shared = not listens or (isinstance(own, numbers.Real) and own == -1)

@@ -52,6 +52,7 @@ def test_a_listener_scores_the_mean_match_of_the_symbols_in_either_of_its_ways()
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_detectors_generalise_on_the_exact_link():
     learning = {"link": "exact", "speaker_reward": "log_likelihood", "kl_weight": 0}
     learning |= {"learning_rate": 0.01, "entropy_weight": 0.3, "entropy_cooling_steps": 500}
