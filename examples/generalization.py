@@ -1,8 +1,7 @@
 """Does a language have to be compositional to generalise? (Chaabouni et al., 2020)
 
 Agents learn to rebuild objects, in spaces of several sizes. The largest is played on several
-channels, which gives a range of languages. A pair stops once it has mastered its training objects,
-and a fresh listener then learns its language.
+channels, which gives a range of languages. A fresh listener then learns each finished language.
 
 python examples/generalization.py
 """
@@ -19,7 +18,7 @@ from emjax import extend, terms
 
 def by_size(axes: Any, results: emjax.Results) -> None:
     """The share of held-out objects that are rebuilt whole, against the number of objects."""
-    rows = results.where(reached=1).rows
+    rows = [row for row in results.rows if row["status"] == "ok"]
     axes.scatter(*([row[name] for row in rows] for name in ("space", "holdout_acc_exact")), 14)
     axes.set(xlabel="Objects in the space", ylabel="Held-out objects rebuilt", xscale="log")
     sizes = sorted({row["space"] for row in rows})
@@ -29,16 +28,14 @@ def by_size(axes: Any, results: emjax.Results) -> None:
 
 def by_compositionality(column: str, axes: Any, results: emjax.Results) -> None:
     """Each point is a run in the largest space. posdis measures how compositional it is."""
-    mastered = results.where(reached=1)
-    largest = max(row["space"] for row in mastered.rows)
-    emjax.plot(mastered.where(space=largest), column, "posdis", axes)
+    largest = max(row["space"] for row in results.rows if row["status"] == "ok")
+    emjax.plot(results.where(space=largest), column, "posdis", axes)
 
 
 REDUCED = [
     {"values": [4, 8, 16, 25]},
-    {"values": 25, "vocab_size": 100, "message_length": 2},
-    {"values": 25, "vocab_size": 32, "message_length": 3},
-    {"values": 25, "vocab_size": 10, "message_length": 6},
+    {"values": 25, "vocab_size": 32, "message_length": [2, 3]},
+    {"values": 25, "vocab_size": 8, "message_length": 6},
 ]
 # The study tries each space on the channels that have room for it. These three have room for all.
 CHANNELS = {"vocab_size": [10, 50, 100], "message_length": [6, 8]}
@@ -52,10 +49,7 @@ PAPER = {
     "batch_size": 5120,
     "learning_rate": 1e-3,
     "entropy_weight": 0.5,
-    "entropy_cooling_steps": 0,
-    "samples": 1,
     "baseline": "moving_average",
-    "stop_at": 1,
     "steps": 300_000,
     "teaching_steps": 2000,
 }
@@ -72,13 +66,9 @@ class Generalization(emjax.ReconstructionGame):
     message_length: int = 4
     link: str = "rl"
     baseline: str = "batch_mean"
-    samples: int = 4
-    entropy_weight: float = 0.4
-    entropy_cooling_steps: int = 6000
-    batch_size = 64
-    learning_rate = 0.005
-    steps = 12_000
-    stop_at = 0.998
+    entropy_weight: float = 0.24
+    learning_rate = 0.01
+    steps = 6000
     teaching_steps = 200
 
     def terms(self) -> dict[str, Any]:
@@ -89,11 +79,10 @@ class Generalization(emjax.ReconstructionGame):
 
         if self.link != "rl":
             return super().terms()
-        weight = self.entropy_weight / self.message_length
         return {
             "listener_loss": terms.listener_loss,
             "policy_loss": terms.Reinforce(self.baseline, self.baseline_decay, reward=reward),
-            "bonus": terms.EntropyBonus(weight, self.entropy_cooling_steps),
+            "bonus": terms.EntropyBonus(self.entropy_weight / self.message_length),
         }
 
     def metrics(self) -> dict[str, Any]:

@@ -130,7 +130,8 @@ class Runs:
 
 def _shown(value: Any) -> Any:
     if isinstance(value, Comparison):
-        return f"{value.difference:+.3f} ± {value.high - value.difference:.3f}"
+        spread = value.high - value.difference  # One seed has none.
+        return f"{value.difference:+.3f}" + ("" if math.isnan(spread) else f" ± {spread:.3f}")
     return value
 
 

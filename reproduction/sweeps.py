@@ -73,12 +73,17 @@ SWEEPS = {
     "long_lessons": f"{_RECIPE} --seeds=8 --generations=15 --supervised_steps=330",
     "quick": "onehot --preset=quick",
 }
-STUDIES = {"task_and_talk": 8, "abbreviation": 4, "generalization": 8, "imitation": 8}  # Seeds.
+STUDIES = {"task_and_talk": 8, "abbreviation": 4, "generalization": 4, "imitation": 6}  # Seeds.
+_ON_IMAGES = (
+    "--features=runs/fashion_features.npy --batch_size=256 --steps=3000 --learning_rate=0.003 "
+    "--entropy_weight=0.03"
+)
 COMMANDS = {
     **{name: f"python -m experiments.{sweep}" for name, sweep in SWEEPS.items()},
     **{name: f"python examples/{name}.py --seeds={seeds}" for name, seeds in STUDIES.items()},
     "fashion_ceiling": "python -m reproduction.fashion_ceiling --first_seed=100 --seeds=8",
 }
+COMMANDS["imitation"] += f" {_ON_IMAGES}"
 _EVERY = 5  # generations that are kept, besides the first and the last
 
 
@@ -90,7 +95,7 @@ def read(name: str) -> tuple[str, list[dict[str, str]]]:
 
 def _row(study: Study, condition: Condition, trained: Trained) -> Row:
     results = ["seed", "status", "generation", *study.columns.headline]
-    more = (*study.layout.own_results, *study.columns.extras, "posdis")
+    more = (*study.layout.own_results, *study.columns.extras, "posdis", "reached", "steps_to_reach")
     results += [name for name in more if trained.row.get(name) is not None]
     row = {name: trained.row[name] for name in [*study.varied, *results]}
     trials = trained.outcome.trials() if condition.settings["generations"] == 1 else {}

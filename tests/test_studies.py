@@ -106,9 +106,7 @@ def test_abbreviations_losses_equal_a_plain_loop_over_prefixes(variant):
 
 @pytest.mark.slow
 def test_generalizations_reward_and_bonus_are_means():
-    learner, state, data = started(
-        Generalization, values=4, attributes=3, samples=1, baseline="none"
-    )
+    learner, state, data = started(Generalization, values=4, attributes=3, baseline="none")
     played = jax.device_get(jax.jit(learner.interact)(KEY, state, data).replace(key=None))
     _, recorded = jax.jit(learner.step)(KEY, state, data)
     log_p = special.log_softmax(played.guess, axis=-1)
