@@ -22,6 +22,7 @@ from emjax import Error, command
 from emjax.settings import Spec
 
 GAME = EggGame()
+SEEDS = Spec(8, "The seeds that each side trains.", least=1)
 
 
 def egg_arguments(folder: Path) -> list[str]:
@@ -82,21 +83,22 @@ def emjax_steps(folder: Path, seeds: int) -> list[int]:
     return [int(float(row["steps_to_reach"])) for row in rows if float(row["reached"])]
 
 
-def measure(seeds: int = 8) -> str:
+def measure(seeds: str = "8") -> str:
+    count = SEEDS.parse("seeds", seeds)
     if importlib.util.find_spec("egg") is None:
         raise Error("Install EGG first: pip install git+https://github.com/facebookresearch/EGG")
     lines, seconds = [], []
     for name, train in (("EGG", egg_steps), ("emjax", emjax_steps)):
         with tempfile.TemporaryDirectory() as folder:
             start = time.perf_counter()
-            steps = train(Path(folder), seeds)
+            steps = train(Path(folder), count)
             seconds.append(time.perf_counter() - start)
         lines.append(
-            f"{name}: {seconds[-1]:.0f} s. {len(steps)} of {seeds} seeds reach the goal"
+            f"{name}: {seconds[-1]:.0f} s. {len(steps)} of {count} seeds reach the goal"
             + (f", in a median of {statistics.median(steps):,.0f} steps." if steps else ".")
         )
     return "\n".join([*lines, f"EGG takes {seconds[0] / seconds[1]:.2f} times as long."])
 
 
 if __name__ == "__main__":
-    command.run(__doc__, {"seeds": Spec(8, "The seeds that each side trains.", least=1)}, measure)
+    command.run(__doc__, {"seeds": SEEDS}, measure)

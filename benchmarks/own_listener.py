@@ -13,6 +13,8 @@ from benchmarks.sides import EmjaxSide
 from emjax import command
 from emjax.settings import Spec
 
+TURNS = Spec(5, "Timings of each side.", least=1)
+
 
 class PlainListener(nn.Module):
     """What the built-in GRU listener computes without attention, as a user would write it."""
@@ -32,12 +34,13 @@ class OwnListener(emjax.OneHot):
         return PlainListener(self.width)
 
 
-def measure(turns: int = 5) -> str:
+def measure(turns: str = "5") -> str:
+    count = TURNS.parse("turns", turns)
     kinds = emjax.OneHot, OwnListener
     built_in, own = (EmjaxSide(kind(arch="gru", attention="none"), 16, 0) for kind in kinds)
-    ratios = [built_in.rate(1.0) / own.rate(1.0) for _ in range(1 + turns)][1:]
+    ratios = [built_in.rate(1.0) / own.rate(1.0) for _ in range(1 + count)][1:]
     return f"A step takes {statistics.median(ratios):.2f} times as long as the built-in's."
 
 
 if __name__ == "__main__":
-    command.run(__doc__, {"turns": Spec(5, "Timings of each side.", least=1)}, measure)
+    command.run(__doc__, {"turns": TURNS}, measure)
