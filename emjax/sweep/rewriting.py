@@ -15,6 +15,7 @@ from jax import Array
 from jax.extend import core
 
 _LONG = 32  # XLA splits a sum of more terms than this into two slow kernels.
+_SHORT = 4  # The most values whose comparisons are written out.
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 
 
@@ -40,13 +41,17 @@ def _rewritten(equation: Any, then_transposed: bool) -> Any:
 
 def _replacement(equation: Any, then_transposed: bool) -> Callable[..., Array] | None:
     name, params = equation.primitive.name, equation.params
-    if name not in ("dot_general", "reduce_sum", "random_bits"):
+    if name not in ("dot_general", "reduce_sum", "random_bits", "argmax"):
         return None
     first = equation.invars[0].aval
     if name == "random_bits":
         threefry = str(first.dtype) == "key<fry>" and jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
         usual = threefry and params["bit_width"] == 32 and math.prod(params["shape"]) < 2**31
         return partial(_threefry_bits, shape=params["shape"]) if usual else None
+    if name == "argmax":
+        is_short = params["axes"] == (first.ndim - 1,) and first.shape[-1] <= _SHORT
+        usual = first.dtype == np.float32 and params["index_dtype"] == np.int32
+        return _argmax_of_few if is_short and usual else None
     if any(x.aval.dtype != np.float32 for x in (*equation.invars, *equation.outvars)):
         return None
     if name == "dot_general":
@@ -83,6 +88,16 @@ def _sum_of_first_axes(x: Array, axes: int) -> Array:
 def _sum_of_last_axes(x: Array, axes: int) -> Array:
     terms = math.prod(x.shape[-axes:])
     return jnp.dot(x.reshape(-1, terms), jnp.ones(terms, x.dtype)).reshape(x.shape[:-axes])
+
+
+@jax.jit
+def _argmax_of_few(x: Array) -> Array:
+    """XLA's own has no vector instructions, and nor has what it fuses in, such as random draws."""
+    best, place = x[..., 0], jnp.zeros(x.shape[:-1], np.int32)
+    for index in range(1, x.shape[-1]):
+        is_better = ~(x[..., index] <= best) & ~jnp.isnan(best)  # The first NaN wins, as in JAX.
+        best, place = jnp.where(is_better, x[..., index], best), jnp.where(is_better, index, place)
+    return place
 
 
 @partial(jax.jit, static_argnames="shape")

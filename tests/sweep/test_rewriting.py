@@ -34,6 +34,19 @@ def test_other_random_bits_are_left_alone(kind):
         np.testing.assert_array_equal(found, jax.random.bits(key, (5,), dtype))
 
 
+@pytest.mark.parametrize("count", [1, 2, 4])
+def test_the_best_of_a_few_values_is_numpys_with_ties_and_nan_too(count):
+    values = np.float32([-np.inf, 0, 1, np.inf, np.nan])
+    every_row = values[np.array(list(np.ndindex(*[5] * count)))]
+
+    def function(x):
+        return [x.argmax(axis=-1), x[:4].argmax(axis=0), (x > 0).argmax(axis=-1)]
+
+    found, text = rewritten(function, every_row)
+    assert "argmax_of_few" in text
+    chex.assert_trees_all_equal(found, function(every_row))
+
+
 def test_sums_and_the_gradients_of_weights_are_numpys():
     rng = np.random.default_rng(0)
     x, weights, back = (np.float32(rng.normal(size=n)) for n in [(6, 7, 40), (40, 3), (6, 7, 3)])
