@@ -39,6 +39,7 @@ _ESTIMATORS: dict[str, dict[str, Any]] = {
 }
 _GRID = {"learning_rate": [0.003, 0.01, 0.03], "entropy_weight": [0.02, 0.1, 0.3]}
 _TUNING_SEED = 100
+_SEEDS = Spec(5, "The fresh seeds for each cell.", least=1)
 
 
 def _trained(experiment: Any, **settings: Any) -> list[Row]:
@@ -68,14 +69,15 @@ def _cell(experiment: Any, settings: dict[str, Any], seeds: int) -> str:
     return f"{time} ({sum(row['reached'] for row in rows)} of {seeds})"
 
 
-def measure(seeds: int = 5) -> str:
+def measure(seeds: str = "5") -> str:
     """Each cell has the median over the seeds, and how many got there within the budget."""
+    count = _SEEDS.parse("seeds", seeds)
     rows = [
-        [name, *(_cell(kind, _SHARED | game | own, seeds) for kind, game in _GAMES.values())]
+        [name, *(_cell(kind, _SHARED | game | own, count) for kind, game in _GAMES.values())]
         for name, own in _ESTIMATORS.items()
     ]
     return render(["Estimator", *_GAMES], rows)
 
 
 if __name__ == "__main__":
-    command.run(__doc__, {"seeds": Spec(5, "The fresh seeds for each cell.", least=1)}, measure)
+    command.run(__doc__, {"seeds": _SEEDS}, measure)
