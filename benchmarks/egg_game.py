@@ -63,20 +63,20 @@ class Receiver(nn.Module):
 class EggGame(emjax.ReconstructionGame):
     """As in EGG, a round is won if every attribute is right, and losses are means over them."""
 
-    attributes = 2
-    values = 10
-    holdout_fraction = 0.0
-    vocab_size = 20
-    message_length = 3
-    lengths = "variable"
-    link = "rl"
-    width = 64
-    batch_size = 128
-    learning_rate = 3e-3
-    entropy_weight = 0.2
-    steps = 10_000
-    eval_every = 100
-    stop_at = 0.9
+    attributes: int = 2
+    values: int = 10
+    holdout_fraction: float = 0.0
+    vocab_size: int = 20
+    message_length: int = 3
+    lengths: str = "variable"
+    link: str = "rl"
+    width: int = 64
+    batch_size: int = 128
+    learning_rate: float = 3e-3
+    entropy_weight: float = 0.2
+    steps: int = 10_000
+    eval_every: int = 100
+    stop_at: float = 0.9
 
     def speaker(self) -> Sender:
         return Sender(self.vocab_size, self.message_length, self.width)

@@ -32,11 +32,22 @@ def by_compositionality(column: str, axes: Any, results: emjax.Results) -> None:
     emjax.plot(results.where(space=largest), column, "posdis", axes)
 
 
-REDUCED = [
-    {"values": [4, 8, 16, 25]},
-    {"values": 25, "vocab_size": 32, "message_length": [2, 3]},
-    {"values": 25, "vocab_size": 8, "message_length": 6},
-]
+REDUCED = {
+    "cases": [
+        {"values": [4, 8, 16, 25]},
+        {"values": 25, "vocab_size": 100, "message_length": 2},
+        {"values": 25, "vocab_size": 32, "message_length": 3},
+        {"values": 25, "vocab_size": 10, "message_length": 6},
+    ],
+    "samples": 4,
+    "batch_size": 64,
+    "learning_rate": 0.005,
+    "entropy_weight": 0.4,
+    "entropy_cooling_steps": 6000,
+    "steps": 12_000,
+    "stop_at": 0.998,
+    "seeds": 2,
+}
 # The study tries each space on the channels that have room for it. These three have room for all.
 CHANNELS = {"vocab_size": [10, 50, 100], "message_length": [6, 8]}
 SPACES = {2: [4, 5, 10, 16, 25, 50, 100], 3: [5, 10], 4: [2, 4, 5]}  # Values, by attributes.
@@ -59,7 +70,7 @@ PAPER = {
 class Generalization(emjax.ReconstructionGame):
     """The reconstruction game, with a tenth of the objects held out."""
 
-    presets: ClassVar = {"reduced": {"cases": REDUCED, "seeds": 2}, "paper": PAPER}
+    presets: ClassVar = {"reduced": REDUCED, "paper": PAPER}
 
     holdout_fraction = 0.1
     vocab_size = 16
@@ -79,10 +90,11 @@ class Generalization(emjax.ReconstructionGame):
 
         if self.link != "rl":
             return super().terms()
+        for_each_symbol = self.entropy_weight / self.message_length
         return {
             "listener_loss": terms.listener_loss,
             "policy_loss": terms.Reinforce(self.baseline, self.baseline_decay, reward=reward),
-            "bonus": terms.EntropyBonus(self.entropy_weight / self.message_length),
+            "bonus": terms.EntropyBonus(for_each_symbol, self.entropy_cooling_steps),
         }
 
     def metrics(self) -> dict[str, Any]:

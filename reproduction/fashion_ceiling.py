@@ -46,8 +46,8 @@ class Classifier(extend.Speaker):
 class Ceiling(emjax.Fashion):
     """The game of fashion --preset=compositional, played by a supervised classifier."""
 
-    vocab_size = len(CLASSES)
-    width = 128
+    vocab_size: int = len(CLASSES)
+    width: int = 128
     batch_size = 32
     learning_rate = 6e-3
     weight_decay = 0.4
