@@ -31,7 +31,7 @@ class Spec:
         needs: the flags that make it apply, if it is a mistake to give it without them.
         static: true for a float that sets a shape, so that each value is compiled apart.
         off: a value of a float that leaves work out of the step, and so is compiled apart.
-        optional: true if an empty text or a 0 means that it is not given. Its column is then empty.
+        optional: true for text such as a path, which is empty if it is not given.
         read: turns the flag's name and a value, which may be a matrix, into the text that is kept.
     """
 

@@ -60,13 +60,11 @@ class FashionData(Dataset):
         "it has this weight and its own is 1. That helps because an item is larger than a patch.",
         most=1,
         static=True,
-        optional=True,
     )
     whitened_channels: int = setting(
         0,
         "Keeps only so many principal components of the backbone's channels, each with a variance "
         "of 1. With 0, the features stay as the backbone gives them.",
-        optional=True,
     )
 
     def check(self) -> None:

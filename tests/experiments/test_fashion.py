@@ -12,6 +12,7 @@ from PIL import Image
 import emjax
 from data_prep import _export
 from emjax import Fashion
+from emjax.building import interpret
 from emjax.datasets.fashion import PAIRS, FashionData
 from emjax.sweep.devices import Devices
 from emjax.sweep.machine import Machine
@@ -155,9 +156,17 @@ def test_a_missing_dataset_gives_its_command_and_lists_those_that_are_there(data
     assert shlex.split(command) == [
         *("python", "-m", "data_prep.fashion", f"--data_dir={dataset.root}", "--seed=0"),
         *("--backbone=resnet18", "--images_per_type=100"),
+        *("--smoothing=0.0", "--whitened_channels=0"),
     ]
     assert "--images_per_type=4" in present
     assert not (tmp_path / "run").exists()
+
+
+def test_plain_features_can_be_compared_with_smoothed_and_whitened_ones(tmp_path, monkeypatch):
+    monkeypatch.setattr(Fashion, "check_data", lambda points: None)
+    given = {"data_dir": tmp_path, "smoothing": "0,0.5", "whitened_channels": "0,128"}
+    sweep, *_ = interpret(Fashion, None, given)
+    assert {tuple(case.values()) for case in sweep.cases} == {(0, 0), (0, 128), (0.5, 0), (0.5, 128)}
 
 
 def test_only_a_dataset_without_rivals_is_chosen_unasked_and_it_is_announced(
