@@ -20,7 +20,6 @@ RESULTS = Path(__file__).parent / "results"
 _RECIPE = "onehot --preset=compositional --first_seed=100"
 _APPENDIX_B = "--attention=none,both --entropy_weight=0.1 --seeds=4 --eval_every=1000"
 _ILM = "ilm_symbolic --preset"
-_TABLE_3 = "--method=ilm,equal_steps --eval_every=1000"
 _UNTRAINED = "--first_language=untrained --generations=5"
 _LSTM = "onehot --arch=lstm --attention=none,both --eval_every=5000"
 # A fractional factorial design of eight cases. A choice is made in those cases whose number has an
@@ -53,8 +52,8 @@ SWEEPS = {
     "fashion_convnext": "fashion --preset=small --backbone=convnext_tiny",
     "table_3_33x2_softmax": f"{_ILM}=33x2_softmax_author --seeds=5",
     "table_3_10x5_softmax": f"{_ILM}=10x5_softmax_author --seeds=1",
-    "rl_33x2": f"{_ILM}=33x2_rl {_TABLE_3} --steps=10000",
-    "rl_10x5": f"{_ILM}=10x5_rl {_TABLE_3} --steps=25000",
+    "table_3_33x2_rl": f"{_ILM}=33x2_rl_author --seeds=1 --generations=2",
+    "table_3_10x5_rl": f"{_ILM}=10x5_rl_author --seeds=1 --generations=3",
     "author_undone": f"{_ILM}=33x2_softmax_author --generations=2 --steps=10000 --seeds=3 "
     f"--cases='{_UNDONE}'",
     "naive_33x2": f"{_ILM}=33x2_naive",
