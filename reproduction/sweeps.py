@@ -47,6 +47,7 @@ SWEEPS = {
     "appendix_e": "onehot --preset=appendix_e --heads=2,4,8",
     "lstm_screen": f"{_LSTM} --first_seed=1000 --seeds=5 --cases='{_SCREEN}'",
     "lstm_confirmed": f"{_LSTM} --first_seed=100 --seeds=24",
+    "lstm_samples": f"{_LSTM} --first_seed=100 --seeds=10 --samples=4",
     "fashion": "fashion --preset=small",
     "fashion_recipe": "fashion --preset=compositional --first_seed=100 --seeds=8",
     "fashion_convnext": "fashion --preset=small --backbone=convnext_tiny",
