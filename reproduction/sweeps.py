@@ -53,8 +53,8 @@ SWEEPS = {
     "fashion_convnext": "fashion --preset=small --backbone=convnext_tiny",
     "table_3_33x2_softmax": f"{_ILM}=33x2_softmax_author --seeds=5",
     "table_3_10x5_softmax": f"{_ILM}=10x5_softmax_author --seeds=1",
-    "table_3_33x2_rl": f"{_ILM}=33x2_rl_author --seeds=1 --generations=2",
-    "table_3_10x5_rl": f"{_ILM}=10x5_rl_author --seeds=1 --generations=3",
+    "table_3_33x2_rl": f"{_ILM}=33x2_rl_author --seeds=1",
+    "table_3_10x5_rl": f"{_ILM}=10x5_rl_author --seeds=1",
     "author_undone": f"{_ILM}=33x2_softmax_author --generations=2 --steps=10000 --seeds=3 "
     f"--cases='{_UNDONE}'",
     "naive_33x2": f"{_ILM}=33x2_naive",
