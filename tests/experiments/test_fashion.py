@@ -166,7 +166,8 @@ def test_plain_features_can_be_compared_with_smoothed_and_whitened_ones(tmp_path
     monkeypatch.setattr(Fashion, "check_data", lambda points: None)
     given = {"data_dir": tmp_path, "smoothing": "0,0.5", "whitened_channels": "0,128"}
     sweep, *_ = interpret(Fashion, None, given)
-    assert {tuple(case.values()) for case in sweep.cases} == {(0, 0), (0, 128), (0.5, 0), (0.5, 128)}
+    cases = {tuple(case.values()) for case in sweep.cases}
+    assert cases == {(0, 0), (0, 128), (0.5, 0), (0.5, 128)}
 
 
 def test_only_a_dataset_without_rivals_is_chosen_unasked_and_it_is_announced(
