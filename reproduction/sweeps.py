@@ -41,6 +41,7 @@ _SCREEN = "; ".join(
 _UNDONE = "dropout=0.5; speaker_input=linear; dropout=0"
 SWEEPS = {
     "figure_2": "onehot --preset=paper",
+    "defaults": "onehot --arch=transformer --attention=none,both --seeds=10 --eval_every=5000",
     "appendix_b_16x2": f"onehot --preset=appendix_b_16x2 {_APPENDIX_B} --steps=20000",
     "appendix_b_4x4": f"onehot --preset=appendix_b_4x4 {_APPENDIX_B} --steps=10000",
     "appendix_d": "onehot --preset=appendix_d --attention=none --encoder=concat",
