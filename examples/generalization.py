@@ -16,9 +16,20 @@ import emjax
 from emjax import extend, terms
 
 
+def mastered(results: emjax.Results) -> emjax.Results:
+    """The study compares only pairs that know their training objects, as --stop_at defines that."""
+    results = results.where(status="ok")
+    if any(row.get("reached") is not None for row in results.rows):
+        results = results.where(reached=1)
+    if not results.rows:
+        raise emjax.Error("No pair has mastered its training objects. Try more --steps.")
+    return results
+
+
 def by_size(axes: Any, results: emjax.Results) -> None:
-    """The share of held-out objects that are rebuilt whole, against the number of objects."""
-    rows = [row for row in results.rows if row["status"] == "ok"]
+    """The share of held-out objects that are rebuilt whole, against the number of objects.
+    Pairs that did not reach --stop_at are left out."""
+    rows = mastered(results).rows
     axes.scatter(*([row[name] for row in rows] for name in ("space", "holdout_acc_exact")), 14)
     axes.set(xlabel="Objects in the space", ylabel="Held-out objects rebuilt", xscale="log")
     sizes = sorted({row["space"] for row in rows})
@@ -27,8 +38,10 @@ def by_size(axes: Any, results: emjax.Results) -> None:
 
 
 def by_compositionality(column: str, axes: Any, results: emjax.Results) -> None:
-    """Each point is a run in the largest space. posdis measures how compositional it is."""
-    largest = max(row["space"] for row in results.rows if row["status"] == "ok")
+    """Each point is a run in the largest space. posdis measures how compositional it is.
+    Pairs that did not reach --stop_at are left out."""
+    results = mastered(results)
+    largest = max(row["space"] for row in results.rows)
     emjax.plot(results.where(space=largest), column, "posdis", axes)
 
 

@@ -1,12 +1,14 @@
 """The mechanisms of the classic studies in examples/, each against something independent."""
 
 import collections
+import dataclasses
 
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from scipy import special
 
 import emjax
@@ -116,6 +118,26 @@ def test_generalizations_reward_and_bonus_are_means():
     )
     entropy = special.entr(special.softmax(played.turns[0].logits, axis=-1)).sum(axis=-1).mean()
     assert recorded["bonus"] == pytest.approx(-Generalization().entropy_weight * entropy, rel=1e-4)
+
+
+@pytest.mark.slow
+def test_generalizations_figures_leave_out_pairs_that_have_not_mastered_training(tmp_path):
+    settings = {"values": 5, "width": 8, "batch_size": 8, "steps": 2, "teaching_steps": 2}
+    results = emjax.train(Generalization, **settings, stop_at=1, seeds=3, workdir=tmp_path)
+
+    def points(draw, reached):
+        # An untrained speaker may have one message, and then its posdis is undefined.
+        changes = [{"reached": x, "posdis": seed / 4} for seed, x in enumerate(reached)]
+        rows = [row | change for row, change in zip(results.rows, changes, strict=True)]
+        draw(axes := Figure().subplots(), dataclasses.replace(results, rows=rows))
+        drawn = [x.get_offsets() for x in axes.collections] + [x.get_xydata() for x in axes.lines]
+        return sum(map(len, drawn))
+
+    for draw in Generalization().figures().values():
+        assert points(draw, (1, 0, 1)) == 2
+        assert points(draw, (None, None, None)) == 3
+        with pytest.raises(emjax.Error, match="No pair has mastered"):
+            points(draw, (0, 0, 0))
 
 
 def test_the_majority_is_that_of_a_count():
