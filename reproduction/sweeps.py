@@ -39,6 +39,7 @@ _SCREEN = "; ".join(
     for case in range(8)
 )
 _UNDONE = "dropout=0.5; speaker_input=linear; dropout=0"
+_UNDONE_UNDER_RL = "listener_loss=cross_entropy; baseline=moving_average entropy_weight=0.01"
 SWEEPS = {
     "figure_2": "onehot --preset=paper",
     "defaults": "onehot --arch=transformer --attention=none,both --seeds=10 --eval_every=5000",
@@ -58,6 +59,8 @@ SWEEPS = {
     "table_3_10x5_rl": f"{_ILM}=10x5_rl_author --seeds=1",
     "author_undone": f"{_ILM}=33x2_softmax_author --generations=2 --steps=10000 --seeds=3 "
     f"--cases='{_UNDONE}'",
+    "author_undone_rl": f"{_ILM}=10x5_rl_author --generations=1 --steps=80000 --seeds=1 "
+    f"--cases='{_UNDONE}; {_UNDONE_UNDER_RL}'",
     "naive_33x2": f"{_ILM}=33x2_naive",
     "naive_10x5": f"{_ILM}=10x5_naive",
     "untrained_33x2": f"{_ILM}=33x2_naive {_UNTRAINED}",
