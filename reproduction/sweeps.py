@@ -42,7 +42,8 @@ _UNDONE = "dropout=0.5; speaker_input=linear; dropout=0"
 _UNDONE_UNDER_RL = "listener_loss=cross_entropy; baseline=moving_average entropy_weight=0.01"
 SWEEPS = {
     "figure_2": "onehot --preset=paper",
-    "defaults": "onehot --arch=transformer --attention=none,both --seeds=10 --eval_every=5000",
+    "defaults": "onehot --arch=transformer --attention=none,both --first_seed=200 --seeds=32 "
+    "--eval_every=5000",
     "appendix_b_16x2": f"onehot --preset=appendix_b_16x2 {_APPENDIX_B} --steps=20000",
     "appendix_b_4x4": f"onehot --preset=appendix_b_4x4 {_APPENDIX_B} --steps=10000",
     "appendix_d": "onehot --preset=appendix_d --attention=none --encoder=concat",
@@ -56,7 +57,7 @@ SWEEPS = {
     "table_3_33x2_softmax": f"{_ILM}=33x2_softmax_author --seeds=5",
     "table_3_10x5_softmax": f"{_ILM}=10x5_softmax_author --seeds=1",
     "table_3_33x2_rl": f"{_ILM}=33x2_rl_author --seeds=1",
-    "table_3_10x5_rl": f"{_ILM}=10x5_rl_author --seeds=1",
+    "table_3_10x5_rl": f"{_ILM}=10x5_rl_author --seeds=2",
     "author_undone": f"{_ILM}=33x2_softmax_author --generations=2 --steps=10000 --seeds=3 "
     f"--cases='{_UNDONE}'",
     "author_undone_rl": f"{_ILM}=10x5_rl_author --generations=1 --steps=80000 --seeds=1 "
