@@ -70,6 +70,7 @@ class EggGame(emjax.ReconstructionGame):
     message_length: int = 3
     lengths: str = "variable"
     link: str = "rl"
+    samples, speaker_reward, entropy_cooling_steps = 1, "accuracy", 0  # Plain REINFORCE.
     width: int = 64
     batch_size: int = 128
     learning_rate: float = 3e-3

@@ -6,5 +6,5 @@ without JAX, and `emjax.losses` without the engine.
 
 import lazy_loader
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,17 +1,18 @@
 """From an experiment's class and its settings to a sweep, or to one learner and its data."""
 
 import dataclasses
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import jax
 import numpy as np
 
+from emjax import draws
 from emjax.errors import Error
 from emjax.experiment import Experiment, is_ours
 from emjax.learners.protocol import Phase
 from emjax.options import Options
-from emjax.settings import Spec, as_flag, refuse_unknown
+from emjax.settings import as_flag, refuse_unknown
 from emjax.sweep import cases
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.grid import Sweep
@@ -39,7 +40,7 @@ def build_phases(
     experiment: type[Experiment], *, preset: str | None = None, **settings: Any
 ) -> tuple[list[Phase], Any]:
     """Every phase of an experiment, and its data. The arguments are those of `build`."""
-    if options := [name for name in settings if name in _options_of(experiment)]:
+    if options := [name for name in settings if name in Options.specs()]:
         raise Error(
             f"{options[0]} belongs to a sweep, and a learner has none. emjax.train takes it."
         )
@@ -50,9 +51,46 @@ def build_phases(
     if point._inheritance():
         raise Error("init_from belongs to a sweep. emjax.load gives the `params` of stored agents.")
     if not is_ours(experiment):
-        Compilation(point)  # Tracing finds the mistakes in a user's methods.
+        compilation = Compilation(point)  # Tracing finds the mistakes in a user's methods.
+        draws.check_points([point], [compilation])
     check_runs(Sweep(sweep.points, range(1)))
     return point.phases(), jax.device_put(point.data())
+
+
+def options_of(
+    experiment: type[Experiment],
+    preset: str | None,
+    settings: dict[str, Any],
+    defaults: dict[str, Any] | None = None,
+) -> tuple[Options, Saving]:
+    """The options and the checkpoints that the arguments of `interpret` ask for.
+
+    This runs none of the experiment's code. That may start JAX, which processes must join before.
+    """
+    given = {
+        n: x for layer in _layers(experiment, preset, settings, defaults) for n, x in layer.items()
+    }
+    chosen = {name: given[name] for name in Options.specs() if name in given and name != "cases"}
+    options = Options(**chosen)
+    keep, measure = options.keep_every or None, options.measure_every or None
+    return options, _saving(options, chosen)._replace(keep=keep, measure=measure)
+
+
+def _layers(
+    experiment: type[Experiment],
+    preset: str | None,
+    settings: dict[str, Any],
+    defaults: dict[str, Any] | None,
+) -> list[dict[str, Any]]:
+    """The flags of the preset, of the command and of its user. Each overrides those before it."""
+    _check_class(experiment)
+    if preset is not None and preset not in experiment.presets:
+        raise Error(f"--preset={preset} is unknown: choose from {', '.join(experiment.presets)}.")
+    refuse_unknown(settings, [*experiment.specs(), *Options.specs()])
+    return [
+        {name: value for name, value in layer.items() if value is not None}
+        for layer in (experiment.presets.get(preset or "", {}), defaults or {}, settings)
+    ]
 
 
 def interpret(
@@ -60,38 +98,30 @@ def interpret(
     preset: str | None,
     settings: dict[str, Any],
     defaults: dict[str, Any] | None = None,
-    stored_defaults: Callable[[Options], dict[str, Any]] = lambda options: {},
+    stored_defaults: dict[str, Any] | None = None,
 ) -> tuple[Sweep, Options, Saving]:
     """The sweep, the options and the checkpoints that a preset and some settings ask for.
 
     `defaults` are those of a command. They come between its preset and its user's settings.
-    `stored_defaults` gives those that the sweep in a work directory began with, which come last.
+    `stored_defaults` are those that the sweep in a work directory began with, which come last.
     """
-    known = _options_of(experiment)
-    if preset is not None and preset not in experiment.presets:
-        raise Error(f"--preset={preset} is unknown: choose from {', '.join(experiment.presets)}.")
+    options, saving = options_of(experiment, preset, settings, defaults)
     experiment.check_class()
     start_jax()
-    refuse_unknown(settings, [*experiment.specs(), *known])
-    layers = [
-        {name: value for name, value in layer.items() if value is not None}
-        for layer in (experiment.presets.get(preset or "", {}), defaults or {}, settings)
-    ]
+    layers = _layers(experiment, preset, settings, defaults)
     listed = _cases(experiment, layers)
-    given = {name: x for layer in layers for name, x in layer.items() if name != "cases"}
-    chosen = {name: given.pop(name) for name in known if name in given}
-    options = Options(**chosen)
+    given = {n: x for layer in layers for n, x in layer.items() if n not in Options.specs()}
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    products = cases.completed(experiment, stored_defaults(options) | given, listed)
+    products = cases.completed(experiment, (stored_defaults or {}) | given, listed)
     sweep = Sweep.union(experiment, products, seeds)
+    if "cases" in layers[-1]:
+        cases.refuse_repeats(experiment, products)
     _say_fitted(sweep, set.intersection(*map(set, products)), listed)
     flags = layers[1] | layers[2]
     _check_effects(sweep, {name: x for case in listed for name, x in case.items()} | flags)
     experiment.check_data(sweep.points)
     in_every_case = {name for case in listed[:1] for name in case if all(name in x for x in listed)}
-    sweep = dataclasses.replace(sweep, given=frozenset({*flags, *in_every_case}))
-    keep, measure = options.keep_every or None, options.measure_every or None
-    return sweep, options, _saving(options, chosen)._replace(keep=keep, measure=measure)
+    return dataclasses.replace(sweep, given=frozenset({*flags, *in_every_case})), options, saving
 
 
 def _cases(experiment: type[Experiment], layers: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -126,10 +156,9 @@ def _check_effects(sweep: Sweep, given: dict[str, Any]) -> None:
             say(f"--{name} applies to none of these runs, and is ignored.")
 
 
-def _options_of(experiment: type[Experiment]) -> dict[str, Spec]:
+def _check_class(experiment: type[Experiment]) -> None:
     if not (isinstance(experiment, type) and issubclass(experiment, Experiment)):
         raise Error("Pass an experiment's class, then its settings: train(OneHot, arch='lstm').")
-    return Options.specs()
 
 
 def _saving(options: Options, chosen: Collection[str]) -> Saving:

@@ -12,6 +12,7 @@ from typing import Any
 from absl import flags
 
 from emjax.errors import Error
+from emjax.escaping import printable
 from emjax.settings import Spec, refuse_unknown
 from emjax.user_file import File
 
@@ -37,7 +38,7 @@ def run(
         else:
             arguments, given = _parse(sys.argv[1:], specs)
             _check_operands(arguments, operands)
-            print(action(*arguments, **given), flush=True)
+            print(printable(str(action(*arguments, **given))), flush=True)
 
 
 @contextlib.contextmanager

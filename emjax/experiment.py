@@ -161,6 +161,14 @@ class Experiment(Settings):
         """The methods that a user has overridden, of those that change what is trained."""
         return []
 
+    def _parts_of_runs(self) -> Any:
+        """The values that the settings are put into, without any tracing."""
+        return self.phases()
+
+    def _metrics_on_trial(self) -> dict[str, str]:
+        """What each of a user's metrics gives on a language that is always the same."""
+        return {}
+
     def _observers(self) -> dict[str, Callable[..., Any]]:
         """A user's own curves, scores and metrics, by their columns."""
         return {}

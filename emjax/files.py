@@ -16,6 +16,7 @@ import filelock
 
 from emjax import paths
 from emjax.errors import Error
+from emjax.escaping import as_cell
 
 PARTIAL, LOCK = ".partial", ".emjax-lock"
 EARLIER = "earlier"  # The folder in a work directory for whatever is set aside.
@@ -39,6 +40,7 @@ def locate(place: str | os.PathLike[str], flag: str = "") -> Path:
     import fsspec
     from etils import epath
 
+    epath.gpath._is_tf_installed.cache_clear()  # etils chose at its first path, even a local one.
     # Orbax and other machines also write there, so a remembered listing would be wrong.
     fsspec.config.conf.setdefault("gcs", {}).setdefault("cache_timeout", 0)
     return cast(Path, epath.Path(text))
@@ -46,6 +48,15 @@ def locate(place: str | os.PathLike[str], flag: str = "") -> Path:
 
 def in_bucket(path: Path) -> bool:
     return os.fspath(path).startswith("gs://")
+
+
+def entries(folder: Path) -> list[Path]:
+    """What is in a folder, which need not exist.
+
+    A folder that was made in Cloud Storage's console is an empty object, and gcsfs lists that as
+    the folder's own child.
+    """
+    return [path for path in folder.iterdir() if path != folder] if folder.is_dir() else []
 
 
 def failures(path: Path) -> type[Exception]:
@@ -99,7 +110,7 @@ def replacing(path: Path) -> Iterator[TextIO]:
             path.write_bytes(content.getvalue())
         _last_written[os.fspath(path)] = time.monotonic()
         return
-    partial = path.with_name(path.name + PARTIAL)
+    partial = path.with_name(f"{path.name}.emjax{PARTIAL}")  # No file of a user's has this name.
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -152,7 +163,7 @@ def move(source: Path, target: Path) -> None:
         if os.path.lexists(source):
             source.rename(target)
     elif source.is_dir():
-        for entry in list(source.iterdir()):
+        for entry in entries(source):
             move(entry, target / entry.name)
     elif source.exists():
         target.write_bytes(source.read_bytes())
@@ -165,7 +176,11 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def write_csv(path: Path, columns: Iterable[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    columns = list(columns)
     with replacing(path) as file:
-        writer = csv.DictWriter(file, list(columns), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(as_cell, columns))
+        for row in rows:
+            writer.writerow(
+                [as_cell(x) if isinstance(x, str) else x for x in map(row.get, columns)]
+            )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from emjax import draws
 from emjax.building import first_keys
 from emjax.catalog import preflight
 from emjax.checks import describe
@@ -73,6 +74,7 @@ def run(
     first = getattr(phases[0].learner, "learner", phases[0].learner)  # A population has one inside.
     if isinstance(first, Learner) and isinstance(data, Data):
         preflight.check_parts(first, data)
+        draws.check_learner(first, data)
         how = "split()" if callable(first.game.holdout) else "The split"
         preflight.check_splits(first, first_keys(sweep.seeds), data, how)
 

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import io
+import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -13,13 +14,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from emjax.escaping import printable
+
 _LOG_SECONDS = 30
 _MOST_LOGGED, _MOST_SHOWN = 4, 24  # settings whose scores are in a line of a log, or on a terminal
+_NEARLY_ZERO = 1e-12
 _HALF_LIFE = 30  # seconds, of the rate: one group of runs may be far slower than the last
 
 
-def say(text: str) -> None:
-    Console(stderr=True).print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+def say(text: str, console: Console | None = None) -> None:
+    console = console or Console(stderr=True)
+    console.print(printable(text), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def duration(seconds: float) -> str:
@@ -30,11 +35,21 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def decimals_for(*numbers: float) -> int:
+    """Three, or for small numbers as many as show two digits of the largest."""
+    largest = max((abs(x) for x in numbers if math.isfinite(x)), default=0)
+    return max(3, 1 - math.floor(math.log10(largest))) if largest > _NEARLY_ZERO else 3
+
+
+def figure(number: float) -> str:
+    return f"{number:.{decimals_for(number)}f}"
+
+
 def render(headers: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     """Markdown, so that it reads well in a terminal and pastes into a document."""
-    table = Table(*headers, box=box.MARKDOWN)
+    table = Table(*map(printable, headers), box=box.MARKDOWN)
     for row in rows:
-        table.add_row(*("-" if cell is None else str(cell) for cell in row))
+        table.add_row(*("-" if cell is None else printable(str(cell)) for cell in row))
     text = io.StringIO()
     Console(
         file=text, width=10_000, markup=False, emoji=False, color_system=None, force_jupyter=False
@@ -97,7 +112,7 @@ class Progress:
             self.__enter__()
 
     def say(self, text: str) -> None:
-        self._bar.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        say(text, self._bar.console)
 
     def advance(self, run_steps: int, seconds: float | None) -> None:
         """`seconds` is None where the time would mislead, as when it includes compiling."""
@@ -120,11 +135,11 @@ class Progress:
         """Some scores for each setting by its label, above the bar or in the log's next line."""
         width = 0 if self._bar.disable else max(map(len, scores), default=0) + 1
         lines = [
-            f"{label + ':':{width}} " + ", ".join(f"{name} {x:.3f}" for name, x in own.items())
+            f"{label + ':':{width}} " + ", ".join(f"{name} {figure(x)}" for name, x in own.items())
             for label, own in scores.items()
         ]
         lines += [f"and {hidden:,} more in curves.csv"] * bool(hidden)
-        self._bar.scores = ("; " if self._bar.disable else "\n").join(lines)
+        self._bar.scores = printable(("; " if self._bar.disable else "\n").join(lines))
 
     def show(self, activity: str) -> None:
         text = f"{self._done / self._total:4.0%}  {activity}"

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from emjax.building import check_runs, interpret
+from emjax import draws, effects
+from emjax.building import check_runs, interpret, options_of
 from emjax.checks import describe
 from emjax.errors import Error
 from emjax.experiment import Experiment
@@ -16,17 +17,20 @@ from emjax.store.manifest import Manifest
 from emjax.store.rebuilding import Rebuilder
 from emjax.store.recorder import WorkdirRecorder
 from emjax.store.records import Records
+from emjax.store.remeasuring import changed_metrics
 from emjax.store.watcher import Watcher, Watching
 from emjax.store.workdir import Workdir
 from emjax.sweep import tables
+from emjax.sweep.compilation import Compilation
 from emjax.sweep.engine import Engine
 from emjax.sweep.grid import Row, Run, Sweep
-from emjax.sweep.hosts import Hosts, joined
+from emjax.sweep.hosts import Hosts, joined, refuse_unjoined
 from emjax.sweep.interrupts import Interrupts
 from emjax.sweep.machine import Machine
 from emjax.sweep.outline import Outline
 from emjax.sweep.plan import Group, plan, spread
 from emjax.sweep.recording import Position, Saving
+from emjax.sweep.startup import start_jax
 from emjax.sweep.timing import forecast
 from emjax.terminal import Progress, duration, say
 
@@ -68,18 +72,19 @@ def train_checked(
 
     `defaults` are a command's own, which its user's `settings` override.
     """
+    options, saving = options_of(experiment, preset, settings, defaults)
 
-    def stored_defaults(options: Options) -> dict[str, Any]:
-        def legacy() -> dict[str, Any]:
-            goes_on = options.workdir and not options.restart
-            manifest = Workdir(options.workdir).manifest() if goes_on else None
-            return manifest.legacy if manifest else {}
+    def legacy() -> dict[str, Any]:
+        goes_on = options.workdir and not options.restart
+        manifest = Workdir(options.workdir).manifest() if goes_on else None
+        return manifest.legacy if manifest else {}
 
-        return migrations.former_defaults(experiment, legacy)
-
-    sweep, options, saving = interpret(experiment, preset, settings, defaults, stored_defaults)
-    workdir = Workdir(options.workdir or sweep.default_workdir())
+    start_jax()
     with joined(options) as hosts:
+        former = migrations.former_defaults(experiment, legacy)
+        sweep, *_ = interpret(experiment, preset, settings, defaults, former)
+        refuse_unjoined()
+        workdir = Workdir(options.workdir or sweep.default_workdir())
         return _train(
             sweep, options, saving, Watching(options.tensorboard, callback), workdir, hosts, check
         )
@@ -115,6 +120,8 @@ def _train(
         hosts.lead(start.write)
         say(tables.overview(start.sweep, start.machine, start.groups))
         rows = _train_groups(start, saving, watching, workdir, hosts)
+    if not given.is_product:  # The work directory may have had these cases in another order.
+        rows.sort(key=lambda row: start.order[Run.named(row["run"]).setting])
     return of_sweep(workdir, start.layout, rows, wrote=hosts.leads)
 
 
@@ -123,6 +130,7 @@ class _Start:
 
     Attributes:
         sweep: with its settings in the order that they have in the work directory.
+        order: the place that each of those has in the sweep as it was given.
         manifest: the one that `write` stored. Like all that is read there, only the leader has it.
     """
 
@@ -130,17 +138,22 @@ class _Start:
 
     def __init__(self, given: Sweep, options: Options, workdir: Workdir, hosts: Hosts) -> None:
         self._workdir, self.restarts = workdir, options.restart
-        order, stored = hosts.lead(lambda: self._continuation(given))
-        self.sweep = given.reordered(order)
+        self.order, stored = hosts.lead(lambda: self._continuation(given))
+        sweep = self.sweep = given.reordered(self.order)
         self.machine = Machine.find(options.memory_gb, options.vectorize, hosts)
-        self.groups = plan(self.sweep, self.machine, [[Run(*x) for x in runs] for runs in stored])
-        check_runs(self.sweep)
+        self.groups = plan(sweep, self.machine, [[Run(*x) for x in runs] for runs in stored])
+        check_runs(sweep)
+        pairs = (zip(group.runs, group.compilations, strict=True) for group in self.groups)
+        by_setting = {run.setting: x for pair in pairs for run, x in pair}
+        compilations = [by_setting[index] for index in range(len(sweep.points))]
+        draws.check_points(sweep.points, compilations)
+        unused = effects.unused_settings(sweep.points, compilations)
         functions = (x for group in self.groups for x in set(group.compilations[0].functions))
-        self.outline = Outline.of(self.sweep, sorted({n for x in functions for n in x.score_names}))
-        self.layout = tables.Layout(
-            self.outline.columns, self.sweep.varied, self.outline.own_results
+        self.outline = Outline.of(
+            sweep, sorted({n for x in functions for n in x.score_names}), unused
         )
-        hosts.lead(self._check)
+        self.layout = tables.Layout(self.outline.columns, sweep.varied, self.outline.own_results)
+        hosts.lead(lambda: self._check(compilations, unused))
 
     def _continuation(self, given: Sweep) -> tuple[list[int], list[list[Run]]]:
         self._old = self._workdir.continued(self.restarts)
@@ -148,14 +161,12 @@ class _Start:
             return list(range(len(given.points))), []
         return self._workdir.order(self._old, given), self._old.groups
 
-    def _check(self) -> None:
+    def _check(self, compilations: list[Compilation], unused: list[str]) -> None:
         workdir, sweep = self._workdir, self.sweep
-        pairs = (zip(group.runs, group.compilations, strict=True) for group in self.groups)
-        compilations = {run.setting: x for pair in pairs for run, x in pair}
-        own = [compilations[index] for index in range(len(sweep.points))]
-        self._fingerprints = fingerprints.of_points(sweep.points, own)
+        self._fingerprints = fingerprints.of_points(sweep.points, compilations)
         if self._old:
             workdir.check_code(self._old, sweep, self._fingerprints)
+        effects.check_flags(sweep, unused, self._old.settings if self._old else {})
         self._origins = inheritance.find(workdir, self._old, sweep, self.groups, say)
 
     def is_outdated(self) -> bool:
@@ -165,8 +176,9 @@ class _Start:
         workdir, runs = self._workdir, [group.runs for group in self.groups]
         if self.restarts and (aside := workdir.set_aside()):
             say(f"The old runs are now in {aside}.")
+        changed = changed_metrics(workdir, self._old, self.sweep) if self._old else set()
         self.manifest = workdir.write_manifest(
-            self.sweep, self.outline, runs, self._fingerprints, self._origins.of_runs, say
+            self.sweep, self.outline, runs, self._fingerprints, changed, self._origins.of_runs, say
         )
         self._origins.copy_into(workdir)
         ancestry.keep_objects(workdir, self.sweep)
@@ -186,7 +198,7 @@ def _train_groups(
     unfinished = spread([group for group in groups if not work[group.number][2]], machine)
     progress = Progress(total, done, shown=hosts.leads)
     logs = [(group.runs, own) for group, own in zip(groups, records, strict=False)]
-    watcher = Watcher(workdir, sweep, logs, progress, watching)
+    watcher = Watcher(workdir, sweep, start.outline, logs, progress, watching)
 
     def recorder_of(group: Group) -> WorkdirRecorder:
         return WorkdirRecorder(

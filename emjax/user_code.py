@@ -45,7 +45,7 @@ def digest_of_code(value: Any, owner: type | None = None) -> str:
 def names_read_by(value: Any, owner: type | None = None) -> set[str]:
     """The attributes and variables that the user's code in `value` names, or code that it calls."""
     (walk := _Walk(owner)).whole(value)
-    return walk.names
+    return walk.names | walk.texts
 
 
 def users_attributes(kind: type) -> dict[str, Any]:
@@ -85,6 +85,7 @@ class _Walk:
 
     def __init__(self, owner: type | None) -> None:
         self.names: set[str] = set()
+        self.texts: set[str] = set()  # Those in variables, which `getattr` may be given.
         self._owner = owner
         self._seen: dict[int, tuple[int, Any]] = {}  # Holding each value keeps its id unique.
         self._namespaces: list[tuple[dict[str, Any], set[str]]] = []
@@ -102,6 +103,8 @@ class _Walk:
         return found
 
     def _of(self, value: Any) -> Any:
+        if isinstance(value, str):
+            self.texts.add(value)
         if value is None or isinstance(value, str | bytes | int | float):
             return value
         if isinstance(value, np.dtype | enum.Enum | range | slice | complex | os.PathLike):

@@ -21,12 +21,14 @@ MOST_BYTES, MOST_LINES = 2**29, 5_000_000
 _BLOCK = 2**20
 # Joined files have a byte-order mark in the middle, and DOS ends a file with a mark of its own.
 _INVISIBLE = re.compile("[\ufeff\u200b\x1a]")
-# A table has too few accents to tell the 8-bit encodings apart: with all of them allowed, a third
-# of small Windows-1252 tables pass for another. Those others take --encoding.
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "cp1252"),
+_UNICODE = (
+    *("ascii", "utf-8", "utf-8-sig"),
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
 )
+# What Windows saves in western Europe, Russia, China, Japan and Korea. With more than these to
+# choose from, small tables in the first begin to pass for another. The others take --encoding.
+_CODE_PAGES = ("cp1252", "cp1251", "gb18030", "cp932", "cp949")
+_ENCODINGS = (*_UNICODE, *_CODE_PAGES)
 
 
 def check_size(name: object, size: int = 0, rows: int = 0) -> None:
@@ -54,7 +56,10 @@ class File:
     Attributes:
         path: as the user wrote it.
         picked: what followed the path and a colon, which names some of the file's content.
+        guess: the code page that its text was taken to be in, if nobody named one.
     """
+
+    guess = ""
 
     def __init__(self, given: object, encoding: str = "", flag: str = "") -> None:
         self.path, self.picked, self._encoding = paths.as_text(given, flag), "", encoding
@@ -110,6 +115,8 @@ class File:
                 f"{self.path} is not text, nor another format that emjax reads. Open it in Python, "
                 "and pass its arrays to emjax.measure or emjax.train."
             )
+        if encoding and not self._encoding and encoding.lower() not in _UNICODE:
+            self.guess = encoding
         return text
 
     def filled(self) -> Iterator[tuple[int, str]]:

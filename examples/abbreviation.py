@@ -92,6 +92,8 @@ class Abbreviation(emjax.ReconstructionGame):
     message_length = 10
     vocab_size = 40
     link = "rl"
+    samples, speaker_reward, entropy_cooling_steps = 1, "accuracy", 0  # Plain REINFORCE.
+    batch_size = 256
     baseline: str = "batch_mean"
     entropy_weight: float = 0.6
     learning_rate = 0.01

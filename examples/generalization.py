@@ -89,6 +89,8 @@ class Generalization(emjax.ReconstructionGame):
     vocab_size = 16
     message_length: int = 4
     link: str = "rl"
+    samples, speaker_reward, entropy_cooling_steps = 1, "accuracy", 0  # Plain REINFORCE.
+    batch_size = 256
     baseline: str = "batch_mean"
     entropy_weight: float = 0.24
     learning_rate = 0.01

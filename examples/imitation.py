@@ -91,6 +91,7 @@ class Imitating(emjax.ReferentialGame):
     vocab_size = 20
     message_length = 5
     link = "rl"
+    samples, speaker_reward, entropy_cooling_steps = 1, "accuracy", 0  # Plain REINFORCE.
     baseline = "standardized"
     entropy_weight = 0.005
     width = 48

@@ -1,7 +1,7 @@
 """Agents that talk while they act, in any environment with JaxMARL's interface."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -15,10 +15,11 @@ from emjax.catalog import parts
 from emjax.catalog.flags import Flags
 from emjax.catalog.signalling import Signalling
 from emjax.catalog.sources import Source
+from emjax.digests import digest
 from emjax.environments import jaxmarl
 from emjax.environments.adapter import MOST_AGENTS, Adapter, Hearing
 from emjax.errors import Error
-from emjax.games.episodes import Episodic
+from emjax.games.episodes import RETURNS, Episodic
 from emjax.interaction import Language
 from emjax.learners.learner import Learner
 from emjax.learners.play import Play
@@ -37,12 +38,19 @@ _KEPT = """
 
 
 def _goes_by_name(s: "Episodes") -> bool:
+    return _reads_environment(type(s))
+
+
+def _reads_environment(kind: type["Episodes"]) -> bool:
     """A user's own `make_environment` may still call the built-in one, or read the setting."""
-    if not s._overrides("make_environment"):
+    if kind.make_environment is Episodes.make_environment:
         return True
-    return bool(
-        {"environment", "make_environment"} & names_read_by(type(s).make_environment, type(s))
-    )
+    return bool({"environment", "make_environment"} & names_read_by(kind.make_environment, kind))
+
+
+def _unlike(name: str, taken: Collection[str]) -> str:
+    """`name`, with as many underscores after it as make it none of those that are `taken`."""
+    return _unlike(f"{name}_", taken) if name in taken else name
 
 
 def _talks(s: "Episodes") -> bool:
@@ -72,10 +80,14 @@ class Episodes(Signalling):
         "consistency": "consistency",
         "influence": "influence",
     }
-    extras: ClassVar = {"reached": "reached", "steps_to_reach": "steps to reach"}
+    extras: ClassVar = {
+        "cut_short": "cut short",
+        "reached": "reached",
+        "steps_to_reach": "steps to reach",
+    }
     results = ("generation", *headline, *extras)
     held_out = "reward"
-    plotted = ("reward", "reward_muted", "reward_scrambled")
+    plotted = RETURNS
     # These, and the defaults, were chosen on seeds 100 to 103.
     presets: ClassVar = {
         "speaker_listener": {
@@ -113,12 +125,14 @@ class Episodes(Signalling):
         needs="--environment=trade_comm",
     )
     horizon: int = setting(
-        0, "The most steps of an episode. 0 means the environment's `max_steps`.", most=_MOST_STEPS
+        0,
+        "The most steps of an episode. 0 means as many as the environment allows.",
+        most=_MOST_STEPS,
     )
     idle: str = setting(
         "",
-        "Agents that always take their first action, as in alice+bob. That closes a channel which "
-        "the environment has of its own.",
+        "Agents that always take their first legal action, as in alice+bob. That closes a channel "
+        "which the environment has of its own.",
         optional=True,
     )
     sharing: str = choice(
@@ -199,6 +213,7 @@ class Episodes(Signalling):
             adapter=adapter,
             horizon=self._horizon(adapter),
             message_shape=(self.message_length, self.vocab_size),
+            critic=self._critic(),
             talks=_talks(self),
             discount=self.discount,
             gae_lambda=self.gae_lambda,
@@ -207,7 +222,9 @@ class Episodes(Signalling):
 
     def roles(self) -> dict[str, str]:
         names = self._adapter().agents
-        own = (x if x.isidentifier() else f"agent_{at}" for at, x in enumerate(names))
+        own = (
+            x if x.isidentifier() else _unlike(f"agent_{at}", names) for at, x in enumerate(names)
+        )
         return (
             dict.fromkeys(names, "shared")
             if self.sharing == "all"
@@ -218,7 +235,10 @@ class Episodes(Signalling):
         adapter = self._adapter()
         actor = Actor(max(adapter.actions), self.vocab_size, self.message_length, self.width)
         critic = Critic(len(adapter.agents), self.width)
-        return dict.fromkeys(self._part("roles").values(), actor) | {"critic": critic}
+        return dict.fromkeys(self._part("roles").values(), actor) | {self._critic(): critic}
+
+    def _critic(self) -> str:
+        return _unlike("critic", self._adapter().agents)
 
     def play(self) -> Play:
         return self._part("rules").relive
@@ -248,7 +268,7 @@ class Episodes(Signalling):
     def fitted_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """Each built-in environment has the messages of its rules, and a budget that suits it."""
         specs = cls.specs()
-        if cls.make_environment is not Episodes.make_environment:
+        if not _reads_environment(cls):
             return {}
         items = given.get("items", specs["items"].default)
         by_name: dict[str, dict[str, Any]] = {
@@ -270,11 +290,7 @@ class Episodes(Signalling):
         return vars(self)["_adapted"]
 
     def _horizon(self, adapter: Adapter) -> int:
-        if (
-            not 0
-            < (steps := self.horizon or getattr(adapter.environment, "max_steps", 0))
-            <= _MOST_STEPS
-        ):
+        if not 0 < (steps := self.horizon or adapter.max_steps) <= _MOST_STEPS:
             name = type(adapter.environment).__name__
             raise Error(
                 f"Give --horizon, the most steps of an episode. {name} has no `max_steps` "
@@ -284,6 +300,14 @@ class Episodes(Signalling):
 
     def _learner_of(self, *arguments: Any, **options: Any) -> Learner:
         return Proximal(*arguments, **options, epochs=self.epochs, minibatches=self.minibatches)
+
+    def _what_agents_compute(self, agents: Collection[str]) -> str:
+        """They know their environment, how far an episode has come, and who can act and talk."""
+        adapter = self._adapter()
+        world = self.environment, self.players, self.items, self.sharing, sorted(adapter.idle)
+        return digest(
+            [super()._what_agents_compute(agents), world, self._horizon(adapter), self.link]
+        )
 
     def check(self) -> None:
         self._horizon(self._adapter())

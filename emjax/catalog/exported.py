@@ -16,6 +16,9 @@ from emjax.terminal import say
 
 AnyDataset = TypeVar("AnyDataset", bound=Dataset)
 
+DATASET = "the dataset"
+"""Its name among the sources of a sweep's data."""
+
 
 def _ours(name: str) -> str:
     """An experiment's name for a dataset's setting. Its own seeds are those of its runs."""
@@ -63,11 +66,14 @@ class Exported(Source, Generic[AnyDataset]):
         return tuple(map(len, self.legend().values))
 
     def identities(self, rows: np.ndarray) -> np.ndarray:
-        return identities_of(self.dataset.kinds_among(rows))
+        return identities_of(self.dataset.kinds_among(rows))[:, None]
+
+    def labels_of(self, rows: np.ndarray) -> None:
+        """Reading them would take the whole dataset, and no flag holds out its classes."""
 
     def digests(self) -> dict[str, str]:
         """It may have been built again, from other images."""
-        return {"the dataset": digest((self.dataset.metadata() or {}).get("sources"))}
+        return {DATASET: digest((self.dataset.metadata() or {}).get("sources"))}
 
 
 def with_dataset(

@@ -18,7 +18,7 @@ from emjax.catalog.symbolic import SymbolicFlags, TableFlags
 from emjax.errors import Error
 from emjax.games.reconstruction import Reconstruction
 from emjax.games.rules import MOST_EVALUATED
-from emjax.learners import chains
+from emjax.learners import chains, customised
 from emjax.learners.imitation import Imitation
 from emjax.learners.protocol import Phase
 from emjax.readers.objects import Objects
@@ -225,17 +225,21 @@ class ILMSymbolic(PerkinsGame):
             threshold=self.naive_threshold,
             untrained_founder=self.first_language == "untrained",
         )
-        return chains.naive(speaking, self.supervised_steps, self.generations)
+        student = customised.with_scores(speaking, self._part("scores"))
+        return chains.naive(student, self.supervised_steps, self.generations)
 
     def scores(self) -> dict[str, Any]:
         return dict(training_mode.SCORES) if self.also_evaluate == "training" else {}
+
+    def _held_out_count(self) -> int:
+        return self.holdout_size
 
     def rules(self) -> Reconstruction:
         source, is_random = self._source, self.holdout == "random"
         return Reconstruction(
             self._part("game"),
             source.sizes,
-            holdout=source.sampling.of_size(self.holdout_size),
+            holdout=source.sampling.of_size(self._held_out_count()),
             most_shared=self.most_shared if is_random and not self._overrides("split") else None,
             most_evaluated=None if is_random else MOST_EVALUATED,
             samples=listener_samples(self),

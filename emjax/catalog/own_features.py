@@ -196,7 +196,12 @@ class OwnFeatures(Source):
         return metrics.topsim(rows, language.vectors[rows], meant, "euclidean")
 
     def identities(self, rows: np.ndarray) -> np.ndarray:
-        return np.concatenate([array.identities[rows] for array in self.features().values()])
+        return np.hstack([array.aliases[rows] for array in self.features().values()])
+
+    def labels_of(self, rows: np.ndarray) -> np.ndarray | None:
+        return (
+            self.labels.codes[rows] if self.has_labels and self.labels.codes is not None else None
+        )
 
     def attachments(self) -> dict[str, Any]:
         files = self.features() | {"labels": self.labels}

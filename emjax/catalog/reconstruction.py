@@ -61,7 +61,7 @@ class Reconstruction(Signalling):
 
     def rules(self) -> games.Rules:
         source = self._source
-        holdout = source.sampling.of_size(round(self.holdout_fraction * source.count))
+        holdout = source.sampling.of_size(self._held_out_count())
         return games.Reconstruction(self._part("game"), source.sizes, holdout=holdout)
 
     def check(self) -> None:

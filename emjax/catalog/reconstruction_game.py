@@ -89,7 +89,7 @@ class ReconstructionGame(Reconstruction):
 
     def rules(self) -> games.Rules:
         source, views = self._source, self._part("game")
-        holdout = source.sampling.of_size(round(self.holdout_fraction * source.count))
+        holdout = source.sampling.of_size(self._held_out_count())
         shared: dict[str, Any] = {"holdout": holdout, "most_evaluated": _MOST_EVALUATED}
         if not isinstance(source, OwnFeatures):
             return games.Reconstruction(views, source.sizes, **shared)

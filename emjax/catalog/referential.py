@@ -131,7 +131,7 @@ class Referential(Signalling):
         source = self._source
         return Discrimination(
             self._part("game"),
-            holdout=source.sampling.of_size(round(self.holdout_fraction * source.count)),
+            holdout=source.sampling.of_size(self._held_out_count()),
             scaled=tuple(source.features()),
             candidates=self.candidates,
             eval_rounds=self.eval_rounds,

@@ -99,10 +99,15 @@ class Sampling(Settings):
         attributes = listed(legend.attributes, 40)
         raise Error(f"--holdout={self.holdout} names none of the attributes: {attributes}.")
 
+    def held_together(self, legend: Legend) -> list[int]:
+        """The attributes whose values, taken together, are wholly held out or not at all."""
+        if self.kind == "classes":
+            return [self._class_attribute(legend)]
+        return list(range(len(legend.attributes))) if self.kind == "combinations" else []
+
     def arranged(self, data: Data, legend: Legend, roles: Roles) -> Data:
         """`data` as these flags have it used. Its `kinds` are the rows that are identical."""
-        if self.kind in ("classes", "combinations"):
-            columns = [self._class_attribute(legend)] if self.kind == "classes" else slice(None)
+        if columns := self.held_together(legend):
             kinds = first_alike(data.meanings[:, columns])
             kinds = kinds if data.kinds is None else joined_kinds(kinds, data.kinds)
             data = data._replace(kinds=kinds)

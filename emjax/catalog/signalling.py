@@ -22,7 +22,7 @@ from emjax.errors import Error
 from emjax.experiment import Experiment, Inheritance, as_result, built_in_base, is_ours
 from emjax.games.data import Data, checked_meanings
 from emjax.games.features import scalings_of
-from emjax.games.rules import ROLES, Rules
+from emjax.games.rules import ROLES, USUAL_SHARE, Rules
 from emjax.games.splits import Pool, Split
 from emjax.games.views import Game, view
 from emjax.interaction import Interaction, Language
@@ -80,7 +80,7 @@ class Signalling(Flags):
     def split(self, key: jax.Array) -> Any:
         """Which objects are held out: a bool for each, or their rows. It runs under `jit`."""
         data = self._source.shapes()
-        return Rules.split(self._part("rules"), key, data).holdout.mask(len(data.meanings))
+        return Rules.split(self._rules(), key, data).holdout.mask(len(data.meanings))
 
     def speaker(self) -> Any:
         """The speaker, an `extend.Speaker`."""
@@ -171,7 +171,7 @@ class Signalling(Flags):
 
     def _learner(self) -> Learner:
         """One of each agent, as this experiment has them play."""
-        rules, agents = self._part("rules"), dict(self._part("agents"))
+        rules, agents = self._rules(), dict(self._part("agents"))
         if self._overrides("split"):
             rules = dataclasses.replace(rules, holdout=functools.partial(self._part, "split"))
         if self.validation_fraction:
@@ -200,6 +200,20 @@ class Signalling(Flags):
         frozen = dict.fromkeys(self._named_by("freeze", learner.cast), optax.set_to_zero())
         each = self._transformations(learner.cast) | frozen
         return dataclasses.replace(learner, transformation=each)
+
+    def _rules(self) -> Rules:
+        """--holdout applies to a user's own rules too, and so does its size if they name none."""
+        rules, source = self._part("rules"), self._source
+        if (holdout := rules.holdout) is USUAL_SHARE:
+            holdout = self._held_out_count()
+        if isinstance(holdout, int | float) and source.sampling.kind not in ("random", "classes"):
+            count = round(holdout * source.count) if isinstance(holdout, float) else holdout
+            holdout = source.sampling.of_size(count)
+        return rules if holdout is rules.holdout else dataclasses.replace(rules, holdout=holdout)
+
+    def _held_out_count(self) -> int:
+        """How many objects the flags ask to hold out."""
+        return round(getattr(self, "holdout_fraction", USUAL_SHARE) * self._source.count)
 
     def _learner_of(self, *arguments: Any, **options: Any) -> Learner:
         return Learner(*arguments, **options)
@@ -252,6 +266,19 @@ class Signalling(Flags):
         except Error as error:
             raise Error(f"--{flag}={value}: {error} It also takes none and both.") from None
         return names | {*cast.with_speaker} if cast.first in names else names
+
+    def _refuse_part_of_an_agent(self, cast: Cast) -> None:
+        """One set of weights may play several roles, and cannot be frozen or taken for just one."""
+        for flag in ("freeze", "init_agents"):
+            words = [word.strip() for word in getattr(self, flag).split("+")]
+            for role in (x for x in words if x in cast.roles and x not in cast.modules):
+                name = cast.roles[role]
+                if others := [x for x in cast.seats_of(name) if x not in words]:
+                    raise Error(
+                        f"--{flag}={getattr(self, flag)} would apply to {', '.join(others)} too, "
+                        f"since one agent, {name}, plays them all. Give each its own weights, or "
+                        f"give --{flag}={name} if that is meant."
+                    )
 
     def _overrides(self, name: str) -> bool:
         """Whether a user's class, and not one of emjax's, has this method."""
@@ -340,7 +367,8 @@ class Signalling(Flags):
         data, source = self.shapes_of_data(), self._source
         if isinstance(data.meanings, np.ndarray):
             return data
-        if "split" in source.decides:  # Its real meanings would take reading the whole dataset.
+        # Its real meanings would take reading the whole dataset, and only validation needs them.
+        if "split" in source.decides and not self.validation_fraction:
             return data._replace(meanings=np.zeros(data.meanings.shape, np.int32))
         return data._replace(meanings=source.meanings())
 
@@ -376,20 +404,24 @@ class Signalling(Flags):
 
     def needs_trying_out(self) -> bool:
         is_plain = self._source.sampling.is_plain and self._source.shapes().kinds is None
-        return not (is_ours(type(self)) and is_plain and not self.validation_fraction)
+        has_options = self.validation_fraction or (self.freeze, self.init_agents) != (
+            "none",
+            "both",
+        )
+        return bool(has_options) or not (is_ours(type(self)) and is_plain)
 
     @classmethod
     def check_runs(cls, points: Sequence[Any], keys: Any) -> None:
         tried: set[Hashable] = set()
         for point in points:
             point._try_out(keys, tried)
-        if (first := points[0])._overrides("metrics"):
-            first._try_metrics(keys[0])
+        points[0]._metrics_on_trial()
 
     def _try_out(self, keys: jax.Array, tried: set[Hashable]) -> None:
         """`tried` has the splits that other points have been checked for."""
         learner, data, sampling = self._learner(), self._with_meanings(), self._source.sampling
         game, is_own = learner.game, self._overrides("split")
+        self._refuse_part_of_an_agent(learner.cast)
         if not is_ours(type(self)):
             spelling.check_part(type(game.views), Game)
             spelling.check_part(type(game), Rules)
@@ -411,13 +443,24 @@ class Signalling(Flags):
     def _language_to_try(self, key: jax.Array) -> Language:
         return preflight.random_language(self._learner(), key, self._with_meanings())
 
-    def _try_metrics(self, key: jax.Array) -> None:
-        language = self.finish(self._language_to_try(key))
-        for name, metric in self.language_metrics().items():
-            if name in self._observers():
-                as_result(name, metric(language))
+    def _metrics_on_trial(self) -> dict[str, str]:
+        if self._overrides("metrics") and "trial" not in self._remembered:
+            language, found = (
+                self.finish(self._language_to_try(jax.random.key(0))),
+                dict[str, str](),
+            )
+            for name in self.language_metrics().keys() & self._observers().keys():
+                metric = self.language_metrics()[name]
+                first, again = (digest(as_result(name, metric(language))) for _ in range(2))
+                found |= {name: first} if first == again else {}  # A metric may draw at random.
+            self._remembered["trial"] = found
+        return self._remembered.get("trial", {})
 
     # For the engine.
+
+    def _parts_of_runs(self) -> Any:
+        """The settings of lessons count even in one generation, since a sweep may gain more."""
+        return self.object_source(), self.with_traced({"generations": 2}).phases()
 
     def may_plan_ahead(self) -> bool:
         return self.schedule != "constant" or not is_ours(type(self))
@@ -531,15 +574,11 @@ class Signalling(Flags):
     def _feature_arrays(self) -> dict[str, Any]:
         return self._source.features()
 
-    def _identities(self, rows: np.ndarray) -> np.ndarray:
-        return self._source.identities(rows)
-
-    def _held_out_objects(self, keys: jax.Array) -> list[np.ndarray]:
-        """The identities of the objects that the run of each key holds out, or validates on."""
+    def _held_out_rows(self, keys: jax.Array) -> list[np.ndarray]:
+        """The rows of the objects that the run of each key holds out, or validates on."""
         split = preflight.splits_of(self._learner(), keys, self._with_meanings())
         sides = [side for side in (split.holdout, split.validation) if side]
-        rows = ([x.rows[run, : x.size[run]] for x in sides] for run in range(len(keys)))
-        return [self._identities(np.concatenate(own)) for own in rows]
+        return [np.concatenate([x.rows[i, : x.size[i]] for x in sides]) for i in range(len(keys))]
 
     def _what_agents_compute(self, agents: Collection[str]) -> str:
         """A digest of all that decides what these agents do with their weights, in testing."""

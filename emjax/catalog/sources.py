@@ -98,8 +98,12 @@ class Source:
         )
 
     def identities(self, rows: np.ndarray) -> np.ndarray:
-        """A 64-bit digest of what the agents see of the objects in these rows."""
-        return identities_of(self.meanings()[rows])
+        """64-bit digests [n, forms] of what the agents see of the objects in these rows."""
+        return identities_of(self.meanings()[rows])[:, None]
+
+    def labels_of(self, rows: np.ndarray) -> np.ndarray | None:
+        """The meanings of these rows, or None if nothing says what their classes are."""
+        return self.meanings()[rows]
 
     def digests(self) -> dict[str, str]:
         """Of the files that the objects come from, if the settings do not say what those hold."""

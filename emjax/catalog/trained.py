@@ -22,6 +22,7 @@ from emjax.interaction import Batch, Turn, as_symbols
 from emjax.learners.cast import Cast, Networks
 from emjax.learners.learner import State
 from emjax.learners.play import Agents
+from emjax.learners.relays import talk_directly
 from emjax.precision import by_default
 from emjax.readers.objects import Legend
 
@@ -97,6 +98,7 @@ class _Game(NamedTuple):
     Attributes:
         spoken, heard: how the speaker is given an object, and the listener a candidate or None.
         is_plain: whether the play has just one message, about the speaker's view.
+        have_talked: false if the speaker's words reach the listener only through other agents.
     """
 
     experiment: Signalling
@@ -104,6 +106,7 @@ class _Game(NamedTuple):
     spoken: Form
     heard: Form | None
     is_plain: bool
+    have_talked: bool
 
 
 class TrainedSpeaker(TrainedAgent):
@@ -159,12 +162,22 @@ class TrainedListener(TrainedAgent):
         """Whether it takes candidates."""
         return self._game.heard is not None and not isinstance(self._cast.game, Regression)
 
+    def _check_paired(self) -> None:
+        if not self._game.have_talked:
+            speaker, listener = (self._cast.roles[role] for role in ("speaker", "listener"))
+            raise Error(
+                f"{speaker!r} and {listener!r} are no pair: in this play, no guess follows from "
+                "the one's message without another agent between them. Call the agents in turn. "
+                f"What emjax.load gives has them in `named`: {', '.join(self._cast.modules)}."
+            )
+
     def apply(self, params: Any, messages: Any, candidates: Any = None) -> Array:  # type: ignore[override]
         """Scores [n, candidates], or in reconstruction logits [n, attributes, values] or vectors.
 
         `messages` are numbers [n, length], or vectors such as a turn's. `candidates` are k objects,
         or [n, k] of them to give each message its own. It is pure, and checks no values.
         """
+        self._check_paired()
         agents, game, messages = self._agents(params), self._cast.game, jnp.asarray(messages)
         message = agents.given(messages).heard if messages.ndim == 2 else messages
         form: Any = self._game.heard
@@ -187,6 +200,7 @@ class TrainedListener(TrainedAgent):
 
     def __call__(self, messages: Any, candidates: Any = None) -> np.ndarray:  # type: ignore[override]
         """The index of each message's best candidate, or in reconstruction the meaning it hears."""
+        self._check_paired()
         speaker, heard = self._cast.module("speaker"), self._game.heard
         length, vocab = speaker.message_length, speaker.vocab_size
         if not self._game.is_plain and np.ndim(messages) > 1:  # It may hear several turns at once.
@@ -244,12 +258,13 @@ def agents_of(experiment: Signalling, state: Any, speaker: int, listener: int) -
 
 def _game_of(experiment: Signalling, cast: Cast, state: State) -> _Game:
     """One round shows the form in which the agents get their inputs."""
-    data, is_plain = experiment.shapes_of_data(), list[bool]()
+    data, facts = experiment.shapes_of_data(), list[bool]()
 
     def inputs(params: Networks, split: Any, data: Data) -> tuple[Any, ...]:
         agents, key = Agents(cast, params), jax.random.key(0)
         batch = cast.game.example(key, split.applied_to(data), split.train)
-        is_plain.append(agents.play_plainly(batch))
+        is_plain = agents.play_plainly(batch)
+        facts.extend([is_plain, is_plain or talk_directly(cast, params, batch)])
         rounds = agents.play(key, batch)
         said = [turn.shown for turn in rounds.turns if turn.sender == "speaker"]
         return rounds.batch.shown, (said or [rounds.batch.shown])[0], rounds.batch.table
@@ -259,7 +274,7 @@ def _game_of(experiment: Signalling, cast: Cast, state: State) -> _Game:
     if forms := _forms_of_objects(experiment, cast, state.split.train.scalings):
         # In a dialogue, the speaker takes whatever the play gives it.
         spoken, heard = forms[0] if said.shape == shown.shape else spoken, heard and forms[1]
-    return _Game(experiment, state.split.train.scalings, spoken, heard, is_plain[0])
+    return _Game(experiment, state.split.train.scalings, spoken, heard, *facts)
 
 
 def _forms_of_objects(experiment: Signalling, cast: Cast, scalings: Any) -> Sequence[Form]:

@@ -1,5 +1,6 @@
 """Checks an environment with JaxMARL's interface, and gives its dicts as arrays [agents, ...]."""
 
+import contextlib
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,12 +13,14 @@ import numpy as np
 from jax import Array
 
 from emjax.checks import check_shape, describe
+from emjax.environments import jaxmarl
 from emjax.errors import Error
 
 Hearing = Callable[[Any], Any]
 """Takes an environment's state. Gives [hearers, senders], true where the last message arrives."""
 
 MOST_AGENTS, MOST_ACTIONS = 256, 2**16
+_MASKS = ("get_avail_actions", "get_legal_moves")  # Hanabi has the second.
 
 
 class Discrete(NamedTuple):
@@ -52,7 +55,7 @@ class Adapter:
 
     Attributes:
         hearing: who hears whom, in place of the environment's own `who_hears`.
-        idle: agents that always take their first action.
+        idle: agents that always take their first legal action.
     """
 
     environment: Any
@@ -69,7 +72,9 @@ class Adapter:
         names = self.environment.agents
         are_names = isinstance(names, list | tuple) and all(isinstance(x, str) for x in names)
         if not (are_names and 0 < len(set(names)) == len(names) <= MOST_AGENTS):
-            raise Error(f"{self._name}.agents must list from 1 to {MOST_AGENTS} distinct names.")
+            raise Error(
+                f"{self._name}.agents must list from 1 to {MOST_AGENTS} distinct names, as strings."
+            )
         if unknown := [name for name in self.idle if name not in names]:
             raise Error(f"--idle={unknown[0]} is none of the agents {', '.join(names)}.")
         self._state_types  # noqa: B018
@@ -82,15 +87,21 @@ class Adapter:
     def agents(self) -> tuple[str, ...]:
         return tuple(self.environment.agents)
 
+    @property
+    def max_steps(self) -> int:
+        """The steps after which an episode is over by the environment's own rules, or else 0."""
+        return jaxmarl.most_steps(self.environment) or getattr(self.environment, "max_steps", 0)
+
     @cached_property
     def actions(self) -> tuple[int, ...]:
         """How many each agent has."""
-        counts: list[Any] = [getattr(self.environment.action_space(x), "n", 0) for x in self.agents]
-        for name, count in zip(self.agents, counts, strict=True):
+        spaces = list(map(self.environment.action_space, self.agents))
+        counts: list[Any] = [getattr(space, "n", 0) for space in spaces]
+        for name, space, count in zip(self.agents, spaces, counts, strict=True):
             if not isinstance(count, numbers.Integral) or not 0 < int(count) <= MOST_ACTIONS:
                 raise Error(
                     f"{self._name}.action_space({name!r}) must have `n`, the number of its "
-                    f"discrete actions, from 1 to {MOST_ACTIONS:,}."
+                    f"discrete actions, from 1 to {MOST_ACTIONS:,}. It is a {type(space).__name__}."
                 )
         return tuple(map(int, counts))
 
@@ -138,11 +149,17 @@ class Adapter:
     def step(
         self, key: Array, state: Any, moment: Moment, actions: Array
     ) -> tuple[Any, Moment, Array]:
-        """The next state and moment, and the rewards [agents]. An episode that has ended stays."""
+        """The next state and moment, and the rewards [agents].
+
+        An episode that has ended stays, and an agent whose part has ended is paid no more.
+        """
         later, then, rewards = self._step(key, state, actions, moment.is_playing)
         goes_on = moment.is_playing.any()
         state = jax.tree.map(lambda x, y: jnp.where(goes_on, x, y), self._typed(later), state)
-        return state, then, jnp.where(goes_on, rewards, 0)
+        pays_all = getattr(self.environment, "pays_after_done", None)
+        if pays_all is None:
+            pays_all = jaxmarl.pays_the_fallen(self.environment)
+        return state, then, jnp.where(goes_on if pays_all else moment.is_playing, rewards, 0)
 
     def _typed(self, state: Any) -> Any:
         return jax.tree.map(jnp.asarray, state, self._state_types)
@@ -220,25 +237,23 @@ class Adapter:
         hears = jnp.asarray(hearing(state) if hearing else ~np.eye(count, dtype=bool), bool)
         check_shape(hears, "Who hears whom must be", hearers=count, senders=count)
         playing = is_playing[:, None]
-        return Moment(
-            jnp.where(playing, seen, 0), self._allowed(state), hears & playing, is_playing
-        )
+        allowed = self._allowed(state, is_playing)
+        return Moment(jnp.where(playing, seen, 0), allowed, hears & playing, is_playing)
 
-    def _allowed(self, state: Any) -> Array:
-        """An agent that may take no action takes its first."""
-        try:
-            masks = (
-                self.environment.get_avail_actions(state)
-                if hasattr(self.environment, "get_avail_actions")
-                else None
-            )
-        except NotImplementedError:  # JaxMARL's base class has the method, with no body.
-            masks = None
-        every = [np.ones(count, bool) for count in self.actions]
-        own = every if masks is None else self._by_agent(masks, "get_avail_actions()", "masks")
-        rows = []
-        for name, mask, count in zip(self.agents, map(jnp.asarray, own), self.actions, strict=True):
-            check_shape(mask, f"{self._name}.get_avail_actions() must give {name!r}", actions=count)
-            mask = jnp.pad((mask != 0) & (name not in self.idle), (0, max(self.actions) - count))
-            rows.append(mask.at[0].set(mask[0] | ~mask.any()))
-        return jnp.stack(rows)
+    def _allowed(self, state: Any, is_playing: Array) -> Array:
+        """The environment takes an action from everyone. Those who have no say give their first."""
+        most, legal = max(self.actions), self._legal(state)
+        masks = jnp.stack([jnp.pad(jnp.asarray(x) != 0, (0, most - len(x))) for x in legal])
+        chooses = is_playing & np.isin(self.agents, self.idle, invert=True) & masks.any(axis=1)
+        return jnp.where(chooses[:, None], masks, masks.argmax(axis=1)[:, None] == np.arange(most))
+
+    def _legal(self, state: Any) -> list[Any]:
+        """Each agent's mask over its own actions."""
+        for method in (x for x in _MASKS if hasattr(self.environment, x)):
+            with contextlib.suppress(NotImplementedError):  # JaxMARL's base class has the first.
+                given = getattr(self.environment, method)(state)
+                masks = list(map(jnp.asarray, self._by_agent(given, f"{method}()", "masks")))
+                for name, mask, count in zip(self.agents, masks, self.actions, strict=True):
+                    check_shape(mask, f"{self._name}.{method}() must give {name!r}", actions=count)
+                return masks
+        return [np.ones(count, bool) for count in self.actions]

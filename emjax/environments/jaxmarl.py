@@ -1,17 +1,44 @@
-"""JaxMARL's environments, by name. That package is optional."""
+"""JaxMARL's environments by name, and the rules that they keep to but do not state.
+
+That package is optional. The rules are those of its version 0.2.0.
+"""
 
 import contextlib
 import difflib
 import functools
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
 import jax
 
 from emjax.errors import Error
+
+# The steps of the longest episode, by the name of a class. The first three look at their clock
+# before they advance it. In Hanabi, a card is played or discarded until one round after the deck
+# has run out, and each may pay for a hint.
+_LENGTHS: dict[str, Callable[[Any], int]] = {
+    **dict.fromkeys(("SimpleMPE", "SMAX", "EnemySMAX"), lambda x: x.max_steps + 1),
+    "CoinGame": lambda x: x.num_inner_steps * x.num_outer_steps,
+    "HanabiEnv": lambda x: 2 * (x.deck_size - x.num_agents * (x.hand_size - 1)) + x.max_info_tokens,
+}
+_PAYING_THE_FALLEN = {"SMAX", "EnemySMAX"}  # So a unit can give its life for its team.
+
+
+def _classes_of(environment: Any) -> list[str]:
+    return [x.__name__ for x in type(environment).__mro__ if x.__module__.startswith("jaxmarl.")]
+
+
+def most_steps(environment: Any) -> int | None:
+    """For those of JaxMARL's environments whose `max_steps` is missing, or is not that."""
+    known = [name for name in _classes_of(environment) if name in _LENGTHS]
+    return int(_LENGTHS[known[0]](environment)) if known else None
+
+
+def pays_the_fallen(environment: Any) -> bool:
+    return bool(_PAYING_THE_FALLEN.intersection(_classes_of(environment)))
 
 
 @contextlib.contextmanager
@@ -35,7 +62,8 @@ def make(name: str, built_in: tuple[str, ...]) -> Any:
             import jaxmarl
         except ImportError:
             raise Error(
-                f"{ours}. For JaxMARL's, install it: pip install 'emjax[jaxmarl]'."
+                f"{ours}. For JaxMARL's, install it: pip install 'emjax[jaxmarl]'. That may change "
+                "JAX's version, so name any accelerator's extra too, as in 'emjax[jaxmarl,tpu]'."
             ) from None
         if name not in jaxmarl.registered_envs:
             close = difflib.get_close_matches(name, [*built_in, *jaxmarl.registered_envs], n=1)
@@ -44,5 +72,10 @@ def make(name: str, built_in: tuple[str, ...]) -> Any:
             )
         try:
             return jaxmarl.make(name)
-        except ImportError as error:
+        except (ImportError, ValueError) as error:
             raise Error(f"JaxMARL's {name} needs another package: {error}") from None
+        except TypeError as error:
+            raise Error(
+                f"JaxMARL's {name} needs arguments: {error}. Give them to jaxmarl.make in your own "
+                "make_environment()."
+            ) from None

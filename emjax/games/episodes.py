@@ -23,6 +23,9 @@ _BLOCK = 1024  # episodes that are tested at once
 _PROBED, _IN_LANGUAGE = 256, 32  # episodes
 _FEATURES_KEPT = 16  # of an observation, for the report
 
+RETURNS = ("reward", "reward_muted", "reward_scrambled")
+"""The columns of the mean return. That of one agent has a dot and its name after these."""
+
 
 class Experience(NamedTuple):
     """Episodes that were played, as the `aux` of the batch that is learnt from.
@@ -41,11 +44,12 @@ class Experience(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Episodic(Rules):
-    """Each agent of the environment is a role. The agent "critic" predicts their returns.
+    """Each agent of the environment is a role. One more agent predicts their returns.
 
     Attributes:
         horizon: the most steps of an episode.
         message_shape: (length, vocab).
+        critic: the name of that agent.
         talks: false if nobody hears anything.
         discount, gae_lambda: of generalised advantage estimation.
         eval_episodes: those of an evaluation, under each of its three conditions.
@@ -56,6 +60,7 @@ class Episodic(Rules):
     adapter: Adapter
     horizon: int
     message_shape: tuple[int, int]
+    critic: str = "critic"
     talks: bool = True
     discount: Any = 0.99
     gae_lambda: Any = 0.95
@@ -98,7 +103,7 @@ class Episodic(Rules):
 
     def _values(self, key: Array, agents: Any, steps: Step) -> Array:
         knowledge = jax.lax.stop_gradient(steps.knowledge)
-        values = agents.apply("critic", knowledge.reshape(-1, knowledge.shape[-1]), key=key)
+        values = agents.apply(self.critic, knowledge.reshape(-1, knowledge.shape[-1]), key=key)
         return values.reshape(steps.action.shape)
 
     def relive(self, key: Array, agents: Any, batch: Batch) -> Interaction:
@@ -139,16 +144,23 @@ class Episodic(Rules):
         unrolling, blocks = self.unrolling(agents), math.ceil(self.eval_episodes / _BLOCK)
         size = max(2, math.ceil(self.eval_episodes / blocks))
 
-        def condition(key: Array, number: Array) -> tuple[Array, Array]:
+        def condition(key: Array, number: Array) -> tuple[Array, Array, Array]:
             ways = (lambda sent, moment: sent), listening.muted, listening.scrambled
             steps = unrolling.play(key, size, lambda *x: jax.lax.switch(number, ways, *x))
-            return steps.reward.sum(axis=0).mean(), listening.message_action_counts(steps)
+            returns, unfinished = steps.reward.sum(axis=0).mean(axis=0), steps.goes_on[-1].mean()
+            return returns, unfinished, listening.message_action_counts(steps)
 
         probe_key, *_ = keys = jax.random.split(key, 1 + blocks)
         cases = jnp.tile(keys[1:], 3), jnp.arange(3).repeat(blocks)
-        rewards, counts = jax.lax.map(lambda case: condition(*case), cases)
-        rewards = rewards.reshape(3, blocks).mean(axis=1)
-        return dict(zip(("reward", "reward_muted", "reward_scrambled"), rewards, strict=True)) | {
+        returns, unfinished, counts = jax.lax.map(lambda case: condition(*case), cases)
+        found = {}
+        for column, own in zip(RETURNS, returns.reshape(3, blocks, -1).mean(axis=1), strict=True):
+            found[column] = own.mean()
+            found |= {f"{column}.{name}": x for name, x in zip(self.roles, own, strict=True)}
+        # An episode that has had all its environment's steps is over, whatever the dones say.
+        is_whole = 0 < self.adapter.max_steps <= self.horizon
+        return found | {
+            "cut_short": jnp.float32(0) if is_whole else unfinished[:blocks].mean(),
             "consistency": listening.consistency(counts[:blocks].sum(axis=0)),
             "influence": listening.influence(unrolling, probe_key, min(size, _PROBED))
             if self.talks
@@ -181,7 +193,8 @@ class Episodic(Rules):
 def _learnt_from(steps: Step) -> Array:
     """Where an agent has a choice, or is heard. `steps` may have more axes before the agents'."""
     heard = steps.moment.hears[1:].any(axis=-2)
-    return steps.moment.has_choice | jnp.concatenate([heard, jnp.zeros_like(heard[:1])])
+    unheard = jnp.zeros_like(steps.moment.has_choice[:1])  # The last step's messages.
+    return steps.moment.has_choice | jnp.concatenate([heard, unheard])
 
 
 def _moments(values: Array, counts: Array) -> tuple[Array, Array]:

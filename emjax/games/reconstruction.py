@@ -49,17 +49,45 @@ class Reconstruction(Rules):
 
     def split(self, key: Array, data: Data) -> Split:
         train, holdout = super().split(key, data)
-        if (most_shared := self.most_shared) is None or not self.holds_out:
+        if self.most_shared is None or not self.holds_out:
             return Split(train, holdout)
-        meanings = jnp.asarray(data.meanings)
-        columns = meanings[train.rows].T
+        kept, _ = self._apart(data, train, holdout)
+        if train.set_aside is not None:
+            kept, _ = self._apart(data, kept, train.set_aside)
+        return Split(kept._replace(set_aside=train.set_aside), holdout)
 
-        def exclude(keep: Array, meaning: Array) -> tuple[Array, None]:
-            return keep & (jnp.sum(columns == meaning[:, None], axis=0) <= most_shared), None
+    def with_validation(self, key: Array, data: Data, split: Split) -> Split:
+        """Under `most_shared`, each validation meaning takes its neighbours out of training too.
+
+        So there are only as many as it takes for training to lose the share `validation`.
+        """
+        plain = super().with_validation(key, data, split)
+        if self.most_shared is None or self.most_shared >= len(self.sizes) - 1:
+            return plain
+        candidates = plain.train.set_aside
+        kept, taken = self._apart(data, split.train, candidates, until=plain.train.size)
+        return Split(kept._replace(set_aside=candidates._replace(size=taken)), split.holdout)
+
+    def _apart(self, data: Data, train: Pool, tested: Pool, until: Any = 0) -> tuple[Pool, Array]:
+        """`train` without the neighbours of the `tested` meanings, and how many of those it took.
+
+        It takes them in turn, until training is down to `until` meanings.
+        """
+        meanings = jnp.asarray(data.meanings)
+        columns, most_shared = meanings[train.rows].T, self.most_shared or 0
+
+        def goes_on(carry: tuple[Array, Array]) -> Array:
+            keep, taken = carry
+            return (taken < tested.size) & (keep.sum() > until)
+
+        def exclude(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            keep, taken = carry
+            shared = jnp.sum(columns == meanings[tested.rows[taken]][:, None], axis=0)
+            return keep & (shared <= most_shared), taken + 1
 
         everything = jnp.arange(len(train.rows)) < train.size
-        keep, _ = jax.lax.scan(exclude, everything, meanings[holdout.filled()])
-        return Split(Pool.of(train.rows, keep)._replace(set_aside=train.set_aside), holdout)
+        keep, taken = jax.lax.while_loop(goes_on, exclude, (everything, jnp.int32(0)))
+        return Pool.of(train.rows, keep), taken
 
     def deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
         rows = pool.rows[targets]

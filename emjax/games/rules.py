@@ -36,6 +36,10 @@ ROUNDS_WITH_LUCK = 1024
 MOST_TRIALS = 256
 """The rounds on each side that are kept for the report."""
 
+USUAL_SHARE = 0.25
+"""The `holdout` of rules that name none. An experiment knows this very object from any 0.25 that
+a user wrote, and puts its flags in its place."""
+
 ROLES = ("speaker", "listener")
 _ONLY_FOR_SCORES = ("right", "chance", "counts", "surprise")
 
@@ -75,7 +79,7 @@ class Rules:
 
     views: Game
     _: KW_ONLY
-    holdout: Holdout = 0.25
+    holdout: Holdout = USUAL_SHARE
     validation: float = 0.0
     scaled: tuple[str, ...] = ()
 
@@ -127,14 +131,17 @@ class Rules:
         """A run's split, with how it draws its training objects and what it takes from them."""
         split = self.split(key, data)
         if self.validation:
-            drawing = jax.random.fold_in(key, 2)
-            split = splits.with_validation(drawing, data, split, self.validation, self.holdout)
+            split = self.with_validation(jax.random.fold_in(key, 2), data, split)
         train, holdout = split
         if data.frequencies is not None:
             train = train.weighted(data.frequencies)
         if self.scaled and data.arrays is not None:
             train = train._replace(scalings=scalings_of(self.scaled, data, train))
         return Split(train, holdout)
+
+    def with_validation(self, key: Array, data: Data, split: Split) -> Split:
+        """Sets aside training objects that are as new to the agents as the held-out ones are."""
+        return splits.with_validation(key, data, split, self.validation, self.holdout)
 
     # A round.
 

@@ -11,7 +11,7 @@ from emjax.checks import check_shape
 from emjax.games.data import Data
 from emjax.games.reconstruction import Reconstruction
 from emjax.games.rules import Marks
-from emjax.games.splits import Pool
+from emjax.games.splits import Pool, Split, with_unseen_values
 from emjax.games.surveys import Players, Record
 from emjax.interaction import Batch, Interaction, Language
 
@@ -59,6 +59,12 @@ class Scenes(Reconstruction):
     @property
     def block_size(self) -> int:
         return self.at_once
+
+    def with_validation(self, key: Array, data: Data, split: Split) -> Split:
+        """With several shapes, a held-out scene gives one a colour that training never does."""
+        if len(self.sizes) == 1:
+            return super().with_validation(key, data, split)
+        return with_unseen_values(key, data, split, self.validation, max(self.sizes))
 
     def in_lessons(self) -> "Scenes":
         return replace(self, every_role=self.lessons_have_every_role)

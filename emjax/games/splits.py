@@ -210,6 +210,20 @@ def with_validation(key: Array, data: Data, split: Split, share: float, like: Ho
     return _setting_aside(split, drawn & (count > 0))
 
 
+def with_unseen_values(key: Array, data: Data, split: Split, share: float, values: int) -> Split:
+    """Sets aside every training object that has some random values, until that makes a `share`.
+
+    `values` is the most that any attribute has.
+    """
+    meanings = jnp.asarray(data.meanings)
+    objects, attributes = meanings.shape
+    order = jax.random.permutation(key, attributes * values).reshape(attributes, values)
+    ranks = order[jnp.arange(attributes), meanings].min(axis=1)
+    ranks = jnp.where(split.train.mask(objects), ranks, order.size)
+    count = jnp.int32(jnp.round(share * split.train.size))
+    return _setting_aside(split, (ranks <= jnp.sort(ranks)[count - 1]) & (count > 0))
+
+
 def _setting_aside(split: Split, chosen: Array) -> Split:
     rows = split.train.rows
     is_member, is_chosen = jnp.arange(len(rows)) < split.train.size, chosen[rows]

@@ -38,6 +38,7 @@ class Step(NamedTuple):
         message: as it was sent, before any noise.
         log_prob: of the message, or zeros if the channel has none.
         knowledge: [episodes, features], what all the agents see and remember, for a critic.
+        goes_on: [episodes], false if the episode has ended by the end of this step.
         extra: whatever a `Probe` has given.
     """
 
@@ -49,6 +50,7 @@ class Step(NamedTuple):
     log_prob: Array
     knowledge: Array
     reward: Any = None
+    goes_on: Any = None
     extra: Any = None
 
 
@@ -102,7 +104,8 @@ class Unrolling:
             state, moment, reward = jax.vmap(self.adapter.step)(
                 own_keys, state, moment, record.action
             )
-            return (state, moment, mind), record._replace(reward=reward, extra=extra)
+            record = record._replace(reward=reward, goes_on=moment.is_playing.any(axis=1))
+            return (state, moment, mind), record._replace(extra=extra)
 
         start = state, moment, self._first_mind(episodes)
         return jax.lax.scan(step, start, (step_keys, jnp.arange(self.horizon)))[1]

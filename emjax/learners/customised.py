@@ -75,6 +75,24 @@ def in_phases(
     return [phase._replace(learner=learners.get(phase.name, phase.learner)) for phase in phases]
 
 
+def with_scores(student: Any, scores: Mapping[str, Score]) -> Any:
+    """For a chain of speakers alone, whose only learner is the `student` of a lesson."""
+
+    def of_student(name: str, learner: Any, key: Array, state: Any, data: Any) -> Array:
+        try:
+            return scores[name](learner, key, state, data)
+        except AttributeError as error:
+            if error.obj is not learner and error.obj is not state:
+                raise
+            raise Error(
+                f"In scores(), {name!r} uses `{error.name}`, which needs agents that play, and "
+                "--method=naive has only speakers. Leave that score out under this method."
+            ) from error
+
+    own = {name: partial(of_student, name) for name in scores}
+    return Customised(student, one_step, own) if own else student
+
+
 def _has_progress(metrics: Metrics) -> bool:
     return any(name.startswith("batch_") for name in metrics)
 

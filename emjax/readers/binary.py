@@ -1,9 +1,5 @@
 """The formats that are not text: NumPy's, PyTorch's, safetensors, Parquet and Excel's."""
 
-import csv
-import io
-import shlex
-import warnings
 import zipfile
 from collections.abc import Collection
 from typing import Any
@@ -11,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from emjax.errors import Error
-from emjax.readers import arrays, documents, torch_file, unnamed
+from emjax.readers import arrays, documents, torch_file, unnamed, workbooks
 from emjax.readers.arrays import Stream
-from emjax.readers.columns import Columns, key, listed, message_keys
+from emjax.readers.columns import Columns, message_keys
 from emjax.user_file import File, check_size, damage
 
 _PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
@@ -48,7 +44,7 @@ def read(file: File, message: str | None, wanted: Collection[str]) -> Columns | 
             return _of_arrays(file, "NumPy's arrays", arrays.of_npz(file, members), message)
         if "xl/workbook.xml" in members:
             check_size(file.path, size)
-            file.lines = _sheet(file, stream, wanted)
+            file.lines = workbooks.lines_of(file, stream, wanted)
             return None
         if not torch_file.is_one(archive):
             raise Error(
@@ -147,8 +143,7 @@ def _interaction(file: File, fields: dict[str, Any]) -> Columns:
     meaning = ["sender_input"] if "sender_input" in found else []
     aside = [name for name in found if name not in ("message", "sender_input")]
     roles = ["message"], meaning, aside
-    lengths = found.get("message_length")
-    return Columns(file.path, "EGG's Interaction", found, None, *roles, lengths=lengths)
+    return Columns(file.path, "EGG's Interaction", found, None, *roles)
 
 
 def _parquet(file: File, stream: Any) -> Columns:
@@ -162,30 +157,3 @@ def _parquet(file: File, stream: Any) -> Columns:
     cells = source.read().flatten().to_pydict()
     index = [name for name in cells if name.startswith("__index_level")]
     return Columns(file.path, "Parquet", cells, aside=index)
-
-
-def _sheet(file: File, stream: Any, wanted: Collection[str]) -> list[str]:
-    """The sheet that is picked, or that has the `wanted` names, with a line for each row."""
-    import openpyxl
-
-    sheets: dict[str, list[list[str]]] = {}
-    with warnings.catch_warnings(action="ignore"):  # of styles and the like, which it skips
-        for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
-            sheet.reset_dimensions()
-            rows, cells = list[list[str]](), 0
-            for row in sheet.iter_rows(values_only=True):
-                check_size(file.path, 8 * (cells := cells + len(row)), len(rows))
-                rows.append(["" if x is None else str(x).replace("\n", " ") for x in row])
-            sheets |= {sheet.title: rows} if any(map(any, rows)) else {}
-    names = [n for n, x in sheets.items() if any(key(c) in wanted for row in x[:20] for c in row)]
-    if file.picked in sheets:
-        names, file.picked = [file.picked], ""
-    if len(names := names or list(sheets)) > 1:
-        example = shlex.quote(f"{file.path}:{names[0]}")
-        raise Error(f"{file.path} has the sheets {listed(names)}. Pick one, as in {example}.")
-    rows = sheets[names[0]] if names else [[]]
-    width, text = max(map(len, rows)), io.StringIO()
-    check_size(file.path, width * len(rows))
-    padded = (row + [""] * (width - len(row)) if any(row) else [] for row in rows)
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(padded)
-    return text.getvalue().split("\n")

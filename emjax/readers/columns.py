@@ -71,7 +71,7 @@ class Columns:
         aside: columns that are left out unless a flag names them, such as an index.
         separator: between the cells, if it is a table in text.
         has_names: false if it is a table with no header.
-        lengths: how many symbols of each of the format's own messages count, if it says.
+        unusable: for each column that must be left out, the refusal of any other use.
         notes: what else its owner should know of how it was read.
     """
 
@@ -84,7 +84,7 @@ class Columns:
     aside: Sequence[str] = ()
     separator: str | None = None
     has_names: bool = True
-    lengths: Any = None
+    unusable: dict[str, str] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -99,6 +99,8 @@ class Columns:
 
     def __getitem__(self, name: str) -> Any:
         """A stream is read only now, so one that is left out costs nothing."""
+        if name in self.unusable:
+            raise Error(self.unusable[name])
         if isinstance(self.cells[name], Stream):
             self.cells[name] = self.cells[name].whole(self.source)
         if (rows := len(self.cells[name])) != len(self):

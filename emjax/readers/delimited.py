@@ -17,6 +17,18 @@ from emjax.user_file import File, check_size
 
 _INDEX = re.compile(r"|Unnamed: 0(\.\d+)?")
 _QUOTED = re.compile(r'"[^"]*"')
+_WELL_QUOTED = re.compile(r'(?:[^"]|(?<![^\s,;|])"(?:[^"]|"")*+"(?![^\s,;|]))*+')
+
+
+def with_doubled_quotes(lines: list[str]) -> list[str]:
+    """R's write.table has a backslash before a quote within a cell, where CSV has a second quote.
+
+    A cell of a CSV file may end in a backslash, so this is only for lines that are no CSV.
+    """
+    marked = [line for line in lines if '\\"' in line]
+    doubled = {line: line.replace('\\"', '""') for line in marked}
+    is_csv, is_rs = (all(map(_WELL_QUOTED.fullmatch, x)) for x in (marked, doubled.values()))
+    return [doubled.get(line, line) for line in lines] if is_rs and not is_csv else lines
 
 
 def read(file: File, layout: Layout, may_be_ragged: bool = False) -> Columns:

@@ -1,5 +1,6 @@
 """Finds the rows in nested lists and dictionaries: JSON, and what NumPy and PyTorch save."""
 
+import itertools
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -19,10 +20,12 @@ from emjax.readers.columns import (
     message_keys,
 )
 from emjax.readers.meanings import MEANING_NAMES
-from emjax.readers.messages import are_distributions
+from emjax.readers.messages import are_distributions, read_messages
 from emjax.user_file import check_size
 
 Table = dict[str, Any]  # columns by name
+
+_SAMPLE = 200  # items of each list, on which a key is tried before it is advised
 
 
 def read(
@@ -46,12 +49,11 @@ def read(
     search = _Search(source, message, value, lines)
     found_tables = list(search.tables(value, (), {}))
     if not found_tables:
-        lists = (
-            [x for x in value.values() if _is_list(x) and len(x)] if isinstance(value, dict) else []
-        )
-        if message is not None and len(lists) == 1 and all(map(_is_list, lists[0])):
-            return unnamed.read(source, format, lists[0], None, message)
-        raise Error(f"{source}: {search.nothing_in(value)}")
+        if message is None:
+            raise Error(f"{source}: it has no list of records, and no columns, that are objects.")
+        return _of_pairs(source, format, value, message)
+    if message is None:
+        _refuse_unrelated(source, found_tables)
     parts: dict[str, Table] = {}
     around: Table = {}
     for path, outer, table in found_tables:
@@ -62,6 +64,58 @@ def read(
     aside = [*around, *[PART] * (len(parts) > 1)]
     own_lines = lines if list(parts) == [""] and _is_list(value) else None
     return Columns(source, format, joined(parts), own_lines, aside=aside)
+
+
+def _of_pairs(source: str, format: str, value: Any, message: str) -> Columns:
+    """For a language with no key for its message. Its only list may have pairs with meanings."""
+    lists = [x for x in value.values() if _is_list(x) and len(x)] if isinstance(value, dict) else []
+    if len(lists) == 1 and _is_rows(lists[0]):
+        columns = unnamed.read(source, format, lists[0], None, message)
+        if len(columns.cells) > 1:
+            return columns
+    sample = first = _shortened(value)
+    while not isinstance(first, dict) and _is_list(first):
+        first = next((x for x in first if isinstance(x, dict)), None)
+    names = dict(_flat(first or {}))
+    for item in list(names.values()):
+        names |= _flat(item[0]) if isinstance(item, list) and _has_records(item) else {}
+    usable = [name for name in list(names)[:_SAMPLE] if _has_messages(sample, name)]
+    advice = f"If one of {listed(usable, 40)} is the message, name it with --message. {IN_PYTHON}"
+    raise Error(
+        f'{source}: there is no "{(message or "message").split(",")[0]}", only '
+        f"{listed(names, 40) or '{}'}. "
+        + (advice if usable else "Read it in Python, and call emjax.measure(meanings, messages).")
+    )
+
+
+def _shortened(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _shortened(x) for name, x in itertools.islice(value.items(), _SAMPLE)}
+    return list(map(_shortened, value[:_SAMPLE])) if isinstance(value, list | tuple) else value
+
+
+def _has_messages(value: Any, name: str) -> bool:
+    """Whether --message=`name` would find several messages in `value`."""
+    try:
+        for _, _, table in _Search("", name, value, None).tables(value, (), {}):
+            columns = Columns("", "", table)
+            columns.message = columns.chosen("message", name)
+            return len(read_messages(columns, "words", "none")) > 1
+    except Error:
+        pass
+    return False
+
+
+def _refuse_unrelated(source: str, found: Sequence[tuple[tuple[Any, ...], Any, Table]]) -> None:
+    """Several tables are one only if they have the same named columns, or are a split's sides."""
+    names = [".".join(map(str, path)) for path, _, _ in found]
+    first, *others = (set(table) for _, _, table in found)
+    is_split = are_sides(names) and len(set(names)) == len(names)
+    if others and (any(x != first for x in others) or (first == {"attribute"} and not is_split)):
+        raise Error(
+            f"{source} has several lists that are not parts of one table: {listed(names)}. Read it "
+            "in Python, and save the objects alone as CSV, or return them from your own meanings()."
+        )
 
 
 def of_columns(source: str, format: str, cells: Table, message_keys: Collection[str]) -> Columns:
@@ -75,6 +129,10 @@ def of_columns(source: str, format: str, cells: Table, message_keys: Collection[
 
 def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def _is_rows(value: Any) -> bool:
+    return _is_list(value) and len(value) > 0 and all(map(_is_list, value))
 
 
 def _has_records(value: Any) -> bool:
@@ -119,19 +177,12 @@ class _Search:
     ) -> None:
         self._source, self._root, self._lines = source, root, lines
         self._keys = None if message is None else [last(x) for x in message_keys(message)]
-        self._wanted = (message or "message").split(",")[0]
 
     def tables(
         self, value: Any, path: tuple[Any, ...], around: dict[str, Any]
     ) -> Iterator[tuple[tuple[Any, ...], dict[str, Any], Table]]:
         """Each table with its path, and the single values around it, such as an epoch."""
-        if (
-            self._keys is None
-            and path
-            and are_sides(path[-1:])
-            and _is_list(value)
-            and all(map(_is_list, value))
-        ):
+        if self._keys is None and path and _is_rows(value):
             yield path[-1:], around, {"attribute": list(value)}
         elif isinstance(value, dict):
             around = around | {str(k): x for k, x in value.items() if np.isscalar(x)}
@@ -146,19 +197,6 @@ class _Search:
             else:
                 for number, item in enumerate(value, 1):
                     yield from self.tables(item, (*path, number), around)
-
-    def nothing_in(self, value: Any) -> str:
-        if self._keys is None:
-            return "it has no list of records, and no columns, that could be objects."
-        while not isinstance(value, dict) and _is_list(value):
-            value = next((x for x in value if isinstance(x, dict)), None)
-        names = dict(_flat(value or {}))
-        for item in list(names.values()):
-            names |= _flat(item[0]) if _has_records(item) else {}
-        return (
-            f'there is no "{self._wanted}", only {listed(names, 40) or "{}"}. Name the key of the '
-            f"message with --message. {IN_PYTHON}"
-        )
 
     def _message_in(self, names: Any) -> Any:
         wanted = self._keys or ()

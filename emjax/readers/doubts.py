@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
@@ -13,12 +14,16 @@ from emjax.readers.columns import IN_PYTHON, PART, Columns, are_sides, as_advice
 
 _FRACTION = re.compile(r"-?\d*[.,]\d+(e[-+]?\d+)?|-?\de-\d+")
 _SEVERAL = re.compile(r"[\w.]*[\[(]|-?[\d.]+ -?\d")
+_JOINED = re.compile(
+    r"[^\W_]\s?[-_/\\+|:;.&=#~*>\u00b7\u00d7\u2013\u2014\u3001\uff0c\uff1b]+\s?[^\W_]"
+)
+_MOST_COMPARED = 2000  # rows
 _MOST_LEVELS = 10  # An attribute may have so many fractions as its values.
 _OF_A_GROUP, _OF_A_MESSAGE = "tells several languages apart", "is more of the message"
 _NAMES = {
     _OF_A_MESSAGE: r"(message|msg|symbol|sym|token|word|utterance|signal)s?\d*|[ms]\d+",
     _OF_A_GROUP: r"seed|run|epoch|step|gen(eration)?|iter(ation)?|language|speaker|sender|agent"
-    r"|chain|participant|subject|dyad|pair|session|block|condition",
+    r"|chain|participant|subject|dyad|pair|session|block|condition|group|team|cohort|population|sweep",
     "is a score or a result": r"correct|acc|accuracy|loss|reward|score|success|entropy|topsim"
     r"|(log)?prob(ability)?s?|confidence|holdout|split|pred|prediction|guess|response|outputs?|rt"
     r"|time(stamp)?|date|count|freq(uency)?|len(gth)?s?",
@@ -87,24 +92,56 @@ def of_columns(
 
 def of_one_column(columns: Columns, name: str, meanings: Sequence[Words]) -> None:
     """A name such as red_box.png has attributes within it, which TopSim would never see."""
-    if len(set(meanings)) > 2 and all(re.search(r"\w[-_/+|:]\w", x) for (x,) in meanings):
+    distinct = [x for (x,) in dict.fromkeys(meanings)]
+    joined = [x for x in distinct if _JOINED.search(x) and not cells.NUMBER.fullmatch(x)]
+    if len(distinct) > 2 and 2 * len(joined) > len(distinct):
         raise columns.error(
-            0,
-            f"{meanings[0][0]!r:.60} may be one value, or have attributes joined within it. "
+            meanings.index((joined[0],)),
+            f"{joined[0]!r:.60} may be one value, or have attributes joined within it. "
             f"For one value, give {as_advice('meaning', [name])}. Otherwise split it in Python, "
             "and call emjax.measure(meanings, messages).",
         )
 
 
-def of_fractions(columns: Columns, names: Sequence[str], meanings: Sequence[Words]) -> None:
+def of_fractions(
+    columns: Columns, names: Sequence[str], meanings: Sequence[Words], are_numbers: bool
+) -> None:
     """A few fractions are categories, and those that never repeat a vector. These are between."""
+    vector = ", or --meaning_distance=euclidean if the whole meaning is a vector"
     for name, column in zip(names, zip(*meanings, strict=False), strict=False):
         if sum(map(bool, map(_FRACTION.fullmatch, set(column)))) > _MOST_LEVELS:
             raise Error(
                 f"{columns.source}: {name!r} has numbers with fractions, which may be categories "
-                "or real values. Give --meaning_distance=hamming for categories, or "
-                f"--meaning_distance=euclidean if the whole meaning is a vector. {IN_PYTHON}"
+                "or real values. Give --meaning_distance=hamming for categories"
+                f"{vector if are_numbers else ''}. {IN_PYTHON}"
             )
+
+
+def of_vocabularies(
+    columns: Columns, names: Sequence[str], meanings: Sequence[Words], messages: Sequence[Words]
+) -> None:
+    """Rows that name the same objects again, and reuse symbols that no others use, are a language.
+
+    `names` are the columns that would be the attributes of `meanings`.
+    """
+    rows = list(zip(meanings, messages, strict=True))[:: -(-len(meanings) // _MOST_COMPARED)]
+
+    def parts_languages(at: int) -> bool:
+        symbols, objects = defaultdict[str, list[str]](list), defaultdict[str, set[Words]](set)
+        for meaning, message in set(rows):
+            symbols[meaning[at]] += message
+            objects[meaning[at]].add(meaning[:at] + meaning[at + 1 :])
+        sizes = [len(set(own)) for own in symbols.values()]
+        are_apart = sum(sizes) == len(set().union(*symbols.values())) and len(sizes) > 1
+        are_reused = 2 * sum(sizes) <= sum(map(len, symbols.values()))
+        return are_apart and are_reused and len(set.intersection(*objects.values())) > 2
+
+    if found := [name for at, name in enumerate(names) if parts_languages(at)]:
+        raise Error(
+            f"{columns.source}: each value of {found[0]!r} has its own symbols, as if it "
+            f"{_OF_A_GROUP}. If it is an attribute, give {as_advice('meaning', names)}. If not, "
+            f"give {as_advice('group_by', found[:1])}."
+        )
 
 
 def of_values(
@@ -121,15 +158,17 @@ def of_values(
     odd = [
         x for x in words if x.casefold() in cells.NO_VALUES or (x.isascii() and not x.isprintable())
     ]
-    odd += [x for x in words if x.casefold() == "total" and column.index(x) == len(column) - 1]
+    sums = [x for x in words if x.casefold() == "total" and column.index(x) == len(column) - 1]
     if len(words) == 1 and len(spellings) > 2 and column.count(words[0]) == 1:
         odd += words
-    if odd and odd_values != "keep":
-        what = f"has {odd[0]!r:.60}" if odd[0] else "is blank"
+    if (odd := sums + odd) and odd_values != "keep":
+        what, row = f"has {odd[0]!r:.60}" if odd[0] else "is blank", column.index(odd[0])
+        other = "If a value is missing, fill it in, or leave the column out with --ignore."
+        if sums:
+            other = "If this row sums up the others, delete it."
         raise columns.error(
-            column.index(odd[0]),
-            f"{name!r} {what}. If that is a value like any other, give --odd_values=keep. If a "
-            "value is missing, fill it in, or leave the column out with --ignore.",
+            row,
+            f"{name!r} {what}. If that is a value like any other, give --odd_values=keep. {other}",
         )
     if letter_case == "fold":
         usual = {
@@ -191,9 +230,10 @@ def among_features(names: Sequence[str], blocks: Sequence[np.ndarray]) -> dict[s
     return doubts
 
 
-def no_message(columns: Columns) -> Error:
+def no_message(columns: Columns, may_be_symbols: bool) -> Error:
+    """`may_be_symbols` says whether --symbols would make a message of all the columns."""
     has = "the columns" if columns.has_names else "no header, and the columns"
-    bare = "" if columns.has_names else " If each cell is one symbol, give --symbols=words."
+    bare = " If each cell is one symbol, give --symbols=words." if may_be_symbols else ""
     return Error(
         f"{columns.source} has no column named 'message'. It has {has} "
         f"{listed(columns.cells, 40)}. Name the message's with --message.{bare} If a row is not "

@@ -1,5 +1,6 @@
 """Reads a user's features into the one array that all runs share."""
 
+import functools
 import hashlib
 import math
 import types
@@ -18,6 +19,7 @@ from emjax.terminal import count, say
 from emjax.user_file import damage
 
 _KEPT = ("float16", "uint8")  # Any other type becomes float32.
+_NUMBERS_AT_ONCE = 2**22
 
 
 class FeatureArray(str):
@@ -32,6 +34,7 @@ class FeatureArray(str):
         values: [objects, parts, features], or None in a sweep that was only opened.
         copies: [objects], the first row that is identical to each.
         identities: [objects], a 64-bit digest of each row.
+        stored_aliases: what `aliases` gave, in a sweep that was only opened.
         dataset: the exported dataset that they came from, if they did.
         derived: whatever has been worked out from the values, so that all runs share that too.
     """
@@ -42,6 +45,7 @@ class FeatureArray(str):
     values: Any = None
     copies: Any = None
     identities: Any = None
+    stored_aliases: Any = None
     dataset: Any = None
     derived: dict[str, Any]
 
@@ -60,6 +64,50 @@ class FeatureArray(str):
     @property
     def with_parts(self) -> tuple[int, int, int]:
         return self.shape[0], math.prod(self.shape[1:-1]), self.shape[-1]
+
+    @functools.cached_property
+    def aliases(self) -> np.ndarray:
+        """[objects, types], each row's identity in every type that features are kept in.
+
+        A row keeps its own identity where another type could not tell it from a different row.
+        """
+        if self.values is None:
+            return self.identities[:, None] if self.stored_aliases is None else self.stored_aliases
+        is_first, found = self.copies == np.arange(len(self.copies)), [self.identities]
+        for dtype in sorted({"float32", *_KEPT} - {self.dtype.name}):
+            if dtype != "uint8" or all(np.array_equal(x, _as(x, dtype)) for x in self._blocks()):
+                own = _identities([y for x in self._blocks() for y in _digests(_as(x, dtype))])
+                distinct, counts = np.unique(own[is_first], return_counts=True)
+                found.append(np.where(np.isin(own, distinct[counts > 1]), self.identities, own))
+        return np.stack(found, axis=1)
+
+    def _blocks(self) -> list[np.ndarray]:
+        blocks = min(len(self.values), math.ceil(self.values.size / _NUMBERS_AT_ONCE))
+        return np.array_split(self.values, blocks)
+
+    def stands_for(self, values: np.ndarray) -> bool:
+        """Whether these are the features that this is the digest of."""
+        return _described(values, _digests(np.ascontiguousarray(values)))[0] == self
+
+
+def _as(rows: np.ndarray, dtype: str) -> np.ndarray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return rows.astype(dtype) + np.dtype(dtype).type(0)  # This makes 0 of -0.
+
+
+def _digests(rows: np.ndarray) -> list[bytes]:
+    return [hashlib.sha256(row).digest() for row in rows]
+
+
+def _identities(digests: list[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(row[:8] for row in digests), "<u8")
+
+
+def _described(values: np.ndarray, digests: list[bytes]) -> tuple[str, np.ndarray]:
+    """The name of an array whose rows have these `digests`, and the first copy of each row."""
+    firsts: dict[bytes, int] = {}
+    copies = np.array([firsts.setdefault(row, at) for at, row in enumerate(digests)], np.int32)
+    return f"array_{digest([values.shape, values.dtype.name, b''.join(firsts), copies])}", copies
 
 
 def of_array(given: Any, flag: str) -> FeatureArray:
@@ -112,16 +160,11 @@ def from_stream(
             raise Error(f"{name}, {place}: a value is NaN, infinite, or too large for float32.")
         start += len(chunk)
 
-    firsts: dict[bytes, int] = {}
-    rows = [hashlib.sha256(row).digest() for row in values]
-    copies = np.array([firsts.setdefault(row, at) for at, row in enumerate(rows)], np.int32)
-    if len(firsts) == 1:
+    content, copies = _described(values, rows := _digests(values))
+    if (repeats := int(np.sum(copies != np.arange(len(copies))))) == shape[0] - 1:
         raise Error(f"{name} has no two objects that differ.")
-    content = digest([with_parts, dtype.name, b"".join(firsts), copies])
-    repeats = shape[0] - len(firsts)
-    features = FeatureArray.stored(f"array_{content}", shape, dtype.name, repeats > 0)
-    features.values, features.copies = values, copies
-    features.identities = np.frombuffer(b"".join(row[:8] for row in rows), "<u8")
+    features = FeatureArray.stored(content, shape, dtype.name, repeats > 0)
+    features.values, features.copies, features.identities = values, copies, _identities(rows)
 
     parts = f"{count(shape[1], 'part')} of " * (len(shape) == 3)
     copied = f", of which {repeats:,} repeat an earlier one" * (repeats > 0)

@@ -7,8 +7,9 @@ import numpy as np
 from emjax.errors import Error
 from emjax.readers import cells, doubts, tables
 from emjax.readers.cells import Unreadable, Words
-from emjax.readers.columns import MESSAGE_NAMES, Columns, listed
+from emjax.readers.columns import IN_PYTHON, MESSAGE_NAMES, Columns, listed
 from emjax.readers.description import describe
+from emjax.readers.lines import BARE
 from emjax.readers.meanings import Meanings, TakeAs, read_meanings
 from emjax.readers.messages import read_messages
 from emjax.readers.reading import Reading
@@ -58,6 +59,9 @@ def read_language(columns: Columns, reading: Reading, take_as: TakeAs = "either"
         _doubt_bare(columns, messages)
     taken = [*columns.message, *group_by, *frequency]
     meanings = read_meanings(columns, reading, taken, take_as)
+    is_guess = meanings and meanings.columns == meanings.attributes and not (given or group_by)
+    if is_guess and meanings and meanings.categories:
+        doubts.of_vocabularies(columns, meanings.columns, meanings.categories, messages)
     settled = [*taken, *ignored, *(meanings.columns if meanings else ())]
     doubts.of_left_out(columns, settled, is_chosen=bool(given))
     uses = {"group by": group_by, "frequency": frequency}
@@ -78,26 +82,37 @@ def _message(columns: Columns, reading: Reading, used: set[str]) -> list[str]:
     # Each of s1, s2 and s3 is a symbol. With no header that is known only if the user says so.
     stems = {name.rstrip("0123456789") for name in rest}
     are_places = len(stems) == 1 and rest[0] not in stems and columns.separator
-    if are_places and (columns.has_names or reading.symbols != "auto"):
-        values = [x for name in rest for x in columns[name][:100] if x]
-        if all(len(x if reading.symbols == "letters" else x.split()) == 1 for x in values):
-            return rest
-    raise doubts.no_message(columns)
+    values = [x for name in rest for x in columns[name][:100] if x] if are_places else []
+    are_symbols = bool(are_places) and all(
+        len(x if reading.symbols == "letters" else x.split()) == 1 for x in values
+    )
+    if are_symbols and (columns.has_names or reading.symbols != "auto"):
+        return rest
+    raise doubts.no_message(columns, are_symbols)
 
 
 def _doubt_bare(columns: Columns, messages: list[Words]) -> None:
-    """Lines whose words each keep to one place, of three or more, may be the rows of a table."""
-    if len(columns.cells) > 1 or len(messages) < 3 or len(messages[0]) < 3:
+    """Numbers, and lists, are taken for messages. Words without any header could be anything."""
+    if len(columns.cells) > 1:
         return
-    places = [set(place) for place in zip(*messages[:1000], strict=False)]
+    sample = messages[:1000]
+    places = [set(place) for place in zip(*sample, strict=False)]
     is_word = [any(len(x) > 1 and not cells.NUMBER.fullmatch(x) for x in own) for own in places]
     is_apart = sum(map(len, places)) == len(set().union(*places))
-    if any(is_word) and (is_apart or not all(is_word)):
+    if len(messages) > 2 and len(places) > 2 and any(is_word) and (is_apart or not all(is_word)):
         raise columns.error(
             0,
             "this may be a message, or a row of a table with its meaning. Give --symbols=words for "
             f"a message, or else number the message's columns, as in --message={len(places)}.",
         )
+    lines = columns[columns.message[0]] if columns.format == BARE else ()
+    for row, (line, message) in enumerate(zip(lines, sample, strict=False)):
+        if not (cells.PRINTED.fullmatch(line) or all(map(cells.NUMBER.fullmatch, message))):
+            raise columns.error(
+                row,
+                "the file has no header, and nothing says what this line is. If each line is one "
+                f"message, with no meaning, give --symbols=words. {IN_PYTHON}",
+            )
 
 
 def _groups(columns: Columns, names: list[str]) -> list[tuple[dict[str, str], np.ndarray]]:

@@ -122,7 +122,7 @@ def _is_header(file: File, rows: list[Row], flag: str, separator: str, numbered:
     if not all(map(str.isdigit, first.numbers)):
         return False
     if flag != "auto":
-        return flag == "yes"
+        return flag != "no"
     below = [row.cells for row in rest if row.cells != first.cells or len(first.cells) == 1]
     columns = list(itertools.zip_longest(*below, fillvalue=""))
     if len(first.numbers) == first.filled:

@@ -1,11 +1,17 @@
 """Text with a message in each line, and no header."""
 
+import itertools
 import re
 
 from emjax.readers import cells, unnamed
 from emjax.readers.columns import Columns
 from emjax.user_file import File
 
+BARE = "bare messages"
+
+_MOST_COMPARED, _LONGEST_RECORD = 1000, 20  # lines
+_RULE = re.compile(r"([-=_*~#+])\1{2,}")
+_IN_PYTHON = "Read the file in Python, and call emjax.measure(meanings, messages)."
 _NUMBERS = re.compile(r"[-+.\d][-+.\de\s,;|]*")
 _HEADING = re.compile(r"[^\W\d]\s*[^\W\d]|[^\W\d]\d")
 
@@ -20,10 +26,34 @@ def read(file: File) -> Columns:
                 return unnamed.read(file.path, "a printed array", array, None, "")
         except cells.Unreadable as error:
             raise file.error(lines[0], str(error)) from None
-    columns = unnamed.read(file.path, "bare messages", contents, lines, "")
+    _refuse_records(file, rows)
+    columns = unnamed.read(file.path, BARE, contents, lines, "")
     if len(rows) < len(filled):
         columns.notes.append(f"lines left out as titles or comments: {len(filled) - len(rows):,}")
     return columns
+
+
+def _refuse_records(file: File, rows: list[tuple[int, str]]) -> None:
+    """A record of several lines would pass for several messages."""
+
+    def kind(content: str) -> str:
+        if _RULE.fullmatch(content):
+            return "a rule"
+        if cells.PRINTED.fullmatch(content):
+            return "a list"
+        return "numbers" if _NUMBERS.fullmatch(content) else "words"
+
+    kinds = [kind(content) for _, content in rows[:_MOST_COMPARED]]
+    gaps = [b - a > 1 for (a, _), (b, _) in itertools.pairwise(rows[:_MOST_COMPARED])]
+    for size in range(2, min(_LONGEST_RECORD, len(kinds) // 3) + 1):
+        has_pattern = len(set(kinds)) > 1 and kinds[size:] == kinds[:-size]
+        if has_pattern or gaps == [(n + 1) % size == 0 for n in range(len(gaps))]:
+            raise file.error(
+                rows[0][0], f"this seems to begin records of {size} lines. {_IN_PYTHON}"
+            )
+    if "a rule" in kinds:
+        line, _ = rows[kinds.index("a rule")]
+        raise file.error(line, f"this seems to divide records of several lines. {_IN_PYTHON}")
 
 
 def _without_titles(filled: list[tuple[int, str]]) -> list[tuple[int, str]]:

@@ -1,5 +1,6 @@
 """Chooses the columns of the meaning, and makes attributes or real vectors of their cells."""
 
+import re
 from collections.abc import Collection
 from typing import Any, Literal, NamedTuple
 
@@ -53,6 +54,9 @@ def read_meanings(
     if names := _named_as_meaning(columns, free):
         return _read(columns, names, reading, take_as, spread=True)
     free = [name for name in free if not _is_blank(columns[name])]
+    if len(columns) > 1 and columns.has_names:
+        others = [name for name in free if not _is_a_remark(columns[name])]
+        free = others if others or columns.message else free
     if columns.message:  # Such a column as the loss, or the only seed, is surely no attribute.
         is_alone = all(map(doubts.by_name, free))
         free = [
@@ -61,6 +65,20 @@ def read_meanings(
             if not (doubts.by_name(x) and (is_alone or doubts.is_constant(columns[x])))
         ]
     return _read(columns, free, reading, take_as, spread=False) if free else None
+
+
+def _parts(text: str) -> list[str]:
+    """The values in a text. Between semicolons or bars, a value may have several words."""
+    parts = re.split(r"[;|]", text)
+    return [part.strip() for part in parts] if len(parts) > 1 else cells.split(text)
+
+
+def _is_a_remark(column: Any) -> bool:
+    """Whether it has the same words in every row. A number may be one place of a vector."""
+    text = column[0]
+    is_words = isinstance(text, str) and isinstance(cells.parse(text), str)
+    is_words = is_words and not cells.NUMBER.fullmatch(text) and text not in cells.TRUTHS
+    return is_words and doubts.is_constant(column)
 
 
 def _is_blank(column: Any) -> bool:
@@ -76,7 +94,7 @@ def _named_as_meaning(columns: Columns, free: list[str]) -> list[str]:
             return names
         if len(names) == 1:
             (first,) = columns.each(cells.parse, columns[names[0]][:1])
-            words = cells.split(first) if isinstance(first, str) else []
+            words = _parts(first) if isinstance(first, str) else []
             is_text = (wanted == "meaning" and columns.message) or is_keyed
             are_several = len(words) > 1 and (is_text or all(map(cells.NUMBER.fullmatch, words)))
             if isinstance(first, list) or are_several or (wanted == "meaning" and is_keyed):
@@ -121,7 +139,7 @@ def _read(
         own = None if take_as == "numbers" and found is not None else categories
         doubts.of_columns(columns, names, own, ignored, reading.odd_values)
     if take_as == "either":
-        doubts.of_fractions(columns, attributes, categories)
+        doubts.of_fractions(columns, attributes, categories, are_numbers=found is not None)
         if len(attributes) == 1 and not reading.meaning:
             doubts.of_one_column(columns, names[0], categories)
     return Meanings(names, attributes, categories, found)
@@ -185,7 +203,7 @@ def _values(
     is_text = all(isinstance(cell, str) for cell in column) and {*map(len, rows)} == {1}
     if not (spread and is_text) or isinstance(cells.parse(column[0]), list):
         return rows
-    split = [cells.split(text) or [""] for (text,) in rows]
+    split = [_parts(text) or [""] for (text,) in rows]
     if all(cells.NUMBER.fullmatch(x) for row in split for x in row if x):
         return split
     # Among objects and labels, a value such as "Barn Owl" is far likelier than two of them.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from emjax.errors import Error
-from emjax.readers import cells
+from emjax.readers import cells, numbers
 from emjax.readers.cells import Unreadable, Words
 from emjax.readers.columns import IN_PYTHON, Columns
 
@@ -15,6 +15,7 @@ _LIKELIEST = "symbols: the likeliest, since each message is {}"
 _BETWEEN_PARTS = re.compile(r"[-_|;:/+\s,]+")
 _NUMBERED_PARTS = re.compile(r"\d+([-_|;:/]\d+)*")
 _FRACTION = re.compile(r"-?\d*\.\d+(e[-+]?\d+)?|-?\de-\d+")
+_EGGS_NAMES = {"sender_input", "sender_inputs", "receiver_input", "receiver_output"}
 _PADDING, _ENDS = (
     {"-1", "-100", "nan", "<pad>", "[PAD]", "<PAD>"},
     {"<eos>", "<EOS>", "[EOS]", "</s>"},
@@ -89,16 +90,21 @@ def _ended(columns: Columns, messages: list[Words], eos: str) -> list[Words]:
     """Without whatever follows each message's end."""
     if eos == "none":
         return messages
-    lengths = np.asarray([] if columns.lengths is None else columns.lengths, float).ravel()
+    is_from_egg = columns.format.startswith("EGG")
+    has_eggs_names = is_from_egg or not _EGGS_NAMES.isdisjoint(columns.cells)
+    lengths = np.zeros(0)
+    if has_eggs_names and len(columns.cells.get("message_length", ())) == len(messages):
+        lengths = numbers.of_columns(columns, ["message_length"], "point").ravel()
     # Under Gumbel-softmax, EGG's lengths are only expected ones.
     are_cut = len(lengths) == len(messages) and np.all(abs(lengths - abs(lengths).round()) < 1e-3)
-    if are_cut and list(columns.message) == ["message"]:
+    if are_cut and list(columns.message) in (["message"], ["messages"]):
         ends = np.minimum(lengths, 2**31).tolist()
         messages = [message[: round(end)] for message, end in zip(messages, ends, strict=True)]
     vocabulary = {symbol for message in set(messages) for symbol in message}
     if eos and eos not in vocabulary:
         raise Error(f"--eos={eos} is in no message of {columns.source}.")
-    if not eos and not are_cut and columns.format.startswith("EGG"):
+    may_end_at_zero = is_from_egg or (has_eggs_names and all("0" in x for x in messages))
+    if not eos and not are_cut and may_end_at_zero:
         messages = _up_to_zero(columns, messages, len(vocabulary))
     pads = (x for x in _PADDING & vocabulary if not any(_goes_on(m, x) for m in messages))
     for end in [eos] if eos else sorted({*pads, *_ENDS & vocabulary}):

@@ -15,7 +15,11 @@ class TableReading(Settings):
         "column's number will do for its name, and * stands for any letters.",
     )
     ignore: str = setting("", "The columns or keys to leave out, in the same form.")
-    header: str = choice("auto yes no", "Whether the first row has the columns' names.")
+    header: str = choice(
+        "auto yes no two short",
+        "Whether the first row has the columns' names. With two, the second row is more of the "
+        "header. With short, the header has no cell for a first column of row names, as in R.",
+    )
     decimal: str = choice(
         "auto comma point",
         "What a number has before its fraction. With point, a comma stands between two values.",
@@ -29,8 +33,8 @@ class TableReading(Settings):
     )
     encoding: str = setting(
         "",
-        "The encoding of the file's text, such as cp1251 or shift_jis. Unicode and Windows-1252 "
-        "need none.",
+        "The encoding of the file's text, such as cp1250 or big5. Without it, emjax takes the "
+        "likeliest of Unicode and five usual code pages, and says which.",
     )
 
 

@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 
 from emjax.errors import Error
-from emjax.readers import binary, delimited, egg, json_text, layout, lines, unnamed
+from emjax.readers import (
+    binary,
+    delimited,
+    egg,
+    headers,
+    json_text,
+    layout,
+    lines,
+    unnamed,
+    workbooks,
+)
 from emjax.readers.columns import Columns, key, message_keys
 from emjax.readers.reading import TableReading
 from emjax.user_file import File
@@ -25,6 +35,13 @@ def read(
         message: for a language, the text of --message, and for any other use None.
         names: more comma lists of names by which its header may be known.
     """
+    columns = _read(file, reading, message, names)
+    if file.guess:
+        columns.notes.append(f"encoding: {file.guess}, by a guess. --encoding names another")
+    return columns
+
+
+def _read(file: File, reading: TableReading, message: str | None, names: Iterable[str]) -> Columns:
     given = (
         x for names in (reading.meaning, reading.ignore, *names) for x in (names, *names.split(","))
     )
@@ -40,6 +57,7 @@ def read(
             return json_text.read(file, message)
         except json_text.NotJSON as error:  # A log or a title may start with a brace.
             failure = error
+    file.lines = delimited.with_doubled_quotes(file.lines)
     is_numbered = bool(message and message[0].isdigit())
     if (heading := layout.named(file, wanted)) is None or heading.width == 1:
         if not is_numbered and (columns := egg.read(file)) is not None:
@@ -48,8 +66,11 @@ def read(
         egg.refuse_rounds(file)
     found = heading or layout.unnamed(file, reading.header, is_numbered, message == "")
     if found is None:
-        return lines.read(file)
-    columns = delimited.read(file, found, may_be_ragged=message is not None)
+        columns = lines.read(file)
+    else:
+        found = headers.settled(file, found, reading, has_messages=message is not None)
+        columns = delimited.read(file, found, may_be_ragged=message is not None)
+    columns.unusable = workbooks.uncomputed(file, columns)
     if list(map(key, columns.cells)) == egg.HEADER:
         columns.format, columns.meaning = "EGG's external game", list(columns.cells)[:1]
     return columns

@@ -1,8 +1,8 @@
 """Reads what `torch.save` wrote without PyTorch, and without running what the file asks for.
 
 The file is a zip of raw storages and a pickle that names functions to build tensors from them.
-None of the named functions is imported: the few that tensors and EGG's Interaction need have
-stand-ins here, and any other name is refused.
+None of the named functions is imported: the few that tensors, NumPy's numbers and EGG's
+Interaction need have stand-ins here, and any other name is refused.
 """
 
 import collections
@@ -28,6 +28,30 @@ def _tensor(storage: np.ndarray, offset: int, shape: Any, strides: Any, *_: Any)
     return np.ndarray(shape, storage.dtype, storage, offset * size, [s * size for s in strides])
 
 
+class _Type:
+    """Stands in for a NumPy type of numbers or text. Any other could hold objects."""
+
+    def __init__(self, name: str, *_: Any) -> None:
+        self.dtype = np.dtype(str(name))
+        if self.dtype.kind not in "biufU":
+            raise pickle.UnpicklingError(
+                f"it has NumPy's type {self.dtype.name}, which is not read"
+            )
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.dtype = self.dtype.newbyteorder(state[1])
+
+
+def _scalar(kind: _Type, content: bytes) -> Any:
+    return np.frombuffer(content, np.dtype(kind.dtype.str)).item()
+
+
+class _Array(np.ndarray):
+    def __setstate__(self, state: Any) -> None:
+        version, shape, kind, is_fortran, content = state
+        super().__setstate__((version, shape, np.dtype(kind.dtype.str), is_fortran, content))
+
+
 def is_one(archive: zipfile.ZipFile) -> bool:
     return any(name.endswith("/data.pkl") for name in archive.namelist())
 
@@ -45,7 +69,14 @@ class _Unpickler(pickle.Unpickler):
         # A pickle can set attributes on what it is given, so it gets only fresh stand-ins.
         if name == "Interaction":
             return type(name, (Interaction,), {})
+        module = module.replace("numpy.core.", "numpy._core.")  # NumPy 2 renamed it.
         allowed = {
+            "numpy.dtype": lambda *parts: _Type(*parts),
+            "numpy.ndarray": None,
+            "numpy._core.multiarray.scalar": lambda *parts: _scalar(*parts),
+            "numpy._core.multiarray._reconstruct": lambda *_: _Array(0),
+            "_codecs.encode": lambda text, _: str(text).encode("latin1"),  # These two are bytes.
+            "__builtin__.bytes": lambda: b"",
             "collections.OrderedDict": collections.OrderedDict,
             "torch._utils._rebuild_tensor_v2": lambda *parts: _tensor(*parts),
             "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,

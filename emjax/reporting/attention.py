@@ -41,7 +41,9 @@ def _counts(condition: Condition, trials: Trials, agent: str) -> np.ndarray:
     else:
         offsets = np.cumsum([0, *map(len, condition.legend.values)])[:-1]
         concepts = attention.concepts_by_weight(weights, trials["meaning"] + offsets)
-    size = condition.settings["vocab_size"], len(_concept_names(condition, trials))
+    # A user's own speaker may have another vocabulary than the flag's.
+    vocab = max(condition.settings["vocab_size"] or 0, trials["message"].max() + 1)
+    size = vocab, len(_concept_names(condition, trials))
     return attention.symbol_concept_counts(trials["message"], concepts, *size)
 
 

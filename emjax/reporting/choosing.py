@@ -26,6 +26,33 @@ def by_setting(rows: Sequence[Row], varied: Sequence[str]) -> dict[tuple[Any, ..
     return {setting: of_last(own) for setting, own in found.items()}
 
 
+def check_alike(rows: Sequence[Row], varied: Sequence[str]) -> None:
+    """Refuses settings whose chains have come to different generations by accident."""
+    if (common := common_generation(rows, varied)) is not None:
+        last = max(row.get("generation") or 1 for row in rows)
+        raise Error(
+            f"Some settings have results of generation {last}, and some only of generation "
+            f"{common}. Finish the sweeps, or compare them in one, as .where(generation={common}) "
+            "does."
+        )
+
+
+def common_generation(rows: Sequence[Row], varied: Sequence[str]) -> int | None:
+    """The latest that every setting has, or None if each is rightly taken in its own latest.
+
+    That is so if they have all come equally far, or are finished chains of different lengths.
+    """
+    last = [own[0] for own in by_setting(rows, varied).values()]
+    reached = {row.get("generation") or 1 for row in last}
+    are_finished = "generations" in varied and not any(map(is_unfinished, last))
+    return None if len(reached) < 2 or are_finished else min(reached)
+
+
+def is_unfinished(row: Row) -> bool:
+    """Whether this row is of an earlier generation than the last of its chain."""
+    return bool((row.get("generation") or 1) < (row.get("generations") or 1))
+
+
 def latest(rows: Sequence[Row], varied: Sequence[str]) -> list[Row]:
     """Those of each setting's latest generation."""
     return [row for own in by_setting(rows, varied).values() for row in own]
@@ -55,6 +82,7 @@ def best(
     rows: Sequence[Row], varied: Sequence[str], by: str, within: Sequence[str], lowest: bool = False
 ) -> list[Row]:
     """The rows of the best setting for each combination of values of the columns `within`."""
+    check_alike(rows, varied)
     chosen: dict[tuple[Any, ...], list[Row]] = {}
     for own in ranked(rows, varied, by, lowest):
         chosen.setdefault(tuple(own[0][name] for name in within), own)

@@ -10,7 +10,7 @@ from emjax.reporting import style
 from emjax.reporting.pairing import difference
 from emjax.reporting.study import Condition, Study
 from emjax.reporting.tables import Table
-from emjax.terminal import count, render
+from emjax.terminal import count, decimals_for, render
 
 _MOST_COMPARISONS = 500
 _MOST_PRINTED = 8
@@ -61,8 +61,9 @@ def comparisons(study: Study, columns: Sequence[str] = ()) -> Iterator[Table | s
         return "-" if math.isnan(x) else format(x, form)
 
     for row, result, p in zip(rows, results, holm([r.p for r in results]), strict=True):
-        interval = "-" if math.isnan(result.low) else f"({result.low:.3f}, {result.high:.3f})"
-        row += [number(result.difference, "+.3f"), interval, number(result.effect_size, "+.2f")]
+        form = f".{decimals_for(result.difference, result.low, result.high)}f"
+        interval = "-" if math.isnan(result.low) else f"({result.low:{form}}, {result.high:{form}})"
+        row += [number(result.difference, f"+{form}"), interval, number(result.effect_size, "+.2f")]
         row += [number(result.p, ".2g"), number(p, ".2g")]
     tests = count(sum(not math.isnan(result.p) for result in results), "test")
     caption = (

@@ -11,7 +11,10 @@ import jax
 import numpy as np
 import scipy
 
+from emjax.catalog.exported import DATASET
+from emjax.checks import describe
 from emjax.errors import Error
+from emjax.games.data import Data
 from emjax.games.rules import MOST_EVALUATED
 from emjax.games.splits import Pool
 from emjax.interaction import Language
@@ -19,10 +22,12 @@ from emjax.learners.play import Agents
 from emjax.reporting.choosing import latest
 from emjax.reporting.results import Results
 from emjax.store.archive import Archive
-from emjax.store.opening import check_agents, open_sweep
+from emjax.store.naming import as_arrays
+from emjax.store.opening import check_game, open_sweep
 from emjax.sweep.grid import Row, Run
 
 _MOST_RUNS = 256
+_LEAST_SAID_ALIKE = 0.95  # Another device may break a near tie the other way.
 _MOST_PERMUTED = 5  # Up to so many symbols, every renaming is tried.
 _OBJECTS = {
     "all": "all the objects, whether trained on or held out",
@@ -121,34 +126,65 @@ def sides_of(
     if not 0 < len(names := list(rows if names is None else names)) <= _MOST_RUNS:
         raise Error(f"Cross-play takes from 1 to {_MOST_RUNS} `runs`, and has {len(names):,}.")
     archive, loaded = Archive(folder, manifest, sweep, warnings.warn), dict[Any, Any]()
-
-    @functools.cache
-    def listening(setting: int) -> Any:
-        check_agents(manifest, sweep, setting)
-        point = sweep.points[setting]
-        if (key := point.data_key()) not in loaded:
-            loaded[key] = _on_device(point, data)
-        return _listening(point, loaded[key], objects)
+    settings = sorted({Run.named(name).setting for name in names})
+    if data is None:
+        sweep.experiment.check_data([sweep.points[setting] for setting in settings])
+    try:
+        check_game(manifest, sweep, settings, unread="" if data is None else DATASET)
+    except Error as error:
+        raise Error(f"Cannot play in {workdir}: {error}") from error
+    listening: dict[int, Callable[..., Any]] = {}
 
     def side(name: str) -> Side:
         run, language = Run.named(name), results.language(rows[name])
         point: Any = sweep.points[run.setting]
-        understands, learner = listening(run.setting), point._learner()
+        learner = point._learner()
+        if not point.plays or "listener" not in learner.game.roles or learner.channel.continuous:
+            raise Error("Cross-play needs a speaker and a listener, and discrete symbols.")
         state = archive.at(run, rows[name]["generation"], rows[name]["steps"]).state.learner
         state = point._population(learner).member(state)
-        own = jax.device_put((state.params, state.split))
         speaker = learner.cast.module("speaker")
         messages = _padded(language, speaker.message_length)
-        sizes = speaker.vocab_size, learner.channel.ends
-        return Side(language.meanings, messages, *sizes, functools.partial(understands, *own))
+        if run.setting not in listening:
+            if data is not None:
+                _check_given(data, point, state, language._replace(messages=messages))
+            if (key := point.data_key()) not in loaded:
+                loaded[key] = _on_device(point.data() if data is None else data)
+            listening[run.setting] = _listening(learner, loaded[key], objects)
+        own = jax.device_put((state.params, state.split))
+        understands = functools.partial(listening[run.setting], *own)
+        return Side(
+            language.meanings, messages, speaker.vocab_size, learner.channel.ends, understands
+        )
 
     return {name: side(name) for name in names}
 
 
-def _on_device(point: Any, given: Any) -> Any:
-    if given is None:
-        type(point).check_data([point])
-    data = point.data() if given is None else given
+def _check_given(data: Any, point: Any, state: Any, stored: Language) -> None:
+    """Refuses `data` that is not what a run was trained on, given its state and its language."""
+    if not isinstance(data, Data):
+        raise Error(f"data must be what emjax.build gives. It is {describe(data)}.")
+    expected, given = (as_arrays(x.arrays) for x in (point.shapes_of_data(), data))
+    is_same = (
+        np.array_equal(data.meanings, stored.meanings)
+        and all(np.shape(given.get(name, ())) == x.shape for name, x in expected.items())
+        and all(x.stands_for(np.asarray(given[n])) for n, x in point._feature_arrays().items())
+        and all(
+            np.array_equal(given[name], np.asarray(x, given[name].dtype))
+            for name, x in as_arrays(point._own_arrays()).items()
+        )
+    )
+    if is_same and DATASET in point.data_origins():  # No digest of its arrays is kept.
+        said = jax.jit(point._learner().language)(state, data).messages
+        is_same = np.all(said == stored.messages, axis=1).mean() >= _LEAST_SAID_ALIKE
+    if not is_same:
+        raise Error(
+            "`data` is not what this sweep was trained on. Give the data that emjax.build gives "
+            "for the sweep's own features, labels and settings."
+        )
+
+
+def _on_device(data: Any) -> Any:
     if any(isinstance(x, jax.ShapeDtypeStruct) for x in jax.tree.leaves(data)):
         raise Error(
             "A work directory does not keep your features. Give emjax.cross_play the `data` that "
@@ -157,12 +193,9 @@ def _on_device(point: Any, given: Any) -> Any:
     return jax.device_put(data)
 
 
-def _listening(point: Any, data: Any, objects: str) -> Callable[..., Any]:
+def _listening(learner: Any, data: Any, objects: str) -> Callable[..., Any]:
     """A setting's accuracy, as a function of a run's parameters and split, and of what it hears."""
-    learner = point._learner()
     game = learner.game
-    if not point.plays or "listener" not in game.roles or learner.channel.continuous:
-        raise Error("Cross-play needs a speaker and a listener, and discrete symbols.")
     if objects == "held_out" and not game.holds_out:
         raise Error("Nothing is held out in this game, so choose other `objects`.")
     sample = np.random.RandomState(0).permutation(len(data.meanings))

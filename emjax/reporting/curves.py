@@ -15,7 +15,6 @@ from emjax.reporting import style
 from emjax.reporting.choosing import VALIDATION
 from emjax.reporting.page import Picture
 from emjax.reporting.study import Condition, Study, is_number, label
-from emjax.sweep.tables import SERIES
 
 _MOST_LINES = 6  # in a panel
 _SHARES = (
@@ -64,16 +63,14 @@ def _lines(
     )
     shared_legend = len(kinds) <= len(style.COLORS)
     for ax, ((title, group), column) in zip(axes, itertools.product(groups, columns), strict=True):
+        if column in study.columns.plotted and ax is not axes[0]:  # Those share a unit.
+            ax.sharey(axes[0])
         for index, condition in enumerate(group):
             name = label(condition, names, study.columns.specs)
             draw(ax, condition, column, kinds.index(name) if shared_legend else index, name)
         low = min([0, *(min(line.get_ydata(), default=0) for line in ax.lines)])
         ax.set(title=style.wrapped(title), xlabel=x_label, ylabel=style.title_of(column))
-        if column in study.columns.plotted:  # Those share a unit, which may be any.
-            if ax is not axes[0]:
-                ax.sharey(axes[0])
-                ax.autoscale(axis="y")
-        elif column in _SHARES:
+        if column in _SHARES and column not in study.columns.plotted:
             ax.set_ylim(low - 0.02, 1.02)
         if not shared_legend:
             own = style.legend_entries([ax])
@@ -135,15 +132,14 @@ def _over_steps(condition: Condition, column: str) -> Series:
     budget = condition.settings["steps" if plays else "supervised_steps"]
     phase, every = "end_to_end" if plays else "speaker", condition.eval_every
     runs: dict[int, dict[int, dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
-    for row in condition.curves:
-        if row.get("phase", phase) == phase and is_number(row.get(column)):
+    rows = [row for row in condition.curves if row.get("phase", phase) == phase]
+    ends = {(row.get("generation", 1), row["seed"]): row["step"] for row in rows}
+    for row in rows:
+        if is_number(row.get(column)):
             # A run that met its threshold ends between two evaluations: it counts at the next.
-            is_evaluation = any(name.startswith("batch_") for name in row)
-            step = (
-                min(math.ceil(row["step"] / every) * every, budget)
-                if is_evaluation
-                else row["step"]
-            )
+            step, place = row["step"], (row.get("generation", 1), row["seed"])
+            if step == ends[place] and any(name.startswith("batch_") for name in row):
+                step = min(math.ceil(step / every) * every, budget)
             runs[row.get("generation", 1)][row["seed"]][step] = row[column]
     series: Series = defaultdict(list)
     for generation, own in runs.items():
@@ -173,7 +169,7 @@ def learning(study: Study) -> Iterator[Picture]:
     if any(t.row.get("reached") for condition in conditions for t in condition.trained):
         caption += " A run that has stopped keeps its last value."
     yield Picture("curves", caption, _lines(study, conditions, columns, x_label, draw))
-    own = [name for name in study.own_results if not SERIES.fullmatch(name)]
+    own = study.layout.own_shown([row for x in conditions for row in x.curves])
     if {*study.structure, *own} & present:
         measures = [name for name in (*_OF_LANGUAGES, *own) if name in present]
         figure = _lines(study, conditions[:_MOST_LINES], measures, x_label, draw)

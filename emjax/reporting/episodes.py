@@ -1,12 +1,15 @@
 """The report on a game of episodes: whether the talk matters, and one episode in full."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from emjax.analysis.statistics import Comparison, compare
+from emjax.games.episodes import RETURNS
+from emjax.readers.columns import listed
 from emjax.reporting import style
 from emjax.reporting.page import Picture
 from emjax.reporting.study import Condition, Study
@@ -14,6 +17,10 @@ from emjax.reporting.tables import Table
 
 _MOST_DRAWN_STEPS, _MOST_DRAWN_AGENTS, _MOST_LISTED = 8, 6, 200
 _MOST_NUMBERS = 6  # of an observation
+_MOST_NAMED_TEAMS = 4  # in a verdict
+
+Returns = tuple[tuple[float, ...], ...]
+"""For each of the columns `RETURNS`, a number for each seed."""
 
 
 def verdicts(study: Study) -> Iterator[str]:
@@ -25,19 +32,50 @@ def verdicts(study: Study) -> Iterator[str]:
 
 
 def _verdict(condition: Condition) -> str:
-    rewards = condition.values("reward")
-    controls = [condition.values(f"reward_{name}") for name in ("scrambled", "muted")]
-    if all(own == rewards for own in controls):
-        return "the talk does not matter: the reward is the same scrambled and muted."
-    if len(rewards) < 2:
-        return "one seed cannot show whether the talk matters."
-    scrambled, muted = (compare(list(x.values()), list(rewards.values()), True) for x in controls)
-    # Silence is new to the agents, and may confuse them. Scrambled messages are not.
-    finding = "matters" if _least(scrambled) > 0 else "is not shown to matter"
-    return (
-        f"the talk {finding}: scrambling the messages costs {_cost(scrambled)} of the reward, and "
-        f"muting them {_cost(muted)}, paired over {len(rewards)} seeds."
+    """It rests on each agent's own return, since what one wins another may lose."""
+    teams, cut = _teams(condition), max(condition.values("cut_short").values(), default=0)
+    short = (
+        f" Up to {100 * cut:.3g}% of a run's episodes were cut short by --horizon." if cut else ""
     )
+    is_same = all(own == returns[0] for returns in teams.values() for own in returns)
+    if is_same and not cut and () not in teams:
+        return "the talk does not matter: every agent's return is the same scrambled and muted."
+    if (seeds := min(len(returns[0]) for returns in teams.values())) < 2:
+        return f"one seed cannot show whether the talk matters.{short}"
+    costs = {
+        names: (compare(scrambled, heard, True), compare(muted, heard, True))
+        for names, (heard, muted, scrambled) in teams.items()
+    }
+    # Silence is new to the agents, and may confuse them. Scrambled messages are not.
+    losing = [cost for cost, _ in costs.values() if cost.difference > 0]
+    if any(math.isnan(cost.p) or cost.p * len(losing) < 0.05 for cost in losing):
+        finding = "the talk matters"
+    elif cut:
+        finding = "whole episodes are needed to judge whether the talk matters"
+    else:
+        finding = "the talk is not shown to matter"
+
+    def clause(names: tuple[str, ...]) -> str:
+        scrambled, muted = map(_cost, costs[names])
+        whose = "the reward" if len(costs) == 1 else f"the return of {listed(names, 3)}"
+        return f"scrambling the messages costs {scrambled} of {whose}, and muting them {muted}"
+
+    dearest = sorted(costs, key=lambda names: -costs[names][0].difference)[:_MOST_NAMED_TEAMS]
+    return f"{finding}: {'; '.join(map(clause, dearest))}, paired over {seeds} seeds.{short}"
+
+
+def _teams(condition: Condition) -> dict[tuple[str, ...], Returns]:
+    """The agents that have the same returns, and those. Results from before 0.4.0 name none."""
+
+    def returns(ending: str) -> Returns:
+        return tuple(tuple(condition.values(column + ending).values()) for column in RETURNS)
+
+    alike, mean = defaultdict[Returns, list[str]](list), returns("")
+    for name in condition.legend.values[0]:
+        alike[returns(f".{name}")].append(name)
+    if any(len(own[0]) < len(mean[0]) for own in alike):
+        return {(): mean}
+    return {tuple(names): own for own, names in alike.items()}
 
 
 def _least(cost: Comparison) -> float:

@@ -1,8 +1,10 @@
 """Saves a figure for a paper, with the numbers that it shows as a table."""
 
 import io
+import itertools
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from emjax import files
 from emjax.errors import Error
 from emjax.reporting import style
 from emjax.reporting.tables import Table, as_csv
+from emjax.terminal import say
 
 _HEADERS = ("panel", "x_axis", "y_axis", "series", "mark", "x", "y", "low", "high", "value")
 # Without a date, the same results give the same file.
@@ -24,7 +27,10 @@ Mark = dict[str, Any]
 
 
 def save_figure(figure: Any, path: str | os.PathLike[str]) -> None:
-    """Writes a matplotlib `figure` as PDF, SVG or PNG, and its numbers as a CSV beside that."""
+    """Writes a matplotlib `figure` as PDF, SVG or PNG, and its numbers as a CSV beside that.
+
+    The CSV has the figure's name, with a number added if a file of another kind has that name.
+    """
     place = files.locate(path)
     if (suffix := place.suffix[1:].lower()) not in _METADATA:
         raise Error(f"{path} must end in .pdf, .svg or .png.")
@@ -32,8 +38,23 @@ def save_figure(figure: Any, path: str | os.PathLike[str]) -> None:
         content = rendered(figure, suffix)
     with files.replacing(place) as file:
         file.buffer.write(content)
-    with files.replacing(place.with_suffix(".csv")) as file:
+    usual = place.with_suffix(".csv")
+    others = (place.with_name(f"{place.stem}_{number}.csv") for number in itertools.count(1))
+    table = next(filter(_is_free_for_numbers, itertools.chain([usual], others)))
+    with files.replacing(table) as file:
         file.write(numbers_of(figure))
+    if table != usual:
+        say(f"{usual} is another file, so the figure's numbers are in {table}.")
+
+
+def _is_free_for_numbers(path: Path) -> bool:
+    """Whether there is no such file, or it has the numbers of an earlier figure."""
+    header = as_csv(Table("", "", _HEADERS, [])).encode()
+    with files.reading(path):
+        if not path.exists() or path.is_dir():
+            return not path.exists()
+        with path.open("rb") as file:
+            return file.read(len(header)) == header
 
 
 def rendered(figure: Any, suffix: str) -> bytes:

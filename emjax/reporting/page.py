@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from emjax import files
+from emjax.escaping import printable
 from emjax.reporting import figures
 from emjax.reporting.tables import Table, as_csv, as_latex, as_markdown
 from emjax.terminal import say
@@ -31,30 +32,37 @@ class Section(NamedTuple):
 def write(path: Path, title: str, sections: Iterable[Section]) -> None:
     """Writes the page, and each table and figure into the folder of the same name.
 
-    That folder then holds nothing else.
+    That folder then holds nothing else. Only the last page and its own files are replaced or
+    deleted: any other file may be a user's, and moves to earlier/.
     """
     template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    folder, earlier = path.with_suffix(""), _files_of(path)
-    blocks = list(_saved(sections, folder))
-    with files.replacing(path) as file:
-        file.write(environment.from_string(template).render(title=title, blocks=blocks))
-    present = _files_of(path)
+    folder, aside = path.with_suffix(""), path.parent / files.EARLIER
+    with files.reading(path):
+        last = path.read_bytes().decode(errors="replace") if path.exists() else None
+    is_a_report = last is not None and f"<title>{title}</title>" in last
+    own = _files_of(last) if last and is_a_report else set()
     with files.writing(folder):
-        for entry in list(folder.iterdir()) if folder.is_dir() else ():
-            if entry.name not in present and entry.name in earlier:
-                entry.unlink()
-            elif entry.name not in present:  # It may be a user's own.
-                _set_aside(entry, path.parent / files.EARLIER / folder.name)
+        if last is not None and not is_a_report:
+            _set_aside(path, aside)
+        for entry in files.entries(folder):
+            if entry.name not in own:
+                _set_aside(entry, aside / folder.name)
+    page = environment.from_string(template).render(
+        title=title, blocks=list(_saved(sections, folder))
+    )
+    with files.replacing(path) as file:
+        file.write(printable(page))
+    with files.writing(folder):
+        for name in own - _files_of(page):
+            (folder / name).unlink(missing_ok=True)
 
 
-def _files_of(page: Path) -> set[str]:
-    """The names of the files that go with the figures and tables of a page, if there is one."""
-    with files.reading(page):
-        text = page.read_bytes().decode(errors="replace") if page.exists() else ""
+def _files_of(page: str) -> set[str]:
+    """The names of the files that go with the figures and tables of a page."""
     return {
         f"{name}.{suffix}"
-        for name, first in re.findall(r'<figure id="([^"]+)">\s*<(\w+)', text)
+        for name, first in re.findall(r'<figure id="([\w-]+)">\s*<(\w+)', page)
         for suffix in (("md", "tex", "csv") if first == "figcaption" else ("pdf", "png", "csv"))
     }
 

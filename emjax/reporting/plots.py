@@ -11,7 +11,7 @@ import numpy as np
 
 from emjax.errors import Error
 from emjax.reporting import style
-from emjax.reporting.choosing import latest
+from emjax.reporting.choosing import check_alike, latest
 from emjax.reporting.curves import mean_and_spread
 from emjax.reporting.results import Results
 from emjax.sweep.grid import Row, rank
@@ -56,7 +56,10 @@ def _is_finite(value: Any) -> bool:
 
 
 def _drawn(results: Results, column: str, against: str) -> list[Row]:
-    rows = results.rows if against == "generation" else latest(results.rows, results._layout.varied)
+    rows, varied = results.rows, results._layout.varied
+    if against != "generation":
+        check_alike(rows, varied)
+        rows = latest(rows, varied)
     return [
         row
         for row in rows

@@ -9,6 +9,7 @@ from emjax import files
 from emjax.errors import Error
 from emjax.reporting import (
     attention,
+    choosing,
     chosen,
     comparisons,
     curves,
@@ -115,26 +116,30 @@ def _blocks(
     }
     yield Section("Settings that do not vary", [" ".join(fixed)], folded=True)
 
+    alike = study.up_to(common := choosing.common_generation(study.rows, study.varied))
+    if common:
+        yield f"Some chains lag behind others, so all are compared in generation {common}."
+
     def results() -> Iterator[Table | Picture]:
         """All seeds come before any selection of them."""
-        summaries, boxes = scores.summaries(study), scores.box_plots(study)
+        summaries, boxes = scores.summaries(study), scores.box_plots(alike)
         for source in (summaries, boxes, summaries, boxes):
             if block := next(source, None):
                 yield block
 
-    yield Section("The best setting", scores.chosen(study))
+    yield Section("The best setting", scores.chosen(alike))
     yield Section("Results", results())
     yield Section("Does anyone listen?", episodes.verdicts(study))
-    found = of_study(study, folder)
-    yield Section("Your figures", chosen.own_figures(study, found, own))
-    yield Section("Results by setting", chosen.plots(study, found, options))
-    yield Section("Comparisons", comparisons.comparisons(study, options.compared(study.layout)))
+    found = of_study(alike, folder)
+    yield Section("Your figures", chosen.own_figures(alike, found, own))
+    yield Section("Results by setting", chosen.plots(alike, found, options))
+    yield Section("Comparisons", comparisons.comparisons(alike, options.compared(study.layout)))
     yield Section("Learning", curves.learning(study))
     yield Section("Generations", curves.generations(study))
-    yield Section("Populations", populations.series(study))
+    yield Section("Populations", populations.series(alike))
     if options.cross_play:
         yield Section("Cross-play", populations.between_runs(study))
-    yield Section("Attention", attention.over_seeds(study))
+    yield Section("Attention", attention.over_seeds(alike))
     yield Section("Languages", _languages(study, options))
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from emjax import files
 from emjax.errors import Error
+from emjax.escaping import printable
 from emjax.interaction import Language
 from emjax.reporting import choosing, pairing
 from emjax.reporting.study import Study, Trained, read_study
@@ -45,14 +46,14 @@ class Results:
         return of_study(read_study(workdirs), files.locate(workdirs[0]))
 
     def __repr__(self) -> str:
-        return self._text or tables.summary(self._layout, self.rows)
+        return printable(self._text or tables.summary(self._layout, self.rows))
 
     def _repr_html_(self) -> str:
         if self._text or not self.rows:
             return f"<pre>{html.escape(repr(self))}</pre>"
 
         def line(tag: str, cells: list[Any]) -> str:
-            texts = (html.escape("-" if x is None else str(x)) for x in cells)
+            texts = (html.escape("-" if x is None else printable(str(x))) for x in cells)
             return f"<tr>{''.join(f'<{tag}>{text}</{tag}>' for text in texts)}</tr>"
 
         # The class keeps a notebook from taking the text between two $ for mathematics.
@@ -104,7 +105,7 @@ class Results:
         """
         self._layout.check_column(column)
 
-        def runs(wanted: Mapping[str, Any]) -> list[Trained]:
+        def rows_of(wanted: Mapping[str, Any]) -> list[Row]:
             some = self.where(**wanted)
             if len(settings := some.settings) != 1:
                 advice = f" Name its {', '.join(self._layout.varied)}." if settings else ""
@@ -112,9 +113,13 @@ class Results:
                     f"{dict(wanted)} picks {len(settings)} settings, and needs one.{advice}"
                 )
             (rows,) = choosing.by_setting(some.rows, self._layout.varied).values()
-            return list(map(self._run_of, rows))
+            return rows
 
-        return pairing.difference(runs(first), runs(second), column)
+        sides = rows_of(first), rows_of(second)
+        if not ("generation" in first and "generation" in second):
+            choosing.check_alike([*sides[0], *sides[1]], self._layout.varied)
+        before, after = (list(map(self._run_of, rows)) for rows in sides)
+        return pairing.difference(before, after, column)
 
     def to_latex(self, path: str | os.PathLike[str] = "", columns: Sequence[str] = ()) -> str:
         """A table for a paper, which is also written to any `path`. It needs booktabs.
@@ -132,7 +137,10 @@ class Results:
         columns = [columns] if isinstance(columns, str) else columns or list(titles)
         for name in columns:
             layout.check_column(name)
+        choosing.check_alike(self.rows, layout.varied)
         settings = choosing.by_setting(self.rows, layout.varied)
+        is_early = any(choosing.is_unfinished(runs[0]) for runs in settings.values())
+        places = ["generation"] if is_early else []
         specs, rows = layout.columns.specs, []
         for values in sorted(
             settings, key=lambda x: rank(specs, zip(layout.varied, x, strict=True))
@@ -140,8 +148,9 @@ class Results:
             runs = settings[values]
             lost = sum(run["status"] != "ok" for run in runs)
             seeds = f"{len(runs) - lost} ({lost} more diverged)" if lost else len(runs)
-            rows.append([*values, seeds, *(tables.cell(runs, name) for name in columns)])
-        headers = [*layout.varied, "seeds", *(titles.get(name, name) for name in columns)]
+            cells = (tables.cell(runs, name) for name in columns)
+            rows.append([*values, *(runs[0][name] for name in places), seeds, *cells])
+        headers = [*layout.varied, *places, "seeds", *(titles.get(name, name) for name in columns)]
         return Table("", "The mean over seeds, and its 95% interval.", headers, rows)
 
     @functools.cached_property

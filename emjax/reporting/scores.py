@@ -54,6 +54,8 @@ def _boxes(study: Study, conditions: list[Condition], select_by: str | None) -> 
     extra = 0.5 + 0.06 * max(map(len, labels)), 0.9
     columns = [*study.accuracies, *study.structure]
     figure, axes = style.panels(len(columns), 3, (2.0, max(0.7, 0.22 * len(conditions))), extra)
+    for ax in axes[1:] if study.columns.plotted else ():  # Their limits then fit all their points.
+        ax.sharex(axes[0])
     series = [condition.settings.get(study.series or "") for condition in conditions]
     kinds = list(dict.fromkeys(series))
     for ax, column in zip(axes, columns, strict=True):
@@ -73,8 +75,6 @@ def _boxes(study: Study, conditions: list[Condition], select_by: str | None) -> 
         ax.set(xlabel=style.title_of(column), ylim=(len(labels) - 0.4, -0.6))
         if not study.columns.plotted:  # Those may be in any units.
             ax.set_xlim(min(0, ax.dataLim.x0) - 0.03, 1.03)
-        elif ax is not axes[0]:
-            ax.sharex(axes[0])
         ax.grid(axis="x", color="0.92")
     axes[0].set_ylabel(style.wrapped(", ".join(study.varied), max(16, 3 * len(labels))))
     return figure

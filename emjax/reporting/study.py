@@ -157,7 +157,20 @@ class Study(NamedTuple):
 
     @property
     def rows(self) -> list[Row]:
-        return [t.row | _of_sweep(c) for c in self.conditions for t in c.trained]
+        """In the order of results.csv, which is that of any cases."""
+        numbered = sorted(self.conditions, key=lambda condition: condition.number)
+        return [t.row | _of_sweep(c) for c in numbered for t in c.trained]
+
+    def up_to(self, generation: int | None) -> "Study":
+        """Without the results of later generations, or with None as it is."""
+        if generation is None:
+            return self
+
+        def earlier(condition: Condition) -> Condition:
+            kept = [t for t in condition.trained if (t.row.get("generation") or 1) <= generation]
+            return dataclasses.replace(condition, trained=kept)
+
+        return self._replace(conditions=list(map(earlier, self.conditions)))
 
 
 def _of_sweep(condition: Condition) -> Row:
@@ -211,7 +224,7 @@ def _read(workdir: Workdir, outline: Outline, manifest: Manifest) -> list[Condit
     for setting, code in itertools.zip_longest(outline.settings, manifest.fingerprints):
         left_out = {name for name, x in setting.values.items() if x == "" and specs[name].optional}
         settings, seeds = setting.columns(specs), set(manifest.seeds)
-        every = settings.pop("eval_every")  # It changes no result.
+        every = settings["eval_every"]
         settings["experiment"] = outline.columns.name
         conditions.append(Condition(settings, setting.legend, left_out, every, code, seeds=seeds))
     runs = {run.name: run for group in manifest.groups for run in group}
@@ -257,7 +270,11 @@ def _had(condition: Condition, point: Row) -> bool:
 def _study(read: dict[Path, _Sweep]) -> Study:
     columns = functools.reduce(Columns.joined, (x.outline.columns for x in read.values()))
     specs, sweeps = columns.specs, {path: sweep.conditions for path, sweep in read.items()}
-    _fill_gaps([condition for own in sweeps.values() for condition in own])
+    every = [condition for own in sweeps.values() for condition in own]
+    _fill_gaps(every)
+    # An evaluation changes no result, unless it can end a run.
+    for condition in () if any(x.settings.get("stop_at") for x in every) else every:
+        del condition.settings["eval_every"]
     # The shortest ends of the paths that tell them apart: the page may be shared.
     depth = next(n for n in range(1, 999) if len({p.parts[-n:] for p in sweeps}) == len(sweeps))
     names = {path: "/".join(path.parts[-depth:]) for path in sweeps}
@@ -270,7 +287,7 @@ def _study(read: dict[Path, _Sweep]) -> Study:
     if all(len(set(own)) == len(own) for own in seeds) and _have_one_code(alike.values()):
         conditions = [_merged(parts) for parts in alike.values()]
     else:  # A repeated run must not count as two seeds, nor may runs of other code be averaged.
-        conditions = [condition for own in sweeps.values() for condition in own]
+        conditions = every
         for path, own in sweeps.items():
             for condition in own:
                 condition.settings["sweep"] = names[path]
@@ -304,7 +321,8 @@ def _have_one_code(alike: Collection[list[Condition]]) -> bool:
     codes = [[part.code for part in parts if part.code] for parts in alike]
     known = [part for parts in alike for part in parts if part.code]
     written = {(x.settings["experiment"], digest(x.code and x.code.written)) for x in known}
-    changes = (other.change_since(own[0]) for own in codes for other in own[1:])
+    pairs = [(own[0], other) for own in codes for other in own[1:]]
+    changes = (other.change_since(one) or other.edited_columns(one) for one, other in pairs)
     return len(written) == len(dict(written)) and not any(changes)
 
 

@@ -13,6 +13,8 @@ import matplotlib.style
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from emjax.escaping import printable
+
 # Okabe and Ito's palette for colour-blind readers. Lines and markers differ in form as well.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 DASHES = ("-", "--", "-.", ":") * 2
@@ -73,7 +75,7 @@ def with_mathematics() -> contextlib.AbstractContextManager[None]:
 
 
 def title_of(column: str) -> str:
-    return _TITLES.get(column, column)
+    return _TITLES.get(column) or printable(column)
 
 
 def log_axis(ax: Any) -> None:
@@ -104,11 +106,12 @@ def panels(
 
 
 def wrapped(text: str, width: int = 36) -> str:
-    return textwrap.fill(text, width, max_lines=3, placeholder="…")
+    return textwrap.fill(printable(text), width, max_lines=3, placeholder="…")
 
 
 def short(text: str, width: int = 28) -> str:
     """Cut in the middle, since names that are alike often differ at their ends."""
+    text = printable(text)
     return text if len(text) <= width else f"{text[: width // 2]}…{text[-(width // 2 - 1) :]}"
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from emjax.escaping import as_cell, printable
 from emjax.terminal import render
 
 _LATEX = {
@@ -34,12 +35,12 @@ class Table(NamedTuple):
         """The headers and the rows, as text."""
         rows = [
             [
-                ("-" if cell is None else str(cell)) + " *" * ((r, c) in self.marked)
+                ("-" if cell is None else printable(str(cell))) + " *" * ((r, c) in self.marked)
                 for c, cell in enumerate(row)
             ]
             for r, row in enumerate(self.rows)
         ]
-        return [list(self.headers), *rows]
+        return [list(map(printable, self.headers)), *rows]
 
 
 def as_markdown(table: Table) -> str:
@@ -47,14 +48,14 @@ def as_markdown(table: Table) -> str:
         return re.sub(r"[\\`*\[\]<>|$&~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", text).replace("\n", " ")
 
     headers, *rows = ([escape(cell) for cell in row] for row in table.cells())
-    return f"{escape(table.caption)}\n\n{render(headers, rows)}\n"
+    return f"{escape(printable(table.caption))}\n\n{render(headers, rows)}\n"
 
 
 def as_latex(table: Table) -> str:
     escape = str.maketrans(_LATEX)
     header, *rows = (" & ".join(x.translate(escape) for x in row) + r" \\" for row in table.cells())
     lines = [
-        f"% {' '.join(table.caption.split())}",
+        f"% {printable(' '.join(table.caption.split()))}",
         r"% Needs \usepackage{booktabs}",
         rf"\begin{{tabular}}{{{'l' * len(table.headers)}}}",
         *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
@@ -64,13 +65,6 @@ def as_latex(table: Table) -> str:
 
 
 def as_csv(table: Table) -> str:
-    def inert(text: str) -> str:
-        """A spreadsheet would run what starts like a formula."""
-        formula = text.startswith(("=", "+", "-", "@")) and not re.fullmatch(
-            r"[-+][\d.]*(e[-+]\d+)?", text
-        )
-        return "'" + text if formula else text
-
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in table.cells())
+    csv.writer(text, lineterminator="\n").writerows(map(as_cell, row) for row in table.cells())
     return text.getvalue()

@@ -46,7 +46,7 @@ class KeptAgents:
 
     def positions(self) -> list[Position]:
         """Oldest first."""
-        paths = self._folder.iterdir() if self._folder.is_dir() else ()
+        paths = files.entries(self._folder)
         return positions_among(path.stem for path in paths if path.suffix == ".npz")
 
     def save(self, position: Position, state: Any) -> None:

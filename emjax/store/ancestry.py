@@ -1,16 +1,19 @@
 """What must hold between a run and the agents that it inherits, for its results to be honest.
 
-It must not be tested on an object that any ancestor was trained on, and no default may change
-what those agents compute. An object's *identity* is a 64-bit digest of what the agents see of it.
+It must not be tested on an object that any ancestor was trained on, nor on their classes if it
+holds classes out. And no default may change what those agents compute. An object's *identity* is a
+64-bit digest of what the agents see of it, and a class's is one of its name.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from emjax.digests import digest, identities_of
 from emjax.errors import Error
+from emjax.readers.cells import NUMBER
 from emjax.settings import as_flag
 from emjax.store.agents import read_arrays, write_arrays
 from emjax.store.workdir import Workdir
@@ -18,39 +21,96 @@ from emjax.sweep.grid import Sweep
 
 _OF_SPLITS = ("holdout", "holdout_fraction", "holdout_size", "validation_fraction", "data_seed")
 
+OBJECTS, CLASSES = "trained_on", "classes_trained_on"
+Seen = dict[str, np.ndarray]
+"""The identities of the `OBJECTS` and of the `CLASSES` that a line of agents has trained on."""
+
+_UNLABELLED = np.zeros(1, np.uint64)  # The class of an object whose labels are not known.
+
 
 def _path(workdir: Workdir, array: str) -> Path:
     return workdir.path / "objects" / f"{array}.npz"
 
 
 def keep_objects(workdir: Workdir, sweep: Sweep) -> None:
-    """Stores the identities of a user's features, which a branch cannot work out without them."""
+    """Stores what a branch must know of a user's features and labels, and cannot work out."""
     for array in sweep.points[0]._feature_arrays().values():
-        if not _path(workdir, array).exists():
-            write_arrays(_path(workdir, array), {"identities": array.identities})
+        if not (path := _path(workdir, array)).exists() or "aliases" not in read_arrays(path, {}):
+            write_arrays(path, {"identities": array.identities, "aliases": array.aliases})
+    if (labels := _labels(sweep.points[0])) and not _path(workdir, labels).exists():
+        write_arrays(_path(workdir, labels), {"codes": labels.codes})
+
+
+def _labels(point: Any) -> Any:
+    return point._source.labels if point._feature_arrays() else None
 
 
 def recall_objects(workdir: Workdir, theirs: Any, ours: Any) -> None:
-    """Gives the features of `theirs`, a point of the sweep in `workdir`, their identities back."""
-    at_hand = {array: array.identities for array in ours._feature_arrays().values()}
-    for array in theirs._feature_arrays().values():
-        if array.identities is not None:
-            continue
-        if array not in at_hand and not _path(workdir, array).exists():
+    """Gives `theirs`, a point of the sweep in `workdir`, back what `keep_objects` stored."""
+    at_hand = {array: array for array in ours._feature_arrays().values()}
+    for array in (x for x in theirs._feature_arrays().values() if x.identities is None):
+        if array in at_hand:
+            stored = {"identities": at_hand[array].identities, "aliases": at_hand[array].aliases}
+        elif _path(workdir, array).exists():
+            stored = read_arrays(_path(workdir, array), {})
+        else:
             raise Error(
                 "it was trained on other features, and does not say which objects those had. Run "
                 "its own command once more, which records them and trains nothing."
             )
-        found = at_hand.get(array)
-        stored = (
-            {"identities": found} if array in at_hand else read_arrays(_path(workdir, array), {})
-        )
-        array.identities = stored["identities"]
+        array.identities, array.stored_aliases = stored["identities"], stored.get("aliases")
+    if (labels := _labels(theirs)) and labels.codes is None:
+        if labels == _labels(ours):
+            labels.codes = _labels(ours).codes
+        elif _path(workdir, labels).exists():
+            labels.codes = read_arrays(_path(workdir, labels), {})["codes"]
 
 
-def check_unseen(held_out: np.ndarray, trained_on: np.ndarray, theirs: Any, ours: Any) -> None:
-    """These are the identities of what `ours` holds out, and of what its ancestors trained on."""
-    if not (seen := np.isin(held_out := np.unique(held_out), trained_on)).any():
+def seen_in(point: Any, rows: np.ndarray) -> Seen:
+    """What agents have seen once they have trained on these rows."""
+    source, classes = point._source, [_UNLABELLED]
+    if (labels := source.labels_of(rows)) is not None:
+        every = range(labels.shape[1])
+        classes = [_classes(source.legend(), labels, x) for x in (every, *([n] for n in every))]
+    return {OBJECTS: np.unique(source.identities(rows)), CLASSES: np.unique(np.hstack(classes))}
+
+
+def joined(own: Seen, earlier: Seen, point: Any) -> Seen:
+    """With what the ancestors of `point` saw. Those from before 0.4.0 kept no classes."""
+    unknown = _UNLABELLED if point._feature_arrays() else _UNLABELLED[:0]
+    return {name: np.union1d(x, earlier.get(name, unknown)) for name, x in own.items()}
+
+
+def _classes(legend: Any, labels: np.ndarray, attributes: Sequence[int]) -> np.ndarray:
+    """For each row of `labels`, the identity of its values for these attributes together.
+
+    A word names its class in any table. A number means nothing without its column's name.
+    """
+    columns = []
+    for at in attributes:
+        codes, places = np.unique(labels[:, at], return_inverse=True)
+        values = (str(legend.values[at][code]).casefold() for code in codes)
+        column = legend.attributes[at].casefold()
+        named = (digest([column, x] if NUMBER.fullmatch(x) else x) for x in values)
+        columns.append(np.array([int(x, 16) for x in named], np.uint64)[places])
+    return identities_of(np.sort(np.stack(columns, axis=1), axis=1))
+
+
+def check_unseen(rows: np.ndarray, seen: Seen, theirs: Any, ours: Any) -> None:
+    """`rows` are those that `ours` holds out, and `seen` is what its ancestors trained on."""
+    source, what = ours._source, "the objects that this sweep holds out or validates on"
+    known = np.isin(source.identities(rows), seen[OBJECTS]).any(axis=1)
+    if not known.any() and (attributes := source.sampling.held_together(source.legend())):
+        what = f"the {source.sampling.kind} that this sweep holds out or validates on"
+        held = _classes(source.legend(), source.labels_of(rows), attributes)
+        known = np.isin(np.unique(held), seen[CLASSES])
+        if not known.any() and np.isin(_UNLABELLED, seen[CLASSES]).any():
+            raise Error(
+                f"its agents, or their ancestors, were trained on objects whose labels it does not "
+                f"have, and which may be of {what}. Start from a sweep that has --labels. If this "
+                "one had them, run its own command once more, which records them."
+            )
+    if not known.any():
         return
     own = ours.columns()
     flags = [
@@ -60,8 +120,8 @@ def check_unseen(held_out: np.ndarray, trained_on: np.ndarray, theirs: Any, ours
     ]
     advice = f"That sweep had {' '.join(flags)}." if flags else "Hold out only what they held out."
     raise Error(
-        f"its agents, or their ancestors, were trained on {seen.mean():.0%} of the objects that "
-        f"this sweep holds out or validates on, so those would be no test. {advice}"
+        f"its agents, or their ancestors, were trained on {known.mean():.0%} of {what}, so those "
+        f"would be no test. {advice}"
     )
 
 

@@ -1,10 +1,7 @@
 """A group's Orbax checkpoints: the newest two, each with a checksum."""
 
 import contextlib
-import glob
 import json
-import logging
-import os
 import re
 import shutil
 import zlib
@@ -12,13 +9,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
 from emjax import files
 from emjax.errors import Error
 from emjax.store.naming import Misfit, Naming, name_of, positions_among
+from emjax.store.orbax_io import checkpointer_of
 from emjax.sweep.recording import Position
 
 _KEPT = 2
@@ -41,15 +37,14 @@ class Checkpoints:
     def _path(self, position: Position) -> Path:
         return self._folder / name_of(position)
 
-    def _entries(self) -> list[Path]:
-        return list(self._folder.iterdir()) if self._folder.is_dir() else []
-
     def positions(self) -> list[Position]:
         """Oldest first. Orbax gives a checkpoint its name only once it is whole."""
-        whole = (p for p in self._entries() if not self._in_bucket or (p / _COMMITTED).exists())
+        entries = files.entries(self._folder)
+        whole = (p for p in entries if not self._in_bucket or (p / _COMMITTED).exists())
         return positions_among(path.name for path in whole)
 
     def save(self, checkpoint: Checkpoint) -> None:
+        """The older checkpoints stay until this one has been read back whole."""
         arrays = self._naming.arrays(checkpoint.state)
         arrays["curve_bytes"] = np.array([checkpoint.curve_bytes])
         arrays["checksum"] = np.array([_checksum(arrays)])
@@ -58,16 +53,28 @@ class Checkpoints:
         with files.writing(path, ValueError):
             self._folder.mkdir(parents=True, exist_ok=True)
             try:
-                with _checkpointer(path) as checkpointer:
+                with checkpointer_of(path) as checkpointer:
                     checkpointer.save(path, arrays)
+                self._check_saved(checkpoint.position)
+                for old in self.positions()[:-_KEPT]:
+                    self._retire(old, files.PARTIAL)
             finally:
-                self._prune()
+                self._clear_leftovers()
 
-    def _prune(self) -> None:
-        for old in self.positions()[:-_KEPT]:
-            self._retire(old, files.PARTIAL)
+    def _check_saved(self, position: Position) -> None:
+        try:
+            _read_twice(self._path(position))
+        except _Damaged as error:
+            self._retire(position, files.PARTIAL)
+            raise Error(
+                f"The checkpoint {self._path(position)} was not written whole ({error}). What was "
+                "saved before is intact, and the same command resumes from there."
+            ) from error
+
+    def _clear_leftovers(self) -> None:
+        """Deletes what was retired, and what a save that failed has left."""
         kept = set(map(self._path, self.positions()))
-        for path in self._entries():
+        for path in files.entries(self._folder):
             if self._in_bucket and path not in kept:
                 cast(Any, path).rmtree()
             elif path.suffix == files.PARTIAL or ".orbax-checkpoint-tmp" in path.name:
@@ -120,7 +127,7 @@ class Checkpoints:
             for later in self.positions():
                 if later > position:
                     self._retire(later, ".damaged")
-            self._prune()
+            self._clear_leftovers()
 
 
 class _Damaged(Exception):
@@ -137,7 +144,7 @@ def _read_twice(path: Path) -> dict[str, np.ndarray]:
 
 
 def _open_every_file(folder: Path) -> None:
-    for path in folder.iterdir():
+    for path in files.entries(folder):
         if path.is_dir():
             _open_every_file(path)
         else:
@@ -146,7 +153,7 @@ def _open_every_file(folder: Path) -> None:
 
 
 def _read(path: Path) -> dict[str, np.ndarray]:
-    with _checkpointer(path) as checkpointer:
+    with checkpointer_of(path) as checkpointer:
         try:
             arrays = checkpointer.restore(path)
         except Exception as error:
@@ -175,22 +182,6 @@ def _shows_damage(error: Exception) -> bool:
         return True
     status = _STATUS.match(str(error))
     return bool(status and status[1] in _WRONG_BYTES and "os_error_code" not in str(error))
-
-
-def _not_about_ocdbt(record: logging.LogRecord) -> bool:
-    """Orbax warns on every save that it found no OCDBT files to merge, even when they are off."""
-    return "Skipping merge of OCDBT" not in record.getMessage()
-
-
-def _checkpointer(path: Path) -> Any:
-    """It reads both of Orbax's layouts. OCDBT has a dozen files, and the other two an array."""
-    logging.getLogger("absl").addFilter(_not_about_ocdbt)
-    me = jax.process_index()  # Orbax is not to wait for the other processes
-    alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
-    # With OCDBT, a "[" anywhere in the path silently gives a checkpoint that cannot be read.
-    ocdbt = glob.escape(os.fspath(path)) == os.fspath(path)
-    handler = ocp.PyTreeCheckpointHandler(use_ocdbt=ocdbt, multiprocessing_options=alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
 def _checksum(arrays: dict[str, np.ndarray]) -> int:

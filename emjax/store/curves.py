@@ -29,7 +29,7 @@ class CurveLog:
         return self._folder / (f"curves.{start}.jsonl" if start else "curves.jsonl")
 
     def _starts(self) -> list[int]:
-        names = (path.name for path in self._folder.iterdir()) if self._folder.is_dir() else ()
+        names = (path.name for path in files.entries(self._folder))
         return sorted(int(found[1] or 0) for found in map(_PIECE.fullmatch, names) if found)
 
     def rewind(self, length: int) -> None:

@@ -14,8 +14,10 @@ from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import masked_crc32c
 
 from emjax import files
+from emjax.escaping import printable
 from emjax.learners.protocol import main_phase_names
 from emjax.sweep.grid import Row, Run, Sweep
+from emjax.sweep.outline import Outline
 
 _PLACE = ("run", "generation", "phase", "step")
 
@@ -31,8 +33,8 @@ def _record(**fields: Any) -> bytes:
 
 
 class EventFiles:
-    def __init__(self, workdir: Path, sweep: Sweep) -> None:
-        self._folder, self._sweep = workdir / "tensorboard", sweep
+    def __init__(self, workdir: Path, sweep: Sweep, outline: Outline) -> None:
+        self._folder, self._sweep, self._outline = workdir / "tensorboard", sweep, outline
         self._runs = {run.name: run for run in sweep.runs}
         self._written: dict[int, int] = {}  # How many rows of each group's log are in the files.
         self._axes: dict[int, dict[Any, tuple[str, int]]] = {}
@@ -65,8 +67,8 @@ class EventFiles:
                 stream.write(content)
 
     def _opening(self, run: Run) -> list[bytes]:
-        applicable = self._sweep.points[run.setting].applicable().items()
-        settings = {name: str(x) if isinstance(x, str) else x for name, x in applicable}
+        applicable = self._outline.applicable(run.setting).items()
+        settings = {name: printable(str(x)) if isinstance(x, str) else x for name, x in applicable}
         # Without a summary of the experiment, TensorBoard takes its columns from all the runs.
         _, session, _ = summary.hparams(settings | {"seed": run.seed}, {})
         return [_record(file_version="brain.Event:2"), _record(summary=session)]

@@ -7,7 +7,7 @@ Everything is a digest, so the directory gives away no path and no code.
 
 import functools
 import platform
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib import metadata
 from typing import Any, NamedTuple
 
@@ -23,6 +23,8 @@ from emjax.user_code import digest_of_code, users_attributes
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 AGENTS = ("speaker", "listener", "agents", "roles", "channel")
+_OF_LEARNING = ("terms", "transformation", "transition", "matching")
+_PUT_BACK = "Put that back as it was."
 
 
 @functools.cache
@@ -49,13 +51,14 @@ class Fingerprint(NamedTuple):
 
     Attributes:
         tracer: a digest of the libraries and of the kind of machine, on which a trace depends.
-        numbers: the settings that were traced, and used. A trace depends on those too.
+        numbers: the settings that were traced, and used.
         data: a digest of each source of data that no setting stands for.
         traced: a digest of each kind of phase, by the index of the first such phase.
         language: the same for what the speaker says, and the listener makes of it.
         written: what the function `written` gave.
         observers: the traced and the written digest of each of a user's curves, scores and
-            metrics. A metric is not traced, and has None.
+            metrics. A metric is not traced, and has None. In the first setting, a digest of what
+            it gives on one fixed language follows.
     """
 
     tracer: str
@@ -66,43 +69,57 @@ class Fingerprint(NamedTuple):
     written: dict[str, str]
     observers: dict[str, list[Any]]
 
-    def compares_with(self, other: "Fingerprint") -> bool:
-        """Whether the same code would have given both the same traces."""
-        return (self.tracer, self.numbers) == (other.tracer, other.numbers)
+    def change_since(self, old: "Fingerprint", own_settings: Collection[str] = ()) -> str | None:
+        """What is different in training, in words, or None if nothing is.
 
-    def change_since(self, old: "Fingerprint") -> str | None:
-        """What is different in training, in words, or None if nothing is."""
-        for name in sorted(old.data.keys() & self.data.keys()):
-            if old.data[name] != self.data[name]:
-                return f"{name} gives other data now than its runs were trained on."
+        `own_settings` are those that the user has declared. No upgrade changes which are used.
+        """
+        if change := _change_of_data(old.data, self.data):
+            return change
         edited = _differing(old.written, self.written)
         if self.data.keys() == old.data.keys():
             if all(self.traced.get(index, x) == x for index, x in old.traced.items()):
                 return None
-            if not edited and not self.compares_with(old):
+            switched = (set(self.numbers) ^ set(old.numbers)) & set(own_settings)
+            if self.tracer != old.tracer and not (edited or switched):
                 return None
-        where = f" The change is in {_listed(edited)}, or in what that uses." if edited else ""
-        return f"its runs were trained by other code, which computed something else.{where}"
+        return (
+            f"its runs were trained by other code, which computed something else.{_place(edited)}"
+        )
 
     def edited_columns(self, old: "Fingerprint") -> set[str]:
         """The curves, scores and metrics that both have, with other code."""
+        is_comparable = self.tracer == old.tracer
 
         def is_same(was: list[Any], now: list[Any]) -> bool:
-            if was[0] and now[0] and (was[0] == now[0] or self.compares_with(old)):
+            if was[0] and now[0] and (was[0] == now[0] or is_comparable):
                 return bool(was[0] == now[0])
-            return bool(was[1] == now[1])
+            is_tried = is_comparable and was[2:] and now[2:]
+            return bool(was[1] == now[1] and (not is_tried or was[2] == now[2]))
 
         both = old.observers.keys() & self.observers.keys()
         return {name for name in both if not is_same(old.observers[name], self.observers[name])}
+
+
+def _change_of_data(old: Mapping[str, str], new: Mapping[str, str]) -> str | None:
+    changed = (name for name in sorted(old.keys() & new.keys()) if old[name] != new[name])
+    name = next(changed, None)
+    return name and f"{name} gives other data now than its runs were trained on."
+
+
+def _tracer() -> str:
+    return digest([library_versions(), jax.default_backend(), platform.machine()])
 
 
 def of_points(
     points: Sequence[Experiment], compilations: Sequence[Compilation]
 ) -> list[Fingerprint]:
     """The fingerprint of each point, given its compilation."""
-    tracer = digest([library_versions(), jax.default_backend(), platform.machine()])
-    code = written(type(points[0]))
-    return [_of_point(x, own, tracer, code) for x, own in zip(points, compilations, strict=True)]
+    tracer, code = _tracer(), written(type(points[0]))
+    found = [_of_point(x, own, tracer, code) for x, own in zip(points, compilations, strict=True)]
+    for name, value in points[0]._metrics_on_trial().items():
+        found[0].observers[name].append(value)
+    return found
 
 
 def _of_point(
@@ -144,7 +161,7 @@ def carried_on(
     for index, (was, now) in enumerate(zip(old, new, strict=False)):
         replaced = (was.observers.keys() ^ now.observers.keys()) & set(built_in)
         edited |= now.edited_columns(was) | replaced
-        remembered = {name: [None, x] for name, (_, x) in was.observers.items()}
+        remembered = {name: [None, x[1]] for name, x in was.observers.items()}
         gone = {name: x for name, x in remembered.items() if name not in replaced}
         kept[index] = now._replace(observers=gone | now.observers)
     return kept, edited
@@ -170,15 +187,34 @@ def check_agents(old: Fingerprint, point: Experiment) -> None:
         return
     (compilation,) = compilations_of([point])
     if _of_point(point, compilation, old.tracer, {}).language != old.language:
-        raise Error(
-            f"its agents were trained by other code. The change is in {_listed(edited)}, or in "
-            "what that uses. Put that back as it was."
-        )
+        raise Error(f"its agents were trained by other code.{_place(edited)} {_PUT_BACK}")
+
+
+def check_game(old: Sequence[Fingerprint], points: Sequence[Experiment], unread: str = "") -> None:
+    """Refuses to test stored agents in another game than theirs. How they learn may have changed.
+
+    `unread` names a source of data that the caller has not read from.
+    """
+    code = written(type(points[0]))
+    for was, point in zip(old, points, strict=True):
+        now = {name: x for name, x in point.data_origins().items() if name != unread}
+        if change := _change_of_data(was.data, now):
+            raise Error(change)
+    if not (code or old[0].written):
+        return
+    edited = [name for name in _differing(old[0].written, code) if name not in _OF_LEARNING]
+    is_same = not edited
+    if old[0].tracer == _tracer():
+        triples = zip(old, points, compilations_of(points), strict=True)
+        is_same = all(was.language == _of_point(x, own, "", {}).language for was, x, own in triples)
+    if not is_same:
+        raise Error(f"its agents played a game with other code.{_place(edited)} {_PUT_BACK}")
 
 
 def _differing(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     return sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
 
 
-def _listed(methods: Sequence[str]) -> str:
-    return " and ".join(f"{name}()" for name in methods)
+def _place(methods: Sequence[str]) -> str:
+    listed = " and ".join(f"{name}()" for name in methods)
+    return f" The change is in {listed}, or in what that uses." if methods else ""

@@ -32,8 +32,6 @@ Arrays = dict[str, np.ndarray]
 Origin = dict[str, Any]
 """The other sweep's "run", "generation" and "step", and the "digest" of the agents there."""
 
-_TRAINED_ON = "trained_on"  # Beside the agents: the identities of all that their line has seen.
-
 
 class Origins(NamedTuple):
     """Where the runs of a sweep get their agents.
@@ -133,7 +131,7 @@ class _Branch:
         trained_on = source.trained_on(parent, state, point)
         if run.name not in self.known:
             ancestry.check_unseen(self._held_out_by(run), trained_on, theirs, point)
-        return origin, arrays | _scalings(state, theirs, point) | {_TRAINED_ON: trained_on}
+        return origin, arrays | _scalings(state, theirs, point) | trained_on
 
     def _shapes(self, run: Run) -> dict[str, Any]:
         return _wanted(self._sweep.points[run.setting], self._groups[run])
@@ -175,7 +173,7 @@ class _Branch:
         point: Any = self._sweep.points[run.setting]
         kind = self._groups[run].compilations[0] if is_ours(type(point)) else run.setting
         if kind not in self._held_out:
-            self._held_out[kind] = point._held_out_objects(first_keys(self._sweep.seeds))
+            self._held_out[kind] = point._held_out_rows(first_keys(self._sweep.seeds))
         return self._held_out[kind][self._sweep.seeds.index(run.seed)]
 
 
@@ -252,20 +250,20 @@ class _Source:
         origin = {"run": run.name, "generation": generation, "step": position.step}
         return origin | {"digest": digest(arrays)}, arrays, state.learner
 
-    def trained_on(self, run: Run, state: Any, ours: Any) -> np.ndarray:
-        """The identities of all that a run with this `state`, or its ancestors, trained on."""
+    def trained_on(self, run: Run, state: Any, ours: Any) -> ancestry.Seen:
+        """All that a run with this `state`, or its ancestors, trained on."""
         theirs: Any = self.sweep.points[run.setting]
         ancestry.recall_objects(self._workdir, theirs, ours)
-        own = theirs._identities(state.split.train.rows[: state.split.train.size])
+        own = ancestry.seen_in(theirs, state.split.train.rows[: state.split.train.size])
         if (origin := self._manifest.origins.get(run.name)) is None:
-            return np.unique(own)
-        earlier = read_arrays(_path(self._workdir, origin["digest"]), {}).get(_TRAINED_ON)
-        if earlier is None:  # A work directory of format 3 can only point to its own source.
+            return own
+        earlier = read_arrays(_path(self._workdir, origin["digest"]), {})
+        if ancestry.OBJECTS not in earlier:  # Format 3 can only point to its own source.
             source, parent = _Source(theirs.init_from, self._warn), Run.named(origin["run"])
             earlier = source.trained_on(
                 parent, source._at(parent, _moment(origin)).state.learner, ours
             )
-        return np.union1d(own, earlier)
+        return ancestry.joined(own, earlier, theirs)
 
 
 def _whole(name: str, text: str) -> int:

@@ -1,5 +1,6 @@
 """sweep.json, which says what a work directory holds. docs/formats.md describes it."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 from emjax.errors import Error
@@ -85,6 +86,11 @@ class Manifest(NamedTuple):
         )
 
     def sweep(self, experiment: type[Experiment]) -> Sweep:
+        stated = self._stated_sweep(experiment)
+        points = (migrations.as_trained(x, self.library_versions) for x in stated.points)
+        return dataclasses.replace(stated, points=tuple(points))
+
+    def _stated_sweep(self, experiment: type[Experiment]) -> Sweep:
         def present(stored: dict[str, Any]) -> dict[str, Any]:
             if self.version == VERSION:
                 return stored

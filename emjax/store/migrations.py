@@ -4,6 +4,7 @@ docs/formats.md lists the versions. The next command that trains in an older dir
 sweep.json in the present one. Its other files stay as they are, and are read through these.
 """
 
+import dataclasses
 import inspect
 import itertools
 import re
@@ -16,10 +17,13 @@ import numpy as np
 from emjax.digests import digest
 from emjax.errors import Error
 from emjax.experiment import Experiment, built_in_base, users_classes
+from emjax.games.rules import USUAL_SHARE
 from emjax.settings import own_fields
 
 FIRST_RELEASE = "0.1.0"
 """The version of emjax that wrote formats 1 to 3, whose results do not name it."""
+
+_UP_TO_0_3 = (FIRST_RELEASE, "0.2.0", "0.3.0")
 
 # What a sweep did in place of each setting that emjax did not have yet.
 _BEFORE_THE_SETTING = {
@@ -51,6 +55,8 @@ _WITH_UNSTORED = {
 # These hold a set of objects. Format 1 gave them less room where meanings repeat.
 _SETS = re.compile(r"\.(split\.train\.rows|split\.holdout|lesson\.rows\.\d|exam)$")
 _SCALING = re.compile(r"\.scalings\.(\w+)\.(mean|deviation)$")
+# In episodes, an agent that got its network's name from its place could share another's weights.
+_RENAMED_AGENT = re.compile(r"^(learner\.(params|opt_state)\.agent_\d+)_\.")
 _REMEDY = 'If it really trains as it did, delete "provenance" from its sweep.json.'
 
 
@@ -116,6 +122,43 @@ def missing_settings(experiment: type[Experiment]) -> dict[str, list[Any]]:
     return {name: [value] for name, value in _BEFORE_THE_SETTING.items() if name in built_in}
 
 
+def as_trained(point: Any, library_versions: list[dict[str, str]]) -> Any:
+    """`point` with the settings that really trained it. Up to 0.3.0, some were not as recorded."""
+    if any(x.get("emjax", FIRST_RELEASE) not in _UP_TO_0_3 for x in library_versions):
+        return point
+    changes = _former_holdout(point) | _former_horizon(point)
+    for flag in ("freeze", "init_agents"):  # A role stood for all that its agent plays.
+        if (value := getattr(point, flag, "none")) not in ("none", "both"):
+            cast, words = point._learner().cast, [word.strip() for word in value.split("+")]
+            if any(x in cast.roles and {*cast.seats_of(cast.roles[x])} - {*words} for x in words):
+                changes[flag] = "+".join(sorted(cast.names_of(words)))
+    return dataclasses.replace(point, **changes) if changes else point
+
+
+def _former_holdout(point: Any) -> dict[str, Any]:
+    """The flags did not reach a user's own rules."""
+    if "rules" not in point.replaced_parts() or "split" in point.replaced_parts():
+        return {}
+    own, changes = point.rules().holdout, dict[str, Any]()
+    if point._source.sampling.kind in ("combinations", "none") and own != point._rules().holdout:
+        changes["holdout"] = "random"
+    if own is USUAL_SHARE:
+        changes |= {
+            "holdout_fraction": own,
+            "holdout_size": round(own * point._source.count),
+        }
+    return {name: value for name, value in changes.items() if name in point.specs()}
+
+
+def _former_horizon(point: Any) -> dict[str, Any]:
+    """The default was the environment's `max_steps`, even where an episode has one step more."""
+    if getattr(point, "horizon", None) != 0 or "horizon" not in built_in_base(type(point)).specs():
+        return {}
+    adapter = point._adapter()
+    stated = getattr(adapter.environment, "max_steps", adapter.max_steps)
+    return {} if stated == adapter.max_steps else {"horizon": stated}
+
+
 def array(
     arrays: Mapping[str, np.ndarray], name: str, shape: tuple[int, ...], legacy: Mapping[str, Any]
 ) -> np.ndarray | None:
@@ -125,6 +168,8 @@ def array(
         if is_format_1 and _SETS.search(name) and found.shape[1] < shape[0]:
             return found[:, np.arange(shape[0]) % found.shape[1]]
         return found
+    if (twin := _RENAMED_AGENT.sub(r"\1.", name)) in arrays:
+        return arrays[twin]
     runs = len(arrays["steps"])
     if (match := _SCALING.search(name)) and match[1] in legacy.get("scalings", {}):
         return np.full((runs, *shape), legacy["scalings"][match[1]][match[2]], np.float32)

@@ -51,3 +51,12 @@ def check_agents(manifest: Manifest, sweep: Sweep, setting: int) -> None:
         fingerprints.check_agents(manifest.fingerprints[setting], sweep.points[setting])
     else:
         migrations.check_parts(manifest.legacy, setting, sweep.points[setting], fingerprints.AGENTS)
+
+
+def check_game(manifest: Manifest, sweep: Sweep, settings: list[int], unread: str = "") -> None:
+    """Refuses a class whose game or data is no longer what these settings were trained on."""
+    if manifest.fingerprints:
+        stored = [manifest.fingerprints[setting] for setting in settings]
+        fingerprints.check_game(stored, [sweep.points[setting] for setting in settings], unread)
+    else:
+        migrations.check_code(manifest.legacy, sweep.points)

@@ -13,6 +13,7 @@ from emjax.learners.protocol import main_phase_names
 from emjax.store.records import Records
 from emjax.store.workdir import Workdir
 from emjax.sweep.grid import Row, Run, Sweep, label, rank
+from emjax.sweep.outline import Outline
 from emjax.terminal import Progress
 
 _LEAST_SECONDS = 2  # between two rewritings of curves.csv
@@ -33,12 +34,13 @@ class Watcher:
         self,
         workdir: Workdir,
         sweep: Sweep,
+        outline: Outline,
         groups: Sequence[tuple[list[Run], Records]],
         progress: Progress,
         watching: Watching,
     ) -> None:
         self._workdir, self._sweep, self._groups = workdir, sweep, groups
-        self._progress, self._callback = progress, watching.callback
+        self._outline, self._progress, self._callback = outline, progress, watching.callback
         self._runs = {run.name: run for run in sweep.runs}
         self._news: collections.deque[tuple[int, list[Row] | None]] = collections.deque()
         self._changed: set[int] = set()  # The groups whose logs are ahead of the files.
@@ -50,7 +52,7 @@ class Watcher:
         if watching.tensorboard:
             from emjax.store.events import EventFiles  # This loads tensorboardX.
 
-            self._events = EventFiles(workdir.path, sweep)
+            self._events = EventFiles(workdir.path, sweep, outline)
 
     def logged(self, group: int, rows: list[Row]) -> None:
         self._news.append((group, rows))
@@ -98,7 +100,7 @@ class Watcher:
         callback, self._callback = self._callback, None  # One that fails is not called again.
         for row in rows:
             run = self._runs[row["run"]]
-            settings = self._sweep.points[run.setting].applicable() | {"seed": run.seed}
+            settings = self._outline.applicable(run.setting) | {"seed": run.seed}
             callback(row | {"settings": settings})
         self._callback = callback
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from emjax import __version__, files
 from emjax.errors import Error
+from emjax.experiment import built_in_base
 from emjax.store import fingerprints, migrations
 from emjax.store.editions import Editions
 from emjax.store.fingerprints import Fingerprint
@@ -63,14 +64,16 @@ class Workdir:
             raise Error(f"{self._named} cannot be used: {files.reason(error)}.") from error
 
     def _refuse_strangers(self) -> None:
-        harmless = {files.LOCK, _MANIFEST + files.PARTIAL, files.EARLIER, ".DS_Store", "lost+found"}
-        names: set[str] = set()
-        with self._using(), contextlib.suppress(FileNotFoundError):
-            names = {path.name for path in self.path.iterdir()}
+        harmless = {files.LOCK, files.EARLIER, ".DS_Store", "lost+found"}
+        with self._using():
+            if not files.in_bucket(self.path) and self.path.is_file():
+                raise Error(f"{self._named} is a file. Choose a new or empty folder.")
+            names = {path.name for path in files.entries(self.path)} - harmless
+        # A kill may have left half of the first manifest.
+        halves = {x for x in names if x.startswith(_MANIFEST) and x.endswith(files.PARTIAL)}
+        strangers = sorted(names - halves)
         # What a user had put beside a sweep stays there when that sweep is set aside.
-        if (strangers := sorted(names - harmless)) and not self._earlier(1).joinpath(
-            _MANIFEST
-        ).exists():
+        if strangers and not (self._earlier(1) / _MANIFEST).exists():
             raise Error(
                 f"{self._named} holds files that are not an emjax sweep's, such as "
                 f"{strangers[0]}. Choose a new or empty folder."
@@ -104,8 +107,9 @@ class Workdir:
         """Refuses code or data that would train otherwise than the stored runs were trained."""
         with self._resuming():
             migrations.check_code(manifest.legacy, sweep.points)
+            own = sweep.experiment.specs().keys() - built_in_base(sweep.experiment).specs().keys()
             for was, now in zip(manifest.fingerprints, present, strict=False):
-                if change := now.change_since(was):
+                if change := now.change_since(was, own):
                     raise Error(change)
 
     @contextlib.contextmanager
@@ -164,6 +168,7 @@ class Workdir:
         outline: Outline,
         groups: list[list[Run]],
         present: list[Fingerprint],
+        changed_metrics: set[str],
         origins: dict[str, Any],
         say: Callable[[str], None],
     ) -> Manifest:
@@ -177,7 +182,7 @@ class Workdir:
         kept, edited = fingerprints.carried_on(
             old.fingerprints if old else [], present, sweep.experiment.results
         )
-        for name in sorted(edited):
+        for name in sorted(edited | changed_metrics):
             say(f"The code of the column {name} has changed, so its old numbers are left out.")
             edits[name] = edits.get(name, 0) + 1
         manifest = Manifest(
@@ -224,7 +229,7 @@ class Workdir:
     def outcome_files(self) -> set[str]:
         """The names of all the languages and trials. In a bucket, asking for each would be slow."""
         folders = (self.path / name for name in ("languages", "trials"))
-        return {path.name for folder in folders if folder.is_dir() for path in folder.iterdir()}
+        return {path.name for folder in folders for path in files.entries(folder)}
 
     def results(self, outline: Outline, groups: list[Records]) -> list[Row]:
         """Gathers the groups' results into the rows of results.csv."""

@@ -7,6 +7,7 @@ from typing import Any
 from emjax.errors import Error
 from emjax.experiment import Experiment
 from emjax.settings import Spec, refuse_unknown
+from emjax.sweep.grid import Sweep
 
 
 def assignments(flag: str, text: str) -> dict[str, str]:
@@ -59,3 +60,13 @@ def completed(
     shared = {name: x for name, x in found.items() if name not in named}
     shared |= {name: x for name, x in given.items() if name in named}
     return [shared | case for case in cases or [{}]]
+
+
+def refuse_repeats(experiment: type[Experiment], products: list[dict[str, Any]]) -> None:
+    """A case that adds no setting has no rows, so the later ones would not line up with theirs."""
+    firsts: dict[tuple[Any, ...], int] = {}
+    for number, product in enumerate(products if len(products) > 1 else (), 1):
+        points = Sweep.product(experiment, product, range(1)).points
+        earlier = [firsts.setdefault(tuple(x.columns().values()), number) for x in points]
+        if number not in earlier:
+            raise Error(f"In --cases, case {number} trains what case {earlier[0]} does. Drop it.")

@@ -1,7 +1,7 @@
 """Finds the settings that can share compiled code, because they differ only in traced numbers."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ from emjax.experiment import Experiment
 from emjax.learners.protocol import Phase
 from emjax.sweep.memory import Footprint
 from emjax.sweep.phase import Context, PhaseFunctions
+from emjax.sweep.traces import Computation
 
 
 class Compilation:
@@ -41,6 +42,16 @@ class Compilation:
             for phase, functions in zip(self._phases, self.functions, strict=True)
         )
         self.footprint = largest(functions.footprint for functions in made.values())
+
+    @cached_property
+    def computations(self) -> list[Computation]:
+        """All that its phases compute."""
+        return [x for functions in self.functions for x in functions.every_computation]
+
+    @cached_property
+    def used_numbers(self) -> set[str]:
+        """The traced settings that any result depends on."""
+        return {name for computation in self.computations for name in computation.numbers}
 
     def numbers(self, point: Experiment) -> dict[str, Any]:
         """The values that `point` has for the traced settings."""

@@ -14,11 +14,13 @@ from typing import Any, NamedTuple
 import jax
 
 from emjax.errors import Error
+from emjax.escaping import printable
 from emjax.experiment import Experiment
 from emjax.settings import Spec, as_flag, refuse_unknown
 
 # The list of runs and their results are held in memory, and rewritten as groups finish.
 _MOST_RUNS = 1_000_000
+_HARMFUL_IN_A_PATH = re.compile(r"[\x00-\x1f\x7f-\x9f]|[/\\](?=\.\.)")
 
 Row = dict[str, Any]
 """A row of results or of a learning curve, by column."""
@@ -39,7 +41,7 @@ class Run(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Sweep:
-    """The order of `points` depends on the values alone, not on how they were listed.
+    """In a product, the order of `points` depends on the values alone. Cases keep their own.
 
     In a work directory that has grown, though, the earlier points keep their places.
 
@@ -82,11 +84,7 @@ class Sweep:
         )
         points = (experiment(**experiment.fitted_defaults(given) | given) for given in each)
         distinct = {tuple(getattr(point, name) for name in specs): point for point in points}
-        sweep = cls(tuple(distinct.values()), seeds, is_product=len(grids) == 1)
-        if sweep.is_product:
-            return sweep
-        ranks = [rank(specs, case.items()) for case in sweep.cases]
-        return sweep.reordered(sorted(range(len(ranks)), key=ranks.__getitem__))
+        return cls(tuple(distinct.values()), seeds, is_product=len(grids) == 1)
 
     @property
     def experiment(self) -> type[Experiment]:
@@ -141,11 +139,11 @@ class Sweep:
         words = [
             re.sub(r"[^\w.-]", "-", word)
             if name in specs and (specs[name].optional or specs[name].read)
-            else word
+            else _HARMFUL_IN_A_PATH.sub("-", word)
             for name, word in zip(chosen, words, strict=True)
         ]
         if not self.is_product:
-            chosen["--cases"] = self.cases
+            chosen["--cases"] = sorted(self.cases, key=lambda case: rank(specs, case.items()))
         digest = hashlib.sha256(json.dumps(chosen).encode()).hexdigest()[:8]
         return Path("runs", f"{'_'.join([self.experiment.name, *words])[:80]}_{digest}")
 
@@ -220,8 +218,7 @@ class Sweep:
         if not found:
             held = " ".join(as_flag(name, self.axes[name]) for name in wanted)
             raise Error(f"No run has {wanted}: the sweep has {held}.")
-        if len(found) > 1:
-            open_ = [n for n in self.varied if len({columns[index][n] for index in found}) > 1]
+        if open_ := [n for n in self.varied if len({columns[index][n] for index in found}) > 1]:
             raise Error(f"Several runs match: also give {', '.join(open_)}.")
         if seed is None and len(self.seeds) == 1:
             seed = self.seeds[0]
@@ -257,7 +254,7 @@ def label(settings: Mapping[str, Any], specs: Mapping[str, Spec]) -> str:
             return f"no {name}" if name in specs and specs[name].optional else ""
         return value if isinstance(value, str) else f"{name}={value}"
 
-    return ", ".join(filter(None, itertools.starmap(words, settings.items())))
+    return printable(", ".join(filter(None, itertools.starmap(words, settings.items()))))
 
 
 def _identity(point: Experiment) -> Hashable:

@@ -54,6 +54,18 @@ def joined(options: Options) -> contextlib.AbstractContextManager[Hosts]:
     return joining.joined(options)
 
 
+def refuse_unjoined() -> None:
+    """The hosts of a TPU slice see one another's chips, even if they have not joined.
+
+    Each would then train every run, and fail at its first checkpoint.
+    """
+    if (processes := jax.process_count()) > 1 and not jax.distributed.is_initialized():
+        raise Error(
+            f"This machine is one of the {processes} hosts of a TPU slice. Add --cluster=tpu, and "
+            "start the same command on each of them. They then share the sweep."
+        )
+
+
 def leave() -> None:
     """Lets every process end in its own time. After this, none can begin another sweep."""
     jax.distributed.shutdown()

@@ -1,9 +1,10 @@
 """What a sweep's tables have, in a form that needs no experiment's class once it is stored."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from emjax.experiment import Experiment
 from emjax.readers.objects import Legend
 from emjax.settings import Spec
 from emjax.sweep.grid import Row, Sweep
@@ -74,8 +75,10 @@ class Outline(NamedTuple):
     figures: list[str]
 
     @classmethod
-    def of(cls, sweep: Sweep, scores: Iterable[str] = ()) -> "Outline":
-        """`scores` has the names in its evaluations, if those are known."""
+    def of(
+        cls, sweep: Sweep, scores: Iterable[str] = (), unused: Collection[str] = ()
+    ) -> "Outline":
+        """`scores` has the names in its evaluations, and `unused` the settings with no effect."""
         kind, specs = sweep.experiment, sweep.experiment.stored_specs()
         kept = {
             n: Spec("", "", **{x: getattr(spec, x) for x in _RULES}) for n, spec in specs.items()
@@ -90,14 +93,24 @@ class Outline(NamedTuple):
             kind.select_by,
             list(kind.plotted),
         )
-        settings = [
-            Setting({n: getattr(x, n) if specs[n].applies(x) else None for n in specs}, x.legend())
-            for x in sweep.points
-        ]
+        # A stored sweep may vary one of those, and then it is all that tells its runs apart.
+        blank = set(unused) - set(sweep.varied)
+
+        def value(point: Experiment, name: str) -> Any:
+            return (
+                getattr(point, name) if specs[name].applies(point) and name not in blank else None
+            )
+
+        settings = [Setting({n: value(x, n) for n in specs}, x.legend()) for x in sweep.points]
         own = (name for x in sweep.points for name in (*x._score_names(), *x.language_metrics()))
         results = [name for name in dict.fromkeys([*own, *scores]) if name not in kind.results]
         figures = dict.fromkeys(name for x in sweep.points for name in x._report_figures())
         return cls(columns, settings, results, list(figures))
+
+    def applicable(self, setting: int) -> Row:
+        """The columns of the setting with this number that are not empty."""
+        columns = self.settings[setting].columns(self.columns.specs)
+        return {name: value for name, value in columns.items() if value is not None}
 
     def as_json(self) -> dict[str, Any]:
         """A setting has only what differs from the first, and its legend's place among them."""

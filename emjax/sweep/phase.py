@@ -220,6 +220,10 @@ class PhaseFunctions:
         return Computations(own, language, curves | found)
 
     @cached_property
+    def every_computation(self) -> list[Computation]:
+        return [*self.computations(frozenset()).own, self._arrival.part()]
+
+    @cached_property
     def _unflattened_step(self) -> _Trace | None:
         if not self._unflattens:
             return None

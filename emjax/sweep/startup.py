@@ -48,10 +48,13 @@ def start_jax_for_reading() -> None:
         return
     start_jax()
     config: Any = jax.config
-    if not config.jax_platforms and has_accelerator_plugin():
+    platforms = config.jax_platforms
+    # On a TPU VM, importing JAX chooses these for a user who has chosen none.
+    are_jaxs_own = platforms == "tpu,cpu" and not os.environ.get("JAX_PLATFORMS")
+    if are_jaxs_own or (not platforms and has_accelerator_plugin()):
         config.update("jax_platforms", "cpu")
         _Process.avoids_accelerators = jax.default_backend() == "cpu"  # This starts the backend.
-        config.update("jax_platforms", None)
+        config.update("jax_platforms", platforms)
 
 
 def start_jax() -> None:

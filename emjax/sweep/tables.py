@@ -15,11 +15,12 @@ from emjax.sweep.machine import Machine
 from emjax.sweep.outline import Columns
 from emjax.sweep.plan import Group
 from emjax.sweep.timing import Forecast
-from emjax.terminal import count, duration, render
+from emjax.terminal import count, decimals_for, duration, render
 
 TOP = 10
 SERIES = re.compile(r"(?P<measure>\w+)_by_(?P<against>\w+)\.(?P<place>\d+)")
 """A column with such a name is one point of a figure, and is left out of summaries."""
+_MOST_PARTS = 12
 _MOST_GENERATIONS = 10  # in the summary; a longer chain is thinned out
 
 
@@ -32,7 +33,7 @@ def cell(runs: Sequence[Row], column: str) -> str:
     values = [run[column] for run in runs if run["status"] == "ok" and run.get(column) is not None]
     if column == "reached" and values:
         return f"{sum(values)} of {len(runs)}"
-    return estimate(values, digits=0 if column == "steps_to_reach" else 3)
+    return estimate(values, digits=0 if column == "steps_to_reach" else decimals_for(*values))
 
 
 class Layout(NamedTuple):
@@ -50,10 +51,23 @@ class Layout(NamedTuple):
 
     def shown(self, rows: Sequence[Row]) -> dict[str, str]:
         """The columns that a summary of these rows has, with their titles."""
-        own = {name: name for name in self.own_results if not SERIES.fullmatch(name)}
-        optional = dict(self.columns.extras) | own
+        optional = dict(self.columns.extras) | {name: name for name in self.own_shown(rows)}
         extras = {n: x for n, x in optional.items() if any(r.get(n) is not None for r in rows)}
         return dict(self.columns.headline) | extras
+
+    def own_shown(self, rows: Sequence[Row]) -> list[str]:
+        """The added columns that are worth a place in a summary or a figure of these rows.
+
+        One agent's part of a score, such as reward.scout, is so only if it differs from the whole.
+        """
+
+        def differs(name: str) -> bool:
+            pairs = ((row.get(name), row.get(name.partition(".")[0])) for row in rows)
+            return any(None not in x and not math.isclose(*x, rel_tol=1e-5) for x in pairs)  # type: ignore[arg-type]
+
+        own = [name for name in self.own_results if not SERIES.fullmatch(name)]
+        parts = [name for name in own if name.partition(".")[0] in self.columns.headline]
+        return [x for x in own if x not in parts] + list(filter(differs, parts))[:_MOST_PARTS]
 
     def check_column(self, name: str, wanted: str = "a column") -> None:
         """Refuses a name that is not one of the numeric results."""

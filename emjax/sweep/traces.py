@@ -45,6 +45,12 @@ class Computation(NamedTuple):
         return cls(digest([names, values]), numbers)
 
 
+def digest_of_trace(function: Callable[..., Any], *shapes: Any) -> str:
+    """Of all that `function` computes. It is traced anew, though JAX may have traced it before."""
+    closed = jax.make_jaxpr(lambda *arguments: function(*arguments))(*shapes)
+    return digest(_option(closed))
+
+
 def _values(jaxpr: Any, constants: Sequence[Any], inputs: Sequence[str]) -> list[str]:
     """A digest for each output, from those of the `inputs`. The order of work does not count."""
     known = dict(zip(jaxpr.invars, inputs, strict=True))

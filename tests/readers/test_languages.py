@@ -143,7 +143,7 @@ def test_a_file_past_the_limits_is_refused_even_if_zipped(tmp_path, monkeypatch,
 
 def test_encoding_overrules_the_guess(tmp_path):
     content = CSV.replace("café", "синий").encode("cp1251")
-    assert read(tmp_path, content)[0][2][0] != "синий"
+    assert read(tmp_path, content, encoding="cp1252")[0][2][0] != "синий"
     assert read(tmp_path, content, encoding="cp1251")[0][2][0] == "синий"
     with pytest.raises(emjax.Error, match=r"line 4: this is not utf-8\. Name it with --encoding"):
         read(tmp_path, content, encoding="utf-8")

@@ -16,7 +16,11 @@ PARTICLES = {"environment": "MPE_simple_speaker_listener_v4", "idle": "speaker_0
 # For each work directory: its experiment, its settings, and the flags that its upgrade step adds.
 SWEEPS = {
     "vault": ("vault.Heist", EPISODES, {}),
-    "ring": ("OneHot", GRID | {"candidates": 4, "speakers": 4, "listeners": 4, "graph": "ring"}, {}),
+    "ring": (
+        "OneHot",
+        GRID | {"candidates": 4, "speakers": 4, "listeners": 4, "graph": "ring"},
+        {},
+    ),
     "validated": (
         "ILMSymbolic",
         GRID | {"attributes": 4, "holdout_size": 4, "generations": 1, "validation_fraction": 0.25},

@@ -65,7 +65,11 @@ def _initialize(options: Options) -> None:
         )
     except (RuntimeError, ValueError, KeyError) as error:
         flag = "--coordinator" if options.coordinator else f"--cluster={options.cluster}"
-        raise Error(f"{flag} could not join the other processes: {error}") from error
+        raise Error(
+            f"{flag} could not join the other processes: {error} Your program must make no JAX "
+            "array before that, as importing JaxMARL does. If it needs to, have it call "
+            "jax.distributed.initialize first."
+        ) from error
 
 
 def _how(options: Options) -> dict[str, Any]:

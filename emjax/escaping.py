@@ -1,0 +1,18 @@
+"""Keeps a user's text from being taken for a command, by a terminal or by a spreadsheet."""
+
+import re
+
+# The control characters but for the tab and the line feed, and those that reverse the direction.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_SIGNED_NUMBER = re.compile(r"[-+][\d.]*(e[-+]\d+)?")
+
+
+def printable(text: str) -> str:
+    """`text` with each control character spelt as in Python's source, such as \\x1b."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def as_cell(text: str) -> str:
+    """`text` for a CSV file. An apostrophe keeps a spreadsheet from running it as a formula."""
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@"))
+    return printable(f"'{text}" if is_formula and not _SIGNED_NUMBER.fullmatch(text) else text)

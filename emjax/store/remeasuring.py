@@ -1,0 +1,60 @@
+"""Tells whether a user's metrics still give the numbers that a work directory has of them."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from emjax.errors import Error
+from emjax.experiment import as_result, mean_of_speakers
+from emjax.interaction import Language
+from emjax.store.manifest import Manifest
+from emjax.store.workdir import Workdir
+from emjax.sweep.grid import Run, Sweep
+
+Metric = Callable[[Language], Any]
+
+
+def changed_metrics(workdir: Workdir, manifest: Manifest, sweep: Sweep) -> set[str]:
+    """The metrics that give another number now, on any stored language.
+
+    A metric is not traced, and may read anything: a flag, a file or an object of some library.
+    """
+
+    @functools.cache
+    def own_metrics(setting: int) -> dict[str, Metric]:
+        point = sweep.points[setting]
+        return {n: x for n, x in point.language_metrics().items() if n in point._observers()}
+
+    changed, random = set[str](), set[str]()
+    for row in (row for records in workdir.records(manifest) for row in records.results()):
+        run = Run(row["setting"], row["seed"])
+        metrics = own_metrics(run.setting)
+        names = [x for x in metrics if row.get(x) is not None and x not in changed | random]
+        if not (names and (languages := _languages(workdir, run, row["generation"]))):
+            continue
+        for name in names:
+            if not _agree(now := _measured(name, metrics[name], languages), row[name]):
+                is_steady = _agree(now, _measured(name, metrics[name], languages))
+                (changed if is_steady else random).add(name)
+    return changed
+
+
+def _languages(workdir: Workdir, run: Run, generation: int | None) -> list[Language]:
+    """That of each speaker. There are none if the run diverged, or a file is damaged."""
+    outcome, found = workdir.outcome(run, generation), list[Language]()
+    try:
+        while (own := outcome.of_speaker(len(found))).has_language():
+            found.append(own.language()._replace(trials=own.trials() or None))
+    except Error:
+        return []
+    return found
+
+
+def _measured(name: str, metric: Metric, languages: list[Language]) -> float:
+    return mean_of_speakers([{name: as_result(name, metric(x))} for x in languages])[name]
+
+
+def _agree(first: float, second: float) -> bool:
+    """Another processor may round differently."""
+    return math.isclose(first, second, rel_tol=1e-6) or (math.isnan(first) and math.isnan(second))
