@@ -70,7 +70,9 @@ class EggGame(emjax.ReconstructionGame):
     message_length: int = 3
     lengths: str = "variable"
     link: str = "rl"
-    samples, speaker_reward, entropy_cooling_steps = 1, "accuracy", 0  # Plain REINFORCE.
+    samples = 1
+    speaker_reward = "accuracy"
+    entropy_cooling_steps = 0
     width: int = 64
     batch_size: int = 128
     learning_rate: float = 3e-3

@@ -6,18 +6,19 @@ does not, and is welcome.
 
 import random
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from emjax.digests import digest
 from emjax.errors import Error
-from emjax.experiment import Experiment
 from emjax.games.data import Data
 from emjax.games.episodes import Episodic
+from emjax.games.rules import Rules
 from emjax.games.views import Game, view
-from emjax.learners.learner import Learner
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.traces import digest_of_trace
 
@@ -28,53 +29,56 @@ def check_points(points: Sequence[Any], compilations: Sequence[Compilation]) -> 
     """Tries one point of each compilation, if its class has any method of a user's."""
     if not points[0].replaced_parts():
         return
-    for point in dict(zip(compilations, points, strict=True)).values():
+    for compilation, point in dict(zip(compilations, points, strict=True)).items():
         if "make_environment" in point.replaced_parts():
-            _check_made_alike(point)
-        check_learner(point._learner(), point.shapes_of_data())
+            _check_environments(point)
+        check_game(point._learner().game, point.shapes_of_data(), compilation)
 
 
-def _check_made_alike(point: Experiment) -> None:
-    """Each traced function has an environment of its own, and they must all be the same."""
+def _check_environments(point: Any) -> None:
+    """Each traced function makes an environment of its own, and they must all be the same."""
 
-    def episode(key: jax.Array) -> Any:
-        return _episode(point.with_traced({})._part("rules"), key)  # type: ignore[attr-defined]
+    def of_a_new_one() -> str:
+        return digest_of_trace(partial(_episode, point.make_environment()), jax.random.key(0))
 
-    _check("The environment, or make_environment(),", episode, traces=2)
+    _check("The environment, or make_environment(),", of_a_new_one, traces=2)
 
 
-def check_learner(learner: Learner, data: Data) -> None:
+def check_game(game: Rules, data: Data, compilation: Compilation) -> None:
     """The small functions are traced often, and the whole step only as often as seems needed."""
-    game, key = learner.game, jax.random.key(0)
+    key = jax.random.key(0)
     if isinstance(game, Episodic):
-        _check("The environment", lambda key: _episode(game, key))
+        episode = partial(_episode, game.adapter.environment)
+        _check("The environment", lambda: digest_of_trace(episode, key))
     if callable(game.holdout):
-        _check("split()", game.holdout)
-    state = jax.eval_shape(learner.init, key, data)
-
-    def views(key: jax.Array, split: Any, data: Data) -> Any:
-        shown = split.applied_to(data), split.train.rows[:1]
-        return [view(game.views, agent, key, *shown) for agent in ("speaker", "listener")]
-
+        _check("split()", lambda: digest_of_trace(game.split, key, data))
     if type(game.views).speaker_view is not Game.speaker_view:
-        _check(f"A view of {type(game.views).__name__}", views, state.split, data)
-    _check("A term, the channel, the play or the rules", learner.step, state, data, traces=2)
+        shapes = key, jax.eval_shape(game.begin, key, data), data
+        views = partial(_views, game.views)
+        _check(f"A view of {type(game.views).__name__}", lambda: digest_of_trace(views, *shapes))
+    first = compilation.functions[0]
+    what = "A term, the channel, the play, an agent or the rules"
+    _check(what, first.digest_of_new_step, traces=1, earlier=first.digest_of_step)
 
 
-def _episode(game: Episodic, key: jax.Array) -> Any:
-    state, moment = game.adapter.reset(key)
-    return moment, game.adapter.step(key, state, moment, moment.allowed.argmax(axis=-1))
+def _episode(environment: Any, key: jax.Array) -> Any:
+    seen, state = environment.reset(key)
+    actions = dict.fromkeys(environment.agents, jnp.int32(0))
+    return seen, state, environment.step_env(key, state, actions)[:4]
+
+
+def _views(views: Game, key: jax.Array, split: Any, data: Data) -> Any:
+    shown = split.applied_to(data), split.train.rows[:1]
+    return [view(views, agent, key, *shown) for agent in ("speaker", "listener")]
 
 
 def _check(
-    what: str, function: Callable[..., Any], *shapes: Any, traces: int = _MOST_TRACES
+    what: str, trace: Callable[[], str], traces: int = _MOST_TRACES, earlier: str | None = None
 ) -> None:
-    """`function` takes a key and the `shapes`. It is traced more often if it uses a global seed."""
-    found = set()
+    """`trace` gives a new trace's digest. It is called more often if it uses a global generator."""
     for count in range(1, _MOST_TRACES + 1):
-        before = _global_generators()
-        found.add(digest_of_trace(function, jax.random.key(0), *shapes))
-        if len(found) > 1:
+        before, found = _global_generators(), trace()
+        if (earlier := earlier or found) != found:
             raise Error(
                 f"{what} computes something else each time that it is called, as it does if it "
                 "draws with NumPy or with Python's `random`. JAX calls it once, and would use that "
@@ -86,4 +90,4 @@ def _check(
 
 
 def _global_generators() -> str:
-    return digest([np.random.get_state(), random.getstate()])
+    return digest([np.random.get_state(), np.array(random.getstate()[1])])

@@ -52,13 +52,13 @@ def check_flags(sweep: Sweep, unused: Sequence[str], stored: Mapping[str, list[A
 def _used(point: Experiment, compilation: Compilation, names: list[str]) -> Iterator[str]:
     """Those of `names` that change what `point` computes, or that might."""
     yield from (name for name in names if name in compilation.used_numbers)
-    specs, parts, doubtful = point.specs(), _contents(point._parts_of_runs(), ()), {}
+    specs, parts, doubtful = point.specs(), _parts_with(point, {}), {}
     for name in (name for name in names if name not in compilation.traced):
         others = _other_values(specs[name], getattr(point, name))
-        if not others or any(_changes_parts(point, {name: x}, parts) for x in others):
-            yield name
-        else:
+        if others and parts and all(_parts_with(point, {name: x}) == parts for x in others):
             doubtful[name] = others[0]
+        else:
+            yield name
     yield from _read_while_tracing(point, compilation, list(doubtful.items()))
 
 
@@ -71,11 +71,12 @@ def _other_values(spec: Spec, value: Any) -> list[Any]:
     return [value + 1 if isinstance(value, int) else value / 2 or 0.5]
 
 
-def _changes_parts(point: Experiment, changes: dict[str, Any], parts: Any) -> bool:
+def _parts_with(point: Experiment, changes: dict[str, Any]) -> Any:
+    """What the parts hold with these other values, or None if they cannot be made."""
     try:
-        return bool(_contents(point.with_traced(changes)._parts_of_runs(), ()) != parts)
-    except Exception:  # Nothing has checked the other value, and whatever fails on it uses it.
-        return True
+        return _contents(point.with_traced(changes)._parts_of_runs(), ())
+    except Exception:  # Nothing has checked the other values, and whatever fails on one uses it.
+        return None
 
 
 def _read_while_tracing(

@@ -56,7 +56,10 @@ def entries(folder: Path) -> list[Path]:
     A folder that was made in Cloud Storage's console is an empty object, and gcsfs lists that as
     the folder's own child.
     """
-    return [path for path in folder.iterdir() if path != folder] if folder.is_dir() else []
+    try:
+        return [path for path in folder.iterdir() if path != folder]
+    except FileNotFoundError:
+        return []
 
 
 def failures(path: Path) -> type[Exception]:

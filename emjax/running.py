@@ -74,7 +74,7 @@ def run(
     first = getattr(phases[0].learner, "learner", phases[0].learner)  # A population has one inside.
     if isinstance(first, Learner) and isinstance(data, Data):
         preflight.check_parts(first, data)
-        draws.check_learner(first, data)
+        draws.check_game(first.game, data, groups[0].compilations[0])
         how = "split()" if callable(first.game.holdout) else "The split"
         preflight.check_splits(first, first_keys(sweep.seeds), data, how)
 

@@ -178,7 +178,7 @@ class _Start:
             say(f"The old runs are now in {aside}.")
         changed = changed_metrics(workdir, self._old, self.sweep) if self._old else set()
         self.manifest = workdir.write_manifest(
-            self.sweep, self.outline, runs, self._fingerprints, changed, self._origins.of_runs, say
+            self.sweep, self.outline, runs, self._fingerprints, self._origins.of_runs, say, changed
         )
         self._origins.copy_into(workdir)
         ancestry.keep_objects(workdir, self.sweep)

@@ -85,7 +85,7 @@ class _Walk:
 
     def __init__(self, owner: type | None) -> None:
         self.names: set[str] = set()
-        self.texts: set[str] = set()  # Those in variables, which `getattr` may be given.
+        self.texts: set[str] = set()  # Those in closures, which `getattr` may be given.
         self._owner = owner
         self._seen: dict[int, tuple[int, Any]] = {}  # Holding each value keeps its id unique.
         self._namespaces: list[tuple[dict[str, Any], set[str]]] = []
@@ -103,8 +103,6 @@ class _Walk:
         return found
 
     def _of(self, value: Any) -> Any:
-        if isinstance(value, str):
-            self.texts.add(value)
         if value is None or isinstance(value, str | bytes | int | float):
             return value
         if isinstance(value, np.dtype | enum.Enum | range | slice | complex | os.PathLike):
@@ -172,6 +170,7 @@ class _Walk:
             return [function.__name__, *map(self._of, kept)]
         written, variables, names = _reading(function.__code__)
         self.names |= names
+        self.texts |= {x for x in held.values() if isinstance(x, str)}
         scope = {n: function.__globals__[n] for n in variables if n in function.__globals__}
         scope |= {n: sys.modules[n] for n in _imports(function.__code__) if n in sys.modules}
         defaults = function.__defaults__, function.__kwdefaults__

@@ -92,7 +92,9 @@ class Abbreviation(emjax.ReconstructionGame):
     message_length = 10
     vocab_size = 40
     link = "rl"
-    samples, speaker_reward, entropy_cooling_steps = 1, "accuracy", 0  # Plain REINFORCE.
+    samples = 1
+    speaker_reward = "accuracy"
+    entropy_cooling_steps = 0
     batch_size = 256
     baseline: str = "batch_mean"
     entropy_weight: float = 0.6

@@ -89,7 +89,9 @@ class Generalization(emjax.ReconstructionGame):
     vocab_size = 16
     message_length: int = 4
     link: str = "rl"
-    samples, speaker_reward, entropy_cooling_steps = 1, "accuracy", 0  # Plain REINFORCE.
+    samples = 1
+    speaker_reward = "accuracy"
+    entropy_cooling_steps: int = 0
     batch_size = 256
     baseline: str = "batch_mean"
     entropy_weight: float = 0.24

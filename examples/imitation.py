@@ -91,7 +91,9 @@ class Imitating(emjax.ReferentialGame):
     vocab_size = 20
     message_length = 5
     link = "rl"
-    samples, speaker_reward, entropy_cooling_steps = 1, "accuracy", 0  # Plain REINFORCE.
+    samples = 1
+    speaker_reward = "accuracy"
+    entropy_cooling_steps = 0
     baseline = "standardized"
     entropy_weight = 0.005
     width = 48

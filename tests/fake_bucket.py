@@ -107,7 +107,6 @@ def fake_bucket(home):
             "STORAGE_EMULATOR_HOST": server.url,
             "TENSORSTORE_GCS_HTTP_URL": server.url,
             "FSSPEC_GCS": '{"token": "anon"}',
-            "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
             # The search for credentials must find none, and must not leave this server.
             **dict.fromkeys(("GCE_METADATA_ROOT", "GCE_METADATA_HOST", "GCE_METADATA_IP"), host),
             **dict.fromkeys(("HOME", "CLOUDSDK_CONFIG"), str(home)),

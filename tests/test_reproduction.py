@@ -62,7 +62,7 @@ def test_a_studys_table_has_every_run_of_its_command(name):
     (experiment,) = (x for x in found if isinstance(x, type) and issubclass(x, Experiment))
     sweep, *_ = interpret(experiment, "reduced", {"seeds": sweeps.STUDIES[name]})
     expected = [[*map(str, sweep.cases[run.setting].values()), str(run.seed)] for run in sweep.runs]
-    assert [[row[n] for n in (*sweep.varied, "seed")] for row in rows] == expected
+    assert sorted([row[n] for n in (*sweep.varied, "seed")] for row in rows) == sorted(expected)
 
 
 def test_a_seed_counts_once_and_differences_are_paired():

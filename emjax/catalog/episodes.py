@@ -38,14 +38,15 @@ _KEPT = """
 
 
 def _goes_by_name(s: "Episodes") -> bool:
-    return _reads_environment(type(s))
-
-
-def _reads_environment(kind: type["Episodes"]) -> bool:
     """A user's own `make_environment` may still call the built-in one, or read the setting."""
-    if kind.make_environment is Episodes.make_environment:
-        return True
-    return bool({"environment", "make_environment"} & names_read_by(kind.make_environment, kind))
+    return _calls_built_in(type(s)) or "environment" in names_read_by(
+        type(s).make_environment, type(s)
+    )
+
+
+def _calls_built_in(kind: type["Episodes"]) -> bool:
+    own = kind.make_environment
+    return own is Episodes.make_environment or "make_environment" in names_read_by(own, kind)
 
 
 def _unlike(name: str, taken: Collection[str]) -> str:
@@ -268,7 +269,7 @@ class Episodes(Signalling):
     def fitted_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """Each built-in environment has the messages of its rules, and a budget that suits it."""
         specs = cls.specs()
-        if not _reads_environment(cls):
+        if not _calls_built_in(cls):
             return {}
         items = given.get("items", specs["items"].default)
         by_name: dict[str, dict[str, Any]] = {

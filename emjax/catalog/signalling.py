@@ -460,7 +460,7 @@ class Signalling(Flags):
 
     def _parts_of_runs(self) -> Any:
         """The settings of lessons count even in one generation, since a sweep may gain more."""
-        return self.object_source(), self.with_traced({"generations": 2}).phases()
+        return self.object_source(), self.phases(), self.with_traced({"generations": 2}).phases()
 
     def may_plan_ahead(self) -> bool:
         return self.schedule != "constant" or not is_ours(type(self))

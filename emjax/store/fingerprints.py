@@ -5,6 +5,7 @@ a library traces the same program differently, so then the user's *written* code
 Everything is a digest, so the directory gives away no path and no code.
 """
 
+import contextlib
 import functools
 import platform
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -89,7 +90,7 @@ class Fingerprint(NamedTuple):
 
     def edited_columns(self, old: "Fingerprint") -> set[str]:
         """The curves, scores and metrics that both have, with other code."""
-        is_comparable = self.tracer == old.tracer
+        is_comparable = (self.tracer, self.numbers) == (old.tracer, old.numbers)
 
         def is_same(was: list[Any], now: list[Any]) -> bool:
             if was[0] and now[0] and (was[0] == now[0] or is_comparable):
@@ -147,6 +148,19 @@ def _of_point(
         code,
         {name: [observed.get(name), digest_of_code(x)] for name, x in observers.items()},
     )
+
+
+def check_training(old: Fingerprint, new: Fingerprint, point: Experiment) -> None:
+    """Refuses to go on with a setting that would train otherwise than it did."""
+    own = point.specs().keys() - built_in_base(type(point)).specs().keys()
+    change = new.change_since(old, own)
+    if change and new.tracer == old.tracer and new.numbers != old.numbers:
+        # The same code may just be traced for other settings now. So it is traced as it was then.
+        with contextlib.suppress(Exception):  # Code that needs a float's value can fail in any way.
+            again = _of_point(point, Compilation(point, old.numbers), new.tracer, new.written)
+            change = again.change_since(old)
+    if change:
+        raise Error(change)
 
 
 def carried_on(

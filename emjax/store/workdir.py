@@ -5,13 +5,12 @@ import itertools
 import json
 import os
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 from emjax import __version__, files
 from emjax.errors import Error
-from emjax.experiment import built_in_base
 from emjax.store import fingerprints, migrations
 from emjax.store.editions import Editions
 from emjax.store.fingerprints import Fingerprint
@@ -66,8 +65,6 @@ class Workdir:
     def _refuse_strangers(self) -> None:
         harmless = {files.LOCK, files.EARLIER, ".DS_Store", "lost+found"}
         with self._using():
-            if not files.in_bucket(self.path) and self.path.is_file():
-                raise Error(f"{self._named} is a file. Choose a new or empty folder.")
             names = {path.name for path in files.entries(self.path)} - harmless
         # A kill may have left half of the first manifest.
         halves = {x for x in names if x.startswith(_MANIFEST) and x.endswith(files.PARTIAL)}
@@ -107,10 +104,8 @@ class Workdir:
         """Refuses code or data that would train otherwise than the stored runs were trained."""
         with self._resuming():
             migrations.check_code(manifest.legacy, sweep.points)
-            own = sweep.experiment.specs().keys() - built_in_base(sweep.experiment).specs().keys()
-            for was, now in zip(manifest.fingerprints, present, strict=False):
-                if change := now.change_since(was, own):
-                    raise Error(change)
+            for was, now, point in zip(manifest.fingerprints, present, sweep.points, strict=False):
+                fingerprints.check_training(was, now, point)
 
     @contextlib.contextmanager
     def _resuming(self) -> Iterator[None]:
@@ -168,9 +163,9 @@ class Workdir:
         outline: Outline,
         groups: list[list[Run]],
         present: list[Fingerprint],
-        changed_metrics: set[str],
         origins: dict[str, Any],
         say: Callable[[str], None],
+        changed_metrics: Collection[str] = (),
     ) -> Manifest:
         """This is also all that an older work directory needs to reach the present version."""
         old = self.manifest()
@@ -182,7 +177,7 @@ class Workdir:
         kept, edited = fingerprints.carried_on(
             old.fingerprints if old else [], present, sweep.experiment.results
         )
-        for name in sorted(edited | changed_metrics):
+        for name in sorted(edited.union(changed_metrics)):
             say(f"The code of the column {name} has changed, so its old numbers are left out.")
             edits[name] = edits.get(name, 0) + 1
         manifest = Manifest(

@@ -219,6 +219,15 @@ class PhaseFunctions:
         found = {x: scores.part(partial(in_scores, [x])) for x in observers & scores.result.keys()}
         return Computations(own, language, curves | found)
 
+    @property
+    def digest_of_step(self) -> str:
+        return self._step.part().digest
+
+    def digest_of_new_step(self) -> str:
+        """The same, from another trace. They differ if the learner's code is not pure."""
+        again = self._traced(lambda phase, *x: _step(phase.learner, *x), *self._step.arguments[1:])
+        return again.part().digest
+
     @cached_property
     def every_computation(self) -> list[Computation]:
         return [*self.computations(frozenset()).own, self._arrival.part()]

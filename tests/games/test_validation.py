@@ -29,7 +29,7 @@ def sides(experiment, **settings):
     ("experiment", "settings"),
     [
         (emjax.OneHot, {"candidates": 4}),
-        (emjax.ILMSymbolic, {"attributes": 4, "values": 5, "holdout_size": 8}),
+        (emjax.ILMSymbolic, {"values": 12, "holdout_size": 8}),
         (emjax.ReconstructionGame, FEATURES),
     ],
 )
@@ -65,6 +65,32 @@ def test_it_is_as_novel_as_the_held_out_side():
     assert all(
         set(values) == set(range(6)) for values in np.array(data.meanings)[[*train]].T.tolist()
     )
+
+
+@pytest.mark.parametrize("most_shared", [1, 2])
+def test_it_is_as_far_from_training_as_the_held_out_meanings_are(most_shared):
+    settings = {"attributes": 5, "values": 10, "holdout_size": 8, "most_shared": most_shared}
+    (whole, _, held), *_ = sides(emjax.ILMSymbolic, **settings)
+    (train, validation, same), _, data = sides(
+        emjax.ILMSymbolic, **settings, validation_fraction=0.25
+    )
+    assert (same, train | validation <= whole) == (held, True)
+    assert 0.65 < len(train) / len(whole) <= 0.75
+    trained, *tested = (np.array(data.meanings)[list(x)] for x in (train, validation, held))
+    for side in tested:
+        assert max((trained == meaning).sum(axis=1).max() for meaning in side) == most_shared
+
+
+def test_on_scenes_it_has_colours_that_training_never_gives_a_shape():
+    point = emjax.ILMShapes(
+        train_examples=400, holdout_examples=8, shapes=2, validation_fraction=0.2
+    )
+    colours = RNG.integers(7, size=(408, 2))
+    split = jax.jit(point._learner().split)(KEY, emjax.Data(colours))
+    train, validation = (colours[x.rows[: x.size]] for x in (split.train, split.validation))
+    assert (len(train) + len(validation), 80 <= len(validation) < 160) == (400, True)
+    is_new = [~np.isin(validation[:, shape], train[:, shape]) for shape in range(2)]
+    assert np.any(is_new, axis=0).all()
 
 
 def test_a_split_or_a_column_can_name_it(tmp_path):

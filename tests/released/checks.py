@@ -4,6 +4,9 @@ import importlib.util
 import sys
 from pathlib import Path
 
+import jax
+import numpy as np
+
 import emjax
 
 
@@ -25,3 +28,10 @@ def assert_same_rows(rows, stored):
     for row in stored:
         now = found[row["run"], row["generation"]]
         assert {name: "" if now[name] is None else str(now[name]) for name in row} == row
+
+
+def sizes(workdir):
+    """The sum of the absolute parameters of each stored agent."""
+    named = emjax.load(workdir).named
+    leaves = {name: jax.tree.leaves(agent.params) for name, agent in named.items()}
+    return {name: float(sum(np.abs(x).sum() for x in found)) for name, found in leaves.items()}

@@ -8,12 +8,10 @@ import json
 import zipfile
 from pathlib import Path
 
-import jax
-import numpy as np
 import pytest
 
 import emjax
-from tests.released.checks import assert_same_rows, experiment_of
+from tests.released.checks import assert_same_rows, experiment_of, sizes
 from tests.support import read_csv
 
 TINY = {"width": 8, "batch_size": 32, "seeds": 1, "eval_every": 100, "steps": 300}
@@ -31,12 +29,6 @@ SWEEPS = {
     ),
     "riddle": ("Episodes", TINY | {"eval_episodes": 512}, "reward"),
 }
-
-
-def sizes(workdir):
-    named = emjax.load(workdir).named
-    leaves = {name: jax.tree.leaves(agent.params) for name, agent in named.items()}
-    return {name: float(sum(np.abs(x).sum() for x in found)) for name, found in leaves.items()}
 
 
 @pytest.mark.slow

@@ -58,6 +58,48 @@ def test_an_object_is_known_by_its_features_in_any_file(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("types", [("float16", "float32"), ("float32", "float16")], ids="-".join)
+def test_an_object_is_known_in_any_type_of_number(tmp_path, types):
+    vectors = np.random.default_rng(0).normal(size=(40, 3))
+    parent, child = ({"features": vectors.astype(x), "eval_rounds": 8} | SMALL for x in types)
+    emjax.train(ReferentialGame, **parent, workdir=tmp_path / "a")
+    child |= {"init_from": tmp_path / "a", "workdir": tmp_path / "b"}
+    with pytest.raises(emjax.Error, match="trained on 50% of the objects"):
+        emjax.train(ReferentialGame, **child, holdout_fraction=0.5)
+    assert emjax.train(ReferentialGame, **child).rows
+
+
+@pytest.mark.slow
+def test_objects_that_only_float16_confuses_are_not_taken_for_one(tmp_path):
+    settings = SMALL | {
+        "features": 1e4 + np.random.default_rng(0).random((40, 3)),
+        "eval_rounds": 8,
+    }
+    emjax.train(ReferentialGame, **settings, workdir=tmp_path / "a")
+    assert emjax.train(
+        ReferentialGame, **settings, init_from=tmp_path / "a", workdir=tmp_path / "b"
+    )
+
+
+@pytest.mark.slow
+def test_classes_are_not_held_out_from_agents_that_saw_other_examples_of_them(tmp_path):
+    first, second, third = np.random.default_rng(0).normal(size=(3, 40, 3))
+
+    def train(name, vectors, classes, **more):
+        labels = {"labels": {"kind": list(classes * 10)}} if classes else {}
+        flags = SMALL | labels | more | {"features": vectors, "eval_rounds": 8}
+        return emjax.train(ReferentialGame, **flags, workdir=tmp_path / name).workdir
+
+    parent = train("parent", first, "abcd")
+    child = train("child", second, "efgh", holdout="classes", init_from=parent)
+    for source in (parent, child):
+        with pytest.raises(emjax.Error, match="trained on 100% of the classes"):
+            train("refused", third, "dcba", holdout="classes", init_from=source)
+    with pytest.raises(emjax.Error, match="objects whose labels it does not have"):
+        train("refused", third, "abcd", holdout="classes", init_from=train("blind", first, ""))
+
+
+@pytest.mark.slow
 def test_frozen_agents_keep_the_scaling_that_they_learnt_with(tmp_path):
     vectors = np.random.default_rng(0).normal(size=(40, 3))
     settings = SMALL | {"features": vectors, "eval_rounds": 8}

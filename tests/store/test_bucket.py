@@ -115,6 +115,31 @@ assert emjax.load("gs://bucket/a").speaker([[0, 1]]).shape == (1, 2)
 
 
 @pytest.mark.slow
+def test_a_folders_own_placeholder_is_not_taken_for_what_is_in_it(bucket):
+    objects, start = bucket
+    for folder in ("toy/", "toy/groups/", "toy/groups/0/", "toy/groups/0/checkpoints/"):
+        objects[folder] = b"", 0  # As the console and gcsfuse make them.
+        if folder == "toy/":
+            succeeds(start(toy(steps=10)))
+    succeeds(start(toy(steps=30)))
+    assert "Resuming: 60 of 80" in succeeds(start(toy(steps=40)))
+    succeeds(start(toy(steps=10, restart=True)))
+    assert "toy/earlier/1/groups/0/checkpoints/phase0_step40/commit_success.txt" in objects
+
+
+@pytest.mark.slow
+def test_a_bucket_works_after_etils_has_seen_a_local_path(bucket):
+    code = """
+from etils import epath
+epath.Path(".").exists()
+import emjax
+from tests.support import Toy
+emjax.train(Toy, seeds=1, workdir="gs://bucket/toy")
+"""
+    succeeds(bucket[1]([sys.executable, "-c", code]))
+
+
+@pytest.mark.slow
 def test_a_missing_bucket_gets_a_message(bucket):
     process = bucket[1](toy(workdir="gs://other/toy"))
     said = process.communicate(timeout=300)[1]

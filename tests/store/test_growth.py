@@ -105,9 +105,9 @@ def points(cases, preset=None, experiment=Toy, **settings):
 
 
 def test_cases_list_settings_that_are_no_product(tmp_path):
-    expected = [(0.1, 8), (0.2, 8), (0.5, 2), (0.5, 3)]
+    expected = [(0.5, 2), (0.5, 3), (0.1, 8), (0.2, 8)]
     assert points("size=3,2 rate=.5; --size=8 ;", rate="0.1,0.2") == expected
-    assert points([{"rate": [0.2, 0.1]}, {"size": "2,3", "rate": 0.5}], size=8) == expected
+    assert points([{"size": "2,3", "rate": 0.5}, {"rate": [0.2, 0.1]}], size=8) == expected
 
     cases = [{"size": 2, "rate": 0.1}, {"size": 3, "rate": 0.2}]
     listed = emjax.train(Toy, **SWEEP, cases=cases, workdir=tmp_path).rows
@@ -124,11 +124,22 @@ def test_cases_list_settings_that_are_no_product(tmp_path):
     assert (names[0] == names[1], len(set(names))) == (True, 3)
 
 
+def test_rows_come_in_the_order_of_the_cases(tmp_path):
+    def sizes(rows):
+        return [row["size"] for row in rows if row["seed"] == 0]
+
+    def train(*sizes):
+        return emjax.train(Toy, **SWEEP, cases=[{"size": x} for x in sizes], workdir=tmp_path).rows
+
+    assert sizes(train(5, 2, 3)) == sizes(emjax.Results.of(tmp_path).rows) == [5, 2, 3]
+    assert sizes(train(3, 4, 5, 2)) == [3, 4, 5, 2]
+
+
 def test_flags_override_the_cases_of_a_preset():
     class Listed(Toy):
         presets = {"two": {"cases": [{"size": 2, "rate": 0.1}, {"size": 3}]}}  # noqa: RUF012
 
-    assert points(None, "two", Listed) == [(0.01, 3), (0.1, 2)]
+    assert points(None, "two", Listed) == [(0.1, 2), (0.01, 3)]
     assert points(None, "two", Listed, rate=0.5) == [(0.5, 2), (0.5, 3)]
     assert points("size=5", "two", Listed) == [(0.01, 5)]
 
@@ -145,6 +156,7 @@ def test_flags_override_the_cases_of_a_preset():
         ("seeds=2", "--seeds is not a setting"),
         ([2, 3], "a list of dicts"),
         ([], "a list of dicts"),
+        ("size=2; size=3; size=2 rate=0.01", "case 3 trains what case 1 does"),
     ],
 )
 def test_bad_cases_are_named(cases, message):

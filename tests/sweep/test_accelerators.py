@@ -165,3 +165,20 @@ def test_loading_takes_no_accelerator_and_a_later_sweep_does(tmp_path, monkeypat
     monkeypatch.delenv("JAX_PLATFORMS")
     program = _READ_AND_TRAIN.replace("WORKDIR", repr(str(tmp_path)))
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+_READ_ON_A_TPU_VM = """
+import jax, emjax
+
+jax.config.update("jax_platforms", "tpu,cpu")  # Importing JAX does this there.
+try:
+    emjax.load("nowhere")
+except emjax.Error:
+    assert jax.default_backend() == "cpu"  # This fails if it tries for the TPU.
+assert jax.config.jax_platforms == "tpu,cpu"  # That is for a later sweep.
+"""
+
+
+def test_loading_on_a_tpu_vm_leaves_the_tpu_alone(monkeypatch):
+    monkeypatch.delenv("JAX_PLATFORMS")
+    subprocess.run([sys.executable, "-c", _READ_ON_A_TPU_VM], check=True)

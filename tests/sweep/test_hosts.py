@@ -108,7 +108,7 @@ def test_a_killed_worker_costs_at_most_one_checkpoint_interval(two, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_process_that_has_the_local_folder_leads_whatever_its_number(two, tmp_path):
+def test_the_process_that_has_the_local_folder_leads_whatever_its_number(start, two, tmp_path):
     # So large a state crosses between the processes in several pieces.
     settings = {"seeds": 2, "size": 600_000, "workdir": "sweep"}
     for folder in (folders := [tmp_path / "first", tmp_path / "second"]):
@@ -119,6 +119,39 @@ def test_the_process_that_has_the_local_folder_leads_whatever_its_number(two, tm
     assert not any(folders[1].iterdir())
     emjax.train(Toy, **settings | {"workdir": tmp_path / "one"}, steps=4)
     assert outputs(folders[0] / "sweep") == outputs(tmp_path / "one")
+
+    # What process 1 has saved is whole, so training goes on from there.
+    (said,) = finish([start(settings | {"steps": 6}, folder=folders[0])])
+    assert ("Resuming: 8 of 12" in said, "damaged" in said) == (True, False)
+    emjax.train(Toy, **settings | {"workdir": tmp_path / "one"}, steps=6)
+    assert outputs(folders[0] / "sweep") == outputs(tmp_path / "one")
+
+
+WHOSE_CHECKS_START_JAX = """
+import jax
+from emjax import extend
+from tests.support import Toy
+
+class Early(Toy):
+    def check(self):
+        jax.numpy.ones(1)  # As making one of JaxMARL's environments does.
+
+extend.main(Early)
+"""
+
+
+@pytest.mark.slow
+def test_processes_join_before_their_settings_are_checked(two, tmp_path):
+    command = [sys.executable, "-c", WHOSE_CHECKS_START_JAX]
+    leader, _ = finish(two({"workdir": tmp_path, "seeds": 2}, command=command))
+    assert "in each of 2 processes" in leader
+
+
+def test_a_host_of_a_slice_that_has_not_joined_says_what_to_add(monkeypatch, tmp_path):
+    monkeypatch.setattr(jax, "process_count", lambda: 4)
+    with pytest.raises(emjax.Error, match=r"one of the 4 hosts of a TPU slice\. Add --cluster=tpu"):
+        emjax.train(emjax.OneHot, seeds=32, steps=1, workdir=tmp_path)
+    assert not any(tmp_path.iterdir())
 
 
 WITH_A_SLOW_REPORT = """

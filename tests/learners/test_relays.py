@@ -1,0 +1,48 @@
+"""A speaker and a listener are offered as a pair only if they have talked."""
+
+import jax
+import numpy as np
+import pytest
+
+import emjax
+from emjax import agents
+from emjax.catalog.trained import agents_of
+
+OBJECTS = np.array([[0, 1], [2, 3]])
+
+
+def loaded(roles, is_overheard=False):
+    class Relay(emjax.ReconstructionGame):
+        def agents(self):
+            middle = agents.GRUSpeaker(self.vocab_size, self.message_length, self.width)
+            return {"alice": self.speaker(), "bob": middle, "carol": self.listener()}
+
+        def roles(self):
+            return roles
+
+        def play(self):
+            def relay(key, cast, batch):
+                first = cast.speak(batch.shown, agent="alice")
+                second = cast.speak(first.heard, agent="bob")
+                heard = first.heard if is_overheard else second.heard
+                return cast.mark(batch, [first, second], cast.apply("carol", heard))
+
+            return relay
+
+    point = Relay(width=8, values=4, vocab_size=4, message_length=2)
+    return agents_of(point, jax.jit(point._learner().init)(jax.random.key(0), point.data()), 0, 0)
+
+
+@pytest.mark.parametrize("roles", [{}, {"listener": "carol"}], ids=["by order", "by role"])
+def test_the_ends_of_a_relay_are_no_pair(roles):
+    speaker, listener = pair = loaded(roles)
+    with pytest.raises(emjax.Error, match=r"are no pair.*`named`: alice, bob, carol"):
+        listener(speaker(OBJECTS))
+    with pytest.raises(emjax.Error, match="are no pair"):
+        emjax.dictionary(speaker, listener, OBJECTS)
+    assert pair.named["carol"](np.eye(4)[speaker(OBJECTS)]).shape == (2, 2, 4)
+
+
+def test_a_third_agent_that_only_overhears_does_not_part_them():
+    speaker, listener = loaded({"listener": "carol"}, is_overheard=True)
+    assert listener(speaker(OBJECTS)).shape == (2, 2)

@@ -1,0 +1,57 @@
+"""release_0_3_0.zip comes from commit a2c8ec1, and is never made again.
+
+sweeps_0_3_0.py has its sweeps. Beside them it has their files in programs/, and in sizes.json the
+sum of the absolute parameters of each agent. Its dataset's items and backbone are stand-ins.
+"""
+
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import emjax
+from emjax.datasets.fashion import FashionData
+from tests.released.checks import assert_same_rows, experiment_of, sizes
+from tests.released.sweeps_0_3_0 import DATASET, SWEEPS
+from tests.support import read_csv
+
+MARKS = dict.fromkeys(SWEEPS, pytest.mark.slow) | {"particles": pytest.mark.oracle}
+
+
+@pytest.fixture
+def stored_sizes(tmp_path, monkeypatch):
+    with zipfile.ZipFile(Path(__file__).with_name("release_0_3_0.zip")) as archive:
+        archive.extractall(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return json.loads(Path("sizes.json").read_text())
+
+
+def test_a_smoothed_and_whitened_dataset_opens(stored_sizes):
+    features = FashionData(**DATASET).read().features
+    assert features.shape == (2, 45, 49, 4)
+    assert np.abs(np.float64(features)).sum() == pytest.approx(stored_sizes["dataset"])
+
+
+@pytest.mark.parametrize("name", [pytest.param(x, marks=mark) for x, mark in MARKS.items()])
+def test_a_released_sweep_has_the_same_agents_and_numbers_and_trains_on(
+    name, stored_sizes, monkeypatch
+):
+    kind, settings, upgrade = SWEEPS[name]
+    experiment, stored = experiment_of(kind, monkeypatch), read_csv(Path(name, "results.csv"))
+    expected = stored_sizes[name]
+    if name == "namesakes":  # Its two agents had one network, and each now has a copy.
+        expected["agent_0_"] = expected["agent_0"]
+    assert sizes(name) == pytest.approx(expected, rel=1e-5)
+    assert_same_rows(emjax.Results.of(name).rows, stored)
+    assert "Unfinished" not in emjax.report(name).read_text("utf-8")
+
+    longer = settings | {"steps": 305, "workdir": name}
+    for flag, value in upgrade.items():
+        with pytest.raises(emjax.Error, match=f"it was made with .*--{flag}={value}"):
+            emjax.train(experiment, **longer)
+    (row,) = emjax.train(experiment, **longer | upgrade).rows
+    assert (row["status"], row["steps"]) == ("ok", 305)
+    score = "reward" if "reward" in row else "train_acc"
+    assert row[score] == pytest.approx(float(stored[0][score]), abs=0.15, rel=0.15)
