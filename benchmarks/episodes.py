@@ -66,7 +66,7 @@ class Plain:
         return memories, jnp.zeros((episodes, 2, 1, self.point.vocab_size))
 
     def step(self, key: Array, params: Any, opt_state: Any) -> tuple[Array, Any, Any]:
-        point, environment, horizon = self.point, self.environment, self.environment.max_steps
+        point, environment, horizon = self.point, self.environment, self.point.rules().horizon
         key, reset_key, noise_key, play_key = jax.random.split(key, 4)
         episodes, width = (
             point.batch_size,

@@ -54,12 +54,13 @@ def entries(folder: Path) -> list[Path]:
     """What is in a folder, which need not exist.
 
     A folder that was made in Cloud Storage's console is an empty object, and gcsfs lists that as
-    the folder's own child.
+    the folder's own child, with the folder's name or with none.
     """
     try:
-        return [path for path in folder.iterdir() if path != folder]
+        listed = [path for path in folder.iterdir() if path != folder]
     except FileNotFoundError:
         return []
+    return [x for x in listed if x.name != folder.name or not in_bucket(x) or x.exists()]
 
 
 def failures(path: Path) -> type[Exception]:

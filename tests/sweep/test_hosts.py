@@ -128,15 +128,14 @@ def test_the_process_that_has_the_local_folder_leads_whatever_its_number(start, 
 
 
 WHOSE_CHECKS_START_JAX = """
-import jax
-from emjax import extend
+import sys, jax, emjax
 from tests.support import Toy
 
 class Early(Toy):
     def check(self):
         jax.numpy.ones(1)  # As making one of JaxMARL's environments does.
 
-extend.main(Early)
+emjax.train(Early, **dict(flag[2:].split("=") for flag in sys.argv[1:]))
 """
 
 
