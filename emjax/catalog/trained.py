@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.errors import ScopeParamShapeError
 from jax import Array
 
 from emjax.catalog.signalling import Signalling
@@ -167,9 +168,14 @@ class TrainedListener(TrainedAgent):
             speaker, listener = (self._cast.roles[role] for role in ("speaker", "listener"))
             raise Error(
                 f"{speaker!r} and {listener!r} are no pair: in this play, no guess follows from "
-                "the one's message without another agent between them. Call the agents in turn. "
-                f"What emjax.load gives has them in `named`: {', '.join(self._cast.modules)}."
+                f"the one's message without another agent between them. {self._advice()}"
             )
+
+    def _advice(self) -> str:
+        named = ", ".join(self._cast.modules)
+        return (
+            f"Call the agents as the play does. What emjax.load gives has them in `named`: {named}."
+        )
 
     def apply(self, params: Any, messages: Any, candidates: Any = None) -> Array:  # type: ignore[override]
         """Scores [n, candidates], or in reconstruction logits [n, attributes, values] or vectors.
@@ -178,7 +184,17 @@ class TrainedListener(TrainedAgent):
         or [n, k] of them to give each message its own. It is pure, and checks no values.
         """
         self._check_paired()
-        agents, game, messages = self._agents(params), self._cast.game, jnp.asarray(messages)
+        try:
+            return self._guess(params, jnp.asarray(messages), candidates)
+        except (ScopeParamShapeError, TypeError) as error:
+            if self._game.is_plain:
+                raise
+            raise Error(
+                f"In this play, the listener does not take these messages alone. {self._advice()}"
+            ) from error
+
+    def _guess(self, params: Any, messages: Array, candidates: Any) -> Array:
+        agents, game = self._agents(params), self._cast.game
         message = agents.given(messages).heard if messages.ndim == 2 else messages
         form: Any = self._game.heard
         if isinstance(game, Regression):

@@ -7,6 +7,7 @@ import pytest
 import emjax
 from emjax import agents
 from emjax.catalog.trained import agents_of
+from examples.eavesdropper import Eavesdropper
 
 OBJECTS = np.array([[0, 1], [2, 3]])
 
@@ -46,3 +47,11 @@ def test_the_ends_of_a_relay_are_no_pair(roles):
 def test_a_third_agent_that_only_overhears_does_not_part_them():
     speaker, listener = loaded({"listener": "carol"}, is_overheard=True)
     assert listener(speaker(OBJECTS)).shape == (2, 2)
+
+
+def test_a_listener_that_needs_more_than_the_message_says_so():
+    point = Eavesdropper(width=8)
+    state = jax.jit(point._learner().init)(jax.random.key(0), point.data())
+    _, listener = agents_of(point, state, 0, 0)
+    with pytest.raises(emjax.Error, match=r"these messages alone.*`named`: alice, bob, eve"):
+        listener([[0], [1]])
