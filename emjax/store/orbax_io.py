@@ -32,14 +32,15 @@ class _FromAnyProcess(ocp.type_handlers.NumpyHandler):
         return []  # Nothing is left to finish in the background.
 
 
-def _not_about_ocdbt(record: logging.LogRecord) -> bool:
-    """Orbax warns on every save that it found no OCDBT files to merge, even when they are off."""
-    return "Skipping merge of OCDBT" not in record.getMessage()
+def _is_news(record: logging.LogRecord) -> bool:
+    """Orbax warns on every save of what it was not asked for: merging files, and JAX's arrays."""
+    message = record.getMessage()
+    return not any(x in message for x in ("Skipping merge of OCDBT", "No jax.Array in"))
 
 
 def checkpointer_of(path: Path) -> Any:
     """It reads both of Orbax's layouts. OCDBT has a dozen files, and the other two an array."""
-    logging.getLogger("absl").addFilter(_not_about_ocdbt)
+    logging.getLogger("absl").addFilter(_is_news)
     me = jax.process_index()  # Orbax is not to wait for the other processes.
     alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
     handler = ocp.PyTreeCheckpointHandler(

@@ -30,6 +30,13 @@ def test_a_checkpoint_that_is_not_whole_takes_the_place_of_none(tmp_path, monkey
     assert outputs(tmp_path / "run") == outputs(tmp_path / "direct")
 
 
+def test_saving_and_resuming_log_no_warning(tmp_path, caplog):
+    with caplog.at_level("WARNING", logger="absl"):
+        for steps in (10, 20):
+            emjax.train(Toy, seeds=1, steps=steps, workdir=tmp_path)
+    assert caplog.messages == []
+
+
 def figure_of(height):
     (figure := Figure()).add_subplot().plot([0], [height])
     return figure
