@@ -46,7 +46,7 @@ def check_flags(sweep: Sweep, unused: Sequence[str], stored: Mapping[str, list[A
                 f"and nothing there uses self.{name}. Use it there, or give one value."
             )
     if ignored := [f"--{name}" for name in unused if name in sweep.given]:
-        say(f"{cause}, so these have no effect, and are not recorded: {' '.join(ignored)}.")
+        say(f"{cause}, so training does not use these, nor record them: {' '.join(ignored)}.")
 
 
 def _used(point: Experiment, compilation: Compilation, names: list[str]) -> Iterator[str]:

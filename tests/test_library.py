@@ -148,7 +148,7 @@ def test_a_chain_put_together_by_hand_learns():
         agents.GRUSpeaker(8, 3, 32, "concat"),
         listener,
         channel=channels.Gumbel(),
-        transformation={"speaker": optax.adam(2e-3), "listener": optax.adam(4e-3)},
+        transformation={"speaker": optax.adam(6e-3), "listener": optax.adam(4e-3)},
     )
     phases = learners.iterated(learner, steps=1000, generations=2, supervised_steps=100)
     states, curves = emjax.run(phases, DATA, seeds=2, eval_every=1000)

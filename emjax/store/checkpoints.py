@@ -56,8 +56,7 @@ class Checkpoints:
                 with checkpointer_of(path) as checkpointer:
                     checkpointer.save(path, arrays)
                 self._check_saved(checkpoint.position)
-                for old in self.positions()[:-_KEPT]:
-                    self._retire(old, files.PARTIAL)
+                self._retire_oldest()
             finally:
                 self._clear_leftovers()
 
@@ -70,6 +69,11 @@ class Checkpoints:
                 f"The checkpoint {self._path(position)} was not written whole ({error}). What was "
                 "saved before is intact, and the same command resumes from there."
             ) from error
+
+    def _retire_oldest(self) -> None:
+        """Call this only once the newest has been read whole."""
+        for old in self.positions()[:-_KEPT]:
+            self._retire(old, files.PARTIAL)
 
     def _clear_leftovers(self) -> None:
         """Deletes what was retired, and what a save that failed has left."""
@@ -127,6 +131,7 @@ class Checkpoints:
             for later in self.positions():
                 if later > position:
                     self._retire(later, ".damaged")
+            self._retire_oldest()
             self._clear_leftovers()
 
 

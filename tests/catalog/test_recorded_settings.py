@@ -141,7 +141,7 @@ def test_a_flag_without_effect_is_not_recorded_and_a_list_of_it_is_refused(tmp_p
     (row,) = emjax.train(kind, **QUICK | flags).rows
     assert (row["optimizer"], row["learning_rate"], row["batch_size"]) == (None, None, 48)
     assert "optimizer" not in points[0]["settings"]
-    assert "have no effect, and are not recorded: --optimizer." in capsys.readouterr().err
+    assert "does not use these, nor record them: --optimizer." in capsys.readouterr().err
 
 
 @dataclass(frozen=True, kw_only=True)
