@@ -25,7 +25,9 @@ class _FromAnyProcess(ocp.type_handlers.NumpyHandler):
             layout = info.is_ocdbt_checkpoint, value.shape, value.shape, value.dtype
             process = 0 if info.is_ocdbt_checkpoint else None
             spec = ocp.type_handlers.get_json_tspec_write(info, *layout, process_index=process)
-            stored = await tensorstore.open(spec, create=True, open=True, context=info.ts_context)
+            stored = await tensorstore.open(
+                spec, create=True, open=True, dtype=value.dtype, context=info.ts_context
+            )
             await stored.write(value)
 
         await asyncio.gather(*map(write, values, infos))
