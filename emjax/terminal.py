@@ -41,8 +41,8 @@ def decimals_for(*numbers: float) -> int:
     return max(3, 1 - math.floor(math.log10(largest))) if largest > _NEARLY_ZERO else 3
 
 
-def figure(number: float) -> str:
-    return f"{number:.{decimals_for(number)}f}"
+def _score(name: str, number: float) -> str:
+    return f"{name} {number:.{decimals_for(number)}f}"
 
 
 def render(headers: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
@@ -135,7 +135,7 @@ class Progress:
         """Some scores for each setting by its label, above the bar or in the log's next line."""
         width = 0 if self._bar.disable else max(map(len, scores), default=0) + 1
         lines = [
-            f"{label + ':':{width}} " + ", ".join(f"{name} {figure(x)}" for name, x in own.items())
+            f"{label + ':':{width}} " + ", ".join(_score(name, x) for name, x in own.items())
             for label, own in scores.items()
         ]
         lines += [f"and {hidden:,} more in curves.csv"] * bool(hidden)

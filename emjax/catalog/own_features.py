@@ -199,9 +199,8 @@ class OwnFeatures(Source):
         return np.hstack([array.aliases[rows] for array in self.features().values()])
 
     def labels_of(self, rows: np.ndarray) -> np.ndarray | None:
-        return (
-            self.labels.codes[rows] if self.has_labels and self.labels.codes is not None else None
-        )
+        codes = self.labels.codes if self.has_labels else None
+        return None if codes is None else codes[rows]
 
     def attachments(self) -> dict[str, Any]:
         files = self.features() | {"labels": self.labels}

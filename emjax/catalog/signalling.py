@@ -271,14 +271,12 @@ class Signalling(Flags):
         """One set of weights may play several roles, and cannot be frozen or taken for just one."""
         for flag in ("freeze", "init_agents"):
             words = [word.strip() for word in getattr(self, flag).split("+")]
-            for role in (x for x in words if x in cast.roles and x not in cast.modules):
-                name = cast.roles[role]
-                if others := [x for x in cast.seats_of(name) if x not in words]:
-                    raise Error(
-                        f"--{flag}={getattr(self, flag)} would apply to {', '.join(others)} too, "
-                        f"since one agent, {name}, plays them all. Give each its own weights, or "
-                        f"give --{flag}={name} if that is meant."
-                    )
+            for name, others in cast.partly_named(words).items():
+                raise Error(
+                    f"--{flag}={getattr(self, flag)} would apply to {', '.join(others)} too, "
+                    f"since one agent, {name}, plays them all. Give each its own weights, or "
+                    f"give --{flag}={name} if that is meant."
+                )
 
     def _overrides(self, name: str) -> bool:
         """Whether a user's class, and not one of emjax's, has this method."""
@@ -404,11 +402,9 @@ class Signalling(Flags):
 
     def needs_trying_out(self) -> bool:
         is_plain = self._source.sampling.is_plain and self._source.shapes().kinds is None
-        has_options = self.validation_fraction or (self.freeze, self.init_agents) != (
-            "none",
-            "both",
-        )
-        return bool(has_options) or not (is_ours(type(self)) and is_plain)
+        names_agents = self.freeze != "none" or self.init_agents != "both"
+        is_usual = is_ours(type(self)) and is_plain and not self.validation_fraction
+        return names_agents or not is_usual
 
     @classmethod
     def check_runs(cls, points: Sequence[Any], keys: Any) -> None:
@@ -445,14 +441,13 @@ class Signalling(Flags):
 
     def _metrics_on_trial(self) -> dict[str, str]:
         if self._overrides("metrics") and "trial" not in self._remembered:
-            language, found = (
-                self.finish(self._language_to_try(jax.random.key(0))),
-                dict[str, str](),
-            )
-            for name in self.language_metrics().keys() & self._observers().keys():
-                metric = self.language_metrics()[name]
-                first, again = (digest(as_result(name, metric(language))) for _ in range(2))
-                found |= {name: first} if first == again else {}  # A metric may draw at random.
+            language = self.finish(self._language_to_try(jax.random.key(0)))
+            found, own = {}, self._observers()
+            for name, metric in self.language_metrics().items():
+                if name in own:
+                    first, again = (digest(as_result(name, metric(language))) for _ in range(2))
+                    if first == again:  # A metric may draw at random.
+                        found[name] = first
             self._remembered["trial"] = found
         return self._remembered.get("trial", {})
 

@@ -90,6 +90,12 @@ class Cast:
     def seats_of(self, name: str) -> list[str]:
         return [role for role, own in self.roles.items() if own == name] or [name]
 
+    def partly_named(self, words: Sequence[str]) -> dict[str, list[str]]:
+        """The agents of which `words` have some roles but not all, each with its other roles."""
+        names = (self.roles[x] for x in words if x in self.roles and x not in self.modules)
+        others = {name: [x for x in self.seats_of(name) if x not in words] for name in names}
+        return {name: roles for name, roles in others.items() if roles}
+
     def seat_of(self, agent: str) -> str:
         return agent if agent in self.roles else self.seats_of(self.name_of(agent))[0]
 

@@ -19,7 +19,8 @@ TRAINED = ("false", "0", "no", "train", "training")
 VALIDATED = ("val", "valid", "validation", "dev")
 HELD_OUT = ("true", "1", "yes", "test", "holdout", *VALIDATED)
 
-IN_PYTHON = "Or read it in Python, and call emjax.measure(meanings, messages)."
+_MEASURING = "in Python, and call emjax.measure(meanings, messages)."
+IN_PYTHON, ONLY_IN_PYTHON = f"Or read it {_MEASURING}", f"Read the file {_MEASURING}"
 
 
 def key(name: Any) -> str:

@@ -10,6 +10,7 @@ from emjax.errors import Error
 from emjax.readers import cells, unnamed
 from emjax.readers.columns import (
     IN_PYTHON,
+    ONLY_IN_PYTHON,
     PART,
     Columns,
     are_sides,
@@ -83,8 +84,7 @@ def _of_pairs(source: str, format: str, value: Any, message: str) -> Columns:
     advice = f"If one of {listed(usable, 40)} is the message, name it with --message. {IN_PYTHON}"
     raise Error(
         f'{source}: there is no "{(message or "message").split(",")[0]}", only '
-        f"{listed(names, 40) or '{}'}. "
-        + (advice if usable else "Read it in Python, and call emjax.measure(meanings, messages).")
+        f"{listed(names, 40) or '{}'}. " + (advice if usable else ONLY_IN_PYTHON)
     )
 
 

@@ -4,14 +4,13 @@ import itertools
 import re
 
 from emjax.readers import cells, unnamed
-from emjax.readers.columns import Columns
+from emjax.readers.columns import ONLY_IN_PYTHON, Columns
 from emjax.user_file import File
 
 BARE = "bare messages"
 
 _MOST_COMPARED, _LONGEST_RECORD = 1000, 20  # lines
 _RULE = re.compile(r"([-=_*~#+])\1{2,}")
-_IN_PYTHON = "Read the file in Python, and call emjax.measure(meanings, messages)."
 _NUMBERS = re.compile(r"[-+.\d][-+.\de\s,;|]*")
 _HEADING = re.compile(r"[^\W\d]\s*[^\W\d]|[^\W\d]\d")
 
@@ -49,11 +48,11 @@ def _refuse_records(file: File, rows: list[tuple[int, str]]) -> None:
         has_pattern = len(set(kinds)) > 1 and kinds[size:] == kinds[:-size]
         if has_pattern or gaps == [(n + 1) % size == 0 for n in range(len(gaps))]:
             raise file.error(
-                rows[0][0], f"this seems to begin records of {size} lines. {_IN_PYTHON}"
+                rows[0][0], f"this seems to begin records of {size} lines. {ONLY_IN_PYTHON}"
             )
     if "a rule" in kinds:
         line, _ = rows[kinds.index("a rule")]
-        raise file.error(line, f"this seems to divide records of several lines. {_IN_PYTHON}")
+        raise file.error(line, f"this seems to divide records of several lines. {ONLY_IN_PYTHON}")
 
 
 def _without_titles(filled: list[tuple[int, str]]) -> list[tuple[int, str]]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from emjax.errors import Error
-from emjax.reporting.study import is_number
+from emjax.reporting.study import generation_of, is_number
 from emjax.sweep.grid import Row
 
 VALIDATION = "val_acc"
@@ -20,8 +20,8 @@ def by_setting(rows: Sequence[Row], varied: Sequence[str]) -> dict[tuple[Any, ..
         found[tuple(row[name] for name in varied)].append(row)
 
     def of_last(own: list[Row]) -> list[Row]:
-        last = max(row.get("generation") or 0 for row in own)
-        return [row for row in own if (row.get("generation") or 0) == last]
+        last = max(map(generation_of, own))
+        return [row for row in own if generation_of(row) == last]
 
     return {setting: of_last(own) for setting, own in found.items()}
 
@@ -29,7 +29,7 @@ def by_setting(rows: Sequence[Row], varied: Sequence[str]) -> dict[tuple[Any, ..
 def check_alike(rows: Sequence[Row], varied: Sequence[str]) -> None:
     """Refuses settings whose chains have come to different generations by accident."""
     if (common := common_generation(rows, varied)) is not None:
-        last = max(row.get("generation") or 1 for row in rows)
+        last = max(map(generation_of, rows))
         raise Error(
             f"Some settings have results of generation {last}, and some only of generation "
             f"{common}. Finish the sweeps, or compare them in one, as .where(generation={common}) "
@@ -43,14 +43,14 @@ def common_generation(rows: Sequence[Row], varied: Sequence[str]) -> int | None:
     That is so if they have all come equally far, or are finished chains of different lengths.
     """
     last = [own[0] for own in by_setting(rows, varied).values()]
-    reached = {row.get("generation") or 1 for row in last}
+    reached = set(map(generation_of, last))
     are_finished = "generations" in varied and not any(map(is_unfinished, last))
     return None if len(reached) < 2 or are_finished else min(reached)
 
 
 def is_unfinished(row: Row) -> bool:
     """Whether this row is of an earlier generation than the last of its chain."""
-    return bool((row.get("generation") or 1) < (row.get("generations") or 1))
+    return bool(generation_of(row) < (row.get("generations") or 1))
 
 
 def latest(rows: Sequence[Row], varied: Sequence[str]) -> list[Row]:

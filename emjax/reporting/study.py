@@ -32,6 +32,11 @@ MOST_DRAWN = 48  # settings in a figure
 FEW_DRAWN = 6  # of a larger grid
 
 
+def generation_of(row: Row) -> int:
+    """A game without generations has just the first."""
+    return int(row.get("generation") or 1)
+
+
 def is_number(value: Any) -> bool:
     """A measure is None where it does not apply, and NaN where it is undefined."""
     return value is not None and not math.isnan(value)
@@ -167,7 +172,7 @@ class Study(NamedTuple):
             return self
 
         def earlier(condition: Condition) -> Condition:
-            kept = [t for t in condition.trained if (t.row.get("generation") or 1) <= generation]
+            kept = [t for t in condition.trained if generation_of(t.row) <= generation]
             return dataclasses.replace(condition, trained=kept)
 
         return self._replace(conditions=list(map(earlier, self.conditions)))

@@ -130,7 +130,7 @@ def as_trained(point: Any, library_versions: list[dict[str, str]]) -> Any:
     for flag in ("freeze", "init_agents"):  # A role stood for all that its agent plays.
         if (value := getattr(point, flag, "none")) not in ("none", "both"):
             cast, words = point._learner().cast, [word.strip() for word in value.split("+")]
-            if any(x in cast.roles and {*cast.seats_of(cast.roles[x])} - {*words} for x in words):
+            if cast.partly_named(words):
                 changes[flag] = "+".join(sorted(cast.names_of(words)))
     return dataclasses.replace(point, **changes) if changes else point
 

@@ -62,8 +62,9 @@ class Layout(NamedTuple):
         """
 
         def differs(name: str) -> bool:
-            pairs = ((row.get(name), row.get(name.partition(".")[0])) for row in rows)
-            return any(None not in x and not math.isclose(*x, rel_tol=1e-5) for x in pairs)  # type: ignore[arg-type]
+            whole = name.partition(".")[0]
+            known = (row for row in rows if None not in (row.get(name), row.get(whole)))
+            return not all(math.isclose(row[name], row[whole], rel_tol=1e-5) for row in known)
 
         own = [name for name in self.own_results if not SERIES.fullmatch(name)]
         parts = [name for name in own if name.partition(".")[0] in self.columns.headline]
