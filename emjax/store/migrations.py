@@ -23,7 +23,7 @@ from emjax.settings import own_fields
 FIRST_RELEASE = "0.1.0"
 """The version of emjax that wrote formats 1 to 3, whose results do not name it."""
 
-_UP_TO_0_3 = (FIRST_RELEASE, "0.2.0", "0.3.0")
+UP_TO_0_3 = (FIRST_RELEASE, "0.2.0", "0.3.0")
 
 # What a sweep did in place of each setting that emjax did not have yet.
 _BEFORE_THE_SETTING = {
@@ -124,7 +124,7 @@ def missing_settings(experiment: type[Experiment]) -> dict[str, list[Any]]:
 
 def as_trained(point: Any, library_versions: list[dict[str, str]]) -> Any:
     """`point` with the settings that really trained it. Up to 0.3.0, some were not as recorded."""
-    if any(x.get("emjax", FIRST_RELEASE) not in _UP_TO_0_3 for x in library_versions):
+    if any(x.get("emjax", FIRST_RELEASE) not in UP_TO_0_3 for x in library_versions):
         return point
     changes = _former_holdout(point) | _former_horizon(point)
     for flag in ("freeze", "init_agents"):  # A role stood for all that its agent plays.

@@ -11,7 +11,7 @@ from typing import Any
 
 from emjax import __version__, files
 from emjax.errors import Error
-from emjax.store import fingerprints, migrations
+from emjax.store import fingerprints, mended_rules, migrations
 from emjax.store.editions import Editions
 from emjax.store.fingerprints import Fingerprint
 from emjax.store.manifest import VERSION, Manifest
@@ -106,6 +106,8 @@ class Workdir:
             migrations.check_code(manifest.legacy, sweep.points)
             for was, now, point in zip(manifest.fingerprints, present, sweep.points, strict=False):
                 fingerprints.check_training(was, now, point)
+            if len(sweep.runs) > sum(map(len, manifest.groups)):
+                mended_rules.check_growth(manifest.trained_by, sweep.points)
 
     @contextlib.contextmanager
     def _resuming(self) -> Iterator[None]:

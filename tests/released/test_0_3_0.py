@@ -13,6 +13,8 @@ import pytest
 
 import emjax
 from emjax.datasets.fashion import FashionData
+from emjax.store.mended_rules import check_growth
+from tests.episodes.test_rules import Levers, playing
 from tests.released.checks import assert_same_rows, experiment_of, sizes
 from tests.released.sweeps_0_3_0 import DATASET, SWEEPS
 from tests.support import read_csv
@@ -55,3 +57,25 @@ def test_a_released_sweep_has_the_same_agents_and_numbers_and_trains_on(
     assert (row["status"], row["steps"]) == ("ok", 305)
     score = "reward" if "reward" in row else "train_acc"
     assert row[score] == pytest.approx(float(stored[0][score]), abs=0.15, rel=0.15)
+
+
+@pytest.mark.slow
+def test_a_sweep_with_the_former_validation_side_gains_no_runs(stored_sizes):
+    kind, settings, _ = SWEEPS["validated"]
+    before = read_csv(Path("validated/results.csv"))
+    with pytest.raises(emjax.Error, match=r"validation side was easier.*--restart"):
+        emjax.train(getattr(emjax, kind), **settings | {"seeds": 2, "workdir": "validated"})
+    assert read_csv(Path("validated/results.csv")) == before
+
+
+def test_only_runs_of_a_mended_rule_keep_new_ones_out():
+    class Unmasked:
+        agents, max_steps = ("left", "right"), 3
+        action_space, reset, step_env = Levers.action_space, Levers.reset, Levers.step_env
+
+    old, new = [[["0.3.0", 0, 0], ["0.4.0", 0, 10]]], [[["0.4.0", 0, 0]]]
+    for environment, cause in ((Levers(), "illegal moves"), (Unmasked(), "still acted")):
+        check_growth(new, [playing(environment)()])
+        with pytest.raises(emjax.Error, match=cause):
+            check_growth(old, [playing(environment)()])
+    check_growth(old, [emjax.Episodes(), emjax.OneHot(validation_fraction=0.25)])
