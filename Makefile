@@ -14,6 +14,7 @@ test: $(VENV)/.installed
 lint: $(VENV)/.dev $(VENV)/.benchmark
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 oracle: $(VENV)/.benchmark

@@ -24,11 +24,13 @@ import emjax
 from benchmarks import steps
 from benchmarks.sides import data_for
 from benchmarks.workloads import WORKLOADS
-from emjax import command, files
-from emjax.settings import Settings, Spec, choice, setting
+from emjax.authoring.assembly import assemble
+from emjax.support import command, files
+from emjax.support.settings import Settings, Spec, choice, setting, specs_of
+from emjax.support.trees import take
 from emjax.sweep.compilation import compilations_of
 from emjax.sweep.compiler import compiled
-from emjax.sweep.phase import Context, take
+from emjax.sweep.run_state import Context
 from emjax.sweep.startup import cpu_cores, start_jax
 
 Result = dict[str, Any]
@@ -63,7 +65,7 @@ def agreement(name: str, point: Any) -> Result:
     After a first step, Adam's first moment is a tenth of the gradient.
     """
     point = replace(point, optimizer="adam", **_FEW_IMAGES.get(name, {}))
-    functions, data = compilations_of([point])[0].functions[0], data_for(point)
+    functions, data = compilations_of([assemble(point)])[0].functions[0], data_for(point)
     cpu, device = jax.devices("cpu")[0], jax.local_devices()[0]
     context = Context(functions.numbers, np.uint32(0), np.int32(0), np.int32(1))
     context = jax.tree.map(lambda x: x[None], context)
@@ -159,4 +161,4 @@ def run(**given: Any) -> str:
 
 
 if __name__ == "__main__":
-    command.run(__doc__, Trial.specs(), run)
+    command.run(__doc__, specs_of(Trial), run)

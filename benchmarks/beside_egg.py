@@ -18,8 +18,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.egg_game import EMBEDDING, EggGame
-from emjax import Error, command
-from emjax.settings import Spec
+from emjax import Error
+from emjax.support import command
+from emjax.support.settings import Spec
 
 GAME = EggGame()
 SEEDS = Spec(8, "The seeds that each side trains.", least=1)

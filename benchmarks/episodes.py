@@ -15,10 +15,12 @@ from jax import Array
 
 import emjax
 from benchmarks.sides import EmjaxSide
-from emjax import command, losses
-from emjax.settings import Spec
+from emjax import losses
+from emjax.authoring.assembly import assemble
+from emjax.support import command
+from emjax.support.settings import Spec
+from emjax.support.terminal import render
 from emjax.sweep.startup import start_jax
-from emjax.terminal import render
 
 FLAGS = {
     "seeds": Spec("1,2,8", "Runs that train together, as a comma list."),
@@ -36,7 +38,7 @@ class Plain:
         adam = optax.adam(point.learning_rate)
         self.optimizer = optax.chain(optax.clip_by_global_norm(point.clip_norm), adam)
         keys = jax.random.split(jax.random.key(0), seeds)
-        learner, data = point.phases()[0].learner, point.data()
+        learner, data = assemble(point).learner, None
         params = jax.jit(jax.vmap(lambda key: learner.init(key, data).params))(keys)
         self.state = keys, params, jax.vmap(self.optimizer.init)(params)
 

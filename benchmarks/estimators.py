@@ -12,10 +12,10 @@ from typing import Any
 
 import emjax
 from benchmarks.sides import EmjaxSide
-from emjax import command
-from emjax.settings import Spec
+from emjax.support import command
+from emjax.support.settings import Spec
+from emjax.support.terminal import render
 from emjax.sweep.grid import Row
-from emjax.terminal import render
 
 _SHARED = {"arch": "gru", "width": 32, "batch_size": 64, "stop_at": 0.9, "eval_every": 50}
 _SHARED |= {"kl_weight": 0, "samples": 1, "baseline": "batch_mean"}

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from emjax.authoring.assembly import assemble
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.devices import Devices
 from emjax.sweep.hosts import Hosts
@@ -18,8 +19,9 @@ from emjax.sweep.machine import Machine, Placement
 
 def flops_of_a_step(point: Any) -> float:
     """As XLA counts them before it optimises, and with no CPU's widened convolutions."""
-    learner, state = point.phases()[0].learner, Compilation(point).functions[0].shape.learner
-    traced = jax.jit(learner.step).trace(jax.random.key(0), state, point.shapes_of_data())
+    job = assemble(point)
+    learner, state = job.learner, Compilation(job).functions[0].shape.learner
+    traced = jax.jit(learner.step).trace(jax.random.key(0), state, job.inputs.shapes())
     costs: Any = traced.lower(lowering_platforms=("tpu",)).cost_analysis()
     return float(costs["flops"])
 

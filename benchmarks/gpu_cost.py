@@ -20,12 +20,13 @@ import jax
 from jax.experimental import topologies
 
 from benchmarks.workloads import WORKLOADS
-from emjax import Error, command, files
-from emjax.settings import Settings, Spec, setting
+from emjax import Error
+from emjax.support import command, files
+from emjax.support.settings import Settings, Spec, setting, specs_of
+from emjax.support.terminal import render, say
 from emjax.sweep.compilation import compilations_of
 from emjax.sweep.compiler import compiled
 from emjax.sweep.startup import cache_folder
-from emjax.terminal import render, say
 
 # As many as a sweep of each would hold on one card.
 _RUNS = {"onehot_lstm": 1024, "onehot_transformer": 1024, "fashion": 8, "shapes": 5}
@@ -161,4 +162,4 @@ def count(**given: Any) -> str:
 
 
 if __name__ == "__main__":
-    command.run(__doc__, Counting.specs(), count)
+    command.run(__doc__, specs_of(Counting), count)

@@ -16,9 +16,9 @@ import jax
 import numpy as np
 
 import emjax
-from emjax import command
-from emjax.settings import Spec
-from emjax.terminal import render
+from emjax.support import command
+from emjax.support.settings import Spec
+from emjax.support.terminal import render
 
 _FEATURES = 512
 _VARIANTS: dict[str, dict[str, Any]] = {

@@ -10,8 +10,8 @@ from jax import Array
 
 import emjax
 from benchmarks.sides import EmjaxSide
-from emjax import command
-from emjax.settings import Spec
+from emjax.support import command
+from emjax.support.settings import Spec
 
 TURNS = Spec(5, "Timings of each side.", least=1)
 

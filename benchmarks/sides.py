@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 import emjax
-from emjax.host_memory import allocate
+from emjax.authoring.assembly import assemble
+from emjax.support.host_memory import allocate
 from emjax.sweep.devices import Devices, RunsOnDevices
 from emjax.sweep.grid import Sweep
 from emjax.sweep.hosts import Hosts
@@ -20,8 +21,9 @@ from emjax.sweep.plan import plan
 
 def data_for(point: Any) -> Any:
     """A symbolic game's own data, or noise in the shape of a dataset."""
-    if (shapes := point.shapes_of_data()).arrays is None:
-        return point.data()
+    inputs = assemble(point).inputs
+    if (shapes := inputs.shapes()) is None or shapes.arrays is None:
+        return inputs.read()
     ((name, shape),) = shapes.arrays.items()
     stimuli, rng = allocate(shape), np.random.default_rng(0)
     noise = rng.uniform(0, 256 if stimuli.dtype == np.uint8 else 2, (2, *stimuli.shape[1:]))
@@ -100,7 +102,7 @@ class EmjaxSide:
     """The engine's own groups, placement and compiled step."""
 
     def __init__(self, point: Any, seeds: int, vectorize: int = 0) -> None:
-        sweep = Sweep((point,), range(seeds))
+        sweep = Sweep((assemble(point),), range(seeds))
         machine = Machine.find(0, vectorize, Hosts())
         groups, devices = plan(sweep, machine, stored=[]), Devices(machine)
         self.width, data = groups[0].placement.width, data_for(point)

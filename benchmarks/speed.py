@@ -17,10 +17,10 @@ import jax
 import emjax
 from benchmarks import floor, starts, steps, whole
 from benchmarks.workloads import WORKLOADS
-from emjax import command
-from emjax.settings import Settings, Spec, choice, setting
+from emjax.support import command
+from emjax.support.settings import Settings, Spec, choice, setting, specs_of
+from emjax.support.terminal import count, render, say
 from emjax.sweep.startup import start_jax
-from emjax.terminal import count, render, say
 
 _CHOICES = (*WORKLOADS, "sweeps", "starts")
 _STYLES = ("eager", "compile", "vmap", "vmap, compile")
@@ -129,4 +129,4 @@ def benchmark(**given: Any) -> str:
 
 
 if __name__ == "__main__":
-    command.run(__doc__, Benchmark.specs(), benchmark)
+    command.run(__doc__, specs_of(Benchmark), benchmark)

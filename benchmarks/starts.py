@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import whole
-from emjax.terminal import say
+from emjax.support.terminal import say
 
 _ROOT = Path(__file__).parent.parent
 

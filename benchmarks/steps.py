@@ -9,8 +9,8 @@ from typing import Any
 import jax
 
 from benchmarks.sides import EmjaxSide, TorchSide
+from emjax.support.terminal import count, say
 from emjax.sweep.startup import cpu_cores
-from emjax.terminal import count, say
 
 RUNS_ON_AN_ACCELERATOR = (1, 8, 64, 512, 4096)
 _MOST_IN_PYTORCH = 512  # runs under its vmap

@@ -15,9 +15,10 @@ from pathlib import Path
 
 import numpy as np
 
-from emjax import command, metrics
-from emjax.measuring import report
-from emjax.terminal import render
+from emjax import metrics
+from emjax.api.measuring import report
+from emjax.support import command
+from emjax.support.terminal import render
 
 _ROWS = (10_000, 100_000)
 

@@ -6,11 +6,11 @@ from torch.distributions import Categorical
 from torch.nn import functional as F
 
 from emjax import ILMSymbolic
-from emjax.catalog.reconstruction import PerkinsGame
+from emjax.authoring.iterated_learning import IteratedLearning
 
 
 class Speaker(nn.Module):
-    def __init__(self, s: PerkinsGame, inputs: int) -> None:
+    def __init__(self, s: IteratedLearning, inputs: int) -> None:
         super().__init__()
         self.length, self.dropout = s.message_length, s.dropout
         self.project = nn.Linear(inputs, s.width)
@@ -24,7 +24,7 @@ class Speaker(nn.Module):
 
 
 class Listener(nn.Module):
-    def __init__(self, s: PerkinsGame, outputs: int) -> None:
+    def __init__(self, s: IteratedLearning, outputs: int) -> None:
         super().__init__()
         self.embed = nn.Embedding(s.vocab_size, s.width)
         self.gru = nn.GRU(s.width, s.width, batch_first=True)

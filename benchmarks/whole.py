@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from emjax.terminal import say
+from emjax.support.terminal import say
 
 
 def _observe(settings: dict[str, Any]) -> dict[str, float]:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from data_prep import _weights
-from emjax import paths
-from emjax.errors import Error
-from emjax.settings import Spec
+from emjax.support import paths
+from emjax.support.errors import Error
+from emjax.support.settings import Spec
 
 WEIGHTS_FLAG = Spec(
     "",

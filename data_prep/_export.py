@@ -13,11 +13,11 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from emjax import command, files
 from emjax.datasets.dataset import METADATA, VERSION, Dataset, Example
-from emjax.errors import Error
-from emjax.settings import Spec
-from emjax.terminal import Progress, say
+from emjax.support import command, files
+from emjax.support.errors import Error
+from emjax.support.settings import Spec, Values
+from emjax.support.terminal import Progress, say
 
 CONTACT_SHEET = "contact_sheet.png"
 _SHARDS = "*.array_record-*-of-?????"
@@ -77,7 +77,7 @@ def require_space(dataset: Dataset, example_bytes: int) -> None:
 
 def export(dataset: Dataset, recipe: Recipe) -> str:
     """Builds the dataset, or what is missing of it, and says where it is."""
-    metadata = {"settings": dataset.applicable(), "sources": recipe.sources}
+    metadata = {"settings": Values.of(dataset).applicable(), "sources": recipe.sources}
     with files.locked(dataset.path.parent, "--data_dir"):
         if (built := dataset.metadata()) is None:
             _build(dataset, recipe, metadata)

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emjax import files, paths
 from emjax.datasets.fashion import CLASSES, ORIGINAL
-from emjax.errors import Error
-from emjax.terminal import say
+from emjax.support import files, paths
+from emjax.support.errors import Error
+from emjax.support.terminal import say
 
 URL = "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com"
 DEBIAN = Path("/usr/share/datasets/fashion-mnist")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from emjax.errors import Error
+from emjax.support.errors import Error
 
 _LEAST_VARIANCE = 1e-6  # of a component, as a share of the first one's. Float16 holds no less.
 

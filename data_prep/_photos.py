@@ -10,12 +10,12 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from PIL import Image, ImageOps
 
-from emjax.errors import Error
 from emjax.readers import tables
 from emjax.readers.columns import listed
 from emjax.readers.reading import TableReading
-from emjax.terminal import count, say
-from emjax.user_file import File
+from emjax.support.errors import Error
+from emjax.support.terminal import count, say
+from emjax.support.user_file import File
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
 _MOST_PIXELS = 2**28

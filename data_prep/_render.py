@@ -8,8 +8,8 @@ from PIL import Image
 
 from data_prep import _scenes
 from emjax.datasets.shapes import COLORS
-from emjax.errors import Error
-from emjax.files import reason
+from emjax.support.errors import Error
+from emjax.support.files import reason
 
 _RGB = {
     "red": (1, 0, 0),

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from emjax.errors import Error
-from emjax.files import reason
 from emjax.readers import torch_file
-from emjax.terminal import say
+from emjax.support.errors import Error
+from emjax.support.files import reason
+from emjax.support.terminal import say
 
 HUB = {"convnext_tiny": "timm/convnext_tiny.fb_in1k", "resnet18": "timm/resnet18.a1_in1k"}
 _TORCHVISION = {"convnext_tiny": "convnext_tiny-983f1562.pth", "resnet18": "resnet18-f37072fd.pth"}

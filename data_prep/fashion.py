@@ -11,12 +11,12 @@ from data_prep._sheet import contact_sheet
 from emjax.datasets import fashion
 from emjax.datasets.dataset import Dataset, Example
 from emjax.datasets.fashion import CANVAS, CLASSES, ITEM, PAIRS, FashionData
-from emjax.settings import Spec
+from emjax.support.settings import Spec, specs_of
 
 _BATCH = 15  # divides the 45 types, so that every batch is whole
 _SHARD_SIZE = 10 * len(PAIRS)
 _TWINS = 30  # images of each class, on which a whitening is fitted
-_FLAGS = {name: spec for name, spec in FashionData.specs().items() if name != "weights_id"} | {
+_FLAGS = {name: spec for name, spec in specs_of(FashionData).items() if name != "weights_id"} | {
     "source_dir": Spec(
         "",
         "A folder with Fashion-MNIST's IDX files. By default they come from Debian's "

@@ -18,15 +18,15 @@ from PIL import Image
 
 from data_prep import _encoding, _export, _photos
 from data_prep._sheet import contact_sheet
-from emjax import paths
 from emjax.datasets.dataset import Dataset, Example
 from emjax.datasets.fashion import CANVAS
 from emjax.datasets.images import THUMBNAIL, ImagesData
-from emjax.errors import Error
-from emjax.files import reason
 from emjax.readers.reading import Reading
-from emjax.settings import Spec
-from emjax.terminal import Progress, count, say
+from emjax.support import paths
+from emjax.support.errors import Error
+from emjax.support.files import reason
+from emjax.support.settings import Spec, specs_of
+from emjax.support.terminal import Progress, count, say
 
 _BATCH, _SHARD_SIZE, _ON_THE_SHEET = 16, 128, 45
 _FLAGS = {
@@ -36,8 +36,8 @@ _FLAGS = {
         "A CSV file with a header and a row for each picture. Its column `file`, or else its "
         "first, names the picture, and the others are labels. By default the subfolders are.",
     ),
-    "encoding": Reading.specs()["encoding"],
-    **{name: ImagesData.specs()[name] for name in ("data_dir", "title", "backbone", "parts")},
+    "encoding": specs_of(Reading)["encoding"],
+    **{name: specs_of(ImagesData)[name] for name in ("data_dir", "title", "backbone", "parts")},
     "weights": _encoding.WEIGHTS_FLAG,
 }
 

@@ -10,6 +10,7 @@ from data_prep._render import Renderer
 from data_prep._sheet import contact_sheet
 from emjax.datasets.dataset import Dataset, Example
 from emjax.datasets.shapes import COARSE, COLORS, ROLES, SHAPES, SMALL, ShapesData
+from emjax.support.settings import specs_of
 
 _SHARD_SIZE = 256
 
@@ -49,4 +50,4 @@ def build(**settings: Any) -> str:
 
 
 if __name__ == "__main__":
-    _export.run(__doc__, ShapesData.specs(), {"small": SMALL, "coarse": COARSE}, build)
+    _export.run(__doc__, specs_of(ShapesData), {"small": SMALL, "coarse": COARSE}, build)

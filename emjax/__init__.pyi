@@ -1,6 +1,7 @@
 from . import agents as agents
 from . import analysis as analysis
 from . import channels as channels
+from . import datasets as datasets
 from . import environments as environments
 from . import extend as extend
 from . import games as games
@@ -9,8 +10,16 @@ from . import losses as losses
 from . import metrics as metrics
 from . import terms as terms
 from .analysis.dictionaries import dictionary as dictionary
-from .building import build as build
-from .building import build_phases as build_phases
+from .api.building import build as build
+from .api.building import build_phases as build_phases
+from .api.loading import load as load
+from .api.measuring import measure as measure
+from .api.reports import plot as plot
+from .api.reports import report as report
+from .api.results import Results as Results
+from .api.results import cross_play as cross_play
+from .api.running import run as run
+from .api.training import train as train
 from .catalog.episodes import Episodes as Episodes
 from .catalog.fashion import Fashion as Fashion
 from .catalog.ilm_shapes import ILMShapes as ILMShapes
@@ -18,7 +27,6 @@ from .catalog.ilm_symbolic import ILMSymbolic as ILMSymbolic
 from .catalog.onehot import OneHot as OneHot
 from .catalog.reconstruction_game import ReconstructionGame as ReconstructionGame
 from .catalog.referential_game import ReferentialGame as ReferentialGame
-from .errors import Error as Error
 from .games.data import Data as Data
 from .interaction import Batch as Batch
 from .interaction import Interaction as Interaction
@@ -26,14 +34,7 @@ from .interaction import Language as Language
 from .interaction import Turn as Turn
 from .learners.learner import Learner as Learner
 from .learners.protocol import Phase as Phase
-from .loading import load as load
-from .measuring import measure as measure
-from .reporting.crossing import cross_play as cross_play
 from .reporting.figures import save_figure as save_figure
-from .reporting.plots import plot as plot
-from .reporting.report import report as report
-from .reporting.results import Results as Results
-from .running import run as run
-from .training import train as train
+from .support.errors import Error as Error
 
 __version__: str

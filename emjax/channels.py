@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from emjax.checks import is_zero
 from emjax.losses import cross_entropy
+from emjax.support.checks import is_zero
 
 __all__ = ["Channel", "Exact", "Gumbel", "Sampled", "Softmax", "greedy"]
 

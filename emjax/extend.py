@@ -1,10 +1,61 @@
 """What your own experiment builds on. docs/extending.md is the tutorial."""
 
 from emjax.agents.speakers import Speaker
-from emjax.catalog.reconstruction import Reconstruction
-from emjax.catalog.referential import Referential
+from emjax.api.sweep_command import main
+from emjax.authoring.toolkit import (
+    FIGURE_2,
+    Experiment,
+    IteratedLearning,
+    Legend,
+    OneRound,
+    Reconstruction,
+    Referential,
+    ResultColumns,
+    Settings,
+    adjusted,
+    assigned,
+    candidates_for,
+    choice,
+    estimator_defaults,
+    groups,
+    holdout_of,
+    hook,
+    in_lessons,
+    listener_samples,
+    names_read,
+    parts,
+    setting,
+    sources,
+    specs_of,
+)
 from emjax.games.views import Game
-from emjax.settings import choice, setting
-from emjax.sweep_command import main
 
-__all__ = ["Game", "Reconstruction", "Referential", "Speaker", "choice", "main", "setting"]
+__all__ = [
+    "FIGURE_2",
+    "Experiment",
+    "Game",
+    "IteratedLearning",
+    "Legend",
+    "OneRound",
+    "Reconstruction",
+    "Referential",
+    "ResultColumns",
+    "Settings",
+    "Speaker",
+    "adjusted",
+    "assigned",
+    "candidates_for",
+    "choice",
+    "estimator_defaults",
+    "groups",
+    "holdout_of",
+    "hook",
+    "in_lessons",
+    "listener_samples",
+    "main",
+    "names_read",
+    "parts",
+    "setting",
+    "sources",
+    "specs_of",
+]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from emjax.errors import Error
+from emjax.support.errors import Error
 
 SAMPLES = "samples"
 """The name of the `vmap` axis along which a step plays the same rounds several times."""
@@ -48,6 +48,15 @@ class Batch(struct.PyTreeNode):
         return self.table if self.places is None else self.table[self.places]
 
 
+class Withheld(struct.PyTreeNode):
+    """The attention of a speaker behind a gate, whose shape is not that of the plain speaker's.
+
+    It is no array, so code that would use it fails, and is then traced without the gate.
+    """
+
+    weights: Array
+
+
 class Turn(struct.PyTreeNode):
     """One message in each round.
 
@@ -73,6 +82,11 @@ class Turn(struct.PyTreeNode):
     sender: str | None = struct.field(pytree_node=False, default=None)
     old_log_prob: Any = None
     advantage: Any = None
+
+    @property
+    def weights(self) -> Any:
+        """The `attention` for the report, which may have it even where it is `Withheld`."""
+        return self.attention.weights if isinstance(self.attention, Withheld) else self.attention
 
 
 class EveryMessage(NamedTuple):

@@ -1,7 +1,8 @@
 """Pass a language down generations of grammar learners, and print what it becomes."""
 
 from emjax.catalog.ilm_grammar import ILMGrammar
-from emjax.command import run
+from emjax.support.command import run
+from emjax.support.settings import specs_of
 
 if __name__ == "__main__":
-    run(__doc__, ILMGrammar.specs(), lambda **given: ILMGrammar(**given).report())
+    run(__doc__, specs_of(ILMGrammar), lambda **given: ILMGrammar(**given).report())

@@ -5,8 +5,9 @@ array saved by NumPy or PyTorch; any of EGG's dumps; or bare messages, one a lin
 what it read. If the file could mean two things, it is refused with the flag for each.
 """
 
-from emjax.command import run
-from emjax.measuring import Measure, report
+from emjax.api.measuring import Measure, report
+from emjax.support.command import run
+from emjax.support.settings import specs_of
 
 if __name__ == "__main__":
-    run(__doc__, Measure.specs(), report, "FILE")
+    run(__doc__, specs_of(Measure), report, "FILE")

@@ -4,9 +4,10 @@ Sweeps with the same scores are compared with one another, and need not have fin
 figure and table is also saved for a paper, in the folder report/.
 """
 
-from emjax.command import run
+from emjax.api.reports import report
 from emjax.reporting.options import ReportOptions
-from emjax.reporting.report import report
+from emjax.support.command import run
+from emjax.support.settings import specs_of
 
 if __name__ == "__main__":
-    run(__doc__, ReportOptions.specs(), report, "WORKDIR...")
+    run(__doc__, specs_of(ReportOptions), report, "WORKDIR...")

@@ -13,9 +13,9 @@ from typing import Any
 import jinja2
 from scipy import stats
 
-from emjax import command
 from emjax.analysis.statistics import Comparison, compare, estimate, mean_interval
 from emjax.catalog.ilm_grammar import ILMGrammar
+from emjax.support import command
 from emjax.sweep import tables
 from reproduction import sweeps
 

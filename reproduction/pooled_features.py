@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from emjax import command
-from emjax.catalog import exported
+from emjax.authoring.sources import exported
 from emjax.datasets.fashion import FashionData
+from emjax.support import command
 
 FILE = Path("runs", "fashion_features.npy")
 

@@ -9,9 +9,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from emjax import Error, command, files
+from emjax import Error
+from emjax.api.opening import OPENER
 from emjax.reporting import attention
-from emjax.reporting.study import Condition, Study, Trained, read_studies
+from emjax.reporting.study import Condition, StoredRun, Study, read_studies
+from emjax.support import command, files
 from emjax.sweep.grid import Row
 from reproduction import dropout
 
@@ -98,7 +100,7 @@ def read(name: str) -> tuple[str, list[dict[str, str]]]:
     return first.removeprefix("# "), list(csv.DictReader(lines))
 
 
-def _row(study: Study, condition: Condition, trained: Trained) -> Row:
+def _row(study: Study, condition: Condition, trained: StoredRun) -> Row:
     results = ["seed", "status", "generation", *study.columns.headline]
     more = (*study.layout.own_results, *study.columns.extras, "posdis", "reached", "steps_to_reach")
     results += [name for name in more if trained.row.get(name) is not None]
@@ -111,7 +113,7 @@ def _row(study: Study, condition: Condition, trained: Trained) -> Row:
 
 
 def keep(name: str, workdir: Path) -> None:
-    (study,) = read_studies([workdir])
+    (study,) = read_studies([workdir], OPENER)
     rows = [
         _row(study, condition, trained)
         for condition in study.conditions

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,13 +20,19 @@ from flax import struct
 from PIL import Image
 
 import emjax
-from emjax import channels, command
-from emjax.experiment import Experiment
+from emjax import channels
+from emjax.authoring import grids
+from emjax.authoring.assembly import assemble
+from emjax.authoring.experiment import Experiment
+from emjax.games.evaluation.base import AnyEvaluation
+from emjax.games.rules import AnyRules
 from emjax.interaction import Language
+from emjax.job import ResultColumns
 from emjax.learners import Agents
 from emjax.learners.protocol import Phase, carry_on
-from emjax.options import Options
-from emjax.settings import choice, setting
+from emjax.support import command
+from emjax.support.settings import choice, setting, specs_of
+from emjax.sweep.options import Options
 
 TINY = {"arch": "lstm", "values": 4, "candidates": 4, "vocab_size": 8, "width": 16}
 TOY_COMMAND = [sys.executable, "-m", "tests.support"]
@@ -63,9 +70,10 @@ def snapshot(folder):
 
 def states(point, data=None, first=None, steps=3):
     """Each phase's state on entry and after a few steps. `first` replaces the first entry."""
-    data = jax.device_put(point.data() if data is None else data)
+    job = assemble(point)
+    data = jax.device_put(job.inputs.read() if data is None else data)
     state, seen = None, []
-    for index, phase in enumerate(point.phases()):
+    for index, phase in enumerate(job.phases):
         key, step = jax.random.fold_in(jax.random.key(0), index), jax.jit(phase.learner.step)
         begin = jax.jit(partial(phase.enter, phase.learner))
         entered = state = first if first and not index else begin(key, state, data)
@@ -77,7 +85,8 @@ def states(point, data=None, first=None, steps=3):
 
 def built(point):
     """The first learner of an experiment with its settings, and its data."""
-    return point.phases()[0].learner, jax.device_put(point.data())
+    job = assemble(point)
+    return job.learner, jax.device_put(job.inputs.read())
 
 
 @dataclass(frozen=True)
@@ -94,7 +103,9 @@ def loss_and_gradients(learner, state, batch, symbols=None, key=None):
     """The loss on `batch`, what it records, and its gradients in the layout of the parameters."""
     if symbols is not None:
         learner = replace(learner, channel=Forced(symbols, ends=learner.channel.ends))
-    grads, feedback = learner.gradients_on(jax.random.key(0) if key is None else key, state, batch)
+    grads, feedback = learner.objective.gradients(
+        jax.random.key(0) if key is None else key, state, batch
+    )
     loss = sum(feedback.metrics[name] for name in learner.terms)
     return loss, feedback, {name: {"params": own} for name, own in grads.items()}
 
@@ -149,6 +160,9 @@ def write_photos(folder, each):
     return folder
 
 
+BOTTOM = 3.0
+
+
 class Descent(struct.PyTreeNode):
     """Noisy gradient descent on a bowl. It blows up if the rate is above 2."""
 
@@ -160,9 +174,9 @@ class Descent(struct.PyTreeNode):
         return {"x": jax.random.normal(key, (self.size,)), "updates": jnp.float32(0)}
 
     def step(self, key, state, data):
-        gradient = state["x"] - data + 0.1 * jax.random.normal(key, (self.size,))
+        gradient = state["x"] - BOTTOM + 0.1 * jax.random.normal(key, (self.size,))
         new = {"x": state["x"] - self.rate * gradient, "updates": state["updates"] + 1}
-        return new, {"loss": jnp.sum((state["x"] - data) ** 2), "clock": new["updates"]}
+        return new, {"loss": jnp.sum((state["x"] - BOTTOM) ** 2), "clock": new["updates"]}
 
     def done(self, metrics):
         return metrics["loss"] < self.goal
@@ -176,12 +190,25 @@ class Descent(struct.PyTreeNode):
         return Language(jnp.arange(self.size)[:, None], digits, jnp.zeros(self.size, bool))
 
 
+class Solitaire(AnyRules):
+    roles = ("only",)
+
+    @property
+    def evaluation(self):
+        return AnyEvaluation(self)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Toy(Experiment):
+    """Its job computes next to nothing, since its phases leave the game's own learner aside."""
+
     name = "toy"
-    headline: ClassVar = {"position": "Position"}
-    results = ("position", "updates", "noise", "first")
-    select_by = "position"
+    columns = ResultColumns(
+        results=("position", "updates", "noise", "first"),
+        headline={"position": "Position"},
+        select_by="position",
+        metrics={"first": lambda language: language.messages[0, 0]},
+    )
     presets: ClassVar = {"wide": {"size": [8, 16], "seeds": 3}}
 
     size: int = setting(4, "", least=1)
@@ -191,17 +218,26 @@ class Toy(Experiment):
     stages: int = setting(1, "", sweepable=False, raisable=True)
     steps: int = setting(20, "", least=1, sweepable=False, raisable=True)
 
-    def phases(self):
+    def rules(self):
+        return Solitaire()
+
+    def agents(self):
+        return {"only": nn.Dense(1)}
+
+    def phases(self, learner):
         rate = self.rate / self.steps if self.schedule == "by_budget" else self.rate
         first = Phase(Descent(self.size, rate, self.goal), self.steps)
         return [first] + [first._replace(enter=carry_on)] * (self.stages - 1)
 
-    def data(self):
-        return np.float32(3)
 
-    def language_metrics(self):
-        return {"first": lambda language: language.messages[0, 0]}
+def change_jobs(monkeypatch, change):
+    """Has every sweep train `change(job)` in place of each job."""
+    monkeypatch.setattr(grids, "assemble", lambda point: change(assemble(point)))
+
+
+def product(experiment, given, seeds):
+    return grids.sweep_of(experiment, [given], seeds)
 
 
 if __name__ == "__main__":
-    command.run("", Options.specs() | Toy.specs(), lambda **given: emjax.train(Toy, **given))
+    command.run("", specs_of(Options) | specs_of(Toy), lambda **given: emjax.train(Toy, **given))

@@ -8,7 +8,7 @@ import pytest
 
 import emjax
 from data_prep import fashion, images
-from emjax import measuring
+from emjax.api import measuring
 
 SMALL = {"arch": "gru", "width": 8, "seeds": 1, "steps": 1}
 LANGUAGE = "meaning,message\n" + "\n".join(f"{a} {b},{a} {b}" for a, b in np.ndindex(3, 3))

@@ -7,7 +7,8 @@ from scipy import stats
 
 import emjax
 from emjax import OneHot, channels, losses, metrics
-from emjax.decoding import as_turn, decode
+from emjax.agents.decoding import as_turn, decode
+from emjax.authoring.assembly import assemble
 from emjax.interaction import Language
 from emjax.learners import Agents
 from tests.support import TINY, built, loss_and_gradients, read_csv, read_language, slow
@@ -114,16 +115,18 @@ def test_metrics_see_messages_without_their_ends(experiment):
     said = [[1, 2], [2], [3, 1, 2], [], [3], [2, 3, 3]]
     padded = np.array([message + [0] * (3 - len(message)) for message in said])
     point = experiment(lengths="variable", message_length=3)
-    finished = point.finish(Language(meanings, padded, np.ones(6, bool)))
+    finished = assemble(point).measures.finish(Language(meanings, padded, np.ones(6, bool)))
     assert finished.messages.tolist() == said
-    found = point.measure(finished)
+    found = assemble(point).measures.of_language(finished)
     assert found["mean_length"] == 10 / 6
     distance = "edit" if experiment is OneHot else "hamming"
     assert found["topsim"] == pytest.approx(metrics.topsim(meanings, said, "hamming", distance))
     if experiment is OneHot:
         assert found["topsim"] != pytest.approx(metrics.topsim(meanings, padded), abs=0.02)
         assert found["bosdis"] == metrics.bosdis(meanings, said) != metrics.bosdis(meanings, padded)
-    assert point.measure(point.finish(Language(meanings, 0 * padded, np.ones(6, bool))))
+    assert assemble(point).measures.of_language(
+        assemble(point).measures.finish(Language(meanings, 0 * padded, np.ones(6, bool)))
+    )
 
 
 def train(workdir, **settings):

@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 import emjax
-from emjax import decoding, extend, recurrence
+from emjax import extend
+from emjax.agents import decoding, recurrence
+from emjax.authoring.assembly import assemble
 from emjax.learners.speaking import Speaking
 from emjax.sweep.compilation import compilations_of
 from emjax.sweep.compiler import _cpu_options
@@ -109,16 +111,15 @@ def test_a_users_speaker_is_looped_only_if_that_changes_nothing(carries, loops, 
 @pytest.mark.parametrize("arch", [slow("lstm"), slow("transformer"), "gru"])
 def test_a_closed_gate_equals_an_agent_without_attention(arch):
     points = [emjax.OneHot(**TINY | {"arch": arch}, attention=x) for x in ("speaker", "listener")]
-    (compilation, same), data = compilations_of(points), points[0].data()
+    jobs = list(map(assemble, points))
+    (compilation, same), data = compilations_of(jobs), jobs[0].inputs.read()
     assert compilation is same
 
-    def numbers(point):
-        _, turn, loss, grads, _ = outcome(point.phases()[0].learner, data)
+    def numbers(job, changes=None):
+        _, turn, loss, grads, _ = outcome(job.phases_with(changes or {})[0].learner, data)
         return turn.logits, loss, grads
 
-    gated = jax.jit(
-        lambda x: numbers(points[0].with_traced(x)), compiler_options=_cpu_options(optimised=False)
-    )
-    for point in points:
-        found = gated({"attention": compilation.numbers(point)["attention"]})
-        chex.assert_trees_all_close(found, computed(numbers, point), rtol=1e-4, atol=1e-5)
+    gated = jax.jit(lambda x: numbers(jobs[0], x), compiler_options=_cpu_options(optimised=False))
+    for job in jobs:
+        found = gated({"attention": compilation.numbers(job)["attention"]})
+        chex.assert_trees_all_close(found, computed(numbers, job), rtol=1e-4, atol=1e-5)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from emjax import sweep_command
-from emjax.building import interpret
+from emjax.api import sweep_command
+from emjax.api.interpreting import interpret
 from emjax.sweep.compilation import Compilation
 from tests.support import write_photos
 
@@ -39,8 +39,8 @@ def cut(line):
 
 
 def plan(experiment, preset, settings, check, defaults):
-    sweep, *_ = interpret(experiment, preset, settings, defaults)
-    Compilation(sweep.points[-1])
+    sweep = interpret(experiment, preset, settings, defaults)
+    Compilation(sweep.jobs[-1])
     sys.exit(0)
 
 
@@ -98,3 +98,10 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_architecture_names_only_files_that_exist():
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    places = ROOT, ROOT / "emjax", ROOT / "emjax/sweep", ROOT / "emjax/learners"
+    assert len(named) > 50
+    assert {x for x in named if not any((place / x).exists() for place in places)} == {"languages/"}

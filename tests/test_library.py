@@ -27,13 +27,13 @@ def by_hand(**parts):
 @pytest.mark.parametrize(
     ("statement", "absent"),
     [
-        ("from emjax import metrics; import emjax.measuring, emjax.command", "jax"),
+        ("from emjax import metrics; import emjax.api.measuring, emjax.support.command", "jax"),
         (
             "from emjax import losses, channels, terms, agents, games, learners",
             "orbax emjax.sweep emjax.store",
         ),
         (
-            "from emjax import extend; import emjax; emjax.OneHot().phases",
+            "from emjax import extend; import emjax; emjax.OneHot()",
             "matplotlib tensorflow_datasets",
         ),
     ],

@@ -13,7 +13,7 @@ from unittest.mock import Mock
 import pytest
 
 import emjax
-from emjax import files, host_memory
+from emjax.support import files, host_memory
 
 ROOT = Path(__file__).parent.parent
 

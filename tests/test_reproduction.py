@@ -7,8 +7,9 @@ import pytest
 from scipy import stats
 
 import emjax
-from emjax.building import interpret
-from emjax.experiment import Experiment
+from emjax.api.interpreting import interpret
+from emjax.api.opening import classes_named
+from emjax.authoring.experiment import Experiment
 from emjax.sweep.grid import rank
 from reproduction import dropout, page, sweeps
 from tests.support import TINY
@@ -35,17 +36,20 @@ def test_a_table_has_every_run_of_its_command(name, tmp_path, monkeypatch):
     experiment, *flags = shlex.split(sweeps.SWEEPS[name])
     given = dict(flag.removeprefix("--").split("=", 1) for flag in flags)
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
-    monkeypatch.setattr(Experiment.named(experiment)[0], "check_data", lambda points: None)
-    sweep, *_ = interpret(Experiment.named(experiment)[0], given.pop("preset", None), given)
+    monkeypatch.setattr(classes_named(experiment)[0], "check_data", lambda points: None)
+    sweep = interpret(classes_named(experiment), given.pop("preset", None), given)
     last = [row for row in rows if int(row["generation"]) == sweep.budget["generations"]]
     columns = [
-        {name: f"{x:g}" if isinstance(x, float) else x for name, x in point.applicable().items()}
-        for point in sweep.points
+        {
+            name: f"{x:g}" if isinstance(x, float) else x
+            for name, x in job.settings.applicable().items()
+        }
+        for job in sweep.jobs
     ]
     # A table has the report's order, which differs where a setting does not apply to every run.
     places = [
-        rank(point.specs(), ((n, point.applicable().get(n)) for n in sweep.varied))
-        for point in sweep.points
+        rank(job.settings.specs, ((n, job.settings.applicable().get(n)) for n in sweep.varied))
+        for job in sweep.jobs
     ]
     expected = [
         [*(str(columns[run.setting].get(n, "")) for n in sweep.varied), str(run.seed)]
@@ -60,7 +64,7 @@ def test_a_studys_table_has_every_run_of_its_command(name):
     assert made_by == sweeps.COMMANDS[name]
     found = vars(importlib.import_module(f"examples.{name}")).values()
     (experiment,) = (x for x in found if isinstance(x, type) and issubclass(x, Experiment))
-    sweep, *_ = interpret(experiment, "reduced", {"seeds": sweeps.STUDIES[name]})
+    sweep = interpret(experiment, "reduced", {"seeds": sweeps.STUDIES[name]})
     expected = [[*map(str, sweep.cases[run.setting].values()), str(run.seed)] for run in sweep.runs]
     assert sorted([row[n] for n in (*sweep.varied, "seed")] for row in rows) == sorted(expected)
 

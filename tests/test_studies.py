@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from scipy import special
 
 import emjax
-from emjax.building import interpret
+from emjax.api.interpreting import interpret, options_of
 from examples import imitation, task_and_talk
 from examples.abbreviation import Abbreviation
 from examples.generalization import Generalization
@@ -193,10 +193,10 @@ def test_students_alone_move_towards_their_teacher_and_only_when_a_lesson_is_due
 @pytest.mark.parametrize("experiment", [TaskAndTalk, Abbreviation, Generalization, Imitating])
 def test_the_presets_are_sweeps_that_could_train(experiment):
     for preset in ("reduced", "paper"):
-        sweep, options, _ = interpret(experiment, preset, {})
-        assert len(sweep.points) > 2
+        sweep, (options, _) = interpret(experiment, preset, {}), options_of(experiment, preset, {})
+        assert len(sweep.jobs) > 2
         assert options.seeds == {"reduced": 2, "paper": 10}[preset]
-        learner, data = sweep.points[0].phases()[0].learner, sweep.points[0].shapes_of_data()
+        learner, data = sweep.jobs[0].learner, sweep.jobs[0].inputs.shapes()
         _, recorded = jax.eval_shape(
             learner.step, KEY, jax.eval_shape(learner.init, KEY, data), data
         )

@@ -7,7 +7,7 @@ import pytest
 
 import emjax
 from emjax import extend
-from emjax.building import interpret
+from emjax.api.interpreting import interpret
 from tests.support import TINY, read_csv
 
 NOTES = ["=1+1", "@SUM(A1)", "\x1b[31mred", "-0.5"]
@@ -43,5 +43,5 @@ def test_in_a_refusal_and_in_the_default_folder():
     with pytest.raises(emjax.Error) as refusal:
         emjax.train(Noted, arch="\x1b[2J")
     assert r"--arch=\x1b[2J is unknown" in str(refusal.value)
-    sweep, *_ = interpret(Noted, None, {"note": "/../../../elsewhere"})
+    sweep = interpret(Noted, None, {"note": "/../../../elsewhere"})
     assert ".." not in sweep.default_workdir().parts

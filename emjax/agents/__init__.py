@@ -5,6 +5,7 @@ from emjax.agents.detectors import DetectorListener, DetectorSpeaker
 from emjax.agents.gru import GRUListener, GRUSpeaker
 from emjax.agents.linear import LinearListener, LinearSpeaker
 from emjax.agents.listeners import LSTMListener, Reconstructor, Regressor, TransformerListener
+from emjax.agents.perception import Perception
 from emjax.agents.speakers import LSTMSpeaker, Speaker, TransformerSpeaker
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "LSTMSpeaker",
     "LinearListener",
     "LinearSpeaker",
+    "Perception",
     "Reconstructor",
     "Regressor",
     "Speaker",

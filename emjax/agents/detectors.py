@@ -5,7 +5,7 @@ that an object has. That suits images, whose items come in no order.
 """
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -34,6 +34,8 @@ class DetectorSpeaker(EncodingSpeaker):
     The attention that it reports is the mean over the symbols, by their chances.
     """
 
+    has_gate: ClassVar[bool] = True
+
     def start(self, encoded: Factored) -> tuple[Array, Array]:
         """Each symbol's logit [rounds, vocab], and its weights [rounds, vectors, vocab]."""
         matches = self.output(encoded.whole())
@@ -49,6 +51,8 @@ class DetectorSpeaker(EncodingSpeaker):
 
 class DetectorListener(Listener):
     """A candidate's score is the mean, over a message's symbols, of their best matches with it."""
+
+    has_gate: ClassVar[bool] = True
 
     def read(self, message: Array) -> Array:
         return self.embed(message).whole()

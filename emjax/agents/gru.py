@@ -10,8 +10,8 @@ from jax import Array
 from emjax.agents.factored import Factored
 from emjax.agents.layers import Dense, gated, sigmoid, stack
 from emjax.agents.listeners import Listener
+from emjax.agents.recurrence import MOST_UNROLLED, states_of
 from emjax.agents.speakers import EncodingSpeaker
-from emjax.recurrence import MOST_UNROLLED, states_of
 
 
 class GRUCell(nn.Module):
@@ -35,6 +35,7 @@ class GRUSpeaker(EncodingSpeaker):
     Given several vectors, each state also attends over them. Perkins's speaker is given one.
     """
 
+    has_gate: ClassVar[bool] = True
     hears_itself: ClassVar[bool] = False
 
     def setup(self) -> None:
@@ -69,6 +70,7 @@ class GRUSpeaker(EncodingSpeaker):
 class GRUListener(Listener):
     """Reads from left to right. `discrete` promises one-hot symbols, which allows a shortcut."""
 
+    has_gate: ClassVar[bool] = True
     discrete: bool = dataclasses.field(default=False, kw_only=True)
 
     def setup(self) -> None:

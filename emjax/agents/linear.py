@@ -42,6 +42,8 @@ class LinearSpeaker(EncodingSpeaker):
 class LinearListener(Listener):
     """Has an embedding for each symbol in each place."""
 
+    has_gate: ClassVar[bool] = True
+
     def setup(self) -> None:
         self.encoder = ObjectEncoder(self.width, self.pooling, self.one_hot)
 

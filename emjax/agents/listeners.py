@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -22,8 +22,8 @@ from emjax.agents.layers import (
     gated,
     stack,
 )
+from emjax.agents.recurrence import states_of
 from emjax.agents.shortcuts import offers, promised
-from emjax.recurrence import states_of
 
 
 class Listener(nn.Module):
@@ -117,6 +117,8 @@ class Listener(nn.Module):
 class LSTMListener(Listener):
     """Reads with a bidirectional LSTM, which has half the width each way."""
 
+    has_gate: ClassVar[bool] = True
+
     def setup(self) -> None:
         super().setup()
         self.rightwards = stack(self, "forward", self.layers, lambda: LSTMCell(self.width // 2))
@@ -137,6 +139,7 @@ class LSTMListener(Listener):
 class TransformerListener(Listener):
     """Reads with a Transformer encoder."""
 
+    has_gate: ClassVar[bool] = True
     positions: bool = True
 
     def setup(self) -> None:

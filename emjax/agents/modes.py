@@ -7,7 +7,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 
-from emjax.errors import Error
+from emjax.support.errors import Error
 
 NEEDS_KEY = (
     "needs `key=` inside lax.scan, vmap or the like, where every pass would have the same noise. "

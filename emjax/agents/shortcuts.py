@@ -20,3 +20,11 @@ def offers(module: Any, shortcut: str, in_place_of: Sequence[str]) -> bool:
 def promised(module: Any, **promises: bool) -> Any:
     """`module`, as it is when its inputs keep some `promises`, if it has a use for them."""
     return module.promised(**promises) if hasattr(module, "promised") else module
+
+
+def has_gate(module: Any) -> bool:
+    """Whether its `attention_gate` makes it attend with 1, and average an object's parts with 0.
+
+    A subclass may have changed any of what that rests on, so it must say so itself.
+    """
+    return bool(vars(type(module)).get("has_gate")) and module.pooling in ("none", "average")

@@ -21,8 +21,8 @@ from emjax.agents.layers import (
     gated,
     stack,
 )
+from emjax.agents.recurrence import over_places
 from emjax.agents.shortcuts import offers
-from emjax.recurrence import over_places
 
 
 class Speaker(nn.Module):
@@ -116,6 +116,7 @@ class LSTMSpeaker(EncodingSpeaker):
         bounded_start: whether the first cell state goes through tanh.
     """
 
+    has_gate: ClassVar[bool] = True
     learned_start: bool = True
     input_feeding: bool = dataclasses.field(default=False, kw_only=True)
     bounded_start: bool = dataclasses.field(default=False, kw_only=True)
@@ -190,6 +191,7 @@ class TransformerSpeaker(EncodingSpeaker):
         positions: whether to add sinusoidal positional encodings.
     """
 
+    has_gate: ClassVar[bool] = True
     learned_start: bool = True
     heads: int = 1
     positions: bool = True

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from emjax import interventions
-from emjax.errors import Error
-from emjax.terminal import render
+from emjax.analysis import interventions
+from emjax.support.errors import Error
+from emjax.support.terminal import render
 
 Names = tuple[Sequence[str], Sequence[Sequence[str]]]
 """The names of the attributes, and of each one's values."""

@@ -1,26 +1,19 @@
 """The Fashion-MNIST game of "Emergent Communication with Attention" (Ri et al., 2023, §3.2)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import optax
 
-from emjax.analysis import dictionary_arrays
-from emjax.catalog import exported, parts
-from emjax.catalog.referential import FIGURE_2, Referential
-from emjax.catalog.sources import Source, Trials
-from emjax.datasets.dataset import Dataset
-from emjax.datasets.fashion import CLASSES, COMPOSITIONAL, GRID, PAIRS, SMALL, FashionData, draw
-from emjax.games.fashion import Patches
-from emjax.games.rules import Rules
-from emjax.games.views import Game
-from emjax.readers.objects import Legend
-from emjax.settings import choice, like, setting
+from emjax import games
+from emjax.authoring import toolkit as extend
+from emjax.authoring.toolkit import groups, parts, sources
+from emjax.datasets import fashion
 
 _PICTURES = 6  # trials whose image is kept: the last, which are held out
-_SMALL = SMALL | {
+_SMALL = fashion.SMALL | {
     "attention": ["none", "both"],
     "seeds": 4,
     "width": 64,
@@ -35,7 +28,7 @@ _SMALL = SMALL | {
     "entropy_weight": 0.05,
 }
 # Tuned on seeds 1000 to 1003.
-_COMPOSITIONAL = COMPOSITIONAL | {
+_COMPOSITIONAL = fashion.COMPOSITIONAL | {
     "attention": ["none", "both"],
     "seeds": 2,
     "arch": "detector",
@@ -57,25 +50,29 @@ _COMPOSITIONAL = COMPOSITIONAL | {
 }
 
 
-class _Pairs(exported.Exported[FashionData]):
+class _Pairs(sources.Exported[fashion.FashionData]):
+    """An object is a pair of classes, of which the dataset has many images."""
+
     decides = ("meanings",)
 
-    def legend(self) -> Legend:
-        return Legend.of_items(CLASSES)
+    def legend(self) -> extend.Legend:
+        return extend.Legend.of_items(fashion.CLASSES)
 
-    def views(self) -> Game:
-        return Patches()
+    def views(self) -> games.Game:
+        return games.Patches()
 
     @property
     def parts(self) -> int:
-        return GRID**2
+        return fashion.GRID**2
 
-    def illustrated(self, trials: Trials, has_own_views: bool) -> Trials:
+    def illustrated(self, trials: dict[str, Any], has_own_views: bool) -> dict[str, Any]:
         if "image" not in trials or has_own_views:  # The images are not known.
             return {name: x for name, x in trials.items() if "attention" not in name}
-        examples = self.dataset.select("train", trials["image"] * len(PAIRS) + trials["object"])
+        examples = self.dataset.select(
+            "train", trials["image"] * len(fashion.PAIRS) + trials["object"]
+        )
         items = {name: np.stack([e[name] for e in examples]) for name in ("classes", "boxes")}
-        pictures = np.stack([draw(e["items"], e["boxes"]) for e in examples[-_PICTURES:]])
+        pictures = np.stack([fashion.draw(e["items"], e["boxes"]) for e in examples[-_PICTURES:]])
         return trials | items | {"images": pictures}
 
 
@@ -85,38 +82,33 @@ def _averaging_first(agent: Any) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fashion(Referential):
-    """Train agents, with and without attention, to name pairs of Fashion-MNIST items."""
+class _Images(extend.Settings, section="Training"):
+    """How the images are drawn, and kept from being learnt by heart."""
 
-    name = "fashion"
-    results = tuple(x for x in Referential.results if x != dictionary_arrays.COLUMN)
-    extras: ClassVar = {
-        n: x for n, x in Referential.extras.items() if n != dictionary_arrays.COLUMN
-    }
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "paper": FIGURE_2,
-        "small": _SMALL,
-        "compositional": _COMPOSITIONAL,
-    }
-
-    data_dir: str = like(Dataset, "data_dir")
-    data_seed: int = like(Dataset, "seed")
-    backbone: str = like(FashionData, "backbone")
-    weights_id: str = like(FashionData, "weights_id")
-    images_per_type: int = like(FashionData, "images_per_type")
-    smoothing: float = like(FashionData, "smoothing")
-    whitened_channels: int = like(FashionData, "whitened_channels")
-    sampling: str = choice(
+    sampling: str = extend.choice(
         "per_type per_round",
         "Draw a listener image for each type in a step, or as the paper does for each candidate "
         "of each round. A round's distribution is the same.",
     )
-    weight_decay: float = setting(
+    weight_decay: float = extend.setting(
         0.0,
         "In each step, every weight loses this share of itself times the learning rate, as in "
         "AdamW. That keeps the agents from learning their images by heart.",
         off=0,
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fashion(_Images, fashion.FashionSettings, groups.ExportedData, extend.Referential):
+    """Train agents, with and without attention, to name pairs of Fashion-MNIST items."""
+
+    name = "fashion"
+    columns = extend.Referential.columns.less("dictionary_score")
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "paper": extend.FIGURE_2,
+        "small": _SMALL,
+        "compositional": _COMPOSITIONAL,
+    }
 
     holdout_fraction: float = 1 / 3
     candidates: int = 15
@@ -127,10 +119,10 @@ class Fashion(Referential):
     steps: int = 50_000
     eval_every: int = 1000
 
-    def object_source(self) -> Source:
-        return _Pairs(exported.dataset_of(FashionData, self))
+    def object_source(self) -> sources.Source:
+        return _Pairs(sources.dataset_of(fashion.FashionData, self))
 
-    def rules(self) -> Rules:
+    def rules(self) -> games.Rules:
         rules: Any = super().rules()
         return replace(rules, per_round=self.sampling == "per_round")
 
@@ -141,12 +133,9 @@ class Fashion(Referential):
         return _averaging_first(super().listener())
 
     def transformation(self, agent: str) -> optax.GradientTransformation:
-        return parts.transformation(self, self._listens(agent), self.weight_decay)
+        rate = parts.rate_of(self, agent, self.agents(), self.roles())
+        return parts.transformation(self, rate, weight_decay=self.weight_decay)
 
     @classmethod
     def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return exported.with_dataset(FashionData, cls.specs(), given)
-
-    @classmethod
-    def check_data(cls, points: Sequence[Any]) -> None:
-        exported.check_built(exported.dataset_of(FashionData, point) for point in points)
+        return sources.with_dataset(fashion.FashionData, cls, given)

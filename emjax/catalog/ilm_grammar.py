@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from emjax import metrics
 from emjax.analysis.statistics import estimate
-from emjax.catalog.limits import count_meanings
+from emjax.authoring.limits import count_meanings
 from emjax.learners.grammar import Grammar, Meaning, chain
-from emjax.settings import Settings, setting
-from emjax.terminal import Progress, render
+from emjax.support.settings import Settings, setting
+from emjax.support.terminal import Progress, render
 
 _MOST_MEANINGS = 1000  # the learner compares every pair of rules
 
@@ -40,7 +40,8 @@ class ILMGrammar(Settings):
     vocab_size: int = setting(26, "Letters in the alphabet.", least=1, most=26)
     longest_invention: int = setting(10, "The most letters in a random string.", least=1, most=128)
 
-    def check(self) -> None:
+    def __post_init__(self) -> None:
+        super().__post_init__()
         count_meanings(self.attributes, self.values, _MOST_MEANINGS)
 
     @property

@@ -1,27 +1,19 @@
 """Neural iterated learning on rendered scenes (Perkins, 2021, §3.4 and §5.2)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from emjax.agents.listeners import Reconstructor
-from emjax.agents.perception import Perception
-from emjax.catalog import exported, parts
-from emjax.catalog.reconstruction import PerkinsGame, listener_samples
-from emjax.catalog.sources import Source, Trials
-from emjax.datasets.dataset import Dataset
-from emjax.datasets.shapes import COARSE, COLORS, ROLES, SHAPES, SMALL, ShapesData
-from emjax.errors import Error
-from emjax.games.scenes import Scenes
-from emjax.games.splits import Last
-from emjax.games.views import Game
-from emjax.readers.objects import Legend
-from emjax.settings import choice, like, setting
+import emjax
+from emjax import agents, games
+from emjax.authoring import toolkit as extend
+from emjax.authoring.toolkit import groups, parts, sources
+from emjax.datasets import shapes
 
 _TABLE_4 = {"method": ["ilm", "equal_steps"], "seeds": 5}
-_SMALL = SMALL | {
+_SMALL = shapes.SMALL | {
     "method": ["ilm", "equal_steps"],
     "seeds": 2,
     "channels": 4,
@@ -36,7 +28,7 @@ _SMALL = SMALL | {
 }
 # Smaller images make a step cheaper, and REINFORCE needs fewer steps where there are fewer
 # messages. So the first generation has learnt the game before it teaches.
-_COARSE = (_SMALL | COARSE) | {
+_COARSE = (_SMALL | shapes.COARSE) | {
     "vocab_size": 16,
     "message_length": 2,
     "entropy_weight": 0.05,
@@ -45,23 +37,54 @@ _COARSE = (_SMALL | COARSE) | {
 }
 
 
-class _Scenes(exported.Exported[ShapesData]):
+class _Scenes(sources.Exported[shapes.ShapesData]):
+    """An object is an example of the dataset, which has dealt its round already."""
+
     decides = ("meanings", "arrays", "game", "split")
 
-    def legend(self) -> Legend:
-        return Legend(list(SHAPES[: self.dataset.shapes]), [list(COLORS)] * self.dataset.shapes)
+    def meanings(self) -> None:
+        """They are not at hand, since they would take reading every image."""
 
-    def views(self) -> Game:
+    def for_splitting(self, validates: bool) -> emjax.Data:
+        """Only a validation side depends on the meanings."""
+        unread = np.zeros(self.shapes().meanings.shape, np.int32)
+        return emjax.Data(self.dataset.meanings() if validates else unread)
+
+    def legend(self) -> extend.Legend:
+        count = self.dataset.shapes
+        return extend.Legend(list(shapes.SHAPES[:count]), [list(shapes.COLORS)] * count)
+
+    def views(self) -> games.Game:
         """The agents see the dataset's images, and no view of the meanings."""
-        return Game()
+        return games.Game()
 
-    def illustrated(self, trials: Trials, has_own_views: bool) -> Trials:
+    def illustrated(self, trials: dict[str, Any], has_own_views: bool) -> dict[str, Any]:
         examples = self.dataset.select("holdout", trials["object"] - self.dataset.train_examples)
-        return trials | {"images": np.array([[x[role] for role in ROLES] for x in examples])}
+        return trials | {"images": np.array([[x[role] for role in shapes.ROLES] for x in examples])}
 
 
 @dataclass(frozen=True, kw_only=True)
-class ILMShapes(PerkinsGame):
+class _Seeing(extend.Settings, section="The agents"):
+    """The network that the agents see through, and what a lesson shows it."""
+
+    channels: int = extend.setting(
+        8,
+        "The channels in the first layer of the convolutional network that both agents see "
+        "through. Its last layer has 8 times as many.",
+        least=1,
+        most=1024,
+    )
+    lesson_images: str = extend.choice(
+        "speaker all",
+        "In iterated learning, which images a teacher names in a lesson: only the speaker's image "
+        "of an example, or any of its six, which include the distractors.",
+        applies=groups.imitates,
+        needs="--method=ilm",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ILMShapes(_Seeing, shapes.ShapesSettings, groups.ExportedData, extend.IteratedLearning):
     """Pass a language down generations of convolutional agents, on rendered scenes."""
 
     name = "ilm_shapes"
@@ -73,29 +96,6 @@ class ILMShapes(PerkinsGame):
         "coarse": _COARSE,
     }
 
-    data_dir: str = like(Dataset, "data_dir")
-    data_seed: int = like(Dataset, "seed")
-    shapes: int = like(ShapesData, "shapes")
-    size: int = like(ShapesData, "size")
-    train_examples: int = like(ShapesData, "train_examples")
-    holdout_examples: int = like(ShapesData, "holdout_examples")
-    distractors: str = like(ShapesData, "distractors")
-
-    channels: int = setting(
-        8,
-        "The channels in the first layer of the convolutional network that both agents see "
-        "through. Its last layer has 8 times as many.",
-        least=1,
-        most=1024,
-    )
-    lesson_images: str = choice(
-        "speaker all",
-        "In iterated learning, which images a teacher names in a lesson: only the speaker's image "
-        "of an example, or any of its six, which include the distractors.",
-        applies=lambda s: s.imitates,
-        needs="--method=ilm",
-    )
-
     link: str = "rl"
     generations: int = 3
     vocab_size: int = 100
@@ -106,36 +106,32 @@ class ILMShapes(PerkinsGame):
     eval_every: int = 1000
 
     def check(self) -> None:
-        if self._populous:
-            raise Error(
+        if groups.is_populous(self):
+            raise emjax.Error(
                 "--speakers and --listeners must be 1 on scenes, where a speaker and its listener "
                 "share one perception."
             )
         super().check()
 
-    def object_source(self) -> Source:
-        return _Scenes(exported.dataset_of(ShapesData, self))
+    def object_source(self) -> sources.Source:
+        return _Scenes(sources.dataset_of(shapes.ShapesData, self))
 
     def listener(self) -> Any:
-        return Reconstructor(parts.listener(self), (Perception(self.channels).width,))
+        return agents.Reconstructor(parts.listener(self), (agents.Perception(self.channels).width,))
 
     def agents(self) -> dict[str, Any]:
-        return super().agents() | {"perception": Perception(self.channels)}
+        return super().agents() | {"perception": agents.Perception(self.channels)}
 
-    def rules(self) -> Scenes:
-        return Scenes(
+    def rules(self) -> games.Scenes:
+        return games.Scenes(
             self.game(),
-            self._source.sizes,
-            holdout=Last(self.holdout_examples),
-            samples=listener_samples(self),
+            self.object_source().sizes,
+            holdout=games.Last(self.holdout_examples),
+            samples=extend.listener_samples(self),
             at_once=self.batch_size,
             lessons_have_every_role=self.lesson_images == "all",
         )
 
     @classmethod
     def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return exported.with_dataset(ShapesData, cls.specs(), given)
-
-    @classmethod
-    def check_data(cls, points: Sequence[Any]) -> None:
-        exported.check_built(exported.dataset_of(ShapesData, point) for point in points)
+        return sources.with_dataset(shapes.ShapesData, cls, given)

@@ -8,25 +8,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from emjax.agents.listeners import Reconstructor
-from emjax.analysis import dictionary_arrays
-from emjax.catalog import parts, sampling, symbolic, training_mode
-from emjax.catalog.reconstruction import PerkinsGame, listener_samples
-from emjax.catalog.sampling import Sampling
-from emjax.catalog.sources import Source
-from emjax.catalog.symbolic import SymbolicFlags, TableFlags
-from emjax.errors import Error
-from emjax.games.reconstruction import Reconstruction
-from emjax.games.rules import MOST_EVALUATED
-from emjax.learners import chains, customised
-from emjax.learners.imitation import Imitation
-from emjax.learners.protocol import Phase
-from emjax.readers.objects import Objects
-from emjax.settings import choice, like, setting
+import emjax
+from emjax import agents, games, learners
+from emjax.authoring import toolkit as extend
+from emjax.authoring.toolkit import groups, parts, sources
 
 # What the filter leaves depends on the seed. With this many expected, every seed has some.
 _FEWEST_EXPECTED = 32
 _ENOUGH_OF_A_TABLE = 1 / 4  # to pass the filter. The paper's leaves a third of 10⁵
+
+_MOST_EVALUATED = 1024  # held-out meanings, where they are not the paper's few random ones
 
 _SPACES = {"33x2": {"values": 33, "attributes": 2}, "10x5": {"values": 10, "attributes": 5}}
 _ROWS: dict[str, dict[str, Any]] = {
@@ -94,7 +85,7 @@ _PAPER = {
 
 
 @functools.cache
-def _share_kept(table: Objects, held: int, most_shared: int) -> float:
+def _share_kept(table: Any, held: int, most_shared: int) -> float:
     """The least share of the other objects that passes the filter, in some trial splits."""
     if most_shared >= table.rows.shape[1] - 1:  # distinct objects never share every attribute
         return 1.0
@@ -106,13 +97,62 @@ def _share_kept(table: Objects, held: int, most_shared: int) -> float:
     return float(min(shares))
 
 
+def _grid_kept(grid: sources.Grid, held: int, most_shared: int) -> float:
+    """The same on a grid: a meaning stays if none of its near neighbours is held out."""
+    count, others = grid.attributes, grid.count - 1
+    near = sum(math.comb(count, d) * (grid.values - 1) ** d for d in range(1, count - most_shared))
+    return math.prod(max(0, 1 - near / (others - drawn)) for drawn in range(held))
+
+
 @dataclass(frozen=True, kw_only=True)
-class ILMSymbolic(PerkinsGame):
+class _Protocol(extend.Settings, section="The game"):
+    """The choices in which the paper, its script and its naive chain differ."""
+
+    speaker_input: str = extend.choice(
+        "linear embeddings",
+        "How a speaker without attention takes in a meaning: through a linear layer, or as the "
+        "sum of an embedding for each attribute. The embeddings start much larger.",
+        applies=lambda s: s.attention == "none",
+    )
+    also_evaluate: str = extend.choice(
+        "none training",
+        "training adds the columns holdout_acc_training and topsim_training. In those the agents "
+        "keep their dropout, and play with sampled messages, as they do in Perkins's script.",
+        applies=lambda s: groups.plays(s) and not groups.is_populous(s),
+        needs="one speaker and one listener",
+    )
+    most_shared: int = extend.setting(
+        2,
+        "The most attributes that a training meaning may share with a held-out one.",
+        applies=lambda s: s.holdout == "random",
+    )
+    first_language: str = extend.choice(
+        "random untrained",
+        "The language that --method=naive starts from: random messages, or an untrained speaker's.",
+        applies=lambda s: not groups.plays(s),
+    )
+    naive_threshold: float = extend.setting(
+        0.98,
+        "With --method=naive, a student stops learning once a batch reaches this accuracy.",
+        most=1,
+        applies=lambda s: not groups.plays(s),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ILMSymbolic(
+    _Protocol,
+    groups.HeldOutNumber,
+    groups.Symbols,
+    groups.SpeakerAttention,
+    extend.IteratedLearning,
+):
     """Pass a language down generations of neural agents, on symbolic meanings."""
 
     name = "ilm_symbolic"
-    results = (*PerkinsGame.results, *sampling.RESULTS, *dictionary_arrays.RESULTS)
-    extras: ClassVar = PerkinsGame.extras | sampling.RESULTS | dictionary_arrays.RESULTS
+    columns = extend.IteratedLearning.columns.with_frequencies().adding(
+        dictionary_score="dictionary"
+    )
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = (
         _PAPER
         | {
@@ -123,90 +163,34 @@ class ILMSymbolic(PerkinsGame):
         | {f"{x}_discrete": _SPACES[x] | _DISCRETE | own for x, own in _DISCRETE_SPACES.items()}
     )
 
-    method: str = choice(
-        "ilm equal_steps naive",
-        "How generations follow one another. ilm is iterated learning. equal_steps is its "
+    method: str = extend.adjusted(
+        choices=("ilm", "equal_steps", "naive"),
+        help="How generations follow one another. ilm is iterated learning. equal_steps is its "
         "control: one pair that plays for as many steps as all the generations together. naive "
         "has only speakers, each of which imitates the last.",
     )
-    attention: str = choice("none speaker", "Whether the speaker attends to the attributes.")
-    speaker_input: str = choice(
-        "linear embeddings",
-        "How a speaker without attention takes in a meaning: through a linear layer, or as the "
-        "sum of an embedding for each attribute. The embeddings start much larger.",
-        applies=lambda s: s.attention == "none",
-    )
-    listener_loss: str = like(PerkinsGame, "listener_loss", default="cross_entropy")
-    also_evaluate: str = choice(
-        "none training",
-        "training adds the columns holdout_acc_training and topsim_training. In those the agents "
-        "keep their dropout, and play with sampled messages, as they do in Perkins's script.",
-        applies=lambda s: s.plays and not s._populous,
-        needs="one speaker and one listener",
-    )
-    objects: str = like(SymbolicFlags, "objects")
-    attributes: int = like(SymbolicFlags, "attributes")
-    values: int = like(SymbolicFlags, "values", default=33)
-    meaning: str = like(TableFlags, "meaning")
-    ignore: str = like(TableFlags, "ignore")
-    header: str = like(TableFlags, "header")
-    decimal: str = like(TableFlags, "decimal")
-    odd_values: str = like(TableFlags, "odd_values")
-    letter_case: str = like(TableFlags, "letter_case")
-    encoding: str = like(TableFlags, "encoding")
-    holdout: str = like(Sampling, "holdout")
-    frequencies: str = like(Sampling, "frequencies")
-    zipf_exponent: float = like(Sampling, "zipf_exponent")
-    holdout_size: int = setting(
-        128,
-        "The number of meanings that are held out from training, to test generalisation.",
-        least=1,
-        applies=lambda s: sampling.is_drawn(s.holdout),
-    )
-    most_shared: int = setting(
-        2,
-        "The most attributes that a training meaning may share with a held-out one.",
-        applies=lambda s: s.holdout == "random",
-    )
-    first_language: str = choice(
-        "random untrained",
-        "The language that --method=naive starts from: random messages, or an untrained speaker's.",
-        applies=lambda s: not s.plays,
-    )
-    naive_threshold: float = setting(
-        0.98,
-        "With --method=naive, a student stops learning once a batch reaches this accuracy.",
-        most=1,
-        applies=lambda s: not s.plays,
-    )
-
-    @property
-    def plays(self) -> bool:
-        return self.method != "naive"
+    listener_loss: str = "cross_entropy"
+    values: int = 33
 
     def speaker(self) -> Any:
         attends = self.attention == "speaker"
         return parts.speaker(self, "none" if attends else self.speaker_input)
 
     def listener(self) -> Any:
-        return Reconstructor(parts.listener(self), self._source.sizes)
+        return agents.Reconstructor(parts.listener(self), self.object_source().sizes)
 
-    def object_source(self) -> Source:
-        return symbolic.source_of(self.objects, self.attributes, self.values, Sampling.of(self))
+    def object_source(self) -> sources.Source:
+        return sources.of_symbols(self)
 
     @classmethod
     def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return symbolic.with_table(cls.specs(), given)
-
-    @classmethod
-    def reattach(cls, name: str, content: Any) -> Objects:
-        return Objects.of(**content)
+        return sources.with_table(cls, given)
 
     @classmethod
     def fitted_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """An eighth of a table is held out, as in 33². The filter is as strict as it can bear."""
-        specs, table = cls.specs(), given.get("objects")
-        if not isinstance(table, Objects):
+        specs, table = extend.specs_of(cls), given.get("objects")
+        if not table:
             return {}
         count, most_shared = len(table.rows), specs["most_shared"].default
         size = given.get("holdout_size", min(specs["holdout_size"].default, max(1, count // 8)))
@@ -214,67 +198,56 @@ class ILMSymbolic(PerkinsGame):
             most_shared += 1
         return {"holdout_size": size, "most_shared": most_shared}
 
-    def phases(self) -> list[Phase]:
-        if self.plays:
-            return super().phases()
-        speaking = Imitation(
-            self._in_lessons_of(self.supervised_steps, self._learner()),
-            "speaker",
-            self.lesson_fraction,
+    def phases(self, learner: emjax.Learner) -> list[emjax.Phase]:
+        if groups.plays(self):
+            return super().phases(learner)
+        return learners.naive(
+            extend.in_lessons(self, learner, self.supervised_steps),
+            self.supervised_steps,
+            self.generations,
+            lesson_fraction=self.lesson_fraction,
             remove_duplicates=self.duplicates == "remove",
             threshold=self.naive_threshold,
             untrained_founder=self.first_language == "untrained",
         )
-        student = customised.with_scores(speaking, self._part("scores"))
-        return chains.naive(student, self.supervised_steps, self.generations)
 
     def scores(self) -> dict[str, Any]:
-        return dict(training_mode.SCORES) if self.also_evaluate == "training" else {}
+        return learners.training_mode_scores() if self.also_evaluate == "training" else {}
 
-    def _held_out_count(self) -> int:
-        return self.holdout_size
-
-    def rules(self) -> Reconstruction:
-        source, is_random = self._source, self.holdout == "random"
-        return Reconstruction(
-            self._part("game"),
+    def rules(self) -> games.Reconstruction:
+        source, is_random = self.object_source(), self.holdout == "random"
+        return games.Reconstruction(
+            self.game(),
             source.sizes,
-            holdout=source.sampling.of_size(self._held_out_count()),
-            most_shared=self.most_shared if is_random and not self._overrides("split") else None,
-            most_evaluated=None if is_random else MOST_EVALUATED,
-            samples=listener_samples(self),
+            holdout=extend.holdout_of(self, source),
+            most_shared=self.most_shared if is_random and not source.has_own_split else None,
+            most_evaluated=None if is_random else _MOST_EVALUATED,
+            samples=extend.listener_samples(self),
         )
 
     def check(self) -> None:
         super().check()
+        source, held = self.object_source(), self.holdout_size
         if self.holdout == "none":
-            raise Error(
+            raise emjax.Error(
                 "--holdout=none is for experiments.reconstruction. This game needs both sides."
             )
-        if self._overrides("split") or not sampling.is_drawn(self.holdout):
+        if source.has_own_split or source.sampling.kind == "column":
             return
-        size, held, origin = self._source.count, self.holdout_size, self._source.origin
-        if size <= held:
-            raise Error(
-                f"--holdout_size={held} leaves nothing to train on, of the {size} meanings from "
-                f"{origin}."
+        if source.count <= held:
+            raise emjax.Error(
+                f"--holdout_size={held} leaves nothing to train on, of the {source.count} meanings "
+                f"from {source.origin}."
             )
-        if self._overrides("meanings") or self.holdout != "random":
-            # Each seed's own split is checked instead.
+        if self.holdout == "random" and isinstance(source, sources.ObjectTable):
+            share, enough = _share_kept(source.table, held, self.most_shared), _ENOUGH_OF_A_TABLE
+        elif self.holdout == "random" and isinstance(source, sources.Grid):
+            share, enough = _grid_kept(source, held, self.most_shared), 1
+        else:  # Each seed's own split is checked instead.
             return
-        if isinstance(self.objects, Objects):
-            share, enough = _share_kept(self.objects, held, self.most_shared), _ENOUGH_OF_A_TABLE
-        else:
-            share, enough = self._grid_kept(), 1
-        if (left := share * (size - held)) < _FEWEST_EXPECTED and share < enough:
-            raise Error(
+        if (left := share * (source.count - held)) < _FEWEST_EXPECTED and share < enough:
+            raise emjax.Error(
                 f"--holdout_size={held} and --most_shared={self.most_shared} would leave about "
-                f"{left:.0f} of the {size} meanings from {origin}, too few to train on. "
-                "Lower the first or raise the second."
+                f"{left:.0f} of the {source.count} meanings from {source.origin}, too few to train "
+                "on. Lower the first or raise the second."
             )
-
-    def _grid_kept(self) -> float:
-        """A meaning stays if none of its near neighbours is drawn for the held-out set."""
-        a, others = self.attributes, self._source.count - 1
-        near = sum(math.comb(a, d) * (self.values - 1) ** d for d in range(1, a - self.most_shared))
-        return math.prod(max(0, 1 - near / (others - drawn)) for drawn in range(self.holdout_size))

@@ -2,21 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
-from emjax import games
-from emjax.agents.listeners import Regressor
-from emjax.catalog import estimator, own_features, parts, sampling, symbolic
-from emjax.catalog.own_features import FeatureFlags, OwnFeatures
-from emjax.catalog.reconstruction import Reconstruction
-from emjax.catalog.sampling import Sampling
-from emjax.catalog.sources import Source
-from emjax.catalog.symbolic import SymbolicFlags, TableFlags
-from emjax.errors import Error
-from emjax.games.regression import Regression
-from emjax.readers.objects import Objects
-from emjax.settings import like
-from emjax.user_code import users_attributes
+from emjax import agents, games
+from emjax.authoring import toolkit as extend
+from emjax.authoring.toolkit import groups, parts, sources
 
 _MOST_EVALUATED = 4096
 # Tuned on seeds 100 and 101. A mean squared error is a far smaller reward than a log-likelihood.
@@ -24,12 +14,8 @@ _FOR_ATTRIBUTES = {"batch_size": 128, "learning_rate": 0.01, "entropy_weight": 0
 _FOR_FEATURES = {"batch_size": 128, "entropy_weight": 0.003}
 
 
-def _on_a_grid(s: "ReconstructionGame") -> bool:
-    return not s.objects and not s.features
-
-
 @dataclass(frozen=True, kw_only=True)
-class ReconstructionGame(Reconstruction):
+class ReconstructionGame(groups.Symbols, groups.Features, extend.Reconstruction):
     """Train a listener to rebuild the speaker's object from the message alone.
 
     The objects are a grid of attributes, the table in --objects, or the real vectors in --features.
@@ -38,34 +24,12 @@ class ReconstructionGame(Reconstruction):
     """
 
     name = "reconstruction"
-    results = (*Reconstruction.results, "train_mse", "holdout_mse", *sampling.RESULTS)
-    extras: ClassVar = (
-        {"train_mse": "train MSE", "holdout_mse": "held-out MSE"}
-        | Reconstruction.extras
-        | sampling.RESULTS
-    )
+    columns = extend.Reconstruction.columns.adding(
+        train_mse="train MSE", holdout_mse="held-out MSE"
+    ).with_frequencies()
 
-    features: str = like(FeatureFlags, "features")
-    listener_features: str = like(FeatureFlags, "listener_features")
-    labels: str = like(FeatureFlags, "labels")
-    meaning: str = like(TableFlags, "meaning")
-    ignore: str = like(TableFlags, "ignore")
-    header: str = like(TableFlags, "header")
-    decimal: str = like(TableFlags, "decimal")
-    odd_values: str = like(TableFlags, "odd_values")
-    letter_case: str = like(TableFlags, "letter_case")
-    encoding: str = like(TableFlags, "encoding")
-    holdout: str = like(Sampling, "holdout")
-    frequencies: str = like(Sampling, "frequencies")
-    zipf_exponent: float = like(Sampling, "zipf_exponent")
-    objects: str = like(SymbolicFlags, "objects")
-    attributes: int = like(SymbolicFlags, "attributes", applies=_on_a_grid)
-    values: int = like(SymbolicFlags, "values", applies=_on_a_grid)
-    holdout_fraction: float = like(
-        Reconstruction,
-        "holdout_fraction",
-        help="The share of objects kept from training. With 0, as with --holdout=none, none is.",
-        applies=lambda s: sampling.is_drawn(s.holdout),
+    holdout_fraction: float = extend.adjusted(
+        help="The share of objects kept from training. With 0, as with --holdout=none, none is."
     )
 
     # Tuned on seed 100. A warm start keeps many values from sharing a message.
@@ -76,62 +40,36 @@ class ReconstructionGame(Reconstruction):
     learning_rate: float = 4e-3
     entropy_weight: float = 0.0
 
-    def object_source(self) -> Source:
-        if not self.features:
-            return symbolic.source_of(self.objects, self.attributes, self.values, Sampling.of(self))
-        files = self.features, self.listener_features, self.labels
-        return OwnFeatures(*files, origin="--features", sampling=Sampling.of(self))
+    def object_source(self) -> sources.Source:
+        return sources.of_features(self) if self.features else sources.of_symbols(self)
 
     def listener(self) -> Any:
-        if not (arrays := list(self._source.features().values())):
+        if not (arrays := list(self.object_source().features().values())):
             return super().listener()
-        return Regressor(parts.listener(self), arrays[-1].with_parts[1:])
+        return agents.Regressor(parts.listener(self), arrays[-1].with_parts[1:])
 
     def rules(self) -> games.Rules:
-        source, views = self._source, self._part("game")
-        holdout = source.sampling.of_size(self._held_out_count())
+        source, views = self.object_source(), self.game()
+        holdout, scaled = extend.holdout_of(self, source), tuple(source.features())
         shared: dict[str, Any] = {"holdout": holdout, "most_evaluated": _MOST_EVALUATED}
-        if not isinstance(source, OwnFeatures):
+        if not scaled:
             return games.Reconstruction(views, source.sizes, **shared)
-        scaled = tuple(source.features())
-        return Regression(views, source.sizes, scaled=scaled, targets=source.views(), **shared)
+        targets: Any = source.views()
+        return games.Regression(views, source.sizes, scaled=scaled, targets=targets, **shared)
 
     @classmethod
     def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
-        specs = cls.specs()
-        files = {
-            name: given.get(name, specs[name].default)
-            for name in (*FeatureFlags.specs(), "objects")
-        }
-        named = [name for name, value in files.items() if own_features.is_given(value)]
-        if "features" in named:
-            if "objects" in named:
-                raise Error("Give --features or --objects, not both. Features take --labels.")
-            return own_features.with_features(specs, given)
-        if named and named[0] != "objects":
-            raise Error(f"--{named[0]} needs --features.")
-        return symbolic.with_table(specs, given)
+        return sources.with_table_or_features(cls, given)
 
     @classmethod
     def fitted_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """With one attribute, a held-out value could never be learnt. So none is then held out."""
         tuned = _FOR_FEATURES if given.get("features") else _FOR_ATTRIBUTES
-        return estimator.defaults(cls, given, **tuned) | cls._fitted_holdout(given)
-
-    @classmethod
-    def _fitted_holdout(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        """With one attribute, a held-out value could never be learnt. So none is held out."""
-        if given.get("features") or {"holdout", "holdout_fraction"} & {
-            *given,
-            *users_attributes(cls),
-        }:
-            return {}
-        attributes = given.get("attributes", cls.specs()["attributes"].default)
+        found = extend.estimator_defaults(cls, ReconstructionGame, given, **tuned)
+        chosen = {*given, *extend.assigned(cls, ReconstructionGame)}
+        if given.get("features") or {"holdout", "holdout_fraction"} & chosen:
+            return found
+        attributes = given.get("attributes", extend.specs_of(cls)["attributes"].default)
         if table := given.get("objects"):
             attributes = len(table.legend.attributes)
-        return {"holdout_fraction": 0.0} if attributes == 1 else {}
-
-    @classmethod
-    def reattach(cls, name: str, content: Any) -> Any:
-        return (
-            Objects.of(**content) if name == "objects" else own_features.reattached(name, content)
-        )
+        return found | {"holdout_fraction": 0.0} if attributes == 1 else found

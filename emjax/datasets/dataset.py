@@ -12,11 +12,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from emjax import paths
-from emjax.errors import Error
-from emjax.files import reason
-from emjax.settings import Settings, setting
-from emjax.terminal import Progress, say
+from emjax.support import paths
+from emjax.support.errors import Error
+from emjax.support.files import reason
+from emjax.support.settings import Settings, Values, setting
+from emjax.support.terminal import Progress, say
 
 VERSION = "1.0.0"
 METADATA = "metadata.json"  # the name under which TFDS offers it as `info.metadata`
@@ -25,19 +25,26 @@ Example = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Dataset(Settings):
-    """The settings that decide a dataset's content. Together they name its TFDS config."""
-
-    name: ClassVar[str]  # of its command in data_prep
+class DataFolder(Settings, section="The dataset"):
+    """Where datasets are kept."""
 
     data_dir: str = setting(
         "",
         "The folder of datasets. By default $TFDS_DATA_DIR, or ~/tensorflow_datasets.",
         stored=False,
     )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Dataset(DataFolder):
+    """The settings that decide a dataset's content. Together they name its TFDS config."""
+
+    name: ClassVar[str]  # of its command in data_prep
+
     seed: int = setting(0, "The seed with which the dataset was exported.")
 
-    def check(self) -> None:
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if "://" in self.data_dir:
             raise Error(f"--data_dir={self.data_dir} must be a folder on a mounted file system.")
 
@@ -105,7 +112,7 @@ class Dataset(Settings):
 
     def flags(self) -> dict[str, Any]:
         """The flags of `data_prep` that build it."""
-        return ({"data_dir": self.data_dir} if self.data_dir else {}) | self.applicable()
+        return ({"data_dir": self.data_dir} if self.data_dir else {}) | Values.of(self).applicable()
 
     @property
     def command(self) -> str:

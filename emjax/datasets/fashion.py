@@ -10,9 +10,20 @@ from jax import ShapeDtypeStruct
 from PIL import Image
 
 from emjax.datasets.dataset import Dataset, Example
-from emjax.errors import Error
-from emjax.host_memory import allocate
-from emjax.settings import choice, setting
+from emjax.support.errors import Error
+from emjax.support.host_memory import allocate
+from emjax.support.settings import Settings, choice, setting
+
+__all__ = [
+    "CLASSES",
+    "COMPOSITIONAL",
+    "GRID",
+    "PAIRS",
+    "SMALL",
+    "FashionData",
+    "FashionSettings",
+    "draw",
+]
 
 CLASSES = (
     *("T-shirt", "Trouser", "Pullover", "Dress", "Coat"),
@@ -32,14 +43,14 @@ COMPOSITIONAL = {
 }
 
 
-class Data(NamedTuple):
+class Arrays(NamedTuple):
     meanings: Any  # [types, classes], 1 where the type has an item of that class
     features: Any  # [images, types, patches, channels], float16
 
 
 @dataclass(frozen=True, kw_only=True)
-class FashionData(Dataset):
-    name = "fashion"
+class Backbone(Settings, section="The dataset"):
+    """The network that turned a dataset's images into features."""
 
     backbone: str = choice(
         " ".join(CHANNELS),
@@ -51,6 +62,12 @@ class FashionData(Dataset):
         "The weights that the backbone had when the dataset was exported: hub, or the first 8 "
         "digits of the SHA-256 of a --weights file.",
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class FashionSettings(Backbone, section="The dataset"):
+    """The settings that decide the content of a Fashion-MNIST dataset."""
+
     images_per_type: int = setting(
         3000, "The number of images of each pair of classes, in the dataset.", least=2, most=10**6
     )
@@ -67,8 +84,13 @@ class FashionData(Dataset):
         "of 1. With 0, the features stay as the backbone gives them.",
     )
 
-    def check(self) -> None:
-        super().check()
+
+@dataclass(frozen=True, kw_only=True)
+class FashionData(FashionSettings, Dataset):
+    name = "fashion"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if not re.fullmatch("hub|[0-9a-f]{8}", self.weights_id):
             raise Error(f"--weights_id={self.weights_id} is neither hub nor 8 hexadecimal digits.")
         if self.whitened_channels > (most := CHANNELS[self.backbone]):
@@ -123,16 +145,16 @@ class FashionData(Dataset):
             }
         )
 
-    def shapes_of_data(self) -> Data:
+    def shapes_of_data(self) -> Arrays:
         shape = self.images_per_type, len(PAIRS), GRID * GRID, self.feature_shape[-1]
         meanings = ShapeDtypeStruct((len(PAIRS), len(CLASSES)), np.int32)
-        return Data(meanings, ShapeDtypeStruct(shape, np.float16))
+        return Arrays(meanings, ShapeDtypeStruct(shape, np.float16))
 
-    def read(self) -> Data:
+    def read(self) -> Arrays:
         features = allocate(self.shapes_of_data().features)
         for index, example in enumerate(self.examples()):
             features[divmod(index, len(PAIRS))] = example["features"].reshape(GRID * GRID, -1)
-        return Data(self.meanings(), features)
+        return Arrays(self.meanings(), features)
 
     def meanings(self) -> np.ndarray:
         return np.eye(len(CLASSES), dtype=np.int32)[np.array(PAIRS)].max(axis=1)

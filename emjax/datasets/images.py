@@ -7,20 +7,18 @@ from typing import Any
 import numpy as np
 
 from emjax.datasets.dataset import Dataset, Example
-from emjax.datasets.fashion import CHANNELS, GRID, FashionData
-from emjax.errors import Error
-from emjax.settings import choice, like, setting
+from emjax.datasets.fashion import CHANNELS, GRID, Backbone
+from emjax.support.errors import Error
+from emjax.support.settings import choice, setting
 
 THUMBNAIL = 112  # the side of the picture that is kept for the report, in pixels
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImagesData(Dataset):
+class ImagesData(Backbone, Dataset):
     name = "images"
 
     title: str = setting("", "The dataset's name. By default it is the folder's.")
-    backbone: str = like(FashionData, "backbone")
-    weights_id: str = like(FashionData, "weights_id")
     parts: str = choice(
         "grid pooled",
         "A grid of 7 x 7 parts for each image, which agents can attend over, or their mean, which "
@@ -29,8 +27,8 @@ class ImagesData(Dataset):
     images: int = setting(1, "How many images there are.", least=1)
     label_columns: int = setting(0, "How many labels each has.")
 
-    def check(self) -> None:
-        super().check()
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.title):
             raise Error(f"--title={self.title} must be up to 64 plain letters, digits, _ and -.")
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from emjax import paths
 from emjax.datasets.dataset import METADATA, VERSION, Dataset
 from emjax.datasets.fashion import FashionData
 from emjax.datasets.images import ImagesData
-from emjax.errors import Error
+from emjax.support import paths
+from emjax.support.errors import Error
 
 FeatureDataset = ImagesData | FashionData
 

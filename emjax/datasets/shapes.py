@@ -8,8 +8,10 @@ import numpy as np
 from jax import ShapeDtypeStruct
 
 from emjax.datasets.dataset import Dataset
-from emjax.host_memory import allocate
-from emjax.settings import choice, setting
+from emjax.support.host_memory import allocate
+from emjax.support.settings import Settings, choice, setting
+
+__all__ = ["COARSE", "COLORS", "ROLES", "SHAPES", "SMALL", "ShapesData", "ShapesSettings"]
 
 SHAPES = ("cube", "sphere", "cylinder")
 """A dataset of n shapes shows the first n in every scene."""
@@ -20,7 +22,7 @@ SMALL = {"size": 32}
 COARSE = {"size": 16, "shapes": 1}
 
 
-class Data(NamedTuple):
+class Arrays(NamedTuple):
     """The training examples, then the held-out ones."""
 
     meanings: Any  # [examples, shapes]: the colour of each shape in the speaker's image
@@ -28,8 +30,8 @@ class Data(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ShapesData(Dataset):
-    name = "shapes"
+class ShapesSettings(Settings, section="The dataset"):
+    """The settings that decide the content of a dataset of scenes."""
 
     shapes: int = setting(2, "Shapes in a scene.", least=1, most=len(SHAPES))
     size: int = setting(128, "The side of an image, in pixels.", least=16, most=1024)
@@ -45,6 +47,11 @@ class ShapesData(Dataset):
         "show held-out ones.",
         applies=lambda s: s.shapes > 1,
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShapesData(ShapesSettings, Dataset):
+    name = "shapes"
 
     @property
     def config(self) -> str:
@@ -79,13 +86,13 @@ class ShapesData(Dataset):
         colors = features.Tensor(shape=(len(ROLES), self.shapes), dtype=np.int32)
         return features.FeaturesDict({**images, "colors": colors})
 
-    def shapes_of_data(self) -> Data:
+    def shapes_of_data(self) -> Arrays:
         n = sum(self.splits.values())
         images = ShapeDtypeStruct((n, len(ROLES), self.size, self.size, 3), np.uint8)
-        return Data(ShapeDtypeStruct((n, self.shapes), np.int32), images)
+        return Arrays(ShapeDtypeStruct((n, self.shapes), np.int32), images)
 
-    def read(self) -> Data:
-        data = Data(*map(allocate, self.shapes_of_data()))
+    def read(self) -> Arrays:
+        data = Arrays(*map(allocate, self.shapes_of_data()))
         for index, example in enumerate(self.examples()):
             data.meanings[index] = example["colors"][0]
             data.images[index] = [example[role] for role in ROLES]

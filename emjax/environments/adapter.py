@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from emjax.checks import check_shape, describe
 from emjax.environments import jaxmarl
-from emjax.errors import Error
+from emjax.support.checks import check_shape, describe
+from emjax.support.errors import Error
 
 Hearing = Callable[[Any], Any]
 """Takes an environment's state. Gives [hearers, senders], true where the last message arrives."""
@@ -77,6 +77,9 @@ class Adapter:
             )
         if unknown := [name for name in self.idle if name not in names]:
             raise Error(f"--idle={unknown[0]} is none of the agents {', '.join(names)}.")
+
+    def check(self) -> None:
+        """Traces a reset and a step, and refuses what they give if it has the wrong form."""
         self._state_types  # noqa: B018
 
     @property

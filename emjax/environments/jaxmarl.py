@@ -14,7 +14,7 @@ from unittest import mock
 
 import jax
 
-from emjax.errors import Error
+from emjax.support.errors import Error
 
 # The steps of the longest episode, by the name of a class. The first three look at their clock
 # before they advance it. In Hanabi, a card is played or discarded until one round after the deck

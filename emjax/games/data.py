@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from emjax.errors import Error
+from emjax.support.errors import Error
 
 
 class Data(NamedTuple):

@@ -1,7 +1,6 @@
 """A game of several steps, in which agents talk while they act in an environment."""
 
-import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -10,21 +9,10 @@ from jax import Array
 
 from emjax import losses
 from emjax.environments.adapter import Adapter
-from emjax.games import listening
-from emjax.games.data import Data
-from emjax.games.rules import Metrics, Rules
-from emjax.games.splits import Holdout, Pool, Split
-from emjax.games.surveys import Record
+from emjax.games.evaluation.episodes import EpisodicEvaluation
+from emjax.games.rules import AnyRules
 from emjax.games.unrolling import RULED_OUT, Step, Unrolling, is_heard
-from emjax.games.views import Game
-from emjax.interaction import Batch, Interaction, Language, Turn, as_symbols
-
-_BLOCK = 1024  # episodes that are tested at once
-_PROBED, _IN_LANGUAGE = 256, 32  # episodes
-_FEATURES_KEPT = 16  # of an observation, for the report
-
-RETURNS = ("reward", "reward_muted", "reward_scrambled")
-"""The columns of the mean return. That of one agent has a dot and its name after these."""
+from emjax.interaction import Batch, Interaction, Turn
 
 
 class Experience(NamedTuple):
@@ -43,7 +31,7 @@ class Experience(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Episodic(Rules):
+class Episodic(AnyRules):
     """Each agent of the environment is a role. One more agent predicts their returns.
 
     Attributes:
@@ -55,8 +43,6 @@ class Episodic(Rules):
         eval_episodes: those of an evaluation, under each of its three conditions.
     """
 
-    views: Game = field(default_factory=Game)
-    holdout: Holdout = 0
     adapter: Adapter
     horizon: int
     message_shape: tuple[int, int]
@@ -66,8 +52,21 @@ class Episodic(Rules):
     gae_lambda: Any = 0.95
     eval_episodes: int = 10_000
 
-    undefined_scores = ("consistency", "influence")
-    training_score = "reward"
+    has_episodes = True
+
+    @property
+    def evaluation(self) -> EpisodicEvaluation:
+        return EpisodicEvaluation(self)
+
+    @property
+    def surroundings(self) -> Any:
+        """The agents know their environment, the time that is left, and who acts and talks."""
+        return (
+            type(self.adapter.environment).__name__,
+            sorted(self.adapter.idle),
+            self.horizon,
+            self.talks,
+        )
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -76,11 +75,18 @@ class Episodic(Rules):
     def unrolling(self, agents: Any) -> Unrolling:
         return Unrolling(self.adapter, agents, self.horizon, self.message_shape, self.talks)
 
-    # Training.
-
-    def deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
+    def batch(
+        self,
+        key: Array,
+        data: None,
+        split: None,
+        rounds: int = 1,
+        targets: Any = None,
+        held_out: bool = False,
+    ) -> Batch:
         """An episode depends on its agents, so the play has yet to make these."""
-        return Batch(targets, targets[:, None], None)  # type: ignore[arg-type]
+        numbers = jnp.arange(rounds)
+        return Batch(numbers, numbers[:, None], None)  # type: ignore[arg-type]
 
     def experience(self, keys: Array, agents: Any, episodes: int) -> Experience:
         """So many new episodes for each of `keys`, along a first axis.
@@ -133,61 +139,6 @@ class Episodic(Rules):
             reward=was.reward.sum(axis=0),
             value_errors=errors,
         )
-
-    def progress(self, rounds: Interaction) -> Metrics:
-        return {"batch_reward": rounds.reward.mean()}
-
-    # Testing.
-
-    def evaluate(self, key: Array, agents: Any, split: Split, data: Data) -> Metrics:
-        """Each condition has the same random numbers, so that they differ by the messages alone."""
-        unrolling, blocks = self.unrolling(agents), math.ceil(self.eval_episodes / _BLOCK)
-        size = max(2, math.ceil(self.eval_episodes / blocks))
-
-        def condition(key: Array, number: Array) -> tuple[Array, Array, Array]:
-            ways = (lambda sent, moment: sent), listening.muted, listening.scrambled
-            steps = unrolling.play(key, size, lambda *x: jax.lax.switch(number, ways, *x))
-            returns, unfinished = steps.reward.sum(axis=0).mean(axis=0), steps.goes_on[-1].mean()
-            return returns, unfinished, listening.message_action_counts(steps)
-
-        probe_key, *_ = keys = jax.random.split(key, 1 + blocks)
-        cases = jnp.tile(keys[1:], 3), jnp.arange(3).repeat(blocks)
-        returns, unfinished, counts = jax.lax.map(lambda case: condition(*case), cases)
-        found = {}
-        for column, own in zip(RETURNS, returns.reshape(3, blocks, -1).mean(axis=1), strict=True):
-            found[column] = own.mean()
-            found |= {f"{column}.{name}": x for name, x in zip(self.roles, own, strict=True)}
-        # An episode that has had all its environment's steps is over, whatever the dones say.
-        is_whole = 0 < self.adapter.max_steps <= self.horizon
-        return found | {
-            "cut_short": jnp.float32(0) if is_whole else unfinished[:blocks].mean(),
-            "consistency": listening.consistency(counts[:blocks].sum(axis=0)),
-            "influence": listening.influence(unrolling, probe_key, min(size, _PROBED))
-            if self.talks
-            else jnp.float32(jnp.nan),
-        }
-
-    def language(self, agents: Any, split: Split, data: Data) -> Language:
-        """What is said in some episodes. A meaning is the agent, the step and its action there."""
-        steps = self.unrolling(agents).play(jax.random.key(0), _IN_LANGUAGE)
-        found = jax.tree.map(lambda x: x.swapaxes(0, 1), steps)
-        _, step, agent = jnp.indices(found.action.shape)
-        meanings = jnp.stack([agent, step, found.action], axis=-1).reshape(-1, 3)
-        trials = {
-            "episode_seen": found.moment.seen[..., :_FEATURES_KEPT],
-            "episode_features": jnp.array(self.adapter.features),
-            "episode_hears": found.moment.hears,
-            "episode_is_playing": found.moment.is_playing,
-            "episode_has_choice": found.moment.has_choice,
-            "episode_message": as_symbols(found.message),
-            "episode_action": found.action,
-            "episode_reward": found.reward,
-        }
-        messages = trials["episode_message"].reshape(len(meanings), -1)
-        return Language(meanings, messages, jnp.zeros(len(meanings), bool), trials)
-
-    def trials(self, agents: Any, split: Split, data: Data, language: Language) -> Record:
-        return language.trials
 
 
 def _learnt_from(steps: Step) -> Array:

@@ -3,6 +3,7 @@
 `data.arrays["features"]` is [images, objects, patches, channels].
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax.games.data import Data
+from emjax.games.forms import Form, Forms
 from emjax.games.views import Game, Seen
 
 
@@ -38,6 +40,15 @@ class Patches(Game):
 
     def usual_view(self, data: Data, objects: Array) -> Array | None:
         return jnp.float32(data.arrays["features"][0, objects]) if self._shows_as(Patches) else None
+
+    def forms(self, plain: Forms, data: Data, scalings: Any) -> Forms:
+        """An object is a square of patches, as an example of the dataset has it."""
+        *_, patches, channels = data.arrays["features"].shape
+        side = math.isqrt(patches)
+        square = Form(
+            (side, side, channels), None, lambda x: jnp.float32(x.reshape(-1, patches, channels))
+        )
+        return plain.of_objects(square) if self._shows_as(Patches) else plain
 
     @property
     def listener_sees_alike(self) -> bool:

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax.games.data import Data
+from emjax.games.forms import Form, Forms
 from emjax.games.splits import Pool
 from emjax.games.views import Game
 
@@ -36,9 +37,11 @@ class Features(Game):
 
     Attributes:
         listeners: the name of the array that the listener has, which may be another.
+        shapes: those of the speaker's object and of the listener's, in the user's files.
     """
 
     listeners: str = "features"
+    shapes: tuple[tuple[int, ...], ...] = ()
 
     def speaker_view(  # type: ignore[override]
         self, key: Any, meanings: Any, objects: Array, arrays: Any
@@ -49,6 +52,18 @@ class Features(Game):
         self, key: Any, meanings: Any, objects: Array, arrays: Any
     ) -> Array:
         return _rows(self.listeners, objects, arrays)
+
+    def forms(self, plain: Forms, data: Data, scalings: Any) -> Forms:
+        """An object is a row of the user's file."""
+
+        def row(name: str, shape: tuple[int, ...]) -> Form:
+            return Form(
+                shape, None, lambda x: scaled(x, scalings[name]).reshape(len(x), -1, shape[-1])
+            )
+
+        if not (self.shapes and self._shows_as(Features)):
+            return plain
+        return plain.of_objects(*map(row, ("features", self.listeners), self.shapes))
 
     @property
     def listener_sees_alike(self) -> bool:

@@ -7,17 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from emjax import channels, interventions, losses
-from emjax.agents.shortcuts import offers
-from emjax.checks import check_shape
-from emjax.decoding import as_turn
+from emjax import channels, losses
+from emjax.agents.decoding import as_turn
 from emjax.games.data import Data
-from emjax.games.rules import MOST_EVALUATED, Marks, Metrics, Rules
+from emjax.games.evaluation.reconstruction import ReconstructionEvaluation
+from emjax.games.rules import Marks, Rules
 from emjax.games.splits import Pool, Split
-from emjax.games.surveys import Players, Record, Survey, in_blocks, in_turn
-from emjax.interaction import Batch, Interaction, Language, Turn
-
-_EXAMPLE_ROUNDS = 6  # Held-out rounds that are kept for the report.
+from emjax.interaction import Batch, Turn
+from emjax.support.checks import check_shape
 
 
 def _drawn(key: Array, logits: Array) -> Array:
@@ -46,6 +43,10 @@ class Reconstruction(Rules):
     most_shared: int | None = None
     most_evaluated: int | None = None
     samples: bool = False
+
+    @property
+    def evaluation(self) -> ReconstructionEvaluation:
+        return ReconstructionEvaluation(self)
 
     def split(self, key: Array, data: Data) -> Split:
         train, holdout = super().split(key, data)
@@ -109,10 +110,15 @@ class Reconstruction(Rules):
         loss = losses.cross_entropy(guess, jax.nn.one_hot(batch.meanings, values))
         return Marks(jnp.float32(answer == batch.meanings), loss, choice=choice)
 
-    def mark_each(self, batch: Batch, guesses: Array) -> tuple[Array, Array]:
-        """One matrix product weighs every message's guess against every round's meaning."""
-        if guesses.shape[1] > 1 or not offers(self, "mark_each", in_place_of=["mark"]):
-            return super().mark_each(batch, guesses)
+    @property
+    def loss_is_surprise(self) -> bool:
+        """Whether the loss is minus the log of the chance that the listener gives the meaning."""
+        return type(self).mark is Reconstruction.mark
+
+    def mark_each(self, batch: Batch, guesses: Array) -> tuple[Array, Array] | None:
+        """A shortcut for the exact gradient: one product marks every guess in every round."""
+        if guesses.shape[1] > 1:
+            return None
         truth = jax.nn.one_hot(batch.meanings, max(self.sizes))
         loss = -jnp.einsum("mav,rav->mr", jax.nn.log_softmax(guesses[:, 0]), truth)
         return jnp.float32(jnp.argmax(guesses, axis=-1) == batch.meanings), loss
@@ -122,67 +128,3 @@ class Reconstruction(Rules):
         if key is None or not self.samples:
             return None
         return as_turn(channels.Sampled(), _drawn(key, logits), logits, None)
-
-    def evaluate(self, key: Array, agents: Players, split: Split, data: Data) -> Metrics:
-        """Agents that trained on whole distributions are scored on those too (Perkins, 2021)."""
-        found = super().evaluate(key, agents, split, data)
-        if self.holds_out and not agents.channel.continuous:
-            found["holdout_acc_discrete"] = found["holdout_acc"]
-        if agents.channel.sends_distributions:
-            found |= self.scores(
-                data, *self.surveys(key, agents.hearing_distributions(), split, data)
-            )
-        return found
-
-    def evaluated(self, split: Split) -> list[Pool]:
-        held = split.holdout.first(self.most_evaluated or len(split.holdout.rows))
-        return [split.train.first(MOST_EVALUATED), held][: 1 + self.holds_out]
-
-    def record(self, rounds: Interaction) -> Record:
-        is_surprise = rounds.is_marked_by_game and type(self).mark is Reconstruction.mark
-        return super().record(rounds) | ({"surprise": rounds.loss} if is_surprise else {})
-
-    def sought(self, data: Data, objects: Array) -> Array:
-        return jnp.asarray(data.meanings)[objects]
-
-    def scores(self, data: Data, train: Survey, holdout: Survey | None = None) -> Metrics:
-        found = {"train_acc": self.accuracy(data, train)}
-        if holdout is None:
-            return found
-        exact = holdout.mean(holdout.record["right"].prod(axis=1))
-        return found | {"holdout_acc": self.accuracy(data, holdout), "holdout_acc_exact": exact}
-
-    def lesson_scores(self, data: Data, lesson: Survey, exam: Survey | None) -> Metrics:
-        """A lesson's messages are always discrete."""
-        found = self.scores(data, lesson, exam)
-        return found | ({} if exam is None else {"holdout_acc_discrete": found["holdout_acc"]})
-
-    def held_out_accuracy(self, scores: Metrics) -> Array:
-        return scores.get("holdout_acc_discrete", scores["holdout_acc"])
-
-    def details(self, rounds: Interaction) -> Record:
-        """The "answer" is the meaning that the listener understood."""
-        is_meaning = rounds.guess.shape[:-1] == rounds.batch.meanings.shape
-        return {"answer": jnp.argmax(rounds.guess, axis=-1)} if is_meaning else {}
-
-    def trials(self, agents: Players, split: Split, data: Data, language: Language) -> Record:
-        pool = split.holdout if self.holds_out else split.train
-        turns = [in_turn(pool, min(_EXAMPLE_ROUNDS, len(pool.rows)))]
-        (survey,) = self.play(jax.random.key(0), agents, data, [pool], turns, for_report=True)
-        found = {n: x for n, x in survey.record.items() if n in ("object", "message", "answer")}
-        found["holdout"] = jnp.full(len(survey.weights), self.holds_out)
-        if agents.channel.continuous:  # The report would show its messages as symbols.
-            return {name: x for name, x in found.items() if name != "answer"}
-        return found | (self._probe(agents, language) if self.is_plain(agents, split, data) else {})
-
-    def _probe(self, agents: Players, language: Language) -> Record:
-        """The meanings that the listener finds in the changed messages that test a dictionary."""
-
-        def decode(some: Array) -> Array:
-            return agents.apply("listener", agents.given(some).heard).argmax(axis=-1)
-
-        objects = interventions.sample(len(language.messages), 1)
-        meanings, messages = jnp.asarray(language.meanings)[objects], language.messages[objects]
-        questions = interventions.Plan.of(messages.shape).questions(messages, agents.channel.ends)
-        answers = in_blocks(decode, questions, self.block_size)
-        return {"probe_meanings": meanings, "probe_messages": messages, "probe_answers": answers}

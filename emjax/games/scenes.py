@@ -7,18 +7,15 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax import losses
-from emjax.checks import check_shape
 from emjax.games.data import Data
+from emjax.games.evaluation.reconstruction import ScenesEvaluation
+from emjax.games.evaluation.surveys import Players
+from emjax.games.forms import Form, Forms
 from emjax.games.reconstruction import Reconstruction
 from emjax.games.rules import Marks
 from emjax.games.splits import Pool, Split, with_unseen_values
-from emjax.games.surveys import Players, Record
-from emjax.interaction import Batch, Interaction, Language
-
-
-def match(guess: Array, candidates: Array) -> Array:
-    """Scores [rounds, n] of guessed vectors [rounds, 1, width] against [..., n, width]."""
-    return jnp.sum(guess * candidates, axis=-1)
+from emjax.interaction import Batch, Interaction
+from emjax.support.checks import check_shape
 
 
 def as_floats(images: Array) -> Array:
@@ -33,6 +30,12 @@ def _recast(roles: int) -> Array:
     alike = [[0, 1, *range(2, roles)], [1, 0, *range(2, roles)]]
     others = [[x, x, *(y for y in range(1, roles) if y != x)] for x in range(2, roles)]
     return jnp.array(alike + others)
+
+
+class _ImageForms(Forms):
+    def scores(self, agents: Any, message: Array, table: Array, places: Array) -> Array:
+        vectors = agents.apply("perception", table)[:, 0]
+        return Scenes.match(agents.apply("listener", message), vectors[places])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,8 +60,18 @@ class Scenes(Reconstruction):
     seen_through = ("perception",)
 
     @property
-    def block_size(self) -> int:
-        return self.at_once
+    def evaluation(self) -> ScenesEvaluation:
+        return ScenesEvaluation(self)
+
+    def forms(self, plain: Forms, data: Data, scalings: Any) -> Forms:
+        """An object is an image, with values up to 255."""
+        image = Form(data.arrays["images"].shape[2:], 256, lambda x: as_floats(x[:, None]))
+        return _ImageForms(image, image)
+
+    @staticmethod
+    def match(guess: Array, candidates: Array) -> Array:
+        """Scores [rounds, n] of guessed vectors [rounds, 1, width] against [..., n, width]."""
+        return jnp.sum(guess * candidates, axis=-1)
 
     def with_validation(self, key: Array, data: Data, split: Split) -> Split:
         """With several shapes, a held-out scene gives one a colour that training never does."""
@@ -69,7 +82,7 @@ class Scenes(Reconstruction):
     def in_lessons(self) -> "Scenes":
         return replace(self, every_role=self.lessons_have_every_role)
 
-    def _images(self, data: Data, rows: Array, count: int | None = None) -> Array:
+    def images(self, data: Data, rows: Array, count: int | None = None) -> Array:
         """The images of the first `count` roles in some examples."""
         images = data.arrays["images"]
         if not self.every_role:
@@ -82,14 +95,11 @@ class Scenes(Reconstruction):
     def deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
         """Until the batch is perceived, `shown` has the images of every role."""
         rows = pool.rows[targets]
-        return Batch(rows, data.meanings[rows], self._images(data, rows))
+        return Batch(rows, data.meanings[rows], self.images(data, rows))
 
     def deal_to_speaker(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
         rows = pool.rows[targets]
-        return Batch(rows, data.meanings[rows], self._images(data, rows, 1))
-
-    def usual_view(self, data: Data, objects: Array) -> Array:
-        return self._images(data, objects, 1)
+        return Batch(rows, data.meanings[rows], self.images(data, rows, 1))
 
     def perceive(self, batch: Batch, agents: Players) -> Batch:
         vectors = agents.apply("perception", batch.shown)
@@ -99,20 +109,11 @@ class Scenes(Reconstruction):
     def mark(self, key: Array | None, batch: Batch, guess: Array) -> Marks:
         rounds, _, width = batch.shown.shape
         check_shape(guess, "The listener() must give a vector", rounds=rounds, one=1, width=width)
-        scores = match(guess, batch.candidates)
+        scores = self.match(guess, batch.candidates)
         right, loss = losses.success(scores)[:, None], losses.choice_loss(scores)
         if (choice := self._sampled(key, scores[:, None])) is not None:
             right = choice.message[..., 0]
         return Marks(right, loss, choice=choice)
-
-    def details(self, rounds: Interaction) -> Record:
-        """The "answer" is the place of the chosen candidate."""
-        if not rounds.is_marked_by_game:
-            return {}
-        return {"answer": match(rounds.guess, rounds.batch.candidates).argmax(-1, keepdims=True)}
-
-    def _probe(self, agents: Players, language: Language) -> Record:
-        return {}
 
     def lesson_loss(self, interaction: Interaction) -> Array:
         return jnp.mean(jnp.square(interaction.guess - interaction.batch.shown), axis=(1, 2))

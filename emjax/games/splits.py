@@ -7,9 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from emjax.checks import describe
-from emjax.errors import Error
 from emjax.games.data import Data
+from emjax.support.checks import describe
+from emjax.support.errors import Error
+
+USUAL_SHARE = 0.25
+"""The share of the objects that is held out where nothing says otherwise."""
 
 _LOTS = 2**30  # Whole numbers sum exactly, where float32 would lose the rarest objects.
 
@@ -147,9 +150,9 @@ Holdout = int | float | Combinations | Last | Callable[[Array], Any]
 """What is held out: a number or a share of random objects, one of those, or a user's function."""
 
 
-def of(holdout: Holdout, key: Array, data: Data, fewest: int) -> Split:
+def of(holdout: Holdout | None, key: Array, data: Data, fewest: int) -> Split:
     """The split that `holdout` describes. Only a function comes before the data's `held_out`."""
-    objects = len(data.meanings)
+    objects, holdout = len(data.meanings), USUAL_SHARE if holdout is None else holdout
     if callable(holdout):
         return _named(key, data, holdout(key))
     if data.held_out is not None:
@@ -201,7 +204,7 @@ def _drawn(key: Array, data: Data, among: Array, count: Any, spares_values: bool
     return ranks <= jnp.minimum(jnp.sort(ranks)[count - 1], objects - 1)
 
 
-def with_validation(key: Array, data: Data, split: Split, share: float, like: Holdout) -> Split:
+def with_validation(key: Array, data: Data, split: Split, share: float, like: Any) -> Split:
     """Sets aside a `share` of the training objects, drawn as those of the holdout `like` are."""
     if split.validation is not None:
         raise Error("--validation_fraction cannot apply: the split names its validation objects.")

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from emjax.checks import check_shape, describe
 from emjax.environments.adapter import Adapter, Moment
-from emjax.errors import Error
+from emjax.support.checks import check_shape, describe
+from emjax.support.errors import Error
 
 _MOST_STEPS_TOLD = 16  # An agent is told the step one-hot up to this, and always as a share.
 RULED_OUT = -1e9

@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from emjax.checks import check_shape
-from emjax.errors import Error
 from emjax.games.data import Data
+from emjax.games.forms import Form, Forms
+from emjax.support.checks import check_shape
+from emjax.support.errors import Error
 
 
 class Seen(NamedTuple):
@@ -55,6 +57,10 @@ class Game:
         """The view that stands for each object in a language, if it is not one drawn for it."""
         return None
 
+    def forms(self, plain: Forms, data: Data, scalings: Any) -> Forms:
+        """How loaded agents take objects. In the `plain` forms, they take their views of them."""
+        return plain
+
     @property
     def parts_are_one_hot(self) -> bool:
         return False
@@ -84,6 +90,11 @@ class Attributes(Game):
     def speaker_view(self, key: Any, meanings: Array) -> Array:
         offsets = np.cumsum((0, *self.sizes[:-1]))
         return jax.nn.one_hot(meanings + offsets, sum(self.sizes))
+
+    def forms(self, plain: Forms, data: Data, scalings: Any) -> Forms:
+        """An object is its meaning."""
+        meaning = Form((len(self.sizes),), self.sizes, partial(self.speaker_view, None))
+        return plain.of_objects(meaning) if self.parts_are_one_hot else plain
 
     @property
     def parts_are_one_hot(self) -> bool:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import flax.linen as nn
+import jax
 
 from emjax.channels import Channel
-from emjax.checks import describe
-from emjax.errors import Error
-from emjax.games.rules import ROLES, Rules
+from emjax.games.rules import ROLES, AnyRules
+from emjax.games.splits import Split
+from emjax.support.checks import describe
+from emjax.support.errors import Error
 
 CHANNEL = "channel"
 """The name under which a channel that learns has its parameters and its optimiser."""
@@ -33,7 +35,7 @@ class Cast:
         precision: that of the agents' matrix products, or None for JAX's default.
     """
 
-    game: Rules
+    game: AnyRules
     modules: Mapping[str, Any]
     roles: Mapping[str, str]
     channel: Channel
@@ -73,6 +75,10 @@ class Cast:
     def first(self) -> str:
         """The name of the agent in the game's first role, which is usually the speaker."""
         return self.roles[self.game.roles[0]]
+
+    def split(self, key: jax.Array, data: Any) -> Split | None:
+        """The split of the run that starts from `key`."""
+        return self.game.begin(jax.random.split(key, 4)[0], data)
 
     def name_of(self, agent: str) -> str:
         """`agent` is a role or a name."""

@@ -5,12 +5,12 @@ from typing import Any
 
 from jax import Array
 
-from emjax.errors import Error
 from emjax.games.data import Data
 from emjax.learners.imitation import Imitation
 from emjax.learners.learner import Learner
 from emjax.learners.protocol import Phase, afresh, carry_on
 from emjax.learners.teaching import Teaching
+from emjax.support.errors import Error
 
 
 def iterated(
@@ -43,7 +43,7 @@ def iterated(
     lesson = lesson_fraction, remove_duplicates, supervised_threshold
     student = student or learner
     if generations > 1:
-        student = dataclasses.replace(student, game=student.game.in_lessons())
+        student = dataclasses.replace(student, game=student.game.one_round.in_lessons())
     speaking, listening = (Imitation(student, role, *lesson) for role in ("speaker", "listener"))
     phases = [Phase(learner, steps, afresh, 1, "end_to_end")]
     for generation in range(2, generations + 1):
@@ -63,10 +63,25 @@ def equal_steps(learner: Any, steps: int, generations: int) -> list[Phase]:
     ]
 
 
-def naive(speaking: Imitation, supervised_steps: int, generations: int) -> list[Phase]:
-    """Speakers alone, each imitating the one before. The first has no teacher."""
+def naive(
+    student: Learner,
+    steps: int,
+    generations: int,
+    *,
+    lesson_fraction: float = 0.4,
+    remove_duplicates: bool = False,
+    threshold: Any = 0.0,
+    untrained_founder: bool = False,
+) -> list[Phase]:
+    """Speakers alone, each imitating the one before for at most so many `steps`.
+
+    The first imitates random messages, or with `untrained_founder` those of an untrained speaker.
+    The other arguments are those of `iterated`.
+    """
+    lesson = lesson_fraction, remove_duplicates, threshold, untrained_founder
+    speaking = Imitation(student, "speaker", *lesson)
     return [
-        Phase(speaking, supervised_steps, _new_student, generation, "speaker")
+        Phase(speaking, steps, _new_student, generation, "speaker")
         for generation in range(1, generations + 1)
     ]
 

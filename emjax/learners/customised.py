@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from emjax.checks import check_shape, describe
-from emjax.errors import Error
-from emjax.learners.protocol import Metrics, Phase, State
+from emjax.learners.protocol import Metrics, Phase, State, generation_ends
+from emjax.support.checks import check_shape, describe
+from emjax.support.errors import Error
 
 Transition = Callable[[Any, Array, State, Any], tuple[State, Metrics]]
 """Takes a learner, a key, its state and the data. Gives the next state, and what to record."""
@@ -60,37 +60,44 @@ class Customised:
 def in_phases(
     phases: list[Phase], transition: Transition, scores: Mapping[str, Score]
 ) -> list[Phase]:
-    """`phases` with a user's transition where the agents play, and with their scores."""
+    """`phases` with a transition where the agents play, and scores where a generation ends."""
     if transition is one_step and not scores:
         return phases
+    ending = {id(phases[index].learner) for index in generation_ends(phases).values()}
 
-    def of_finished(score: Score, teaching: Any, key: Array, state: Any, data: Any) -> Array:
-        return score(teaching.learner, key, state.finished, data)
+    def customised(learner: Any) -> Any:
+        if getattr(learner, "only_measures", False):
+            return Customised(
+                learner, one_step, {n: partial(_of_finished, x) for n, x in scores.items()}
+            )
+        if id(learner) not in ending:
+            return learner
+        if getattr(learner, "plays", True):
+            return Customised(learner, transition, scores)
+        own = {name: partial(_of_student, name, score) for name, score in scores.items()}
+        return Customised(learner, one_step, own) if own else learner
 
-    later = {name: partial(of_finished, score) for name, score in scores.items()}
-    learners: dict[Any, Any] = {
-        "end_to_end": Customised(phases[0].learner, transition, scores),
-        "teaching": Customised(phases[-1].learner, one_step, later),
-    }
-    return [phase._replace(learner=learners.get(phase.name, phase.learner)) for phase in phases]
+    learners = {id(phase.learner): phase.learner for phase in phases}
+    learners = {key: customised(learner) for key, learner in learners.items()}
+    return [phase._replace(learner=learners[id(phase.learner)]) for phase in phases]
 
 
-def with_scores(student: Any, scores: Mapping[str, Score]) -> Any:
-    """For a chain of speakers alone, whose only learner is the `student` of a lesson."""
+def _of_finished(score: Score, teaching: Any, key: Array, state: Any, data: Any) -> Array:
+    """A phase that only measures has the scores of the agents that training ended with."""
+    return score(teaching.learner, key, state.finished, data)
 
-    def of_student(name: str, learner: Any, key: Array, state: Any, data: Any) -> Array:
-        try:
-            return scores[name](learner, key, state, data)
-        except AttributeError as error:
-            if error.obj is not learner and error.obj is not state:
-                raise
-            raise Error(
-                f"In scores(), {name!r} uses `{error.name}`, which needs agents that play, and "
-                "--method=naive has only speakers. Leave that score out under this method."
-            ) from error
 
-    own = {name: partial(of_student, name) for name in scores}
-    return Customised(student, one_step, own) if own else student
+def _of_student(name: str, score: Score, student: Any, key: Array, state: Any, data: Any) -> Array:
+    """In a chain of speakers alone, the only learner is the student of a lesson."""
+    try:
+        return score(student, key, state, data)
+    except AttributeError as error:
+        if error.obj is not student and error.obj is not state:
+            raise
+        raise Error(
+            f"In scores(), {name!r} uses `{error.name}`, which needs agents that play, and "
+            "--method=naive has only speakers. Leave that score out under this method."
+        ) from error
 
 
 def _has_progress(metrics: Metrics) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 from jax import Array
 
-from emjax.errors import Error
+from emjax.support.errors import Error
 
 
 def ring(members: int) -> np.ndarray:

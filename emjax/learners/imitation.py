@@ -2,27 +2,28 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from emjax import losses
-from emjax.errors import Error
 from emjax.games.data import Data
-from emjax.games.rules import MOST_EVALUATED
+from emjax.games.evaluation.base import MOST_EVALUATED
+from emjax.games.evaluation.surveys import Record, Survey, in_blocks, in_turn
+from emjax.games.rules import Rules
 from emjax.games.splits import Pool, Split
-from emjax.games.surveys import Record, Survey, in_blocks, in_turn
 from emjax.interaction import Batch, Language, as_symbols
-from emjax.learners.cast import CHANNEL, Networks
+from emjax.learners.cast import CHANNEL, Cast, Networks
 from emjax.learners.learner import Learner
 from emjax.learners.optimizers import statistics, trainable, with_trainable
 from emjax.learners.play import Agents
 from emjax.learners.protocol import Metrics, reaches
+from emjax.support.errors import Error
 
 
-class State(NamedTuple):
+class LessonState(NamedTuple):
     params: Networks
     opt_state: Networks  # Of the networks that are learning.
     split: Split
@@ -53,6 +54,21 @@ class Imitation:
     remove_duplicates: bool = False
     threshold: Any = 0.0
     untrained_founder: bool = False
+    plays: ClassVar[bool] = False
+
+    @property
+    def cast(self) -> Cast:
+        return self.learner.cast
+
+    @property
+    def game(self) -> Rules:
+        return self.learner.game.one_round
+
+    def members(self, agent: str) -> None:
+        """A lesson has one student, and its state has no axis for members."""
+
+    def member(self, state: LessonState, *numbers: Any) -> LessonState:
+        return state
 
     @property
     def convolves(self) -> bool:
@@ -62,10 +78,10 @@ class Imitation:
     def observed(self) -> tuple[str, ...]:
         return self.learner.observed
 
-    def init(self, key: Array, data: Data) -> State:
+    def init(self, key: Array, data: Data) -> LessonState:
         return self.taught_by(None, key, data)
 
-    def taught_by(self, teacher: Any, key: Array, data: Data) -> State:
+    def taught_by(self, teacher: Any, key: Array, data: Data) -> LessonState:
         """A fresh student, with a lesson from the state `teacher`, which may be None."""
         learner = self.learner
         split = teacher.split if teacher else learner.split(key, data)
@@ -97,16 +113,16 @@ class Imitation:
             keep &= first_occurrences(messages[:capacity])
         lesson = Pool.of((places, messages[:capacity]), keep)
         opt_state = self.learner.optimizers.init(self.own(params))
-        return State(params, opt_state, split, lesson, messages[capacity:])
+        return LessonState(params, opt_state, split, lesson, messages[capacity:])
 
     def _names(self, params: Networks, data: Data, objects: Array) -> Array:
         """The speaker's symbols [n, length] for each of `objects`, which are rows of the data."""
-        game, agents = self.learner.game, Agents(self.learner.cast, params)
+        game, agents = self.game, Agents(self.cast, params)
 
         def block(rows: Array) -> Array:
-            return as_symbols(agents.speak_of(game.usual_view(data, rows)).message)
+            return as_symbols(agents.speak_of(game.evaluation.usual_view(data, rows)).message)
 
-        return in_blocks(block, objects, game.block_size)
+        return in_blocks(block, objects, game.evaluation.block_size)
 
     def check_teachable(self, params: Networks, split: Split, data: Data) -> None:
         learner, key = self.learner, jax.random.key(0)
@@ -118,7 +134,7 @@ class Imitation:
                 f"A speaker's lesson has its logits stand for symbols, and channel() learns what "
                 f"they stand for. {remedy}"
             )
-        batch = learner.game.example(key, split.applied_to(data), split.train)
+        batch = self.game.batch(key, data, split)
         played = Agents(learner.cast, params).play(key, batch)
         first, *others = played.turns
         if others or jnp.shape(first.shown) != played.batch.shown.shape:
@@ -129,18 +145,18 @@ class Imitation:
 
     def own(self, params: Networks) -> Networks:
         """The agents that this role trains."""
-        cast = self.learner.cast
+        cast = self.cast
         helpers = cast.game.seen_through if self.role == "speaker" else ()
         return {x: params[x] for x in (cast.place_of(self.role, params), *helpers)}
 
     def _attempt(self, agents: Agents, batch: Batch, messages: Array) -> tuple[Array, Record]:
         """The student's loss, and a record of the rounds, which says how "right" it is."""
-        game, batch, turn = self.learner.game, agents.meet(batch), agents.given(messages)
+        game, batch, turn = self.game, agents.meet(batch), agents.given(messages)
         if self.role == "listener":
             # Testing mode marks its best answer, where play might have it sample one.
             guess = agents.listen(turn.heard, batch)
-            marked = Agents(self.learner.cast, agents.variables).mark(batch, [turn], guess)
-            return game.lesson_loss(marked).mean(), game.record(marked)
+            marked = Agents(self.cast, agents.variables).mark(batch, [turn], guess)
+            return game.lesson_loss(marked).mean(), game.evaluation.record(marked)
 
         own = agents.dictate(batch.shown, turn.message)
         right = jnp.float32(jnp.argmax(own.logits, axis=-1) == messages)
@@ -150,11 +166,11 @@ class Imitation:
         return losses.cross_entropy(own.logits, turn.message).mean(), {"right": right}
 
     def _deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
-        game = self.learner.game
+        game = self.game
         deal = game.deal if self.role == "listener" else game.deal_to_speaker
         return deal(key, data, pool, targets)
 
-    def step(self, key: Array, state: State, data: Data) -> tuple[State, Metrics]:
+    def step(self, key: Array, state: LessonState, data: Data) -> tuple[LessonState, Metrics]:
         draw_key, deal_key, dropout_key = jax.random.split(key, 3)
         drawn = state.lesson.draw(draw_key, self.learner.batch_size)
         places, messages = (column[drawn] for column in state.lesson.rows)
@@ -168,7 +184,7 @@ class Imitation:
 
         def loss(weights: Networks) -> tuple[Array, tuple[Metrics, Networks]]:
             params = with_trainable(state.params, weights)
-            agents = Agents(self.learner.cast, params, dropout_key, learning=tuple(weights))
+            agents = Agents(self.cast, params, dropout_key, learning=tuple(weights))
             loss, record = self._attempt(agents, batch, messages)
             metrics = {"batch_acc": record["right"].mean(), f"{self.role}_loss": loss}
             return loss, (metrics, statistics(agents.variables))
@@ -184,16 +200,16 @@ class Imitation:
     def done(self, metrics: Metrics) -> Array:
         return reaches(metrics, {"batch_acc": self.threshold})
 
-    def evaluate(self, key: Array, state: State, data: Data) -> Metrics:
+    def evaluate(self, key: Array, state: LessonState, data: Data) -> Metrics:
         """Agreement with the teacher, on the lesson and on the held-out meanings."""
         game, split, agents = (
-            self.learner.game,
+            self.game,
             state.split,
-            Agents(self.learner.cast, state.params),
+            Agents(self.cast, state.params),
         )
         data, lesson = split.applied_to(data), state.lesson.first(MOST_EVALUATED)
-        fewest, (places, taught) = game.fewest_rounds(agents, split, data), lesson.rows
-        holdout = split.holdout.first(len(game.evaluated(split)[-1].rows))
+        fewest, (places, taught) = game.evaluation.fewest_rounds(agents, split, data), lesson.rows
+        holdout = split.holdout.first(len(game.evaluation.evaluated(split)[-1].rows))
         revised, weights = in_turn(lesson, max(fewest, len(places)))
         asked, exam_weights = in_turn(holdout, max(fewest, len(holdout.rows)))
         pool = holdout.followed_by(split.train)
@@ -204,15 +220,15 @@ class Imitation:
             batch = self._deal(jax.random.fold_in(key, block[0]), data, pool, targets[block])
             return self._attempt(agents, batch, messages[block])[1]
 
-        record = in_blocks(attempt, jnp.arange(len(targets)), game.block_size)
+        record = in_blocks(attempt, jnp.arange(len(targets)), game.evaluation.block_size)
         known = Survey({name: x[: len(revised)] for name, x in record.items()}, weights)
         exam = Survey({name: x[len(revised) :] for name, x in record.items()}, exam_weights)
-        return game.lesson_scores(data, known, exam if game.holds_out else None)
+        return game.evaluation.lesson_scores(data, known, exam if game.holds_out else None)
 
-    def language(self, state: State, data: Data) -> Language:
+    def language(self, state: LessonState, data: Data) -> Language:
         """It has no trials, because there may be no trained listener to play them."""
-        agents = Agents(self.learner.cast, state.params)
-        return self.learner.game.language(agents, state.split, state.split.applied_to(data))
+        agents = Agents(self.cast, state.params)
+        return self.game.evaluation.language(agents, state.split, state.split.applied_to(data))
 
 
 def first_occurrences(messages: Array) -> Array:

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from emjax.errors import Error
 from emjax.learners.cast import Cast, Networks
+from emjax.support.errors import Error
 
 
 class Flattened(optax.GradientTransformationExtraArgs):

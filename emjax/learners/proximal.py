@@ -1,6 +1,6 @@
 """Proximal policy optimisation (Schulman et al., 2017), for a game of episodes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import jax
@@ -9,9 +9,10 @@ from jax import Array
 
 from emjax.games.data import Data
 from emjax.interaction import Batch
-from emjax.learners.learner import Learner, State
+from emjax.learners.learner import Learner
 from emjax.learners.play import Agents
 from emjax.learners.protocol import Metrics
+from emjax.learners.state import TrainState
 
 
 @jax.tree_util.register_static
@@ -27,7 +28,13 @@ class Proximal(Learner):
     epochs: int = 2
     minibatches: int = 2
 
-    def step(self, key: Array, state: State, data: Data) -> tuple[State, Metrics]:
+    @classmethod
+    def of(cls, learner: Learner, epochs: int, minibatches: int) -> "Proximal":
+        """One that has the game, the agents and all else of `learner`."""
+        parts = {field.name: getattr(learner, field.name) for field in fields(Learner)}
+        return cls(**parts, epochs=epochs, minibatches=minibatches)
+
+    def step(self, key: Array, state: TrainState, data: Data) -> tuple[TrainState, Metrics]:
         play_key, learn_key = jax.random.split(key)
         agents = Agents(self.cast, state.params, play_key, state.steps)
         rows = jnp.arange(self.batch_size // self.minibatches)
@@ -35,10 +42,10 @@ class Proximal(Learner):
         game: Any = self.game
         experience = game.experience(keys, agents, len(rows))
 
-        def update(before: State, number: Array) -> tuple[State, Metrics]:
+        def update(before: TrainState, number: Array) -> tuple[TrainState, Metrics]:
             own = jax.tree.map(lambda x: x[number % self.minibatches], experience)
             batch = Batch(rows, rows[:, None], own.steps.moment.seen, aux=own)
-            found = self.gradients_on(jax.random.fold_in(learn_key, number), before, batch)
+            found = self.objective.gradients(jax.random.fold_in(learn_key, number), before, batch)
             after, metrics = self.updated(before, *found)
             return after._replace(steps=state.steps), metrics
 

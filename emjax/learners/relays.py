@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from emjax.games.surveys import uses_key
+from emjax.games.evaluation.surveys import uses_key
 from emjax.interaction import Batch, Turn
 from emjax.learners.cast import Cast, Networks
 from emjax.learners.play import Agents
@@ -39,6 +39,6 @@ class _OthersDeaf(Agents):
         return super()._call(agent, module, key, method, *self._reaching(agent, inputs))
 
     def _reaching(self, agent: str, inputs: Any) -> Any:
-        if self._cast.name_of(agent) in _pair(self._cast):
+        if self.cast.name_of(agent) in _pair(self.cast):
             return inputs
         return jax.tree.map(lambda x: jnp.zeros_like(x) if isinstance(x, Array) else x, inputs)

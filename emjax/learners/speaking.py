@@ -7,15 +7,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from emjax import enumeration
+from emjax.agents.decoding import NextLogits, as_message, as_turn, decode, sent, sent_at_once
 from emjax.agents.factored import Factored
 from emjax.agents.modes import run
 from emjax.agents.shortcuts import offers
 from emjax.channels import Channel, Sender
-from emjax.checks import check_shape, describe, is_zero
-from emjax.decoding import NextLogits, as_message, as_turn, decode, sent, sent_at_once
-from emjax.errors import Error
-from emjax.interaction import Turn
+from emjax.interaction import Turn, Withheld
+from emjax.learners import enumeration
+from emjax.support.checks import check_shape, describe, is_zero
+from emjax.support.errors import Error
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Speaking:
             symbols = jnp.concatenate([earlier, last[:, None]], axis=1)
         else:
             symbols, logits, attention = self._decoded(encoded, len(shown), length, send)
-        return as_turn(channel, symbols, logits, attention).replace(shown=shown)
+        return self._turn(shown, symbols, logits, attention)
 
     def dictate(self, shown: Array, message: Array) -> Turn:
         """Its turn for `shown`, if it is made to send `message`."""
@@ -69,7 +69,7 @@ class Speaking:
         symbols = jax.lax.stop_gradient(message) if channel.reinforced else message
         earlier = as_message(channel, symbols)[:, :-1]
         policy = self._run(2, "all_logits", self._encoded(shown), earlier)
-        return as_turn(channel, symbols, *policy).replace(shown=shown)
+        return self._turn(shown, symbols, *policy)
 
     def log_probs(self, shown: Array) -> Array:
         """The log-probability [messages, rounds] of every message."""
@@ -80,6 +80,11 @@ class Speaking:
     @property
     def _takes_whole_messages(self) -> bool:
         return offers(self.module, "all_logits", in_place_of=("start", "step"))
+
+    def _turn(self, shown: Array, symbols: Array, logits: Array, attention: Any) -> Turn:
+        is_gated = getattr(self.module, "attention_gate", None) is not None
+        turn = as_turn(self.channel, symbols, logits, attention)
+        return turn.replace(shown=shown, attention=Withheld(attention) if is_gated else attention)
 
     def _run(self, number: Any, method: str, *inputs: Any) -> Any:
         """Each call has a `number`, and so a key, of its own."""

@@ -8,10 +8,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from emjax import host_memory
-from emjax.errors import Error
-from emjax.files import readable
-from emjax.user_file import File, check_size, damage
+from emjax.support import host_memory
+from emjax.support.errors import Error
+from emjax.support.files import readable
+from emjax.support.user_file import File, check_size, damage
 
 _BYTES_AT_ONCE = 2**22
 

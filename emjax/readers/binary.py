@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from emjax.errors import Error
 from emjax.readers import arrays, documents, torch_file, unnamed, workbooks
 from emjax.readers.arrays import Stream
 from emjax.readers.columns import Columns, message_keys
-from emjax.user_file import File, check_size, damage
+from emjax.support.errors import Error
+from emjax.support.user_file import File, check_size, damage
 
 _PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
 # How some other formats start, and the function that opens each.

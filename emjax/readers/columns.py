@@ -6,10 +6,10 @@ import shlex
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from emjax.errors import Error
 from emjax.readers.arrays import Stream
 from emjax.readers.cells import Unreadable
-from emjax.user_file import check_size
+from emjax.support.errors import Error
+from emjax.support.user_file import check_size
 
 MESSAGE_NAMES = ("message", "messages", "msg")
 PART = "part"

@@ -13,7 +13,7 @@ from emjax.readers.cells import NUMBER, PRINTED, word
 from emjax.readers.columns import Columns, key, listed
 from emjax.readers.layout import Layout
 from emjax.readers.sample import COMMENT, Row, is_rule
-from emjax.user_file import File, check_size
+from emjax.support.user_file import File, check_size
 
 _INDEX = re.compile(r"|Unnamed: 0(\.\d+)?")
 _QUOTED = re.compile(r'"[^"]*"')

@@ -5,14 +5,14 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from emjax.errors import Error
 from emjax.readers import features, tables
 from emjax.readers.columns import Columns, listed
 from emjax.readers.features import FeatureArray
 from emjax.readers.labels import read_labels
 from emjax.readers.reading import Reading
 from emjax.readers.roles import Wanted
-from emjax.user_file import File
+from emjax.support.errors import Error
+from emjax.support.user_file import File
 
 
 def read_described(given: Mapping[str, Any], reading: Reading, wanted: Wanted) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from emjax.readers.cells import Words
 from emjax.readers.columns import Columns, listed
 from emjax.readers.meanings import Meanings
-from emjax.terminal import count
+from emjax.support.terminal import count
 
 
 def describe(

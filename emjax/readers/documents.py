@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from emjax.errors import Error
 from emjax.readers import cells, unnamed
 from emjax.readers.columns import (
     IN_PYTHON,
@@ -22,7 +21,8 @@ from emjax.readers.columns import (
 )
 from emjax.readers.meanings import MEANING_NAMES
 from emjax.readers.messages import are_distributions, read_messages
-from emjax.user_file import check_size
+from emjax.support.errors import Error
+from emjax.support.user_file import check_size
 
 Table = dict[str, Any]  # columns by name
 

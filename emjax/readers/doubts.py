@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from emjax.errors import Error
 from emjax.readers import cells
 from emjax.readers.cells import Words
 from emjax.readers.columns import IN_PYTHON, PART, Columns, are_sides, as_advice, key, listed
+from emjax.support.errors import Error
 
 _FRACTION = re.compile(r"-?\d*[.,]\d+(e[-+]?\d+)?|-?\de-\d+")
 _SEVERAL = re.compile(r"[\w.]*[\[(]|-?[\d.]+ -?\d")

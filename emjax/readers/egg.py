@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from emjax.readers.columns import PART, Columns, joined
-from emjax.user_file import File
+from emjax.support.user_file import File
 
 HEADER = ["input", "message", "output", "gold"]
 """The names that users put above the dump of the external game."""

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from emjax import host_memory
-from emjax.digests import digest
-from emjax.errors import Error
 from emjax.readers import arrays, vectors
 from emjax.readers.arrays import Stream
 from emjax.readers.columns import Columns, listed
-from emjax.terminal import count, say
-from emjax.user_file import damage
+from emjax.support import host_memory
+from emjax.support.digests import digest
+from emjax.support.errors import Error
+from emjax.support.terminal import count, say
+from emjax.support.user_file import damage
 
 _KEPT = ("float16", "uint8")  # Any other type becomes float32.
 _NUMBERS_AT_ONCE = 2**22

@@ -4,7 +4,7 @@ from emjax.readers.cells import NO_VALUES
 from emjax.readers.layout import Layout
 from emjax.readers.reading import TableReading
 from emjax.readers.sample import Row, Sample, is_number
-from emjax.user_file import File
+from emjax.support.user_file import File
 
 
 def settled(file: File, layout: Layout, reading: TableReading, has_messages: bool) -> Layout:

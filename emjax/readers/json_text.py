@@ -6,7 +6,7 @@ from typing import Any
 
 from emjax.readers import documents
 from emjax.readers.columns import Columns
-from emjax.user_file import File
+from emjax.support.user_file import File
 
 _NEXT = re.compile(r"[^\s,]")
 _NEXT_RECORD = re.compile(r"[^\s,\[\]]")

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from emjax.digests import digest
-from emjax.errors import Error
 from emjax.readers.arrays import Stream
 from emjax.readers.columns import Columns, key
-from emjax.readers.objects import Legend, coded
+from emjax.readers.objects import coded
 from emjax.readers.reading import Reading
 from emjax.readers.roles import VALIDATION, Roles, Wanted
+from emjax.support.digests import digest
+from emjax.support.errors import Error
+from emjax.support.legend import Legend
 
 
 class Labels(str):

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emjax.errors import Error
 from emjax.readers import cells, doubts, tables
 from emjax.readers.cells import Unreadable, Words
 from emjax.readers.columns import IN_PYTHON, MESSAGE_NAMES, Columns, listed
@@ -14,7 +13,8 @@ from emjax.readers.meanings import Meanings, TakeAs, read_meanings
 from emjax.readers.messages import read_messages
 from emjax.readers.reading import Reading
 from emjax.readers.roles import read_frequencies
-from emjax.user_file import File
+from emjax.support.errors import Error
+from emjax.support.user_file import File
 
 _MOST_GROUPS = 10_000
 

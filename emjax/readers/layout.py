@@ -7,7 +7,7 @@ from typing import NamedTuple
 from emjax.readers.cells import NO_VALUES
 from emjax.readers.columns import as_advice, key
 from emjax.readers.sample import SEPARATORS, Row, Sample, is_number, separator_of
-from emjax.user_file import File
+from emjax.support.user_file import File
 
 _MOST_WIDE_TITLES = 2  # Below more rows that are as wide as itself, a name is only a value.
 

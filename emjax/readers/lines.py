@@ -5,7 +5,7 @@ import re
 
 from emjax.readers import cells, unnamed
 from emjax.readers.columns import ONLY_IN_PYTHON, Columns
-from emjax.user_file import File
+from emjax.support.user_file import File
 
 BARE = "bare messages"
 

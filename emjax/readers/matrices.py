@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from emjax.errors import Error
 from emjax.readers import numbers, tables
 from emjax.readers.columns import Columns
 from emjax.readers.reading import TableReading
-from emjax.user_file import File
+from emjax.support.errors import Error
+from emjax.support.user_file import File
 
 
 def read_square(

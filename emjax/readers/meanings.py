@@ -6,11 +6,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from emjax.errors import Error
 from emjax.readers import cells, doubts, numbers
 from emjax.readers.cells import Unreadable, Words
 from emjax.readers.columns import Columns, last, listed
 from emjax.readers.reading import Reading
+from emjax.support.errors import Error
 
 MEANING_NAMES = (
     *("meaning", "meanings", "sender_input", "sender_inputs", "input", "inputs", "target_vec"),

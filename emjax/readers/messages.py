@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from emjax.errors import Error
 from emjax.readers import cells, numbers
 from emjax.readers.cells import Unreadable, Words
 from emjax.readers.columns import IN_PYTHON, Columns
+from emjax.support.errors import Error
 
 _LIKELIEST = "symbols: the likeliest, since each message is {}"
 _BETWEEN_PARTS = re.compile(r"[-_|;:/+\s,]+")

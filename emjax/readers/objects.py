@@ -4,43 +4,22 @@ import dataclasses
 import hashlib
 import json
 import re
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from emjax.digests import digest
-from emjax.errors import Error
 from emjax.readers import tables, unnamed
 from emjax.readers.columns import Columns
 from emjax.readers.description import describe
 from emjax.readers.meanings import read_meanings
 from emjax.readers.reading import Reading
 from emjax.readers.roles import RANKS, Roles, Wanted, read_roles
-from emjax.terminal import say
-from emjax.user_file import File
-
-
-class Legend(NamedTuple):
-    """What the numbers in a meaning stand for."""
-
-    attributes: list[str]
-    values: list[list[str]]  # of each attribute
-
-    @classmethod
-    def numbered(cls, sizes: Sequence[int]) -> "Legend":
-        names = [f"attribute {i + 1}" for i in range(len(sizes))]
-        return cls(names, [list(map(str, range(size))) for size in sizes])
-
-    @classmethod
-    def of_items(cls, names: Sequence[str]) -> "Legend":
-        """For meanings that are sets of items, with a 0 or 1 for each of `names`."""
-        return cls(list(names), [["absent", "present"]] * len(names))
-
-    @property
-    def has_items(self) -> bool:
-        return self == self.of_items(self.attributes)
+from emjax.support.digests import digest
+from emjax.support.errors import Error
+from emjax.support.legend import Legend
+from emjax.support.terminal import say
+from emjax.support.user_file import File
 
 
 class Objects(str):

@@ -2,39 +2,46 @@
 
 from dataclasses import dataclass
 
-from emjax.settings import Settings, choice, setting
+from emjax.support.settings import Settings, choice, setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableReading(Settings):
-    """The flags of every command that reads a table."""
+class TableReading(Settings, section="Reading a table of yours"):
+    """The flags of every command that reads a table. What was read stands for them in results."""
 
     meaning: str = setting(
         "",
         "The columns or keys that describe an object, as a comma list. The rest are left out. A "
         "column's number will do for its name, and * stands for any letters.",
+        stored=False,
     )
-    ignore: str = setting("", "The columns or keys to leave out, in the same form.")
+    ignore: str = setting("", "The columns or keys to leave out, in the same form.", stored=False)
     header: str = choice(
         "auto yes no two short",
         "Whether the first row has the columns' names. With two, the second row is more of the "
         "header. With short, the header has no cell for a first column of row names, as in R.",
+        stored=False,
     )
     decimal: str = choice(
         "auto comma point",
         "What a number has before its fraction. With point, a comma stands between two values.",
+        stored=False,
     )
     odd_values: str = choice(
         "refuse keep",
         "Whether a blank, NA, a lone word among numbers, or a list, may be an attribute's value.",
+        stored=False,
     )
     letter_case: str = choice(
-        "auto keep fold", "Whether Red, red and red. are several values, or with fold one."
+        "auto keep fold",
+        "Whether Red, red and red. are several values, or with fold one.",
+        stored=False,
     )
     encoding: str = setting(
         "",
         "The encoding of the file's text, such as cp1250 or big5. Without it, emjax takes the "
         "likeliest of Unicode and five usual code pages, and says which.",
+        stored=False,
     )
 
 

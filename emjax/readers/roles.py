@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emjax.errors import Error
 from emjax.readers import cells, numbers
 from emjax.readers.cells import Unreadable
 from emjax.readers.columns import HELD_OUT, TRAINED, VALIDATED, Columns, listed
+from emjax.support.errors import Error
 
 Roles = dict[str, np.ndarray]
 """A value for each object, under a name such as "holdout=split": a flag, and its column."""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from emjax.readers.cells import PRINTED, counts_rows
-from emjax.user_file import File
+from emjax.support.user_file import File
 
 SEPARATORS = "\t;|, "
 """If several fit equally well, the first is taken. With none, a table has one column."""

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from emjax.errors import Error
 from emjax.readers import (
     binary,
     delimited,
@@ -21,7 +20,8 @@ from emjax.readers import (
 )
 from emjax.readers.columns import Columns, key, message_keys
 from emjax.readers.reading import TableReading
-from emjax.user_file import File
+from emjax.support.errors import Error
+from emjax.support.user_file import File
 
 _RECORD = re.compile(r"""\[?\{(\S|\s*["']|$)""")
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from emjax.errors import Error
 from emjax.readers import cells
 from emjax.readers.columns import Columns
 from emjax.readers.messages import are_distributions
+from emjax.support.errors import Error
 
 _SAMPLE = 1000  # rows that decide between messages and [message, meaning]
 

@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from emjax.errors import Error
 from emjax.readers import doubts, numbers
 from emjax.readers.arrays import Stream
 from emjax.readers.columns import Columns, as_advice, key, listed
+from emjax.support.errors import Error
 
 _FEWEST_OBJECTS = 4
 

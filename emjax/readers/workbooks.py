@@ -10,9 +10,9 @@ import zipfile
 from collections.abc import Collection, Iterator
 from typing import IO, Any
 
-from emjax.errors import Error
 from emjax.readers.columns import Columns, key, listed
-from emjax.user_file import File, check_size
+from emjax.support.errors import Error
+from emjax.support.user_file import File, check_size
 
 # This stands for a formula that has no value, before its cell's address. XML cannot hold it.
 _UNCOMPUTED = "\uffff"

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from emjax.errors import Error
 from emjax.reporting.study import generation_of, is_number
+from emjax.support.errors import Error
 from emjax.sweep.grid import Row
 
 VALIDATION = "val_acc"

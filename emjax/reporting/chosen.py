@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from emjax.errors import Error
 from emjax.reporting import style
 from emjax.reporting.options import ReportOptions
 from emjax.reporting.page import Picture
 from emjax.reporting.plots import CAPTION, plot
-from emjax.reporting.results import Results
+from emjax.reporting.results import BaseResults
 from emjax.reporting.study import Study
+from emjax.support.errors import Error
 
 _FEWEST_VALUES = 3  # of a number that gets a figure without being asked for
 
@@ -25,7 +25,7 @@ def _file_name(text: str, taken: set[str]) -> str:
     return name
 
 
-def plots(study: Study, results: Results, options: ReportOptions) -> Iterator[Picture | str]:
+def plots(study: Study, results: BaseResults, options: ReportOptions) -> Iterator[Picture | str]:
     """Those of --plot, and then held-out accuracy against each number that takes several values."""
 
     def is_a_range(name: str) -> bool:
@@ -44,7 +44,9 @@ def plots(study: Study, results: Results, options: ReportOptions) -> Iterator[Pi
         yield Picture(name, f"{style.title_of(column)} against {against}. {CAPTION}", figure)
 
 
-def own_figures(study: Study, results: Results, more: Mapping[str, Any]) -> Iterator[Picture | str]:
+def own_figures(
+    study: Study, results: BaseResults, more: Mapping[str, Any]
+) -> Iterator[Picture | str]:
     """The experiment's `figures()`, and `more` of them. A docstring is its figure's caption."""
     taken: set[str] = set()
     own = [(name, x, results.where(experiment=owner)) for (owner, name), x in study.figures.items()]

@@ -10,7 +10,7 @@ from emjax.reporting import style
 from emjax.reporting.pairing import difference
 from emjax.reporting.study import Condition, Study
 from emjax.reporting.tables import Table
-from emjax.terminal import count, decimals_for, render
+from emjax.support.terminal import count, decimals_for, render
 
 _MOST_COMPARISONS = 500
 _MOST_PRINTED = 8

@@ -1,8 +1,7 @@
-"""`emjax.cross_play`: how well each run's listener understands each run's speaker."""
+"""How well each run's listener understands each run's speaker."""
 
 import functools
 import itertools
-import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,25 +10,25 @@ import jax
 import numpy as np
 import scipy
 
-from emjax.catalog.exported import DATASET
-from emjax.checks import describe
-from emjax.errors import Error
 from emjax.games.data import Data
-from emjax.games.rules import MOST_EVALUATED
+from emjax.games.evaluation.base import MOST_EVALUATED
 from emjax.games.splits import Pool
 from emjax.interaction import Language
+from emjax.job import DATASET, Job
+from emjax.learners.cast import Cast
 from emjax.learners.play import Agents
 from emjax.reporting.choosing import latest
-from emjax.reporting.results import Results
+from emjax.reporting.results import BaseResults
 from emjax.store.archive import Archive
 from emjax.store.naming import as_arrays
-from emjax.store.opening import check_game, open_sweep
+from emjax.support.checks import describe
+from emjax.support.errors import Error
 from emjax.sweep.grid import Row, Run
 
 _MOST_RUNS = 256
 _LEAST_SAID_ALIKE = 0.95  # Another device may break a near tie the other way.
 _MOST_PERMUTED = 5  # Up to so many symbols, every renaming is tried.
-_OBJECTS = {
+OBJECTS = {
     "all": "all the objects, whether trained on or held out",
     "train": "the objects that the listener's run trained on",
     "held_out": "the objects that the listener's run held out",
@@ -55,35 +54,7 @@ class Side(NamedTuple):
         return len(set(shapes)) == 1 and np.array_equal(self.meanings, other.meanings)
 
 
-def cross_play(
-    workdir: str | os.PathLike[str],
-    *,
-    objects: str = "all",
-    relabel: bool | str = False,
-    runs: Sequence[str] | None = None,
-    data: Any = None,
-) -> Any:
-    """The accuracy of each run's speaker (a row) with each run's listener, as a pandas DataFrame.
-
-    The speaker says what its stored language has. A pair of runs with other objects, or with
-    messages of another shape, has NaN. `attrs["objects"]` says which objects were used.
-
-    Args:
-        workdir: a sweep's work directory. Each run counts in its latest generation.
-        objects: "all", or those that the listener's run has as "train" or as "held_out".
-        relabel: True first renames the speaker's symbols to suit the listener. With "places", each
-            place of a message may have a renaming of its own.
-        runs: the names of the runs, if not all that did not diverge.
-        data: for a sweep on your own features, the data that `emjax.build` gives for them.
-    """
-    if objects not in _OBJECTS:
-        raise Error(f"objects={objects!r} is unknown: choose from {', '.join(_OBJECTS)}.")
-    if relabel not in (False, True, "places"):
-        raise Error(f"relabel={relabel!r} must be True, False or 'places'.")
-    return matrix_of(sides_of(Results.of(workdir), runs, objects, data), objects, relabel)
-
-
-def sound_runs(results: Results) -> dict[str, Row]:
+def sound_runs(results: BaseResults) -> dict[str, Row]:
     """The latest row of each run that has not diverged, by the run's name."""
     rows = latest(results.rows, results._layout.varied)
     return {row["run"]: row for row in rows if row["status"] == "ok"}
@@ -100,7 +71,7 @@ def matrix_of(sides: dict[str, Side], objects: str, relabel: bool | str) -> Any:
 
     import pandas
 
-    used = _OBJECTS[objects]
+    used = OBJECTS[objects]
     if any(len(side.meanings) > MOST_EVALUATED for side in sides.values()):
         used += f" (a sample of up to {MOST_EVALUATED:,})"
     matrix = pandas.DataFrame(
@@ -116,66 +87,69 @@ def matrix_of(sides: dict[str, Side], objects: str, relabel: bool | str) -> Any:
 
 
 def sides_of(
-    results: Results, names: Sequence[str] | None, objects: str, data: Any = None
+    results: BaseResults, names: Sequence[str] | None, objects: str, data: Any = None
 ) -> dict[str, Side]:
     """Loads some runs of one sweep, or all that are sound."""
     workdir, rows = results.workdir, sound_runs(results)
-    folder, manifest, sweep = open_sweep(workdir)
+    folder, manifest, sweep = opened = results._study.opener.open(workdir)
     for name in set(names or ()) - set(rows):
         raise Error(f"{name!r} is no run of {workdir} that has ended, and has not diverged.")
     if not 0 < len(names := list(rows if names is None else names)) <= _MOST_RUNS:
         raise Error(f"Cross-play takes from 1 to {_MOST_RUNS} `runs`, and has {len(names):,}.")
     archive, loaded = Archive(folder, manifest, sweep, warnings.warn), dict[Any, Any]()
     settings = sorted({Run.named(name).setting for name in names})
-    if data is None:
-        sweep.experiment.check_data([sweep.points[setting] for setting in settings])
+    if data is None and (source := sweep.jobs[0].inputs.objects):
+        source.check_present([sweep.jobs[setting].inputs.objects for setting in settings])
     try:
-        check_game(manifest, sweep, settings, unread="" if data is None else DATASET)
+        opened.check_game(settings, unread="" if data is None else DATASET)
     except Error as error:
         raise Error(f"Cannot play in {workdir}: {error}") from error
     listening: dict[int, Callable[..., Any]] = {}
 
     def side(name: str) -> Side:
         run, language = Run.named(name), results.language(rows[name])
-        point: Any = sweep.points[run.setting]
-        learner = point._learner()
-        if not point.plays or "listener" not in learner.game.roles or learner.channel.continuous:
+        cast = (job := sweep.jobs[run.setting]).learner.cast
+        if not job.learner.plays or cast.game.has_episodes or cast.channel.continuous:
             raise Error("Cross-play needs a speaker and a listener, and discrete symbols.")
         state = archive.at(run, rows[name]["generation"], rows[name]["steps"]).state.learner
-        state = point._population(learner).member(state)
-        speaker = learner.cast.module("speaker")
+        state = job.learner.member(state)
+        speaker = cast.module("speaker")
         messages = _padded(language, speaker.message_length)
         if run.setting not in listening:
             if data is not None:
-                _check_given(data, point, state, language._replace(messages=messages))
-            if (key := point.data_key()) not in loaded:
-                loaded[key] = _on_device(point.data() if data is None else data)
-            listening[run.setting] = _listening(learner, loaded[key], objects)
+                _check_given(data, job, state, language._replace(messages=messages))
+            if (key := job.inputs.key()) not in loaded:
+                loaded[key] = _on_device(job.inputs.read() if data is None else data)
+            listening[run.setting] = _listening(cast, loaded[key], objects)
         own = jax.device_put((state.params, state.split))
         understands = functools.partial(listening[run.setting], *own)
-        return Side(
-            language.meanings, messages, speaker.vocab_size, learner.channel.ends, understands
-        )
+        return Side(language.meanings, messages, speaker.vocab_size, cast.channel.ends, understands)
 
     return {name: side(name) for name in names}
 
 
-def _check_given(data: Any, point: Any, state: Any, stored: Language) -> None:
+def _check_given(data: Any, job: Job, state: Any, stored: Language) -> None:
     """Refuses `data` that is not what a run was trained on, given its state and its language."""
     if not isinstance(data, Data):
         raise Error(f"data must be what emjax.build gives. It is {describe(data)}.")
-    expected, given = (as_arrays(x.arrays) for x in (point.shapes_of_data(), data))
+    expected, given = (as_arrays(x.arrays) for x in (job.inputs.shapes(), data))
     is_same = (
         np.array_equal(data.meanings, stored.meanings)
         and all(np.shape(given.get(name, ())) == x.shape for name, x in expected.items())
-        and all(x.stands_for(np.asarray(given[n])) for n, x in point._feature_arrays().items())
+        and all(x.stands_for(np.asarray(given[n])) for n, x in job.inputs.features().items())
         and all(
             np.array_equal(given[name], np.asarray(x, given[name].dtype))
-            for name, x in as_arrays(point._own_arrays()).items()
+            for name, x in as_arrays(job.inputs.own_arrays()).items()
         )
     )
-    if is_same and DATASET in point.data_origins():  # No digest of its arrays is kept.
-        said = jax.jit(point._learner().language)(state, data).messages
+    if is_same and DATASET in job.inputs.origins():  # No digest of its arrays is kept.
+        cast = job.learner.cast
+
+        def language(state: Any, data: Data) -> Language:
+            agents, split = Agents(cast, state.params), state.split
+            return cast.game.evaluation.language(agents, split, split.applied_to(data))
+
+        said = jax.jit(language)(state, data).messages
         is_same = np.all(said == stored.messages, axis=1).mean() >= _LEAST_SAID_ALIKE
     if not is_same:
         raise Error(
@@ -193,22 +167,22 @@ def _on_device(data: Any) -> Any:
     return jax.device_put(data)
 
 
-def _listening(learner: Any, data: Any, objects: str) -> Callable[..., Any]:
+def _listening(cast: Cast, data: Any, objects: str) -> Callable[..., Any]:
     """A setting's accuracy, as a function of a run's parameters and split, and of what it hears."""
-    game = learner.game
+    game = cast.game.one_round
     if objects == "held_out" and not game.holds_out:
         raise Error("Nothing is held out in this game, so choose other `objects`.")
     sample = np.random.RandomState(0).permutation(len(data.meanings))
 
     @jax.jit
     def accuracy(data: Any, params: Any, split: Any, messages: Any, renaming: Any) -> Any:
-        agents, data = Agents(learner.cast, params), split.applied_to(data)
-        if not game.is_plain(agents, split, data):
+        agents, data = Agents(cast, params), split.applied_to(data)
+        if not game.evaluation.is_plain(agents, split, data):
             raise Error("Cross-play needs a play with one message about the speaker's object.")
         everything = Pool.whole(jax.numpy.asarray(sample))._replace(peers=split.train.peers)
         pool = {"all": everything, "train": split.train, "held_out": split.holdout}[objects]
         heard = renaming[np.arange(len(renaming)), messages]
-        return game.accuracy_with(heard, agents, pool.first(MOST_EVALUATED), data)
+        return game.evaluation.accuracy_with(heard, agents, pool.first(MOST_EVALUATED), data)
 
     return functools.partial(accuracy, data)
 

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from emjax.analysis.statistics import mean_interval
-from emjax.games.surveys import LOSS_PARTS
+from emjax.games.evaluation.surveys import LOSS_PARTS
 from emjax.reporting import style
 from emjax.reporting.choosing import VALIDATION
 from emjax.reporting.page import Picture

@@ -9,12 +9,12 @@ import numpy as np
 
 from emjax.analysis import dictionary_arrays
 from emjax.analysis.dictionaries import Dictionary
-from emjax.errors import Error
 from emjax.reporting import style
 from emjax.reporting.page import Picture
 from emjax.reporting.study import Condition, Study
 from emjax.reporting.tables import Table
-from emjax.terminal import render
+from emjax.support.errors import Error
+from emjax.support.terminal import render
 
 _MOST_LISTED, _MOST_DRAWN, _PRINTED = 200, 48, 6  # entries
 _TERMS = (

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from emjax.analysis.statistics import Comparison, compare
-from emjax.games.episodes import RETURNS
+from emjax.games.evaluation.episodes import RETURNS
 from emjax.readers.columns import listed
 from emjax.reporting import style
 from emjax.reporting.page import Picture
@@ -65,7 +65,7 @@ def _verdict(condition: Condition) -> str:
 
 
 def _teams(condition: Condition) -> dict[tuple[str, ...], Returns]:
-    """The agents that have the same returns, and those. Results from before 0.4.0 name none."""
+    """The agents that have the same returns, and those. BaseResults from before 0.4.0 name none."""
 
     def returns(ending: str) -> Returns:
         return tuple(tuple(condition.values(column + ending).values()) for column in RETURNS)

@@ -13,11 +13,11 @@ from matplotlib.collections import LineCollection, PathCollection, PolyCollectio
 from matplotlib.container import BarContainer, ErrorbarContainer
 from matplotlib.ticker import FixedLocator
 
-from emjax import files
-from emjax.errors import Error
 from emjax.reporting import style
 from emjax.reporting.tables import Table, as_csv
-from emjax.terminal import say
+from emjax.support import files
+from emjax.support.errors import Error
+from emjax.support.terminal import say
 
 _HEADERS = ("panel", "x_axis", "y_axis", "series", "mark", "x", "y", "low", "high", "value")
 # Without a date, the same results give the same file.

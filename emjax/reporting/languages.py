@@ -8,7 +8,7 @@ import numpy as np
 
 from emjax.reporting import style
 from emjax.reporting.page import Picture
-from emjax.reporting.study import Condition, Trained
+from emjax.reporting.study import Condition, StoredRun
 from emjax.reporting.tables import Table
 
 _MOST_READ = 200_000  # lines of a language
@@ -28,7 +28,7 @@ def _rounded(vectors: np.ndarray) -> str:
     )
 
 
-def language(condition: Condition, trained: Trained) -> Table:
+def language(condition: Condition, trained: StoredRun) -> Table:
     """A grid for two attributes or for pairs of items, and otherwise a list."""
     said: dict[tuple[int, ...], Counter[str]] = defaultdict(Counter)
     seen = set()

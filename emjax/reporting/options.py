@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from emjax.errors import Error
-from emjax.settings import Settings, refuse_unknown, setting
+from emjax.support.errors import Error
+from emjax.support.settings import Settings, refuse_unknown, setting, specs_of
 from emjax.sweep.tables import Layout
 
 _MOST_PLOTS = 64
@@ -40,7 +40,7 @@ class ReportOptions(Settings):
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "ReportOptions":
         """In Python, a comma list may be a list."""
-        refuse_unknown(given, cls.specs())
+        refuse_unknown(given, specs_of(cls))
         lists = {n: x for n, x in given.items() if isinstance(x, list | tuple)}
         joined = {
             n: ",".join(":".join(x) if isinstance(x, tuple) else str(x) for x in own)
@@ -48,7 +48,8 @@ class ReportOptions(Settings):
         }
         return cls(**{**given, **joined})
 
-    def check(self) -> None:
+    def __post_init__(self) -> None:
+        super().__post_init__()
         for pair in self._pairs:
             if len(pair) != 2 or not all(pair):
                 raise Error(

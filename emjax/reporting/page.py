@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from emjax import files
-from emjax.escaping import printable
 from emjax.reporting import figures
 from emjax.reporting.tables import Table, as_csv, as_latex, as_markdown
-from emjax.terminal import say
+from emjax.support import files
+from emjax.support.escaping import printable
+from emjax.support.terminal import say
 
 
 class Picture(NamedTuple):

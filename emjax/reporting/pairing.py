@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from emjax.analysis.statistics import compare
-from emjax.reporting.study import Trained, is_number
+from emjax.reporting.study import StoredRun, is_number
 
 
 class Difference(NamedTuple):
@@ -26,7 +26,7 @@ class Difference(NamedTuple):
     seeds: str
 
 
-def difference(first: Sequence[Trained], second: Sequence[Trained], column: str) -> Difference:
+def difference(first: Sequence[StoredRun], second: Sequence[StoredRun], column: str) -> Difference:
     """Two runs make a pair if they have one seed, and hold out the same objects."""
     a, b = (
         {x.row["seed"]: x for x in runs if x.row["status"] == "ok" and is_number(x.row.get(column))}

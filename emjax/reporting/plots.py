@@ -1,19 +1,18 @@
-"""`emjax.plot`: any column of the results against any setting, or against another column."""
+"""Draws any column of the results against any setting, or against another column."""
 
 import dataclasses
 import math
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from emjax.errors import Error
 from emjax.reporting import style
 from emjax.reporting.choosing import check_alike, latest
 from emjax.reporting.curves import mean_and_spread
-from emjax.reporting.results import Results
+from emjax.reporting.results import BaseResults
+from emjax.support.errors import Error
 from emjax.sweep.grid import Row, rank
 
 CAPTION = (
@@ -24,19 +23,8 @@ _WIDE_RANGE = 50  # A setting whose largest value is so many times its least get
 _MOST_NAMED = 12  # series in a legend
 
 
-def plot(
-    results: Results | str | os.PathLike[str], column: str, against: str, axes: Any = None
-) -> Any:
-    """Draws one result against a setting, and gives the matplotlib figure.
-
-    Args:
-        results: what `emjax.train` gave, or a work directory.
-        column: a numeric column of the results, which may be a user's own.
-        against: a setting, "generation", or another such column. Unless it is "generation", each
-            run is drawn in its latest.
-        axes: matplotlib's, to draw on. By default there is a new figure.
-    """
-    results = results if isinstance(results, Results) else Results.of(results)
+def plot(results: BaseResults, column: str, against: str, axes: Any = None) -> Any:
+    """What `emjax.plot` does, for results that have been read."""
     layout = results._layout
     layout.check_plot(column, against)
     if against in (specs := layout.columns.specs) and specs[against].optional:
@@ -55,7 +43,7 @@ def _is_finite(value: Any) -> bool:
     return value is not None and math.isfinite(value)
 
 
-def _drawn(results: Results, column: str, against: str) -> list[Row]:
+def _drawn(results: BaseResults, column: str, against: str) -> list[Row]:
     rows, varied = results.rows, results._layout.varied
     if against != "generation":
         check_alike(rows, varied)

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from emjax.errors import Error
 from emjax.reporting import crossing, curves, style
 from emjax.reporting.page import Picture
-from emjax.reporting.results import Results
-from emjax.reporting.study import Condition, Study
+from emjax.reporting.results import BaseResults
+from emjax.reporting.study import Condition, Study, read_study
+from emjax.support.errors import Error
 from emjax.sweep.tables import SERIES
 
 _MOST_RUNS = 24
@@ -40,7 +40,7 @@ def _figure_by(
 
 def between_runs(study: Study) -> Iterator[Picture | str]:
     for number, (path, name) in enumerate(study.workdirs.items()):
-        results = Results.of(path)
+        results = BaseResults._of_study(read_study([path], study.opener), path)
         runs = list(crossing.sound_runs(results))
         try:
             sides = crossing.sides_of(results, runs[:_MOST_RUNS], "all")

@@ -1,12 +1,9 @@
-"""`emjax.report`: one page on what sweeps have written. It needs no dataset."""
+"""One page on what sweeps have written. It needs no dataset."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from emjax import files
-from emjax.errors import Error
 from emjax.reporting import (
     attention,
     choosing,
@@ -23,37 +20,18 @@ from emjax.reporting import (
 )
 from emjax.reporting.options import ReportOptions
 from emjax.reporting.page import Picture, Section
-from emjax.reporting.results import of_study
-from emjax.reporting.study import FEW_DRAWN, MOST_DRAWN, Condition, Study, Trained, read_studies
+from emjax.reporting.results import BaseResults
+from emjax.reporting.study import FEW_DRAWN, MOST_DRAWN, Condition, StoredRun, Study
 from emjax.reporting.tables import Table
-from emjax.terminal import count, say
+from emjax.support.errors import Error
+from emjax.support.terminal import count, say
 
 _MOST_LANGUAGES = 24
 
 
-def report(*workdirs: str | os.PathLike[str], **options: Any) -> Path:
-    """Writes report.html, and its figures and tables in report/, into the first of `workdirs`.
-
-    Args:
-        *workdirs: of sweeps, finished or not. Those with the same scores are compared.
-        **options: the command's flags `seed`, `languages`, `plot`, `compare` and `cross_play`, and
-            `figures`, which is a dict of functions like an experiment's `figures()`.
-    """
-    own = options.pop("figures", None) or {}
-    if not (
-        isinstance(own, Mapping) and all(isinstance(n, str) and callable(x) for n, x in own.items())
-    ):
-        raise Error("figures must be a dict from names to functions of (axes, results).")
-    flags = ReportOptions.of(options)
-    if not workdirs:
-        raise Error("Give a work directory.")
-    return write(read_studies(workdirs), files.locate(workdirs[0]), flags, own)
-
-
-def write(
-    studies: list[Study], folder: Path, options: ReportOptions, own: Mapping[str, Any]
-) -> Path:
-    """The report on `studies`, with a user's `own` figures besides those of the experiments."""
+def write(results: list[BaseResults], options: ReportOptions, own: Mapping[str, Any]) -> Path:
+    """The report on `results`, with a user's `own` figures besides those of the experiments."""
+    studies, folder = [each._study for each in results], results[0].workdir
     seeds = {seed for study in studies for c in study.conditions for seed in c.seeds}
     if options.seed not in {-1, *seeds}:
         raise Error(
@@ -67,19 +45,19 @@ def write(
             study.columns.name,
             _prefixed(
                 f"{study.columns.name.replace(' ', '_')}_" if len(studies) > 1 else "",
-                _blocks(study, folder, options, own),
+                _blocks(each, options, own),
             ),
         )
-        for study in studies
+        for each, study in zip(results, studies, strict=True)
     )
     with style.applied():
         page.write(folder / "report.html", "emjax report", sections)
     return folder / "report.html"
 
 
-def closing_lines(study: Study, folder: Path, options: ReportOptions) -> str:
+def closing_lines(results: BaseResults, options: ReportOptions) -> str:
     """Writes the report on one sweep, and gives what its command prints at the end."""
-    path = write([study], folder, options, {})
+    path, study = write([results], options, {}), results._study
     compared = comparisons.excerpt(study, options.compared(study.layout))
     parts = compared, dictionaries.excerpt(study), "\n".join(episodes.verdicts(study))
     return "".join(f"\n{part}\n" for part in parts if part) + f"\nReport: {path}"
@@ -95,8 +73,9 @@ def _prefixed(prefix: str, blocks: Iterable[Any]) -> Iterator[Any]:
 
 
 def _blocks(
-    study: Study, folder: Path, options: ReportOptions, own: Mapping[str, Any]
+    whole: BaseResults, options: ReportOptions, own: Mapping[str, Any]
 ) -> Iterator[Section | str]:
+    study = whole._study
     conditions = study.conditions
     planned = [condition for condition in conditions if not condition.is_overtaken]
     runs, waiting = sum(len(c.seeds) for c in planned), sum(c.unfinished for c in planned)
@@ -130,7 +109,7 @@ def _blocks(
     yield Section("The best setting", scores.chosen(alike))
     yield Section("Results", results())
     yield Section("Does anyone listen?", episodes.verdicts(study))
-    found = of_study(alike, folder)
+    found = whole._of_study(alike, whole.workdir)
     yield Section("Your figures", chosen.own_figures(alike, found, own))
     yield Section("Results by setting", chosen.plots(alike, found, options))
     yield Section("Comparisons", comparisons.comparisons(alike, options.compared(study.layout)))
@@ -166,7 +145,7 @@ def _languages(study: Study, options: ReportOptions) -> Iterator[Section | str]:
         yield Section(title, blocks, folded=available > 4)
 
 
-def _of_run(condition: Condition, trained: Trained) -> Iterator[Table | Picture | str]:
+def _of_run(condition: Condition, trained: StoredRun) -> Iterator[Table | Picture | str]:
     trials = trained.outcome.trials()
     if "episode_action" in trials:
         yield from episodes.of_run(condition, trials)

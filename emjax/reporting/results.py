@@ -6,25 +6,24 @@ import html
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from emjax import files
-from emjax.errors import Error
-from emjax.escaping import printable
 from emjax.interaction import Language
 from emjax.reporting import choosing, pairing
-from emjax.reporting.study import Study, Trained, read_study
+from emjax.reporting.study import StoredRun, Study
 from emjax.reporting.tables import Table, as_latex, as_markdown
-from emjax.settings import refuse_unknown
-from emjax.store.workdir import Workdir
+from emjax.support import files
+from emjax.support.errors import Error
+from emjax.support.escaping import printable
+from emjax.support.settings import refuse_unknown
+from emjax.support.terminal import say
 from emjax.sweep import tables
 from emjax.sweep.grid import Row, rank
-from emjax.terminal import say
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Results:
-    """What a sweep found. Printing it shows the summary, and so does a notebook.
+class BaseResults:
+    """All of `emjax.Results` but `of`, which needs to find classes.
 
     Attributes:
         workdir: where it is stored.
@@ -39,11 +38,8 @@ class Results:
     _wrote: bool = False  # Whether this process wrote them.
 
     @classmethod
-    def of(cls, *workdirs: str | os.PathLike[str]) -> "Results":
-        """The results so far in some work directories, of any experiments. Nothing is trained."""
-        if not workdirs:
-            raise Error("Give a work directory.")
-        return of_study(read_study(workdirs), files.locate(workdirs[0]))
+    def _of_study(cls, study: Study, workdir: Path) -> Self:
+        return cls(workdir, study.rows, study.layout, lambda: study)
 
     def __repr__(self) -> str:
         return printable(self._text or tables.summary(self._layout, self.rows))
@@ -64,7 +60,7 @@ class Results:
             for caption, headers, rows in tables.summaries(self._layout, self.rows)
         )
 
-    def where(self, **columns: Any) -> "Results":
+    def where(self, **columns: Any) -> Self:
         """The same results, with only the rows that have these values."""
         if self.rows:
             refuse_unknown(columns, self.rows[0])
@@ -73,7 +69,7 @@ class Results:
 
     def best(
         self, by: str = choosing.VALIDATION, within: str | Sequence[str] = (), lowest: bool = False
-    ) -> "Results":
+    ) -> Self:
         """The same results, with only the setting whose mean of the column `by` is the best.
 
         Args:
@@ -180,14 +176,14 @@ class Results:
         return pandas.DataFrame(self.rows if table == "results" else self.curves)
 
     @functools.cached_property
-    def _trained(self) -> dict[Any, Trained]:
+    def _trained(self) -> dict[Any, StoredRun]:
         return {
             (self._key(trained.row | condition.settings), trained.row.get("generation")): trained
             for condition in self._study.conditions
             for trained in condition.trained
         }
 
-    def _run_of(self, row: Row) -> Trained:
+    def _run_of(self, row: Row) -> StoredRun:
         if (trained := self._trained.get((self._key(row), row.get("generation")))) is None:
             raise Error("language() takes one of the rows of these results.")
         return trained
@@ -207,14 +203,3 @@ def _written(text: str, path: str | os.PathLike[str]) -> str:
         with files.replacing(files.locate(path)) as file:
             file.write(text)
     return text
-
-
-def of_sweep(
-    workdir: Workdir, layout: tables.Layout, rows: list[Row], text: str = "", wrote: bool = False
-) -> Results:
-    """The curves and the languages are read when they are asked for."""
-    return Results(workdir.path, rows, layout, lambda: read_study([workdir.path]), text, wrote)
-
-
-def of_study(study: Study, workdir: Path) -> Results:
-    return Results(workdir, study.rows, study.layout, lambda: study)

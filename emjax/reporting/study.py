@@ -13,16 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from emjax.digests import digest
-from emjax.errors import Error
-from emjax.experiment import Experiment, is_ours
-from emjax.readers.objects import Legend
-from emjax.settings import Spec
-from emjax.store.fingerprints import Fingerprint
+from emjax.store.fingerprints import Fingerprint, edited_hooks
 from emjax.store.manifest import Manifest
-from emjax.store.opening import open_sweep
+from emjax.store.opening import Opener
 from emjax.store.outcome import HELD_OUT, Outcome, digest_of_held_out
 from emjax.store.workdir import Workdir
+from emjax.support.errors import Error
+from emjax.support.legend import Legend
+from emjax.support.settings import Spec
 from emjax.sweep import grid
 from emjax.sweep.grid import Row, Run, ordered, rank
 from emjax.sweep.outline import Columns, Outline
@@ -43,7 +41,7 @@ def is_number(value: Any) -> bool:
 
 
 @dataclasses.dataclass(eq=False)
-class Trained:
+class StoredRun:
     """A run at the end of a generation."""
 
     row: Row
@@ -77,7 +75,7 @@ class Condition:
     code: Fingerprint | None = None
     is_overtaken: bool = False
     seeds: set[int] = dataclasses.field(default_factory=set)  # finished or not
-    trained: list[Trained] = dataclasses.field(default_factory=list)
+    trained: list[StoredRun] = dataclasses.field(default_factory=list)
     curves: list[Row] = dataclasses.field(default_factory=list)
     label: str = ""
     number: int = 0  # It names the files of its figures. In one sweep, it is the setting's number.
@@ -87,10 +85,10 @@ class Condition:
         """The latest that has results."""
         return max((t.row.get("generation", 0) for t in self.trained), default=0) or None
 
-    def at(self, generation: int | None) -> list[Trained]:
+    def at(self, generation: int | None) -> list[StoredRun]:
         return [t for t in self.trained if t.row.get("generation") == generation]
 
-    def ok(self, generation: int | None = None) -> list[Trained]:
+    def ok(self, generation: int | None = None) -> list[StoredRun]:
         """The runs that did not diverge, by default in the latest generation."""
         return [t for t in self.at(generation or self.generation) if t.row["status"] == "ok"]
 
@@ -119,6 +117,7 @@ class Study(NamedTuple):
     varied: list[str]  # the settings in which the conditions differ
     own_results: list[str]  # the result columns that a user has added
     figures: dict[tuple[str, str], Any]  # by experiment and name, or None without the class
+    opener: Opener
 
     @property
     def generational(self) -> bool:
@@ -189,37 +188,37 @@ class _Sweep(NamedTuple):
     figures: dict[str, Any]
 
 
-def read_study(paths: Sequence[str | os.PathLike[str]]) -> Study:
+def read_study(paths: Sequence[str | os.PathLike[str]], opener: Opener) -> Study:
     """All the work directories as one study, whatever their experiments."""
-    return _study(_sweeps(paths))
+    return _study(_sweeps(paths, opener), opener)
 
 
-def read_studies(paths: Sequence[str | os.PathLike[str]]) -> list[Study]:
+def read_studies(paths: Sequence[str | os.PathLike[str]], opener: Opener) -> list[Study]:
     """A study for each kind of score, since only those with the same can share a figure."""
     found: dict[Any, dict[Path, _Sweep]] = defaultdict(dict)
-    for path, sweep in _sweeps(paths).items():
+    for path, sweep in _sweeps(paths, opener).items():
         found[sweep.outline.columns.held_out][path] = sweep
-    return [_study(sweeps) for sweeps in found.values()]
+    return [_study(sweeps, opener) for sweeps in found.values()]
 
 
-def _sweeps(paths: Sequence[str | os.PathLike[str]]) -> dict[Path, _Sweep]:
+def _sweeps(paths: Sequence[str | os.PathLike[str]], opener: Opener) -> dict[Path, _Sweep]:
     found = {}
     for path in paths:
         workdir = Workdir(path, flag="")
         if (manifest := workdir.manifest()) is None:
             raise Error(f"There is no sweep in {path}.")
-        outline = manifest.outline or Outline.of(open_sweep(path)[2])
+        outline = manifest.outline or Outline.of(opener.open(path).sweep)
         conditions = _read(workdir, outline, manifest)
-        found[workdir.path.resolve()] = _Sweep(outline, conditions, _figures(path, outline))
+        found[workdir.path.resolve()] = _Sweep(outline, conditions, _figures(path, outline, opener))
     return found
 
 
-def _figures(path: str | os.PathLike[str], outline: Outline) -> dict[str, Any]:
-    """A user's figures are code, and so are the only part of a report that needs their class."""
-    if not all(map(is_ours, Experiment.known.get(outline.columns.name, ()))):
+def _figures(path: str | os.PathLike[str], outline: Outline, opener: Opener) -> dict[str, Any]:
+    """Figures are code, and so are the only part of a report that needs their class."""
+    if outline.figures or opener.knows(outline.columns.name):
         with contextlib.suppress(Error):  # The classes of that name are not the sweep's.
-            points = open_sweep(path)[2].points
-            return {name: x for point in points for name, x in point._report_figures().items()}
+            jobs = opener.open(path).sweep.jobs
+            return {name: x for job in jobs for name, x in job.figures.items()}
     return dict.fromkeys(outline.figures)
 
 
@@ -257,7 +256,7 @@ def _read(workdir: Workdir, outline: Outline, manifest: Manifest) -> list[Condit
             condition = overtaken.setdefault((run.setting, *budget.values()), earlier)
             condition.seeds.add(run.seed)
         moment = run, row.get("generation")
-        condition.trained.append(Trained(row, workdir.outcome(*moment), held_out.get(moment)))
+        condition.trained.append(StoredRun(row, workdir.outcome(*moment), held_out.get(moment)))
     for (setting, *_), condition in overtaken.items():
         curves = conditions[setting].curves
         condition.curves = [
@@ -272,7 +271,7 @@ def _had(condition: Condition, point: Row) -> bool:
     return bool(point["step"] <= (condition.settings.get(name, math.inf) or 0))
 
 
-def _study(read: dict[Path, _Sweep]) -> Study:
+def _study(read: dict[Path, _Sweep], opener: Opener) -> Study:
     columns = functools.reduce(Columns.joined, (x.outline.columns for x in read.values()))
     specs, sweeps = columns.specs, {path: sweep.conditions for path, sweep in read.items()}
     every = [condition for own in sweeps.values() for condition in own]
@@ -308,7 +307,7 @@ def _study(read: dict[Path, _Sweep]) -> Study:
         for x in read.values()
         for name, draw in x.figures.items()
     }
-    return Study(columns, names, conditions, varied, list(own_results), figures)
+    return Study(columns, names, conditions, varied, list(own_results), figures, opener)
 
 
 def _fill_gaps(conditions: list[Condition]) -> None:
@@ -324,11 +323,11 @@ def _fill_gaps(conditions: list[Condition]) -> None:
 def _have_one_code(alike: Collection[list[Condition]]) -> bool:
     """`alike` has the conditions of each setting, from all the sweeps."""
     codes = [[part.code for part in parts if part.code] for parts in alike]
-    known = [part for parts in alike for part in parts if part.code]
-    written = {(x.settings["experiment"], digest(x.code and x.code.written)) for x in known}
+    known = [(x.settings["experiment"], x.code.written) for parts in alike for x in parts if x.code]
+    first = dict(reversed(known))
     pairs = [(own[0], other) for own in codes for other in own[1:]]
     changes = (other.change_since(one) or other.edited_columns(one) for one, other in pairs)
-    return len(written) == len(dict(written)) and not any(changes)
+    return not (any(edited_hooks(first[name], own) for name, own in known) or any(changes))
 
 
 def _varied(specs: dict[str, Spec], conditions: list[Condition]) -> list[str]:

@@ -13,7 +13,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from emjax.escaping import printable
+from emjax.support.escaping import printable
 
 # Okabe and Ito's palette for colour-blind readers. Lines and markers differ in form as well.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")

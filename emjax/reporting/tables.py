@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from emjax.escaping import as_cell, printable
-from emjax.terminal import render
+from emjax.support.escaping import as_cell, printable
+from emjax.support.terminal import render
 
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},

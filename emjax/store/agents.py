@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from emjax import files
-from emjax.errors import Error
 from emjax.store.naming import Misfit, Naming, as_arrays, name_of, positions_among
 from emjax.store.outcome import DAMAGE
+from emjax.support import files
+from emjax.support.errors import Error
 from emjax.sweep.recording import Position
 
 _ONLY_FOR_TRAINING = re.compile(r"learner\.(opt_state|ema_speaker)\.")

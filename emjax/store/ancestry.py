@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from emjax.digests import digest, identities_of
-from emjax.errors import Error
+from emjax.job import Inheritance
 from emjax.readers.cells import NUMBER
-from emjax.settings import as_flag
 from emjax.store.agents import read_arrays, write_arrays
 from emjax.store.workdir import Workdir
+from emjax.support.digests import digest, identities_of
+from emjax.support.errors import Error
+from emjax.support.settings import Values, as_flag
 from emjax.sweep.grid import Sweep
 
 _OF_SPLITS = ("holdout", "holdout_fraction", "holdout_size", "validation_fraction", "data_seed")
@@ -34,21 +35,21 @@ def _path(workdir: Workdir, array: str) -> Path:
 
 def keep_objects(workdir: Workdir, sweep: Sweep) -> None:
     """Stores what a branch must know of a user's features and labels, and cannot work out."""
-    for array in sweep.points[0]._feature_arrays().values():
+    for array in sweep.jobs[0].inputs.features().values():
         if not (path := _path(workdir, array)).exists() or "aliases" not in read_arrays(path, {}):
             write_arrays(path, {"identities": array.identities, "aliases": array.aliases})
-    if (labels := _labels(sweep.points[0])) and not _path(workdir, labels).exists():
+    if (labels := _labels(sweep.jobs[0])) and not _path(workdir, labels).exists():
         write_arrays(_path(workdir, labels), {"codes": labels.codes})
 
 
-def _labels(point: Any) -> Any:
-    return point._source.labels if point._feature_arrays() else None
+def _labels(job: Any) -> Any:
+    return job.inputs.objects and job.inputs.objects.label_table()
 
 
 def recall_objects(workdir: Workdir, theirs: Any, ours: Any) -> None:
     """Gives `theirs`, a point of the sweep in `workdir`, back what `keep_objects` stored."""
-    at_hand = {array: array for array in ours._feature_arrays().values()}
-    for array in (x for x in theirs._feature_arrays().values() if x.identities is None):
+    at_hand = {array: array for array in ours.inputs.features().values()}
+    for array in (x for x in theirs.inputs.features().values() if x.identities is None):
         if array in at_hand:
             stored = {"identities": at_hand[array].identities, "aliases": at_hand[array].aliases}
         elif _path(workdir, array).exists():
@@ -66,18 +67,18 @@ def recall_objects(workdir: Workdir, theirs: Any, ours: Any) -> None:
             labels.codes = read_arrays(_path(workdir, labels), {})["codes"]
 
 
-def seen_in(point: Any, rows: np.ndarray) -> Seen:
+def seen_in(job: Any, rows: np.ndarray) -> Seen:
     """What agents have seen once they have trained on these rows."""
-    source, classes = point._source, [_UNLABELLED]
+    source, classes = job.inputs.objects, [_UNLABELLED]
     if (labels := source.labels_of(rows)) is not None:
         every = range(labels.shape[1])
         classes = [_classes(source.legend(), labels, x) for x in (every, *([n] for n in every))]
     return {OBJECTS: np.unique(source.identities(rows)), CLASSES: np.unique(np.hstack(classes))}
 
 
-def joined(own: Seen, earlier: Seen, point: Any) -> Seen:
-    """With what the ancestors of `point` saw. Those from before 0.4.0 kept no classes."""
-    unknown = _UNLABELLED if point._feature_arrays() else _UNLABELLED[:0]
+def joined(own: Seen, earlier: Seen, job: Any) -> Seen:
+    """With what the ancestors of `job` saw. Those from before 0.4.0 kept no classes."""
+    unknown = _UNLABELLED if job.inputs.features() else _UNLABELLED[:0]
     return {name: np.union1d(x, earlier.get(name, unknown)) for name, x in own.items()}
 
 
@@ -98,10 +99,11 @@ def _classes(legend: Any, labels: np.ndarray, attributes: Sequence[int]) -> np.n
 
 def check_unseen(rows: np.ndarray, seen: Seen, theirs: Any, ours: Any) -> None:
     """`rows` are those that `ours` holds out, and `seen` is what its ancestors trained on."""
-    source, what = ours._source, "the objects that this sweep holds out or validates on"
+    source, what = ours.inputs.objects, "the objects that this sweep holds out or validates on"
     known = np.isin(source.identities(rows), seen[OBJECTS]).any(axis=1)
-    if not known.any() and (attributes := source.sampling.held_together(source.legend())):
-        what = f"the {source.sampling.kind} that this sweep holds out or validates on"
+    kind, attributes = source.held_together()
+    if attributes and not known.any():
+        what = f"the {kind} that this sweep holds out or validates on"
         held = _classes(source.legend(), source.labels_of(rows), attributes)
         known = np.isin(np.unique(held), seen[CLASSES])
         if not known.any() and np.isin(_UNLABELLED, seen[CLASSES]).any():
@@ -112,10 +114,10 @@ def check_unseen(rows: np.ndarray, seen: Seen, theirs: Any, ours: Any) -> None:
             )
     if not known.any():
         return
-    own = ours.columns()
+    own = ours.settings.columns()
     flags = [
         as_flag(name, [value])
-        for name, value in theirs.applicable().items()
+        for name, value in theirs.settings.applicable().items()
         if name in _OF_SPLITS and own.get(name) != value
     ]
     advice = f"That sweep had {' '.join(flags)}." if flags else "Hold out only what they held out."
@@ -125,33 +127,34 @@ def check_unseen(rows: np.ndarray, seen: Seen, theirs: Any, ours: Any) -> None:
     )
 
 
-def check_settings(theirs: Any, ours: Any, agents: Collection[str], given: Collection[str]) -> None:
-    """Refuses a setting that is not `given`, if its default changes what the `agents` compute."""
-    specs, own = ours.stored_specs(), ours._what_agents_compute(agents)
+def check_settings(
+    theirs: Values, ours: Values, inheritance: Inheritance, given: Collection[str]
+) -> None:
+    """Refuses a setting that is not `given`, if its default changes what the agents compute."""
     differing = {
-        name: getattr(theirs, name)
-        for name in theirs.stored_specs()
-        if name in specs and name not in given and getattr(theirs, name) != getattr(ours, name)
+        name: theirs[name]
+        for name in theirs.stored_specs
+        if name in ours.stored_specs and name not in given and theirs[name] != ours[name]
     }
 
     def computed(settings: dict[str, Any]) -> str | None:
         try:
-            return str(ours.with_traced(settings)._what_agents_compute(agents))
+            return inheritance.computed(settings)
         except Exception:  # Nothing has checked that these settings go together.
             return None
 
-    if (inherited := computed(differing)) == own:
+    if (inherited := computed(differing)) == (own := inheritance.computed({})):
         return
     # A setting may matter only beside another, as --encoder does beside --attention=none.
     names = [
         name
         for name, value in differing.items()
-        if theirs.specs()[name].applies(theirs)
+        if name in theirs.applying
         if computed({name: value}) != own
         or computed({x: y for x, y in differing.items() if x != name}) != inherited
     ]
     if names:
-        was, now = (" ".join(as_flag(x, [getattr(p, x)]) for x in names) for p in (theirs, ours))
+        was, now = (" ".join(as_flag(x, [side[x]]) for x in names) for side in (theirs, ours))
         raise Error(
             f"its agents were trained with {was}, and this sweep's default is {now}, which would "
             "change what they compute. Give the first to keep them as they are, or the second if "

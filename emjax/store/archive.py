@@ -5,14 +5,15 @@ import numbers
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from emjax.errors import Error
 from emjax.learners.protocol import Phase, generation_ends
 from emjax.store.manifest import Manifest
 from emjax.store.workdir import Workdir
+from emjax.support.errors import Error
+from emjax.support.trees import take
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.grid import Run, Sweep
-from emjax.sweep.phase import RunState, take
 from emjax.sweep.recording import Position
+from emjax.sweep.run_state import RunState
 
 _MOST_LISTED = 12
 
@@ -41,9 +42,9 @@ class Archive:
         }
         self._records = functools.cache(functools.partial(workdir.records_of, manifest))
         self._kept = functools.cache(lambda group: self._records(group).agents.positions())
-        self._phases = functools.cache(lambda setting: sweep.points[setting].phases())
+        self._phases = functools.cache(lambda setting: sweep.jobs[setting].phases)
         self._first_settings = [runs[0].setting for runs in groups]
-        self._compilation = functools.cache(lambda setting: Compilation(sweep.points[setting]))
+        self._compilation = functools.cache(lambda setting: Compilation(sweep.jobs[setting]))
         self._checkpoint = functools.lru_cache(1)(self._read_checkpoint)
         self._agents = functools.lru_cache(1)(self._read_agents)
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from emjax import files
-from emjax.errors import Error
 from emjax.store.naming import Misfit, Naming, name_of, positions_among
 from emjax.store.orbax_io import checkpointer_of
+from emjax.support import files
+from emjax.support.errors import Error
 from emjax.sweep.recording import Position
 
 _KEPT = 2

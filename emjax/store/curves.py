@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from emjax import files
 from emjax.store.editions import Editions
+from emjax.support import files
 from emjax.sweep.grid import Row
 
 _PIECE = re.compile(r"curves(?:\.(\d+))?\.jsonl")

@@ -13,9 +13,9 @@ from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import masked_crc32c
 
-from emjax import files
-from emjax.escaping import printable
 from emjax.learners.protocol import main_phase_names
+from emjax.support import files
+from emjax.support.escaping import printable
 from emjax.sweep.grid import Row, Run, Sweep
 from emjax.sweep.outline import Outline
 
@@ -86,7 +86,7 @@ class EventFiles:
     def _axes_of(self, setting: int) -> dict[Any, tuple[str, int]]:
         """For each phase, the prefix of its tags, and the budget of earlier ones with its name."""
         if setting not in self._axes:
-            phases = self._sweep.points[setting].phases()
+            phases = self._sweep.jobs[setting].phases
             main = main_phase_names(phases)
             spent: collections.Counter[Any] = collections.Counter()
             axes = self._axes[setting] = {}

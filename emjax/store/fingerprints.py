@@ -15,12 +15,11 @@ from typing import Any, NamedTuple
 import jax
 
 from emjax import __version__
-from emjax.digests import digest
-from emjax.errors import Error
-from emjax.experiment import Experiment, built_in_base
+from emjax.job import Job
+from emjax.support.digests import digest
+from emjax.support.errors import Error
 from emjax.sweep.compilation import Compilation, compilations_of
 from emjax.sweep.traces import Computation
-from emjax.user_code import digest_of_code, users_attributes
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 AGENTS = ("speaker", "listener", "agents", "roles", "channel")
@@ -34,19 +33,6 @@ def library_versions() -> dict[str, str]:
     return own | {name: metadata.version(name) for name in _LIBRARIES}
 
 
-def written(experiment: type[Experiment]) -> dict[str, str]:
-    """A digest of the code of each method that the user has overridden for training."""
-    base, own = built_in_base(experiment), users_attributes(experiment)
-    return {
-        name: digest_of_code(method, experiment)
-        for name, method in sorted(own.items())
-        if hasattr(base, name)
-        and hasattr(method, "__get__")
-        and name not in experiment._only_observe
-        and (name == "__post_init__" or not name.startswith("__"))
-    }
-
-
 class Fingerprint(NamedTuple):
     """Of one setting. As JSON it is a dict of these fields.
 
@@ -56,10 +42,9 @@ class Fingerprint(NamedTuple):
         data: a digest of each source of data that no setting stands for.
         traced: a digest of each kind of phase, by the index of the first such phase.
         language: the same for what the speaker says, and the listener makes of it.
-        written: what the function `written` gave.
-        observers: the traced and the written digest of each of a user's curves, scores and
-            metrics. A metric is not traced, and has None. In the first setting, a digest of what
-            it gives on one fixed language follows.
+        written: a digest of the source of each hook that trains, if that can be edited.
+        observers: for each such curve, score and metric, the digests of its trace and of its
+            source. A metric is not traced, and has None for the first.
     """
 
     tracer: str
@@ -67,18 +52,18 @@ class Fingerprint(NamedTuple):
     data: dict[str, str]
     traced: dict[str, str]
     language: str
-    written: dict[str, str]
+    written: Mapping[str, str | None]
     observers: dict[str, list[Any]]
 
     def change_since(self, old: "Fingerprint", own_settings: Collection[str] = ()) -> str | None:
         """What is different in training, in words, or None if nothing is.
 
-        `own_settings` are those that the user has declared. No upgrade changes which are used.
+        `own_settings` are those that come in no group. No upgrade changes which are used.
         """
         if change := _change_of_data(old.data, self.data):
             return change
-        edited = _differing(old.written, self.written)
-        if self.data.keys() == old.data.keys():
+        edited = edited_hooks(old.written, self.written)
+        if self.data.keys() <= old.data.keys():  # `check_meanings` sees to any that are gone.
             if all(self.traced.get(index, x) == x for index, x in old.traced.items()):
                 return None
             switched = (set(self.numbers) ^ set(old.numbers)) & set(own_settings)
@@ -95,8 +80,7 @@ class Fingerprint(NamedTuple):
         def is_same(was: list[Any], now: list[Any]) -> bool:
             if was[0] and now[0] and (was[0] == now[0] or is_comparable):
                 return bool(was[0] == now[0])
-            is_tried = is_comparable and was[2:] and now[2:]
-            return bool(was[1] == now[1] and (not is_tried or was[2] == now[2]))
+            return None in (was[1], now[1]) or bool(was[1] == now[1])
 
         both = old.observers.keys() & self.observers.keys()
         return {name for name in both if not is_same(old.observers[name], self.observers[name])}
@@ -112,21 +96,17 @@ def _tracer() -> str:
     return digest([library_versions(), jax.default_backend(), platform.machine()])
 
 
-def of_points(
-    points: Sequence[Experiment], compilations: Sequence[Compilation]
-) -> list[Fingerprint]:
+def of_jobs(jobs: Sequence[Job], compilations: Sequence[Compilation]) -> list[Fingerprint]:
     """The fingerprint of each point, given its compilation."""
-    tracer, code = _tracer(), written(type(points[0]))
-    found = [_of_point(x, own, tracer, code) for x, own in zip(points, compilations, strict=True)]
-    for name, value in points[0]._metrics_on_trial().items():
-        found[0].observers[name].append(value)
-    return found
+    tracer, code = _tracer(), jobs[0].code.hooks()
+    return [_of_job(x, own, tracer, code) for x, own in zip(jobs, compilations, strict=True)]
 
 
-def _of_point(
-    point: Experiment, compilation: Compilation, tracer: str, code: dict[str, str]
+def _of_job(
+    job: Job, compilation: Compilation, tracer: str, code: Mapping[str, str | None]
 ) -> Fingerprint:
-    observers, values = point._observers(), compilation.numbers(point)
+    observers, values = {**job.measures.curves, **job.measures.scores}, compilation.numbers(job)
+    sources = {n: job.code.of(x) for n, x in {**observers, **job.measures.metrics}.items()}
 
     def with_values(computations: Iterable[Computation]) -> str:
         return digest([[x.digest, [values[name] for name in x.numbers]] for x in computations])
@@ -142,22 +122,22 @@ def _of_point(
     return Fingerprint(
         tracer,
         sorted({name for phase in phases.values() for x in phase.own for name in x.numbers}),
-        point.data_origins(),
+        job.inputs.origins(),
         {str(index): with_values(phase.own) for index, phase in phases.items()},
         with_values([phases[0].language]),
         code,
-        {name: [observed.get(name), digest_of_code(x)] for name, x in observers.items()},
+        {name: [observed.get(name), source] for name, source in sources.items() if source},
     )
 
 
-def check_training(old: Fingerprint, new: Fingerprint, point: Experiment) -> None:
+def check_training(old: Fingerprint, new: Fingerprint, job: Job) -> None:
     """Refuses to go on with a setting that would train otherwise than it did."""
-    own = point.specs().keys() - built_in_base(type(point)).specs().keys()
+    own = [name for name, spec in job.settings.specs.items() if not spec.section]
     change = new.change_since(old, own)
     if change and new.tracer == old.tracer and new.numbers != old.numbers:
         # The same code may just be traced for other settings now. So it is traced as it was then.
         with contextlib.suppress(Exception):  # Code that needs a float's value can fail in any way.
-            again = _of_point(point, Compilation(point, old.numbers), new.tracer, new.written)
+            again = _of_job(job, Compilation(job, old.numbers), new.tracer, new.written)
             change = again.change_since(old)
     if change:
         raise Error(change)
@@ -181,52 +161,54 @@ def carried_on(
     return kept, edited
 
 
-def check_meanings(old: Sequence[Fingerprint], points: Sequence[Experiment]) -> None:
+def check_meanings(old: Sequence[Fingerprint], jobs: Sequence[Job]) -> None:
     """Stored languages and splits are of no use with other objects."""
-    for was, point in zip(old, points, strict=False):
-        now = point.data_digests().get("meanings")
-        if was.data.get("meanings()", now) != now:
+    for was, job in zip(old, jobs, strict=False):
+        stored, objects = was.data.get("meanings()"), job.inputs.objects
+        if stored and stored != (objects and digest(objects.meanings())):
             raise Error("meanings() gives other data now than its runs were trained on.")
 
 
-def distance(old: Fingerprint, experiment: type[Experiment]) -> int:
-    """How many methods of a class are not written as they were. That needs no tracing."""
-    return len(_differing(old.written, written(experiment)))
+def distance(old: Fingerprint, job: Job) -> int:
+    """How many hooks of a job's class are not written as they were. That needs no tracing."""
+    return len(edited_hooks(old.written, job.code.hooks()))
 
 
-def check_agents(old: Fingerprint, point: Experiment) -> None:
+def check_agents(old: Fingerprint, job: Job) -> None:
     """Refuses to put stored weights into agents that would compute something else with them."""
-    edited = [name for name in _differing(old.written, written(type(point))) if name in AGENTS]
+    edited = [name for name in edited_hooks(old.written, job.code.hooks()) if name in AGENTS]
     if not edited:
         return
-    (compilation,) = compilations_of([point])
-    if _of_point(point, compilation, old.tracer, {}).language != old.language:
+    (compilation,) = compilations_of([job])
+    if _of_job(job, compilation, old.tracer, {}).language != old.language:
         raise Error(f"its agents were trained by other code.{_place(edited)} {_PUT_BACK}")
 
 
-def check_game(old: Sequence[Fingerprint], points: Sequence[Experiment], unread: str = "") -> None:
+def check_game(old: Sequence[Fingerprint], jobs: Sequence[Job], unread: str = "") -> None:
     """Refuses to test stored agents in another game than theirs. How they learn may have changed.
 
     `unread` names a source of data that the caller has not read from.
     """
-    code = written(type(points[0]))
-    for was, point in zip(old, points, strict=True):
-        now = {name: x for name, x in point.data_origins().items() if name != unread}
+    code = jobs[0].code.hooks()
+    for was, job in zip(old, jobs, strict=True):
+        now = {name: x for name, x in job.inputs.origins().items() if name != unread}
         if change := _change_of_data(was.data, now):
             raise Error(change)
     if not (code or old[0].written):
         return
-    edited = [name for name in _differing(old[0].written, code) if name not in _OF_LEARNING]
+    edited = [name for name in edited_hooks(old[0].written, code) if name not in _OF_LEARNING]
     is_same = not edited
     if old[0].tracer == _tracer():
-        triples = zip(old, points, compilations_of(points), strict=True)
-        is_same = all(was.language == _of_point(x, own, "", {}).language for was, x, own in triples)
+        triples = zip(old, jobs, compilations_of(jobs), strict=True)
+        is_same = all(was.language == _of_job(x, own, "", {}).language for was, x, own in triples)
     if not is_same:
         raise Error(f"its agents played a game with other code.{_place(edited)} {_PUT_BACK}")
 
 
-def _differing(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
-    return sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
+def edited_hooks(old: Mapping[str, str | None], new: Mapping[str, str | None]) -> list[str]:
+    """Those that only one of two fingerprints has `written`, or that differ there."""
+    known = (x for x in old.keys() & new.keys() if old[x] and new[x])
+    return sorted((old.keys() ^ new.keys()) | {name for name in known if old[name] != new[name]})
 
 
 def _place(methods: Sequence[str]) -> str:

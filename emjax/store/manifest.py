@@ -1,14 +1,11 @@
 """sweep.json, which says what a work directory holds. docs/formats.md describes it."""
 
-import dataclasses
 from typing import Any, NamedTuple
 
-from emjax.errors import Error
-from emjax.experiment import Experiment
-from emjax.settings import refuse_unknown
 from emjax.store import migrations
 from emjax.store.fingerprints import Fingerprint
-from emjax.sweep.grid import Run, Sweep
+from emjax.support.errors import Error
+from emjax.sweep.grid import Run
 from emjax.sweep.outline import Outline
 from emjax.sweep.recording import Position
 
@@ -84,25 +81,6 @@ class Manifest(NamedTuple):
             | {"outline": self.outline.as_json()}
             | {"fingerprints": [fingerprint._asdict() for fingerprint in self.fingerprints]}
         )
-
-    def sweep(self, experiment: type[Experiment]) -> Sweep:
-        stated = self._stated_sweep(experiment)
-        points = (migrations.as_trained(x, self.library_versions) for x in stated.points)
-        return dataclasses.replace(stated, points=tuple(points))
-
-    def _stated_sweep(self, experiment: type[Experiment]) -> Sweep:
-        def present(stored: dict[str, Any]) -> dict[str, Any]:
-            if self.version == VERSION:
-                return stored
-            return migrations.settings(stored, experiment, self.settings)
-
-        attached = {name: [experiment.reattach(name, x)] for name, x in self.attachments.items()}
-        axes = migrations.missing_settings(experiment) | present(self.settings) | attached
-        if self.cases is None:
-            return Sweep.product(experiment, axes, self.seeds)
-        refuse_unknown(axes, experiment.specs())
-        shared = {name: values[0] for name, values in axes.items()}
-        return Sweep(tuple(experiment(**shared | present(x)) for x in self.cases), self.seeds)
 
     def trainers(self, group: int, position: Position) -> str:
         """The versions of emjax that have brought a group to this `position`."""

@@ -6,58 +6,19 @@ The stored runs still open and train on. But no mean may be taken over runs of b
 from collections.abc import Sequence
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-
-from emjax.environments import jaxmarl
-from emjax.errors import Error
-from emjax.games.episodes import Episodic
-from emjax.games.reconstruction import Reconstruction
-from emjax.games.rules import Rules
-from emjax.games.scenes import Scenes
+from emjax.games.former_rules import former_rule
+from emjax.job import Job
 from emjax.store.migrations import UP_TO_0_3
+from emjax.support.errors import Error
 
-_EPISODES = 256  # in which to look for an agent that ends early
 
-
-def check_growth(trained_by: list[list[list[Any]]], points: Sequence[Any]) -> None:
+def check_growth(trained_by: list[list[list[Any]]], jobs: Sequence[Job]) -> None:
     """For a sweep that gains runs. `trained_by` is its manifest's."""
     if not any(versions[0][0] in UP_TO_0_3 for versions in trained_by):
         return
-    for point in (x for x in points if hasattr(x, "rules")):
-        if difference := _former_rule(point._learner().game):
+    for job in jobs:
+        if difference := former_rule(job.learner.cast.game):
             raise Error(
                 f"its runs are from before emjax 0.4.0, when {difference}. New runs could not be "
                 "averaged with them."
             )
-
-
-def _former_rule(game: Rules) -> str | None:
-    if isinstance(game, Episodic):
-        environment = game.adapter.environment
-        if hasattr(environment, "get_legal_moves"):
-            return "illegal moves were allowed"
-        if not jaxmarl.pays_the_fallen(environment) and _has_early_ends(game):
-            return "an agent whose part had ended still acted and was paid"
-    elif isinstance(game, Reconstruction) and game.validation:
-        is_filtered = game.most_shared is not None and game.most_shared < len(game.sizes) - 1
-        if is_filtered or (isinstance(game, Scenes) and len(game.sizes) > 1):
-            return "the validation side was easier than the test"
-    return None
-
-
-def _has_early_ends(game: Episodic) -> bool:
-    """Whether, in random play, any agent's part ends while others go on."""
-
-    def step(carry: Any, key: Array) -> tuple[Any, Array]:
-        (state, moment), (acting, stepping) = carry, jax.random.split(key)
-        actions = jax.random.categorical(acting, jnp.where(moment.allowed, 0.0, -jnp.inf))
-        state, moment, _ = game.adapter.step(stepping, state, moment, actions)
-        return (state, moment), moment.is_playing.any() & ~moment.is_playing.all()
-
-    def episode(key: Array) -> Array:
-        keys = jax.random.split(key, game.horizon)
-        return jax.lax.scan(step, game.adapter.reset(keys[0]), keys[1:])[1].any()
-
-    return bool(jax.jit(jax.vmap(episode))(jax.random.split(jax.random.key(0), _EPISODES)).any())

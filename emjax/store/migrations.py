@@ -4,21 +4,17 @@ docs/formats.md lists the versions. The next command that trains in an older dir
 sweep.json in the present one. Its other files stay as they are, and are read through these.
 """
 
-import dataclasses
-import inspect
-import itertools
 import re
-import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from emjax.digests import digest
-from emjax.errors import Error
-from emjax.experiment import Experiment, built_in_base, users_classes
-from emjax.games.rules import USUAL_SHARE
-from emjax.settings import own_fields
+from emjax.job import Job
+from emjax.support.digests import digest
+from emjax.support.errors import Error
+from emjax.support.settings import Spec
+from emjax.support.source_code import PREFIX
 
 FIRST_RELEASE = "0.1.0"
 """The version of emjax that wrote formats 1 to 3, whose results do not name it."""
@@ -40,18 +36,11 @@ _BEFORE_THE_SETTING = {
     **{"smoothing": 0.0, "whitened_channels": 0, "weight_decay": 0.0},
 }
 # Two games now fit these to their estimator. The first release had the defaults of their classes.
-_FITTED_SINCE = dict.fromkeys(
-    ("referential", "reconstruction"),
-    (
-        *("link", "samples", "speaker_reward", "entropy_cooling_steps", "entropy_weight"),
-        *("learning_rate", "batch_size"),
-    ),
+_FITTING = ("referential", "reconstruction")
+_FITTED = (
+    *("link", "samples", "speaker_reward", "entropy_cooling_steps", "entropy_weight"),
+    *("learning_rate", "batch_size"),
 )
-# The fields that an experiment's class had, where those were more than its stored settings.
-_WITH_UNSTORED = {
-    "zipf_exponent": ["zipf_exponent", "meaning", "ignore", "encoding"],
-    "data_seed": ["data_dir", "data_seed"],
-}
 # These hold a set of objects. Format 1 gave them less room where meanings repeat.
 _SETS = re.compile(r"\.(split\.train\.rows|split\.holdout|lesson\.rows\.\d|exam)$")
 _SCALING = re.compile(r"\.scalings\.(\w+)\.(mean|deviation)$")
@@ -63,7 +52,7 @@ _REMEDY = 'If it really trains as it did, delete "provenance" from its sweep.jso
 def manifest(stored: dict[str, Any]) -> dict[str, Any]:
     """The content of a sweep.json of any version, with the fields of the present one."""
     if stored["version"] >= 4:
-        return stored
+        return stored | {"fingerprints": list(map(_fingerprint, stored.get("fingerprints", [])))}
     attachments = {name: dict(x) for name, x in stored.get("attachments", {}).items()}
     # Every run had the mean and the deviation of all rows. Now a run's state has its own.
     scalings = {
@@ -83,9 +72,19 @@ def manifest(stored: dict[str, Any]) -> dict[str, Any]:
             "scalings": scalings,
             "begun_by": FIRST_RELEASE,
             "provenance": stored.get("provenance", {}),
-            "fields": [x for name in stored["settings"] for x in _WITH_UNSTORED.get(name, [name])],
         },
     }
+
+
+def _fingerprint(stored: dict[str, Any]) -> dict[str, Any]:
+    """Up to 0.3.0 the digests of source had another form. None stands for one, and is trusted."""
+
+    def present(found: str | None) -> str | None:
+        return found if found and found.startswith(PREFIX) else None
+
+    written = {name: present(x) for name, x in stored["written"].items()}
+    observers = {name: [x[0], present(x[1])] for name, x in stored["observers"].items()}
+    return stored | {"written": written, "observers": observers}
 
 
 def carried_on(legacy: Mapping[str, Any]) -> dict[str, Any]:
@@ -93,22 +92,26 @@ def carried_on(legacy: Mapping[str, Any]) -> dict[str, Any]:
     return {name: legacy[name] for name in ("scalings", "begun_by") if legacy.get(name)}
 
 
-def former_defaults(experiment: type[Experiment], legacy: Callable[[], Any]) -> dict[str, Any]:
-    """What a command leaves unsaid when it goes on with the sweep that has this `legacy`."""
-    names = _FITTED_SINCE.get(getattr(built_in_base(experiment), "name", ""), ())
-    if not (names and legacy().get("begun_by")):
+def former_defaults(
+    names: Collection[str], specs: Mapping[str, Spec], legacy: Callable[[], Any]
+) -> dict[str, Any]:
+    """What a command leaves unsaid when it goes on with the sweep that has this `legacy`.
+
+    `names` are those of its experiment, and of the experiments that it inherits from.
+    """
+    if not (set(names) & set(_FITTING) and legacy().get("begun_by")):
         return {}
-    return {name: experiment.specs()[name].default for name in names}
+    return {name: specs[name].default for name in _FITTED}
 
 
 def settings(
-    stored: Mapping[str, Any], experiment: type[Experiment], known: Mapping[str, Any]
+    stored: Mapping[str, Any], specs: Mapping[str, Spec], known: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Some `stored` settings of a sweep that has all those in `known`, by their present names.
 
     A user's setting could once have one of emjax's names. The class now calls it `own_NAME`.
     """
-    specs, built_in = experiment.specs(), built_in_base(experiment).specs()
+    built_in = [name for name, spec in specs.items() if spec.section]
     renamed = [x for x in stored if f"own_{x}" in specs and f"own_{x}" not in known]
     # A name that the first release had too was the built-in setting as well.
     gone = [x for x in renamed if x in _BEFORE_THE_SETTING or x not in built_in]
@@ -116,47 +119,14 @@ def settings(
     return kept | {f"own_{name}": stored[name] for name in renamed}
 
 
-def missing_settings(experiment: type[Experiment]) -> dict[str, list[Any]]:
-    """The values of the built-in settings that an older sweep.json may lack."""
-    built_in = built_in_base(experiment).specs()
-    return {name: [value] for name, value in _BEFORE_THE_SETTING.items() if name in built_in}
+def missing_settings(specs: Mapping[str, Spec]) -> dict[str, list[Any]]:
+    """The values of the settings of emjax's groups that an older sweep.json may lack."""
+    return {n: [x] for n, x in _BEFORE_THE_SETTING.items() if n in specs and specs[n].section}
 
 
-def as_trained(point: Any, library_versions: list[dict[str, str]]) -> Any:
-    """`point` with the settings that really trained it. Up to 0.3.0, some were not as recorded."""
-    if any(x.get("emjax", FIRST_RELEASE) not in UP_TO_0_3 for x in library_versions):
-        return point
-    changes = _former_holdout(point) | _former_horizon(point)
-    for flag in ("freeze", "init_agents"):  # A role stood for all that its agent plays.
-        if (value := getattr(point, flag, "none")) not in ("none", "both"):
-            cast, words = point._learner().cast, [word.strip() for word in value.split("+")]
-            if cast.partly_named(words):
-                changes[flag] = "+".join(sorted(cast.names_of(words)))
-    return dataclasses.replace(point, **changes) if changes else point
-
-
-def _former_holdout(point: Any) -> dict[str, Any]:
-    """The flags did not reach a user's own rules."""
-    if "rules" not in point.replaced_parts() or "split" in point.replaced_parts():
-        return {}
-    own, changes = point.rules().holdout, dict[str, Any]()
-    if point._source.sampling.kind in ("combinations", "none") and own != point._rules().holdout:
-        changes["holdout"] = "random"
-    if own is USUAL_SHARE:
-        changes |= {
-            "holdout_fraction": own,
-            "holdout_size": round(own * point._source.count),
-        }
-    return {name: value for name, value in changes.items() if name in point.specs()}
-
-
-def _former_horizon(point: Any) -> dict[str, Any]:
-    """The default was the environment's `max_steps`, even where an episode has one step more."""
-    if getattr(point, "horizon", None) != 0 or "horizon" not in built_in_base(type(point)).specs():
-        return {}
-    adapter = point._adapter()
-    stated = getattr(adapter.environment, "max_steps", adapter.max_steps)
-    return {} if stated == adapter.max_steps else {"horizon": stated}
+def is_up_to_0_3(library_versions: list[dict[str, str]]) -> bool:
+    """Whether no release since 0.3.0 has trained in a work directory."""
+    return all(x.get("emjax", FIRST_RELEASE) in UP_TO_0_3 for x in library_versions)
 
 
 def array(
@@ -187,12 +157,12 @@ def trials(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def check_meanings(
-    legacy: Mapping[str, Any], points: tuple[Experiment, ...], stored: Callable[[int], Any]
+    legacy: Mapping[str, Any], jobs: Sequence[Job], stored: Callable[[int], Any]
 ) -> None:
     """Refuses other objects. `stored` gives a setting's from its language, or else None."""
     digests = legacy.get("provenance", {}).get("data", [])
-    for index, point in enumerate(points):
-        if not (now := point.data_digests().get("meanings")):
+    for index, job in enumerate(jobs):
+        if not (now := job.inputs.digests().get("meanings()")):
             continue
         if index < len(digests):
             was = digests[index].get("meanings", now)
@@ -202,86 +172,22 @@ def check_meanings(
             raise Error("meanings() gives other data now than its runs were trained on.")
 
 
-def check_code(legacy: Mapping[str, Any], points: tuple[Experiment, ...]) -> None:
-    """Refuses what the `provenance` of formats 2 and 3 can tell to be another experiment."""
+def check_code(legacy: Mapping[str, Any], jobs: Sequence[Job]) -> None:
+    """Refuses what the `provenance` of formats 2 and 3 can tell to be another experiment.
+
+    Its digests of code have a form that emjax no longer makes, so that code is trusted once.
+    """
     if not (stored := legacy.get("provenance")):
         return
-    if changed := sorted(set(stored["overrides"]) ^ set(points[0].replaced_parts())):
+    if changed := changed_hooks(legacy, jobs[0]):
         how = "with" if changed[0] in stored["overrides"] else "without"
         raise Error(f"it was made by a class {how} its own {changed[0]}(). {_REMEDY}")
-    for index, (data, point) in enumerate(zip(stored["data"], points, strict=False)):
-        if data.get("arrays") != point.data_digests().get("arrays"):
+    for data, job in zip(stored["data"], jobs, strict=False):
+        if (now := job.inputs.digests().get("arrays()")) and now != data.get("arrays"):
             raise Error("arrays() gives other data now than its runs were trained on.")
-        check_parts(legacy, index, point, stored["parts"][index])
-    # Bytecode can only be compared under the same version of Python.
-    tagged = (code.split() for code in stored["code"])
-    ran = {code for tag, code in tagged if tag == sys.implementation.cache_tag}
-    parts: Mapping[str, str] = next(iter(stored["parts"]), {})
-    if not ran <= _digests_of_methods(points[0], parts, legacy["fields"]):
-        raise Error(f"the code of its class has changed since it was trained. {_REMEDY}")
 
 
-def check_parts(
-    legacy: Mapping[str, Any], setting: int, point: Experiment, names: Collection[str]
-) -> None:
-    """Refuses a game, an agent or a channel among `names` with another class or other fields."""
-    stored = legacy.get("provenance")
-    for name, was in stored["parts"][setting].items() if stored else ():
-        part = getattr(point, name)()
-        if name in names and was != digest([type(part).__name__, _declared(part)]):
-            raise Error(f"{name}() gives another {name} now than it did. {_REMEDY}")
-
-
-def fits(legacy: Mapping[str, Any], points: tuple[Experiment, ...]) -> bool:
-    """Whether `check_code` has nothing against these points."""
-    try:
-        check_code(legacy, points)
-    except Error:
-        return False
-    return True
-
-
-def _users(kind: type) -> list[type]:
-    return [each for each in users_classes(kind) if not each.__module__.startswith("flax.")]
-
-
-def _declared(part: Any) -> dict[str, Any]:
-    """The fields that the user declared, of a game, an agent or a channel."""
-    names = (x for each in _users(type(part)) for x in own_fields(each))
-    values = {name: getattr(part, name, None) for name in names if name not in ("parent", "name")}
-    return {name: _declared(x) if hasattr(x, "clone") else x for name, x in values.items()}
-
-
-def _digests_of_methods(point: Experiment, parts: Mapping[str, str], fields: list[str]) -> set[str]:
-    """Those that the class would have had, with or without each hook that only observes."""
-
-    def methods(kind: type) -> dict[str, Any]:
-        found = {}
-        for name, method in vars(kind).items():
-            for inner in ("fget", "func", "__func__"):
-                method = getattr(method, inner, method)
-            if callable(method) and name not in ("__init__", "__repr__", "__eq__", "__hash__"):
-                found[name] = getattr(inspect.unwrap(method), "__code__", None)
-        return {name: code for name, code in found.items() if code}
-
-    def with_old_fields(name: str, code: Any) -> Any:
-        """A frozen dataclass has two methods that list its fields, and emjax has gained some."""
-        if name not in ("__setattr__", "__delattr__"):
-            return code
-        old = (
-            tuple(n for n in fields if n in x) if isinstance(x, tuple) else x
-            for x in code.co_consts
-        )
-        return code.replace(co_consts=tuple(old))
-
-    own = [
-        {n: with_old_fields(n, x) for n, x in methods(kind).items()} for kind in _users(type(point))
-    ]
-    others = [methods(x) for name in parts for x in _users(type(getattr(point, name)()))]
-    choices = itertools.product(
-        *((name, None) for name in ("curves", "metrics", "scores", "figures"))
-    )
-    return {
-        digest([{n: x for n, x in each.items() if n not in added} for each in own] + others)
-        for added in choices
-    }
+def changed_hooks(legacy: Mapping[str, Any], job: Job) -> list[str]:
+    """The hooks that the class had then and has not now, or the other way round."""
+    had = legacy.get("provenance", {}).get("overrides")
+    return [] if had is None else sorted(set(had) ^ (job.code.hooks().keys() - {"__post_init__"}))

@@ -1,62 +1,48 @@
-"""Opens a stored sweep with its experiment's class, which its weights and its figures need."""
+"""A stored sweep with its jobs, which its weights need. Its caller has found the class for them."""
 
 import os
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from emjax.errors import Error
-from emjax.experiment import Experiment
 from emjax.store import fingerprints, migrations
 from emjax.store.manifest import Manifest
 from emjax.store.workdir import Workdir
 from emjax.sweep.grid import Sweep
-from emjax.sweep.startup import start_jax_for_reading
 
 
-def open_sweep(place: str | os.PathLike[str], flag: str = "") -> tuple[Workdir, Manifest, Sweep]:
-    """The sweep in `place`. Of the classes with its name, it takes the most like its own."""
-    start_jax_for_reading()
-    workdir = Workdir(place, flag)
-    if (manifest := workdir.manifest()) is None:
-        raise Error(f"There is no sweep in {place}.")
-    if not (kinds := Experiment.named(manifest.experiment)):
-        raise Error(
-            f"{place} holds the experiment {manifest.experiment}, which is not one of emjax's. "
-            "Run its own command again, or import its class first and then use the Python API."
-        )
-    fitting, refusals = [], []
-    for kind in reversed(kinds):
-        try:
-            workdir.check_meanings(manifest, sweep := manifest.sweep(kind))
-            fitting.append((_distance(manifest, sweep), sweep))
-        except Exception as error:  # A notebook may hold an earlier class that was broken.
-            refusals.append(error)
-            continue
-        if not fitting[-1][0]:
-            break
-    if not fitting:
-        if not isinstance(refusals[0], Error):
-            raise refusals[0]
-        raise Error(f"Cannot open {place}: {refusals[0]}") from refusals[0]
-    return workdir, manifest, min(fitting, key=lambda found: found[0])[1]
+class Opened(NamedTuple):
+    workdir: Workdir
+    manifest: Manifest
+    sweep: Sweep
+
+    def distance(self) -> int:
+        """In how many hooks the jobs' class differs from the one that trained here."""
+        manifest, job = self.manifest, self.sweep.jobs[0]
+        if manifest.fingerprints:
+            return fingerprints.distance(manifest.fingerprints[0], job)
+        return len(migrations.changed_hooks(manifest.legacy, job))
+
+    def check_agents(self, setting: int) -> None:
+        """Refuses a class whose agents are no longer those that this setting's weights are for."""
+        if self.manifest.fingerprints:
+            fingerprints.check_agents(self.manifest.fingerprints[setting], self.sweep.jobs[setting])
+
+    def check_game(self, settings: Sequence[int], unread: str = "") -> None:
+        """Refuses a class whose game or data is no longer what these settings were trained on."""
+        if self.manifest.fingerprints:
+            stored = [self.manifest.fingerprints[setting] for setting in settings]
+            fingerprints.check_game(stored, [self.sweep.jobs[x] for x in settings], unread)
+        else:
+            migrations.check_code(self.manifest.legacy, self.sweep.jobs)
 
 
-def _distance(manifest: Manifest, sweep: Sweep) -> int:
-    if manifest.fingerprints:
-        return fingerprints.distance(manifest.fingerprints[0], sweep.experiment)
-    return 0 if migrations.fits(manifest.legacy, sweep.points) else 1
+class Opener(NamedTuple):
+    """How the store and the report reach an experiment's code. It is handed in from above.
 
+    Attributes:
+        open: opens the work directory in a place, or raises `Error`.
+        knows: whether the program has defined a class for the experiment with some name.
+    """
 
-def check_agents(manifest: Manifest, sweep: Sweep, setting: int) -> None:
-    """Refuses a class whose agents are no longer those that this setting's weights are for."""
-    if manifest.fingerprints:
-        fingerprints.check_agents(manifest.fingerprints[setting], sweep.points[setting])
-    else:
-        migrations.check_parts(manifest.legacy, setting, sweep.points[setting], fingerprints.AGENTS)
-
-
-def check_game(manifest: Manifest, sweep: Sweep, settings: list[int], unread: str = "") -> None:
-    """Refuses a class whose game or data is no longer what these settings were trained on."""
-    if manifest.fingerprints:
-        stored = [manifest.fingerprints[setting] for setting in settings]
-        fingerprints.check_game(stored, [sweep.points[setting] for setting in settings], unread)
-    else:
-        migrations.check_code(manifest.legacy, sweep.points)
+    open: Callable[[str | os.PathLike[str]], Opened]
+    knows: Callable[[str], bool]

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from emjax import files
-from emjax.digests import digest
-from emjax.errors import Error
 from emjax.interaction import Language
 from emjax.store import migrations
+from emjax.support import files
+from emjax.support.digests import digest
+from emjax.support.errors import Error
 
 _MOST_UNZIPPED = 10_000  # meanings in a language file
 DAMAGE = (

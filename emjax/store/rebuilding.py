@@ -7,19 +7,19 @@ from typing import Any
 
 import jax
 
-from emjax.experiment import as_result, mean_of_speakers
 from emjax.interaction import Language
+from emjax.job import as_result, mean_of_speakers
 from emjax.learners.protocol import generation_ends
 from emjax.store.archive import Archive, NotKept
 from emjax.store.manifest import Manifest
 from emjax.store.records import Records
 from emjax.store.workdir import Workdir
+from emjax.support.terminal import count
+from emjax.support.trees import take
 from emjax.sweep import rows
 from emjax.sweep.grid import Row, Run, Sweep
-from emjax.sweep.phase import take
 from emjax.sweep.plan import Group
 from emjax.sweep.recording import Position
-from emjax.terminal import count
 
 
 class Rebuilder:
@@ -36,16 +36,14 @@ class Rebuilder:
         self._workdir, self._manifest, self._sweep = workdir, manifest, sweep
         self._groups, self._say = groups, say
         self._archive = Archive(workdir, manifest, sweep, say)
-        self._scores = functools.cache(lambda setting: sweep.points[setting]._score_names())
+        self._scores = functools.cache(lambda setting: sweep.jobs[setting].measures.scores)
         self._compilations = {
             run: x
             for group in groups
             for run, x in zip(group.runs, group.compilations, strict=True)
         }
-        self._ends = functools.cache(
-            lambda setting: generation_ends(sweep.points[setting].phases())
-        )
-        self._metrics = functools.cache(lambda setting: sweep.points[setting].language_metrics())
+        self._ends = functools.cache(lambda setting: generation_ends(sweep.jobs[setting].phases))
+        self._metrics = functools.cache(lambda setting: sweep.jobs[setting].measures.metrics)
         self._compiled = functools.cache(lambda functions, name: jax.jit(getattr(functions, name)))
         self._data: tuple[Any, Any] = None, None
         self._files = workdir.outcome_files()
@@ -63,17 +61,17 @@ class Rebuilder:
     def _call(self, name: str, run: Run, generation: int | None, whole: bool = False) -> Any:
         """What the engine's function `name` gave for this run at the end of this generation."""
         (phase, _), state = self._archive.at(run, generation, whole=whole)
-        point, compilation = self._sweep.points[run.setting], self._compilations[run]
-        if self._data[1] is None or self._data[0] != point.data_key():
+        job, compilation = self._sweep.jobs[run.setting], self._compilations[run]
+        if self._data[1] is None or self._data[0] != job.inputs.key():
             self._data = None, None  # Two datasets might not fit in memory.
-            self._data = point.data_key(), jax.device_put(point.data())
+            self._data = job.inputs.key(), jax.device_put(job.inputs.read())
         functions = compilation.functions[phase]
-        wave = jax.tree.map(lambda x: x[None], (compilation.context(point, run.seed, phase), state))
+        wave = jax.tree.map(lambda x: x[None], (compilation.context(job, run.seed, phase), state))
         return jax.device_get(self._compiled(functions, name)(*wave, self._data[1]))
 
     def _put_back_results(self, group: Group, records: Records) -> None:
         """For the earlier phases, if the group's own file of results was lost."""
-        phases = self._sweep.points[group.runs[0].setting].phases()
+        phases = self._sweep.jobs[group.runs[0].setting].phases
         if not (lacking := list(filter(records.lacks, range(len(phases))))):
             return
         taken = {
@@ -111,17 +109,17 @@ class Rebuilder:
         """Writes the missing files of a row of results, and gives its missing metrics."""
         run, generation = Run(row["setting"], row["seed"]), row["generation"]
         metrics, outcome = self._metrics(run.setting), self._workdir.outcome(run, generation)
-        point = self._sweep.points[run.setting]
+        job = self._sweep.jobs[run.setting]
         functions = self._compilations[run].functions[self._ends(run.setting)[generation]]
         names = [name for name in metrics if name not in row]
-        of_trials = [x for x in point.columns_of_trials(functions.trial_names) if x not in row]
+        of_trials = [x for x in job.measures.trial_columns(functions.trial_names) if x not in row]
         if row["status"] != "ok":
             return dict.fromkeys([*names, *of_trials], math.nan)
 
         @functools.cache
         def rebuilt() -> list[Language]:
             language = take(self._call("language", run, generation), 0)
-            return list(map(point.finish, language.of_each_speaker))
+            return list(map(job.measures.finish, language.of_each_speaker))
 
         def of_speaker(speaker: int) -> Row:
             own = outcome.of_speaker(speaker)
@@ -139,7 +137,7 @@ class Rebuilder:
                     if not has_trials or of_trials:
                         own.write_trials(again)
                     self._rebuilt += 2 - has_language - has_trials
-                    found = point.measure_trials(again.trials) if of_trials else {}
+                    found = job.measures.of_trials(again.trials) if of_trials else {}
             if language is None:
                 return found
             return found | {name: as_result(name, metrics[name](language)) for name in names}

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from emjax.experiment import mean_of_speakers
 from emjax.interaction import Language
+from emjax.job import mean_of_speakers
 from emjax.learners.protocol import generation_ends
 from emjax.store import inheritance
 from emjax.store.checkpoints import Checkpoint
@@ -59,25 +59,27 @@ class WorkdirRecorder(NamedTuple):
         self._records.agents.save(position, state)
 
     def keep_language(self, run: Run, generation: int | None, language: Language | None) -> Row:
-        point, outcome = self.sweep.points[run.setting], self.workdir.outcome(run, generation)
+        job, outcome = self.sweep.jobs[run.setting], self.workdir.outcome(run, generation)
         if language is None:
             outcome.erase()
-            return dict.fromkeys(point.language_metrics(), math.nan)
-        finished = list(map(point.finish, language.of_each_speaker))
+            return dict.fromkeys(job.measures.metrics, math.nan)
+        finished = list(map(job.measures.finish, language.of_each_speaker))
         for speaker, own in enumerate(finished):
             outcome.of_speaker(speaker).write(own)
-        found = mean_of_speakers(list(map(point.measure, finished)))
+        found = mean_of_speakers(list(map(job.measures.of_language, finished)))
         return found | {HELD_OUT: digest_of_held_out(language)}
 
     def measure(self, run: Run, language: Language) -> Row:
-        point = self.sweep.points[run.setting]
-        return mean_of_speakers([point.measure(point.finish(x)) for x in language.of_each_speaker])
+        measures = self.sweep.jobs[run.setting].measures
+        return mean_of_speakers(
+            [measures.of_language(measures.finish(x)) for x in language.of_each_speaker]
+        )
 
     def has_reported(self, position: Position) -> bool:
         return self._records.has_reported(position)
 
     def report(self, position: Position, rows: list[Row], has_results: bool) -> None:
-        budget, phases = self.sweep.budget, self.sweep.points[self.group.runs[0].setting].phases()
+        budget, phases = self.sweep.budget, self.sweep.jobs[self.group.runs[0].setting].phases
         measures = position.phase > max(generation_ends(phases).values())
         if has_results:
             version = self.manifest.trainers(self.group.number, position)

@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from emjax import files
 from emjax.store.agents import KeptAgents
 from emjax.store.checkpoints import Checkpoints
 from emjax.store.curves import CurveLog
 from emjax.store.migrations import FIRST_RELEASE
 from emjax.store.naming import Naming
+from emjax.support import files
 from emjax.sweep.grid import Row
 from emjax.sweep.recording import Position
 

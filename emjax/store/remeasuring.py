@@ -1,18 +1,14 @@
-"""Tells whether a user's metrics still give the numbers that a work directory has of them."""
+"""Tells whether the metrics that can be edited still give the numbers that are stored."""
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any
 
-from emjax.errors import Error
-from emjax.experiment import as_result, mean_of_speakers
 from emjax.interaction import Language
+from emjax.job import Metric, as_result, mean_of_speakers
 from emjax.store.manifest import Manifest
 from emjax.store.workdir import Workdir
+from emjax.support.errors import Error
 from emjax.sweep.grid import Run, Sweep
-
-Metric = Callable[[Language], Any]
 
 
 def changed_metrics(workdir: Workdir, manifest: Manifest, sweep: Sweep) -> set[str]:
@@ -23,8 +19,8 @@ def changed_metrics(workdir: Workdir, manifest: Manifest, sweep: Sweep) -> set[s
 
     @functools.cache
     def own_metrics(setting: int) -> dict[str, Metric]:
-        point = sweep.points[setting]
-        return {n: x for n, x in point.language_metrics().items() if n in point._observers()}
+        job = sweep.jobs[setting]
+        return {name: x for name, x in job.measures.metrics.items() if job.code.of(x)}
 
     changed, random = set[str](), set[str]()
     for row in (row for records in workdir.records(manifest) for row in records.results()):

@@ -8,13 +8,13 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from emjax import files
 from emjax.learners.protocol import main_phase_names
 from emjax.store.records import Records
 from emjax.store.workdir import Workdir
+from emjax.support import files
+from emjax.support.terminal import Progress
 from emjax.sweep.grid import Row, Run, Sweep, label, rank
 from emjax.sweep.outline import Outline
-from emjax.terminal import Progress
 
 _LEAST_SECONDS = 2  # between two rewritings of curves.csv
 _REST = 20  # It also waits so many times as long as the last one took.
@@ -47,7 +47,7 @@ class Watcher:
         self._due = 0.0
         # Each run's latest row, by its setting and its seed. The freshest setting comes last.
         self._latest: dict[int, dict[int, Row]] = {}
-        self._main_phases = functools.cache(lambda i: main_phase_names(sweep.points[i].phases()))
+        self._main_phases = functools.cache(lambda i: main_phase_names(sweep.jobs[i].phases))
         self._events = None
         if watching.tensorboard:
             from emjax.store.events import EventFiles  # This loads tensorboardX.
@@ -111,14 +111,17 @@ class Watcher:
             if row.get("phase") in self._main_phases(run.setting):
                 runs = self._latest.pop(run.setting, {})  # A point may have only some columns.
                 self._latest[run.setting] = runs | {run.seed: runs.get(run.seed, {}) | row}
-        sweep, varied, specs = self._sweep, self._sweep.varied, self._sweep.experiment.specs()
+        sweep, varied, specs = self._sweep, self._sweep.varied, self._sweep.specs
         shown = [
-            ({name: sweep.points[index].columns()[name] for name in varied}, list(runs.values()))
+            (
+                {name: sweep.jobs[index].settings.columns()[name] for name in varied},
+                list(runs.values()),
+            )
             for index, runs in list(self._latest.items())[-self._progress.most_scores :]
         ]
         shown.sort(key=lambda item: rank(specs, item[0].items()))
-        kind = sweep.experiment
-        names = kind.plotted or (("train_acc", kind.held_out) if kind.held_out else kind.headline)
+        own = sweep.jobs[0].columns
+        names = own.plotted or (("train_acc", own.held_out) if own.held_out else own.headline)
         self._progress.show_scores(
             {label(settings, specs) or "all runs": _means(runs, names) for settings, runs in shown},
             hidden=len(self._latest) - len(shown),

@@ -9,8 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from emjax import __version__, files
-from emjax.errors import Error
+from emjax import __version__
 from emjax.store import fingerprints, mended_rules, migrations
 from emjax.store.editions import Editions
 from emjax.store.fingerprints import Fingerprint
@@ -18,6 +17,8 @@ from emjax.store.manifest import VERSION, Manifest
 from emjax.store.naming import Naming
 from emjax.store.outcome import Outcome
 from emjax.store.records import Records
+from emjax.support import files
+from emjax.support.errors import Error
 from emjax.sweep.grid import Row, Run, Sweep
 from emjax.sweep.outline import Outline
 
@@ -91,23 +92,23 @@ class Workdir:
             self._refuse_strangers()
         return None if restart else manifest
 
-    def order(self, manifest: Manifest, sweep: Sweep) -> list[int]:
-        """The order that the points of `sweep` have here. Refuses settings that do not fit."""
+    def order(self, manifest: Manifest, sweep: Sweep, stored: Callable[[], Sweep]) -> list[int]:
+        """The order that the jobs of `sweep` have here. Refuses it unless it fits the `stored`."""
         with self._resuming():
-            if manifest.experiment != sweep.experiment.name:
+            if manifest.experiment != sweep.name:
                 raise Error(f"it belongs to the experiment {manifest.experiment}.")
-            order = sweep.continuing(manifest.sweep(sweep.experiment))
+            order = sweep.continuing(stored())
             self.check_meanings(manifest, sweep.reordered(order))
         return order
 
     def check_code(self, manifest: Manifest, sweep: Sweep, present: list[Fingerprint]) -> None:
         """Refuses code or data that would train otherwise than the stored runs were trained."""
         with self._resuming():
-            migrations.check_code(manifest.legacy, sweep.points)
-            for was, now, point in zip(manifest.fingerprints, present, sweep.points, strict=False):
-                fingerprints.check_training(was, now, point)
+            migrations.check_code(manifest.legacy, sweep.jobs)
+            for was, now, job in zip(manifest.fingerprints, present, sweep.jobs, strict=False):
+                fingerprints.check_training(was, now, job)
             if len(sweep.runs) > sum(map(len, manifest.groups)):
-                mended_rules.check_growth(manifest.trained_by, sweep.points)
+                mended_rules.check_growth(manifest.trained_by, sweep.jobs)
 
     @contextlib.contextmanager
     def _resuming(self) -> Iterator[None]:
@@ -124,9 +125,9 @@ class Workdir:
             return outcome.language().meanings if outcome.has_language() else None
 
         if manifest.version == VERSION:
-            fingerprints.check_meanings(manifest.fingerprints, sweep.points)
+            fingerprints.check_meanings(manifest.fingerprints, sweep.jobs)
         else:
-            migrations.check_meanings(manifest.legacy, sweep.points, stored)
+            migrations.check_meanings(manifest.legacy, sweep.jobs, stored)
 
     def _earlier(self, number: int) -> Path:
         return self.path / files.EARLIER / str(number)
@@ -177,14 +178,14 @@ class Workdir:
                 say("Library versions have changed since this sweep began: rounding may differ.")
             versions.append(current)
         kept, edited = fingerprints.carried_on(
-            old.fingerprints if old else [], present, sweep.experiment.results
+            old.fingerprints if old else [], present, sweep.jobs[0].columns.results
         )
         for name in sorted(edited.union(changed_metrics)):
             say(f"The code of the column {name} has changed, so its old numbers are left out.")
             edits[name] = edits.get(name, 0) + 1
         manifest = Manifest(
             version=VERSION,
-            experiment=sweep.experiment.name,
+            experiment=sweep.name,
             settings=sweep.axes,
             cases=sweep.cases,
             seeds=sweep.seeds,
@@ -192,7 +193,7 @@ class Workdir:
             library_versions=versions,
             trained_by=self._trained_by(old, len(groups)),
             outline=outline,
-            attachments=sweep.points[0].attachments(),
+            attachments=sweep.jobs[0].attachments(),
             fingerprints=kept,
             edits=edits,
             origins=origins,

@@ -11,7 +11,8 @@ import jax
 import numpy as np
 
 from emjax.sweep.compilation import Compilation
-from emjax.sweep.phase import Context, PhaseFunctions
+from emjax.sweep.phase import PhaseFunctions
+from emjax.sweep.run_state import Context
 from emjax.sweep.startup import cpu_cores
 
 _MOST_THREADS = 8  # Each may take a gigabyte.

@@ -9,12 +9,13 @@ import jax
 import numpy as np
 
 from emjax.interaction import Language
+from emjax.support.trees import take
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.compiler import Compiler
 from emjax.sweep.grid import Sweep
 from emjax.sweep.machine import Machine
-from emjax.sweep.phase import Evaluation, take
 from emjax.sweep.plan import Group
+from emjax.sweep.run_state import Scores
 
 
 class Wave(NamedTuple):
@@ -97,13 +98,13 @@ class RunsOnDevices:
         self._waves = devices.waves(group)
         self._data = [devices.upload(*data, wave.device) for wave in self._waves]
         self._states: list[Any] = [None] * len(self._waves)
-        self._latest: dict[int, Evaluation] = {}  # Of each wave, by its index.
-        self._halted: dict[int, Evaluation] = {}  # The last, where all its runs have ended.
+        self._latest: dict[int, Scores] = {}  # Of each wave, by its index.
+        self._halted: dict[int, Scores] = {}  # The last, where all its runs have ended.
 
     def begin(self, phase: int, saved: Any = None) -> None:
         """Enters `phase`, or takes it up from a `saved` state."""
         contexts = [
-            compilation.context(self._sweep.points[run.setting], run.seed, phase)
+            compilation.context(self._sweep.jobs[run.setting], run.seed, phase)
             for run, compilation in zip(self._group.runs, self._group.compilations, strict=True)
         ]
         self._phase, self._halted = phase, {}
@@ -166,7 +167,7 @@ class RunsOnDevices:
         flags = [(state.done, state.diverged) for state in self._states]
         return np.flatnonzero(~np.any(self._joined(flags, self._waves), axis=0)).tolist()
 
-    def evaluate(self) -> Evaluation:
+    def evaluate(self) -> Scores:
         """The evaluation of all the runs, as NumPy arrays [runs]."""
         indices = range(len(self._waves))
         going = [index for index in indices if index not in self._halted]

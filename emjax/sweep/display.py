@@ -3,7 +3,7 @@
 import threading
 import time
 
-from emjax.terminal import Progress
+from emjax.support.terminal import Progress
 
 
 class Display:

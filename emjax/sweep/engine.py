@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from emjax.errors import Error
+from emjax.support.errors import Error
+from emjax.support.terminal import Progress
 from emjax.sweep import memory
 from emjax.sweep.devices import Devices
 from emjax.sweep.display import Display
@@ -13,10 +14,9 @@ from emjax.sweep.grid import Sweep
 from emjax.sweep.interrupts import Interrupts
 from emjax.sweep.loop import Shared, TrainingLoop
 from emjax.sweep.machine import Machine
-from emjax.sweep.phase import FUNCTIONS
 from emjax.sweep.plan import Group
 from emjax.sweep.recording import Backlog, Recorder, Saving
-from emjax.terminal import Progress
+from emjax.sweep.traced_phase import FUNCTIONS
 
 # A group's runs wait for one another at each evaluation, so the cores need some more to turn to.
 _WAVES_A_CORE = 4
@@ -81,7 +81,7 @@ class Engine:
         """Returns once all is stored, having trained the groups to their end or had to stop."""
         together: dict[Hashable, list[Group]] = {}  # So that each dataset is loaded once.
         for group in groups:
-            key = self._keys[group.number] = self._sweep.points[group.runs[0].setting].data_key()
+            key = self._keys[group.number] = self._sweep.jobs[group.runs[0].setting].inputs.key()
             together.setdefault(key, []).append(group)
         self._waiting = [group for alike in together.values() for group in alike]
         try:
@@ -139,7 +139,7 @@ class Engine:
         # would break the imports of a thread that was compiling.
         if (key := self._keys[group.number]) not in self._data:
             with self._progress.hidden():
-                self._data[key] = self._sweep.points[group.runs[0].setting].data()
+                self._data[key] = self._sweep.jobs[group.runs[0].setting].inputs.read()
         self._devices.compile(group, 0, self._shared.functions)
         backlog = self._backlogs[group] = Backlog(self.writer)
         loop = TrainingLoop(self._shared, group, (key, self._data[key]), recorder, backlog)

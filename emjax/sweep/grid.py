@@ -4,22 +4,21 @@ import dataclasses
 import hashlib
 import itertools
 import json
-import math
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
-from emjax.errors import Error
-from emjax.escaping import printable
-from emjax.experiment import Experiment
-from emjax.settings import Spec, as_flag, refuse_unknown
+from emjax.job import Job
+from emjax.support.errors import Error
+from emjax.support.escaping import printable
+from emjax.support.settings import Spec, as_flag, refuse_unknown
+from emjax.sweep.keys import key_shape
+from emjax.sweep.traces import digest_of_trace
 
-# The list of runs and their results are held in memory, and rewritten as groups finish.
-_MOST_RUNS = 1_000_000
 _HARMFUL_IN_A_PATH = re.compile(r"[\x00-\x1f\x7f-\x9f]|[/\\](?=\.\.)")
 
 Row = dict[str, Any]
@@ -27,7 +26,7 @@ Row = dict[str, Any]
 
 
 class Run(NamedTuple):
-    setting: int  # an index into Sweep.points
+    setting: int  # an index into Sweep.jobs
     seed: int
 
     @property
@@ -41,7 +40,7 @@ class Run(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Sweep:
-    """In a product, the order of `points` depends on the values alone. Cases keep their own.
+    """In a product, the order of `jobs` depends on the values alone. Cases keep their own.
 
     In a work directory that has grown, though, the earlier points keep their places.
 
@@ -49,55 +48,28 @@ class Sweep:
         given: the settings that the user has named, and has not left to a default or a preset.
     """
 
-    points: tuple[Experiment, ...]
+    jobs: tuple[Job, ...]
     seeds: range
     is_product: bool = dataclasses.field(default=True, compare=False)
     given: frozenset[str] = dataclasses.field(default=frozenset(), compare=False)
 
-    @classmethod
-    def product(
-        cls, experiment: type[Experiment], given: Mapping[str, Any], seeds: range
-    ) -> "Sweep":
-        """`given` has a value, a list or a comma list for each setting that is not the default."""
-        return cls.union(experiment, [given], seeds)
-
-    @classmethod
-    def union(
-        cls, experiment: type[Experiment], products: Sequence[Mapping[str, Any]], seeds: range
-    ) -> "Sweep":
-        """The distinct points of several products."""
-        specs = experiment.specs()
-        refuse_unknown((name for given in products for name in given), specs)
-        grids = [{n: specs[n].parse_list(n, x[n]) for n in ordered(x, specs)} for x in products]
-        runs = sum(math.prod(map(len, axes.values())) for axes in grids) * len(seeds)
-        if runs > _MOST_RUNS:
-            names = (name for axes in grids for name, values in axes.items() if len(values) > 1)
-            lists = "".join(f" and --{name}" for name in dict.fromkeys(names))
-            raise Error(
-                f"--seeds={len(seeds)}{lists} would give {runs:,} runs, too many to keep in "
-                f"memory: the most is {_MOST_RUNS:,}. Split the sweep with --first_seed."
-            )
-        each = (
-            dict(zip(axes, values, strict=True))
-            for axes in grids
-            for values in itertools.product(*axes.values())
-        )
-        points = (experiment(**experiment.fitted_defaults(given) | given) for given in each)
-        distinct = {tuple(getattr(point, name) for name in specs): point for point in points}
-        return cls(tuple(distinct.values()), seeds, is_product=len(grids) == 1)
+    @property
+    def name(self) -> str:
+        """The name of its experiment."""
+        return self.jobs[0].name
 
     @property
-    def experiment(self) -> type[Experiment]:
-        return type(self.points[0])
+    def specs(self) -> Mapping[str, Spec]:
+        return self.jobs[0].settings.specs
 
     @property
     def runs(self) -> list[Run]:
-        return [Run(index, seed) for index in range(len(self.points)) for seed in self.seeds]
+        return [Run(index, seed) for index in range(len(self.jobs)) for seed in self.seeds]
 
     @cached_property
     def axes(self) -> dict[str, list[Any]]:
         """The values that each setting takes where it applies; its default if it never does."""
-        columns = [point.columns() for point in self.points]
+        columns = [job.settings.columns() for job in self.jobs]
 
         def values(name: str, spec: Spec) -> set[Any]:
             found = {row[name] for row in columns}
@@ -105,29 +77,29 @@ class Sweep:
             empty = {""} if None in found and spec.optional else set()
             return found - {None} | empty or {spec.default}
 
-        specs = self.experiment.stored_specs().items()
+        specs = self.jobs[0].settings.stored_specs.items()
         return {name: spec.parse_list(name, values(name, spec)) for name, spec in specs}
 
     @property
     def varied(self) -> list[str]:
         names = (name for name, values in self.axes.items() if len(values) > 1)
-        return ordered(names, self.experiment.specs())
+        return ordered(names, self.specs)
 
     @property
     def cases(self) -> list[dict[str, Any]]:
         """Each point's values for the settings that vary."""
         varied = self.varied
-        return [{name: getattr(point, name) for name in varied} for point in self.points]
+        return [{name: job.settings[name] for name in varied} for job in self.jobs]
 
     @property
     def budget(self) -> dict[str, Any]:
         """The settings that may be raised later."""
-        specs = self.experiment.specs()
+        specs = self.specs
         return {name: values[0] for name, values in self.axes.items() if specs[name].raisable}
 
     def default_workdir(self) -> Path:
         """Defaults are left out, so that the name survives a release that adds a setting."""
-        specs = self.experiment.specs()
+        specs = self.specs
         chosen = {
             name: values
             for name, values in sorted(self.axes.items())
@@ -145,15 +117,15 @@ class Sweep:
         if not self.is_product:
             chosen["--cases"] = sorted(self.cases, key=lambda case: rank(specs, case.items()))
         digest = hashlib.sha256(json.dumps(chosen).encode()).hexdigest()[:8]
-        return Path("runs", f"{'_'.join([self.experiment.name, *words])[:80]}_{digest}")
+        return Path("runs", f"{'_'.join([self.name, *words])[:80]}_{digest}")
 
     def continuing(self, old: "Sweep") -> list[int]:
-        """The indices of `points`, in the order that they have in `old`, and then the new ones.
+        """The indices of `jobs`, in the order that they have in `old`, and then the new ones.
 
         Refuses unless this sweep is `old`, or `old` with more work added.
         """
-        places = {_identity(point): index for index, point in enumerate(self.points)}
-        kept = [places.pop(_identity(point), None) for point in old.points]
+        places = {_identity(job): index for index, job in enumerate(self.jobs)}
+        kept = [places.pop(_identity(job), None) for job in old.jobs]
         before, after = (
             {**s.axes, "seeds": [len(s.seeds)], "first_seed": [s.seeds.start]} for s in (old, self)
         )
@@ -172,7 +144,7 @@ class Sweep:
             was, now = (" ".join(as_flag(n, x[n]) for n in refused) for x in (before, after))
             raise Error(f"it was made with {was}, not {now}. {rule}")
         if None in kept:
-            lacking = old.points[kept.index(None)].applicable()
+            lacking = old.jobs[kept.index(None)].settings.applicable()
             names = dict.fromkeys([*old.varied, *self.varied])
             flags = " ".join(as_flag(name, [lacking[name]]) for name in names if name in lacking)
             raise Error(f"it has runs with {flags}, and this command has none. {rule}")
@@ -181,14 +153,17 @@ class Sweep:
         return order
 
     def reordered(self, order: Iterable[int]) -> "Sweep":
-        return dataclasses.replace(self, points=tuple(self.points[index] for index in order))
+        return dataclasses.replace(self, jobs=tuple(self.jobs[index] for index in order))
 
     def _check_budget(self, old: "Sweep") -> None:
         raised = [name for name, value in self.budget.items() if value != old.budget[name]]
         # Settings that differ only in floats behave alike here, and the check can be slow.
         kinds = {
-            tuple(x for x in new.columns().values() if not isinstance(x, float)): (new, earlier)
-            for new, earlier in zip(self.points, old.points, strict=False)
+            tuple(x for x in new.settings.columns().values() if not isinstance(x, float)): (
+                new,
+                earlier,
+            )
+            for new, earlier in zip(self.jobs, old.jobs, strict=False)
         }
         if raised and not all(itertools.starmap(_extends, kinds.values())):
             was = " ".join(as_flag(name, [old.budget[name]]) for name in raised)
@@ -196,10 +171,10 @@ class Sweep:
 
     def find(self, seed: int | None, wanted: Mapping[str, Any]) -> Run:
         """The one run with this seed and these settings. What does not vary may be left out."""
-        specs = self.experiment.stored_specs()
+        specs = self.jobs[0].settings.stored_specs
         refuse_unknown(wanted, specs)
         wanted = {name: specs[name].parse(name, value) for name, value in wanted.items()}
-        columns = [point.columns() for point in self.points]
+        columns = [job.settings.columns() for job in self.jobs]
         # A setting that applies to no run is ignored, as it is in training. One that applies to
         # other runs alone must have a value of theirs, and those runs then match better.
         wanted = {n: x for n, x in wanted.items() if any(row[n] is not None for row in columns)}
@@ -257,30 +232,28 @@ def label(settings: Mapping[str, Any], specs: Mapping[str, Spec]) -> str:
     return printable(", ".join(filter(None, itertools.starmap(words, settings.items()))))
 
 
-def _identity(point: Experiment) -> Hashable:
+def _identity(job: Job) -> Hashable:
     """What stays the same about a point when its budget is raised."""
-    specs = point.stored_specs().items()
-    return tuple(getattr(point, name) for name, spec in specs if not spec.raisable)
+    specs = job.settings.stored_specs.items()
+    return tuple(job.settings[name] for name, spec in specs if not spec.raisable)
 
 
-def _extends(new: Experiment, old: Experiment) -> bool:
+def _extends(new: Job, old: Job) -> bool:
     """Whether the old phases are the start of the new."""
-    before, after = old.phases(), new.phases()
+    before, after = old.phases, new.phases
     *done, (_, *last) = [(phase.steps, phase.generation, phase.name) for phase in before]
     outline = [(phase.steps, phase.generation, phase.name) for phase in after]
     if outline[: len(done)] != done or list(outline[len(done)][1:]) != last:
         return False
-    if not new.may_plan_ahead():
-        return True
 
     # A schedule shows as a change in what a step computes.
-    key, data = jax.eval_shape(jax.random.key, 0), old.shapes_of_data()
+    key, data = key_shape(), old.inputs.shapes()
     state, compared = None, {}
     for was, now in zip(before, after, strict=False):
         if (pair := (id(was.learner), id(now.learner))) not in compared:
             compared[pair] = jax.eval_shape(was.begin, key, state, data)
-            steps = (jax.jit(x.learner.step).lower(key, compared[pair], data) for x in (was, now))
-            if len({step.as_text() for step in steps}) > 1:
+            steps = {digest_of_trace(x.learner.step, key, compared[pair], data) for x in (was, now)}
+            if len(steps) > 1:
                 return False
         state = compared[pair]
     return True

@@ -1,13 +1,11 @@
-"""The processes that share a sweep. Usually there is one, and `cluster/` has the other case."""
+"""The processes that share a sweep. Usually there is one, and `cluster/` extends this for more."""
 
-import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 
-from emjax.errors import Error
-from emjax.options import Options
+from emjax.support.errors import Error
 
 
 class Hosts:
@@ -43,15 +41,6 @@ class Hosts:
         first, *others = self.gather(what)
         if any(other != first for other in others):
             raise Error(f"The processes were given different {words}")
-
-
-def joined(options: Options) -> contextlib.AbstractContextManager[Hosts]:
-    """The processes that `options` name, once they have all started."""
-    if options.cluster == "none" and not options.coordinator:
-        return contextlib.nullcontext(Hosts())
-    from emjax.sweep.cluster import joining  # This needs a private part of JAX.
-
-    return joining.joined(options)
 
 
 def refuse_unjoined() -> None:

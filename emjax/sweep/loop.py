@@ -8,16 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from emjax.errors import Error
 from emjax.interaction import Language
 from emjax.learners.protocol import Phase, generation_ends
+from emjax.support.errors import Error
+from emjax.support.trees import take
 from emjax.sweep import memory, rows
 from emjax.sweep.devices import Devices, RunsOnDevices
 from emjax.sweep.display import Display
 from emjax.sweep.grid import Row, Sweep
-from emjax.sweep.phase import FUNCTIONS, Evaluation, take
 from emjax.sweep.plan import Group
 from emjax.sweep.recording import MOST_BYTES, Backlog, Position, Recorder, Saving
+from emjax.sweep.run_state import Scores
+from emjax.sweep.traced_phase import FUNCTIONS
 
 _CHUNK_SECONDS = 2.0  # About the longest that a signal or the progress bar has to wait.
 
@@ -49,8 +51,9 @@ class TrainingLoop:
         self, shared: Shared, group: Group, data: Any, recorder: Recorder, backlog: Backlog
     ) -> None:
         self._shared, self._group, self._recorder, self._backlog = shared, group, recorder, backlog
-        self._point = shared.sweep.points[group.runs[0].setting]
-        self._phases = self._point.phases()
+        self._job = shared.sweep.jobs[group.runs[0].setting]
+        self._every: int = self._job.settings["eval_every"]
+        self._phases = self._job.phases
         self._ends = set(generation_ends(self._phases).values())
         self._runs = RunsOnDevices(shared.sweep, group, data, shared.devices)
         self._last_save: Future[None] | None = None
@@ -74,7 +77,7 @@ class TrainingLoop:
         self._saved_at = time.monotonic()
         for index in range(start.phase, len(self._phases)):
             self._runs.begin(index, state)
-            inheritance = self._point._inheritance()
+            inheritance = self._job.inheritance
             if index == 0 and state is None and inheritance and inheritance.agents:
                 self._runs.inherit(self._recorder.inherited())
             state, step = None, start.step if index == start.phase else 0
@@ -99,7 +102,7 @@ class TrainingLoop:
     def _run_phase(self, index: int, start: int) -> bool:
         """False if it had to stop."""
         phase, saving, display = self._phases[index], self._shared.saving, self._shared.display
-        step, end, chunk, every = start, phase.steps, 1, self._point.eval_every
+        step, end, chunk, every = start, phase.steps, 1, self._every
         place = rows.labels(phase) if len(self._phases) > 1 else {}
         label = "".join(f"{name} {value}  " for name, value in place.items())
         keep = saving.keep if self._keeps and index in self._ends else None
@@ -135,9 +138,9 @@ class TrainingLoop:
                 return False
         return True
 
-    def _add_points(self, index: int, step: int, evaluation: Evaluation) -> None:
+    def _add_points(self, index: int, step: int, evaluation: Scores) -> None:
         """A run's last point has the measures of its language too, if any point is to."""
-        phase, every, runs = self._phases[index], self._point.eval_every, self._group.runs
+        phase, every, runs = self._phases[index], self._every, self._group.runs
         points = rows.of_curves(phase, runs, evaluation, since=step - 1 - (step - 1) % every)
         if (measure := self._shared.saving.measure) and index in self._ends:
             is_due = step % measure == 0 or step == phase.steps
@@ -179,7 +182,7 @@ class TrainingLoop:
 
     def _report(self, index: int, is_stored: bool) -> None:
         phase, evaluation = self._phases[index], self._runs.evaluate()
-        if phase.steps % self._point.eval_every:
+        if phase.steps % self._every:
             # This point follows the checkpoint, so raising the steps takes it out again.
             self._add_points(index, phase.steps, evaluation)
         keeps = self._keeps and index in self._ends
@@ -210,7 +213,7 @@ class TrainingLoop:
         phase: Phase,
         places: list[int],
         languages: Language,
-        evaluation: Evaluation,
+        evaluation: Scores,
         measures: list[Row],
     ) -> None:
         for index, place in enumerate(places):
@@ -219,7 +222,7 @@ class TrainingLoop:
             measures[place] = self._recorder.keep_language(run, phase.generation, language)
 
     def _results(
-        self, index: int, has_results: bool, evaluation: Evaluation, measures: list[Row]
+        self, index: int, has_results: bool, evaluation: Scores, measures: list[Row]
     ) -> None:
         phase = self._phases[index]
         found = [

@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 
-from emjax import files
+from emjax.support import files
 from emjax.sweep import memory
 from emjax.sweep.hosts import Hosts
 from emjax.sweep.memory import Footprint

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 from jax.extend import core
 
-from emjax import host_memory
+from emjax.support import host_memory
 
 
 class Footprint(NamedTuple):

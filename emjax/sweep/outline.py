@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from emjax.experiment import Experiment
-from emjax.readers.objects import Legend
-from emjax.settings import Spec
+from emjax.job import Job
+from emjax.support.legend import Legend
+from emjax.support.settings import Spec
 from emjax.sweep.grid import Row, Sweep
 
 _RULES = ("choices", "optional", "raisable")  # What a table needs to know of a setting.
@@ -16,7 +16,8 @@ class Columns(NamedTuple):
     """The columns of one experiment's results.
 
     Attributes:
-        name, results, headline, extras, held_out, select_by: as in `Experiment`.
+        name: that of the experiment.
+        results, headline, extras, held_out, select_by, plotted: as in `ResultColumns`.
         specs: each stored setting's.
     """
 
@@ -45,7 +46,7 @@ class Columns(NamedTuple):
         )
 
 
-class Setting(NamedTuple):
+class Point(NamedTuple):
     """One point of a sweep.
 
     Attributes:
@@ -70,7 +71,7 @@ class Outline(NamedTuple):
     """
 
     columns: Columns
-    settings: list[Setting]
+    settings: list[Point]
     own_results: list[str]
     figures: list[str]
 
@@ -79,33 +80,27 @@ class Outline(NamedTuple):
         cls, sweep: Sweep, scores: Iterable[str] = (), unused: Collection[str] = ()
     ) -> "Outline":
         """`scores` has the names in its evaluations, and `unused` the settings with no effect."""
-        kind, specs = sweep.experiment, sweep.experiment.stored_specs()
+        first, specs = sweep.jobs[0].columns, sweep.jobs[0].settings.stored_specs
         kept = {
             n: Spec("", "", **{x: getattr(spec, x) for x in _RULES}) for n, spec in specs.items()
         }
-        titles = dict(kind.headline), dict(kind.extras)
-        columns = Columns(
-            kind.name,
-            kept,
-            tuple(kind.results),
-            *titles,
-            kind.held_out,
-            kind.select_by,
-            list(kind.plotted),
+        titles, chosen = (
+            (dict(first.headline), dict(first.extras)),
+            (first.held_out, first.select_by),
         )
+        columns = Columns(sweep.name, kept, first.results, *titles, *chosen, list(first.plotted))
         # A stored sweep may vary one of those, and then it is all that tells its runs apart.
         blank = set(unused) - set(sweep.varied)
 
-        def value(point: Experiment, name: str) -> Any:
-            return (
-                getattr(point, name) if specs[name].applies(point) and name not in blank else None
-            )
+        def point(job: Job) -> Point:
+            shown = job.settings.applying - blank
+            values = {name: job.settings[name] if name in shown else None for name in specs}
+            return Point(values, job.measures.legend())
 
-        settings = [Setting({n: value(x, n) for n in specs}, x.legend()) for x in sweep.points]
-        own = (name for x in sweep.points for name in (*x._score_names(), *x.language_metrics()))
-        results = [name for name in dict.fromkeys([*own, *scores]) if name not in kind.results]
-        figures = dict.fromkeys(name for x in sweep.points for name in x._report_figures())
-        return cls(columns, settings, results, list(figures))
+        own = (name for x in sweep.jobs for name in (*x.measures.scores, *x.measures.metrics))
+        results = [name for name in dict.fromkeys([*own, *scores]) if name not in first.results]
+        figures = dict.fromkeys(name for x in sweep.jobs for name in x.figures)
+        return cls(columns, list(map(point, sweep.jobs)), results, list(figures))
 
     def applicable(self, setting: int) -> Row:
         """The columns of the setting with this number that are not empty."""
@@ -142,7 +137,7 @@ class Outline(NamedTuple):
         legends = [Legend(names, list(map(_whole, values))) for names, values in stored["legends"]]
         return cls(
             Columns(**columns | {"specs": specs, "results": tuple(columns["results"])}),
-            [Setting(first | x["values"], legends[x["legend"]]) for x in stored["settings"]],
+            [Point(first | x["values"], legends[x["legend"]]) for x in stored["settings"]],
             list(stored["own_results"]),
             list(stored["figures"]),
         )

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from emjax.errors import Error
-from emjax.experiment import Experiment
-from emjax.files import readable
+from emjax.job import Job
+from emjax.support.errors import Error
+from emjax.support.files import readable
 from emjax.sweep.compilation import Compilation, compilations_of, largest
 from emjax.sweep.grid import Run, Sweep
 from emjax.sweep.machine import Machine, Placement
@@ -56,9 +56,9 @@ def plan(sweep: Sweep, machine: Machine, stored: list[list[Run]]) -> list[Group]
             "--precision=bfloat16 needs a GPU of NVIDIA's Ampere generation or later, and this one "
             "is older. Use --precision=float32."
         )
-    compilations = compilations_of(sweep.points)
-    for point, compilation in zip(sweep.points, compilations, strict=True):
-        _check_fits(point, _footprint([compilation], machine), machine)
+    compilations = compilations_of(sweep.jobs)
+    for job, compilation in zip(sweep.jobs, compilations, strict=True):
+        _check_fits(job, _footprint([compilation], machine), machine)
 
     known = {run for runs in stored for run in runs}
     missing = defaultdict(list)
@@ -132,14 +132,12 @@ def _footprint(compilations: Iterable[Compilation], machine: Machine) -> Footpri
     return footprint._replace(shared=footprint.shared + footprint.data, data=0)
 
 
-def _check_fits(point: Experiment, footprint: Footprint, machine: Machine) -> None:
+def _check_fits(job: Job, footprint: Footprint, machine: Machine) -> None:
     if machine.place(1, footprint) is None:
         enlarged = [
             f"--{name}={value}"
-            for name, spec in point.specs().items()
-            if type(value := getattr(point, name)) is int
-            and spec.sweepable
-            and value > spec.default
+            for name, spec in job.settings.specs.items()
+            if type(value := job.settings[name]) is int and spec.sweepable and value > spec.default
         ]
         advice = f"Lower {' or '.join(enlarged)}" if enlarged else "Free some"
         there_is = f"there is {readable(machine.memory)}"

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from emjax.experiment import as_result
+from emjax.job import as_result
 from emjax.learners.protocol import Phase
 from emjax.sweep.grid import Row, Run
-from emjax.sweep.phase import Evaluation
+from emjax.sweep.run_state import Scores
 
 
 def labels(phase: Phase) -> Row:
@@ -15,9 +15,7 @@ def labels(phase: Phase) -> Row:
     return {name: value for name, value in found.items() if value}
 
 
-def of_curves(
-    phase: Phase, runs: Sequence[Run], evaluation: Evaluation, since: int
-) -> dict[int, Row]:
+def of_curves(phase: Phase, runs: Sequence[Run], evaluation: Scores, since: int) -> dict[int, Row]:
     """A point for each of `runs` that has gone beyond the step `since`, by its place."""
     metrics = evaluation.scores | evaluation.training
     return {
@@ -38,7 +36,7 @@ def of_steps(phase: Phase, run: Run, steps: int | None) -> Row:
     return run._asdict() | {"generation": phase.generation} | taken
 
 
-def of_scores(evaluation: Evaluation, place: int) -> Row:
+def of_scores(evaluation: Scores, place: int) -> Row:
     """What the end of a generation adds to the results of the run at this `place`."""
     diverged = evaluation.diverged[place]
     status = {"status": "diverged" if diverged else "ok"}

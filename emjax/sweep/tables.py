@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from emjax.analysis.statistics import estimate
-from emjax.errors import Error
-from emjax.files import readable
+from emjax.support.errors import Error
+from emjax.support.files import readable
+from emjax.support.terminal import count, decimals_for, duration, render
 from emjax.sweep.compiler import shares_code
 from emjax.sweep.grid import Row, Sweep, rank
 from emjax.sweep.machine import Machine
 from emjax.sweep.outline import Columns
 from emjax.sweep.plan import Group
 from emjax.sweep.timing import Forecast
-from emjax.terminal import count, decimals_for, duration, render
 
 TOP = 10
 SERIES = re.compile(r"(?P<measure>\w+)_by_(?P<against>\w+)\.(?P<place>\d+)")
@@ -133,8 +133,8 @@ def overview(sweep: Sweep, machine: Machine, groups: Sequence[Group]) -> str:
         for chip in group.placement.chips
     }
     return (
-        f"{count(len(sweep.points) * len(sweep.seeds), 'run')}: "
-        f"{count(len(sweep.points), 'setting')} x {count(len(sweep.seeds), 'seed')}, "
+        f"{count(len(sweep.jobs) * len(sweep.seeds), 'run')}: "
+        f"{count(len(sweep.jobs), 'setting')} x {count(len(sweep.seeds), 'seed')}, "
         f"in {count(len(groups), 'group')} with {count(len(compilations), 'compilation')}, "
         f"on {count(machine.devices, f'{machine.platform} device')}"
     ) + f" in each of {machine.processes} processes" * (machine.processes > 1)
@@ -145,10 +145,10 @@ def dry_run(sweep: Sweep, machine: Machine, groups: Sequence[Group], time: Forec
     needs = {run.setting: group.footprint for group in groups for run in group.runs}
     seeds = f"{sweep.seeds[0]} to {sweep.seeds[-1]}"
     rows = []
-    for index, point in enumerate(sweep.points):
-        varied = (point.columns()[name] for name in sweep.varied)
+    for index, job in enumerate(sweep.jobs):
+        varied = (job.settings.columns()[name] for name in sweep.varied)
         rows.append([index, *varied, seeds, readable(needs[index].alone)])
-    columns = sweep.points[0].columns()
+    columns = sweep.jobs[0].settings.columns()
     fixed = " ".join(
         f"--{name}={values[0]}"
         for name, values in sweep.axes.items()

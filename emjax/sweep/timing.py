@@ -9,12 +9,12 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from emjax.support.terminal import say
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.devices import Devices, RunsOnDevices
 from emjax.sweep.grid import Sweep
 from emjax.sweep.machine import Machine
 from emjax.sweep.plan import Group
-from emjax.terminal import say
 
 _SAMPLE_SECONDS = 0.4
 _PATIENCE = 20  # seconds, after which no further compilation is begun
@@ -55,24 +55,22 @@ def forecast(sweep: Sweep, groups: list[Group], machine: Machine) -> Forecast:
 
 def _a_wave(sweep: Sweep, group: Group, devices: Devices) -> float:
     """The seconds that a wave of the group takes over all its phases, with its devices all busy."""
-    point, functions = sweep.points[group.runs[0].setting], group.compilations[0].functions
+    job, functions = sweep.jobs[group.runs[0].setting], group.compilations[0].functions
     data = jax.tree.map(
         lambda x: np.zeros(x.shape, x.dtype) if isinstance(x, jax.ShapeDtypeStruct) else x,
-        point.shapes_of_data(),
+        job.inputs.shapes(),
     )
     size = group.placement.size
     some = dataclasses.replace(
         group, runs=group.runs[:size], compilations=group.compilations[:size]
     )
-    runs = RunsOnDevices(sweep, some, (point.data_key(), data), devices)
+    runs = RunsOnDevices(sweep, some, (job.inputs.key(), data), devices)
     a_step = {}
     for index in range(max(map(functions.index, functions)) + 1):
         devices.compile(some, index, ["advance", "enter"])
         runs.begin(index)
         a_step[functions[index]] = _a_step(runs)
-    return sum(
-        phase.steps * a_step[own] for phase, own in zip(point.phases(), functions, strict=True)
-    )
+    return sum(phase.steps * a_step[own] for phase, own in zip(job.phases, functions, strict=True))
 
 
 def _a_step(runs: RunsOnDevices) -> float:

@@ -8,8 +8,8 @@ import numpy as np
 from jax.extend import core
 from jax.interpreters.partial_eval import dce_jaxpr
 
-from emjax.digests import digest
-from emjax.user_code import digest_of_code
+from emjax.support.digests import digest
+from emjax.support.source_code import digest_of_source
 
 # These say what something is called or where it is computed, and not what it is.
 _UNREAD = {"name", "debug_info", "sharding", "out_sharding", "in_shardings", "out_shardings"}
@@ -65,7 +65,7 @@ def _values(jaxpr: Any, constants: Sequence[Any], inputs: Sequence[str]) -> list
             results = _values(*_opened(equation.params[_CALLS[name]]), operands)
         else:
             options = {
-                key: digest_of_code(x) if key == "callback" else _option(x)
+                key: digest_of_source(x) if key == "callback" else _option(x)
                 for key, x in equation.params.items()
                 if key not in _UNREAD
             }

@@ -9,6 +9,7 @@ import pytest
 from emjax import Fashion, ILMShapes, ILMSymbolic, OneHot, agents
 from emjax.agents.initial import pytorch_init
 from emjax.agents.perception import Perception
+from emjax.authoring.assembly import assemble
 from emjax.games.splits import Pool
 from tests.benchmarks.layouts import (
     blocks_of,
@@ -101,7 +102,7 @@ def test_the_image_games_losses_and_gradients_agree(name):
         point = ILMShapes(**shared, **scenes, dropout=0, listener_loss="cross_entropy")
     else:
         point = Fashion(**shared, images_per_type=2, candidates=3, sampling=name)
-    learner, data = point.phases()[0].learner, data_for(point)
+    learner, data = assemble(point).learner, data_for(point)
     (stimuli,) = data.arrays.values()
     stimuli[:] = np.random.default_rng(0).uniform(0, 255 if name == "shapes" else 1, stimuli.shape)
     symbols = np.random.default_rng(0).integers(8, size=(24, point.message_length))

@@ -14,6 +14,8 @@ from scipy import stats
 
 import emjax
 from emjax import OneHot, extend, terms
+from emjax.authoring.assembly import assemble
+from emjax.support.settings import Values
 from emjax.sweep.compilation import compilations_of
 from examples.clocks import Clocks
 from examples.continuous_channel import Continuous
@@ -131,7 +133,7 @@ def test_a_split_decides_what_every_phase_trains_on_and_is_scored_on(base):
         lambda: (learner.language(state, data), learner.evaluate(KEY, state, data))
     )()
     np.testing.assert_array_equal(language.holdout, held)
-    same = built(rows(**point.applicable()))[0].split(KEY, data)
+    same = built(rows(**Values.of(point).applicable()))[0].split(KEY, data)
     np.testing.assert_array_equal(same.holdout.mask(16), held)
 
     heard, shown = jax.nn.one_hot(language.messages[held], learner.speaker.vocab_size), GRID[held]
@@ -204,7 +206,7 @@ def test_floats_that_are_only_computed_with_compile_once_and_others_apart():
             for x in (0.05, 0.2)
             for y in (0.1, 0.2)
         ]
-        return len(set(compilations_of(points)))
+        return len(set(compilations_of(list(map(assemble, points)))))
 
     assert compilations(Clocks, OWN, "wobble") == compilations(Slots, GRU, "sharpness") == 1
     assert compilations(Continuous, GRU, "deviation") == 1
@@ -214,8 +216,8 @@ def test_floats_that_are_only_computed_with_compile_once_and_others_apart():
 
 def test_a_game_that_comes_out_differently_each_time_is_made_once():
     mine = subclass(Scaling, game=lambda self: Scaled(np.random.default_rng().normal(size=(8, 8))))
-    assert mine(**OWN).traceable_settings() == []
-    assert "scale" in Scaling(**OWN).traceable_settings()
+    assert assemble(mine(**OWN)).traceable() == []
+    assert "scale" in assemble(Scaling(**OWN)).traceable()
 
 
 @pytest.mark.slow
@@ -261,7 +263,9 @@ def test_a_schedule_runs_its_course_in_each_phase_and_forbids_more_steps(tmp_pat
         generations=2,
         supervised_steps=2,
     )
-    for phase, rates in zip(point.phases(), ([1, 0.75, 0.5, 0.25, 1], [1, 0.5, 1]), strict=False):
+    for phase, rates in zip(
+        assemble(point).phases, ([1, 0.75, 0.5, 0.25, 1], [1, 0.5, 1]), strict=False
+    ):
         optimizer = getattr(phase.learner, "learner", phase.learner).transformation["speaker"]
         state = optimizer.init(jnp.ones(1))
         for rate in rates:

@@ -9,6 +9,7 @@ import pytest
 
 import emjax
 from emjax import channels, extend
+from emjax.authoring.assembly import assemble
 from emjax.sweep import compiler
 from examples.continuous_channel import Continuous, Gaussian
 from examples.dialogue import Dialogue
@@ -122,8 +123,8 @@ def test_a_combination_that_cannot_work_is_refused_by_name(experiment, settings,
 
 
 def test_scenes_refuse_the_parts_that_their_dataset_decides():
-    with pytest.raises(emjax.Error, match=r"Mine.split\(\) cannot work here: in ilm_shapes"):
-        subclass(emjax.ILMShapes, **giving("split", np.arange(3)))()
+    with pytest.raises(emjax.Error, match=r"Mine.split\(\) cannot work here: the dataset decides"):
+        assemble(subclass(emjax.ILMShapes, **giving("split", np.arange(3)))())
 
 
 def test_an_exception_in_a_users_code_keeps_its_traceback(tmp_path):

@@ -10,7 +10,8 @@ import pytest
 
 import emjax
 from emjax import agents, channels, games, terms
-from emjax.building import interpret
+from emjax.api.interpreting import interpret
+from emjax.authoring.assembly import assemble
 from emjax.sweep.compilation import Compilation
 from tests.support import TINY, slow
 
@@ -36,7 +37,7 @@ def passing_on(base, hooks):
     ],
 )
 def test_a_subclass_has_the_defaults_of_its_base(base, hooks, settings):
-    usual, own = (interpret(x, None, settings)[0].axes for x in (base, passing_on(base, hooks)))
+    usual, own = (interpret(x, None, settings).axes for x in (base, passing_on(base, hooks)))
     assert own == usual
 
 
@@ -109,10 +110,10 @@ OWN = {
 
 
 def unused(kind, **settings):
-    from emjax import effects
+    from emjax.api import effects
 
-    point = kind(width=8, **settings)
-    return set(effects.unused_settings([point], [Compilation(point, point.traceable_settings())]))
+    job = assemble(kind(width=8, **settings))
+    return set(effects.unused_settings([job], [Compilation(job, job.traceable())]))
 
 
 @pytest.mark.parametrize("hook", ["transformation", "terms", *map(slow, list(OWN)[2:])])

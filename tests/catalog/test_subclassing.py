@@ -11,7 +11,8 @@ import pytest
 
 import emjax
 from emjax import OneHot, extend
-from emjax.store.opening import open_sweep
+from emjax.api.opening import open_sweep
+from emjax.support.settings import specs_of
 from tests.catalog.support import subclass
 from tests.released.cases import STORED
 from tests.released.programs import Blurred, Branching
@@ -39,8 +40,8 @@ def test_a_plain_value_is_a_new_default_with_or_without_an_annotation():
     assert (Plain().width, Plain(width=64).width, Plain().learning_rate) == (32, 64, 1.0)
     assert isinstance(Plain().learning_rate, float)
     assert Annotated().speaker() == emjax.agents.GRUSpeaker(16, 2, 16, layers=2)
-    assert Annotated.specs()["width"].help == OneHot.specs()["width"].help
-    assert Annotated.specs()["arch"].default == "gru"
+    assert specs_of(Annotated)["width"].help == specs_of(OneHot)["width"].help
+    assert specs_of(Annotated)["arch"].default == "gru"
     with pytest.raises(emjax.Error, match="--width=0 is too small"):
         Annotated(width=0)
 
@@ -59,7 +60,7 @@ def test_a_value_that_can_be_no_default_or_setting_is_named():
     [
         "seed",
         "seeds",
-        "data",
+        "check",
         "name",
         "workdir",
         "gen_acc",
@@ -246,4 +247,4 @@ def test_a_class_that_gives_another_game_is_refused_and_the_first_is_loaded(tmp_
     emjax.train(with_blur(0.0), **QUICK, workdir=tmp_path)
     with pytest.raises(emjax.Error, match=r"other code.*game\(\)"):
         emjax.train(with_blur(0.5), **QUICK, workdir=tmp_path)
-    assert open_sweep(tmp_path)[2].points[0].game() == Blurred(0.0)
+    assert open_sweep(tmp_path).sweep.jobs[0].learner.game.views == Blurred(0.0)

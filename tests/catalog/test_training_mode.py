@@ -7,7 +7,7 @@ import pytest
 from scipy import spatial, stats
 
 import emjax
-from emjax.catalog import training_mode
+from emjax.learners import training_mode
 
 KEY = jax.random.key(0)
 

@@ -14,8 +14,8 @@ from PIL import Image
 
 import emjax
 from data_prep import _export
-from emjax import files
 from emjax.datasets.dataset import Dataset
+from emjax.support import files
 from tests.support import snapshot
 
 

@@ -57,7 +57,9 @@ def relived(experiment, **settings):
         state = learner.init(KEY, data)
         past = learner.game.experience(KEY[None], Agents(learner.cast, state.params, KEY), 16)
         rows, past = jnp.arange(16), jax.tree.map(lambda x: x[0], past)
-        return learner.gradients_on(jax.random.key(1), state, Batch(rows, rows, None, aux=past))
+        return learner.objective.gradients(
+            jax.random.key(1), state, Batch(rows, rows, None, aux=past)
+        )
 
     grads, feedback = first()
     return grads, feedback.interaction

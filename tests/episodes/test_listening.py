@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import emjax
+from emjax.authoring.assembly import assemble
 from emjax.environments.adapter import Moment
-from emjax.games import listening
+from emjax.games.evaluation import listening
 from examples.vault import Heist
 
 KEY = jax.random.key(0)
@@ -46,7 +47,7 @@ def scores(base, actor, **settings):
         def agents(self):
             return super().agents() | dict.fromkeys(self.roles().values(), actor)
 
-    learner = Script(**settings).phases()[0].learner
+    learner = assemble(Script(**settings)).learner
     data = emjax.Data.of([[0]])
     found = jax.jit(lambda: learner.evaluate(KEY, learner.init(KEY, data), data))()
     return {name: float(x) for name, x in found.items()}

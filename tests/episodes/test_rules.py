@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import emjax
+from emjax.api.opening import OPENER
 from emjax.environments import Discrete
 from emjax.environments.adapter import Adapter
 from examples.vault import Heist, Vault
@@ -168,7 +169,7 @@ def test_every_point_and_figure_of_the_report_can_be_read(tmp_path):
 
     settings = {"seeds": 2, "steps": 400, "eval_every": 200, "eval_episodes": 1000}
     emjax.train(playing(Pennies()), **settings, workdir=tmp_path)
-    found = study.read_study([tmp_path])
+    found = study.read_study([tmp_path], OPENER)
     for picture in (next(scores.box_plots(found)), next(curves.learning(found))):
         assert len(picture.figure.axes) == 3
         for axes in picture.figure.axes:

@@ -12,7 +12,8 @@ from PIL import Image
 import emjax
 from data_prep import _export
 from emjax import Fashion
-from emjax.building import interpret
+from emjax.api.interpreting import interpret
+from emjax.authoring.assembly import assemble
 from emjax.datasets.fashion import PAIRS, FashionData
 from emjax.sweep.devices import Devices
 from emjax.sweep.machine import Machine
@@ -115,7 +116,7 @@ def test_cpu_devices_share_the_features_and_a_step_does_not_copy_them(dataset):
     assert [x.unsafe_buffer_pointer() for x in uploaded] == [features.ctypes.data] * 2
 
     point = Fashion(arch="lstm", width=8, batch_size=8)
-    learner, data, key = point.phases()[0].learner, point.shapes_of_data(), jax.random.key(0)
+    learner, data, key = assemble(point).learner, assemble(point).inputs.shapes(), jax.random.key(0)
 
     def steps(state, data):
         return jax.lax.fori_loop(0, 9, lambda _, state: learner.step(key, state, data)[0], state)
@@ -132,7 +133,7 @@ def test_cpu_devices_share_the_features_and_a_step_does_not_copy_them(dataset):
 )
 def test_the_other_agents_fit_the_full_size(settings):
     point, key = Fashion(**settings), jax.random.key(0)
-    learner, data = point.phases()[0].learner, point.shapes_of_data()
+    learner, data = assemble(point).learner, assemble(point).inputs.shapes()
     state = jax.eval_shape(learner.init, key, data)
     assert jax.eval_shape(learner.step, key, state, data)[0] == state
     assert (len(state.split.train.rows), len(state.split.holdout.rows)) == (30, 15)
@@ -165,7 +166,7 @@ def test_a_missing_dataset_gives_its_command_and_lists_those_that_are_there(data
 def test_plain_features_can_be_compared_with_smoothed_and_whitened_ones(tmp_path, monkeypatch):
     monkeypatch.setattr(Fashion, "check_data", lambda points: None)
     given = {"data_dir": tmp_path, "smoothing": "0,0.5", "whitened_channels": "0,128"}
-    sweep, *_ = interpret(Fashion, None, given)
+    sweep = interpret(Fashion, None, given)
     cases = {tuple(case.values()) for case in sweep.cases}
     assert cases == {(0, 0), (0, 128), (0.5, 0), (0.5, 128)}
 

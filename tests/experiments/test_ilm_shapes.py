@@ -13,6 +13,7 @@ import pytest
 import emjax
 from data_prep import shapes
 from emjax import ILMShapes
+from emjax.authoring.assembly import assemble
 from emjax.datasets.shapes import ShapesData
 from emjax.games.splits import Pool
 from tests.support import read_csv, states
@@ -72,7 +73,7 @@ def test_a_lesson_may_show_any_image_of_a_training_example(lesson_images):
         np.testing.assert_array_equal(named, dealt[:, :1])  # The teacher names what is shown.
         return np.rint(255 * dealt[..., 0, 0, 0]) - numbers[:, :1]
 
-    play, speaking, listening, again = (x.learner for x in point.phases()[:4])
+    play, speaking, listening, again = (x.learner for x in assemble(point).phases[:4])
     usual = np.tile(np.arange(6), (16, 1))
     np.testing.assert_array_equal([roles(play.game), roles(again.game)], [usual, usual])
     for taught in (roles(speaking.learner.game), roles(listening.learner.game)):
@@ -87,7 +88,7 @@ def test_a_lesson_may_show_any_image_of_a_training_example(lesson_images):
 
 def marked(guess, vectors, key=None):
     """Rounds in which perception gives `vectors` [rounds, 6, width] for the images."""
-    game = ILMShapes().phases()[0].learner.game
+    game = assemble(ILMShapes()).learner.game
     batch = game.perceive(
         emjax.Batch(None, None, vectors), SimpleNamespace(apply=lambda name, images: images)
     )
@@ -133,7 +134,7 @@ def test_agents_learn_and_load_back(dataset, tmp_path, settings, bar):
     ).rows
     assert len(rows) == 2 * settings["generations"]
     assert all(row["train_acc"] > bar for row in rows)  # chance is 0.2
-    assert set(ILMShapes.results) < set(read_csv(tmp_path / "results.csv")[0])
+    assert set(ILMShapes.columns.results) < set(read_csv(tmp_path / "results.csv")[0])
 
     last, held = rows[-1], dataset.read().images[256:]
     name = f"{last['run']}_generation{last['generation']}.jsonl"

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import emjax
+from emjax.support.settings import Values, specs_of
 from tests.support import TINY, outputs, read_csv, running, slow
 
 COMMAND = [sys.executable, "-m", "experiments.onehot"]
@@ -56,7 +57,7 @@ def test_the_command_shows_progress_then_a_table_and_writes_its_results(unbroken
     assert (workdir / "report/setting0_seed0_symbol_maps.pdf").exists()
     rows = read_csv(workdir / "results.csv")
     results = {"seed", "status", "train_acc", "gen_acc", "topsim", "posdis", "bosdis"}
-    assert set(rows[0]) >= {"run", *emjax.OneHot.stored_specs(), *results}
+    assert set(rows[0]) >= {"run", *Values.of(emjax.OneHot()).stored_specs, *results}
     assert [row["status"] for row in rows] == ["ok"] * 3 + ["diverged"] * 3
     assert (rows[0]["arch"], rows[0]["heads"]) == ("lstm", "")
     with pytest.raises(emjax.Error, match="diverged"):
@@ -168,7 +169,7 @@ def test_emjax_lists_its_commands_and_finds_them_behind_a_users_package(tmp_path
     assert "onehot" in run("--help", command=command).stdout
     assert run("twohot", command=command).returncode == 2
     shown = run("onehot", "--help", command=command, cwd=tmp_path).stdout
-    assert all(shown.count(f"\n  --{name}=") == 1 for name in emjax.OneHot.specs())
+    assert all(shown.count(f"\n  --{name}=") == 1 for name in specs_of(emjax.OneHot))
     sections = {part.split(":\n")[0]: part for part in shown.split("\n\n")}
     for title, name in (("The game", "values"), ("The messages", "link"), ("The sweep", "seeds")):
         assert f"\n  --{name}=" in sections[title]

@@ -15,7 +15,7 @@ from scipy.stats import spearmanr
 
 import emjax
 from emjax import ReconstructionGame, ReferentialGame, metrics
-from emjax.building import interpret
+from emjax.api.interpreting import interpret
 from tests.support import read_csv, read_language, slow
 
 rng = np.random.default_rng(0)
@@ -190,8 +190,10 @@ def test_a_grid_shares_one_copy_of_the_data():
         "holdout": "random,classes",
         "distractors": "hard",
     }
-    sweep, *_ = interpret(ReferentialGame, None, given)
-    arrays = [x.data().arrays[name] for x in sweep.points for name in ("features", "positions")]
+    sweep = interpret(ReferentialGame, None, given)
+    arrays = [
+        x.inputs.read().arrays[name] for x in sweep.jobs for name in ("features", "positions")
+    ]
     places = {
         jax.device_put(x, device).unsafe_buffer_pointer()
         for x in arrays

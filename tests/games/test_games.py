@@ -9,8 +9,8 @@ from scipy import stats
 
 from emjax import Data
 from emjax.games import Attributes, Discrimination
-from emjax.games.discrimination import chance_of_success
 from emjax.games.distractors import draw_candidates
+from emjax.games.evaluation.discrimination import chance_of_success
 from emjax.games.splits import Pool
 
 KEY = jax.random.key(0)

@@ -9,6 +9,7 @@ import pytest
 
 import emjax
 from emjax import extend
+from emjax.authoring.assembly import assemble
 from emjax.catalog.ilm_shapes import ILMShapes
 from tests.support import slow
 
@@ -128,12 +129,14 @@ def test_in_a_users_own_game():
     ],
 )
 def test_on_images(point, array):
-    rng, shapes = np.random.default_rng(0), point.shapes_of_data()
+    rng, shapes = np.random.default_rng(0), assemble(point).inputs.shapes()
     data = jax.tree.map(lambda x: rng.integers(2, size=x.shape).astype(x.dtype), shapes)
-    first = trained(point.phases(), jax.device_put(data))
+    first = trained(assemble(point).phases, jax.device_put(data))
     held = np.asarray(first.split.holdout.rows)
     data.arrays[array][(held,) if array == "images" else (slice(None), held)] += 7
-    chex.assert_trees_all_equal(first.params, trained(point.phases(), jax.device_put(data)).params)
+    chex.assert_trees_all_equal(
+        first.params, trained(assemble(point).phases, jax.device_put(data)).params
+    )
 
 
 @pytest.mark.parametrize(("offset", "unit"), [(0, 1), (1e6, 1), (0, 1e30), (0, 1e-30)])

@@ -9,7 +9,8 @@ import pytest
 from scipy import special, stats
 
 import emjax
-from emjax.catalog.trained import agents_of
+from emjax.api.trained import agents_of
+from emjax.authoring.assembly import assemble
 
 KEY = jax.random.key(0)
 RNG = np.random.default_rng(0)
@@ -86,7 +87,7 @@ def test_on_scenes_it_has_colours_that_training_never_gives_a_shape():
         train_examples=400, holdout_examples=8, shapes=2, validation_fraction=0.2
     )
     colours = RNG.integers(7, size=(408, 2))
-    split = jax.jit(point._learner().split)(KEY, emjax.Data(colours))
+    split = jax.jit(assemble(point).learner.split)(KEY, emjax.Data(colours))
     train, validation = (colours[x.rows[: x.size]] for x in (split.train, split.validation))
     assert (len(train) + len(validation), 80 <= len(validation) < 160) == (400, True)
     is_new = [~np.isin(validation[:, shape], train[:, shape]) for shape in range(2)]

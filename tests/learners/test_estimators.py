@@ -59,7 +59,7 @@ def exact_gradients(learner, state, batch, reward):
 
 def estimates(learner, state, batch):
     def one(key):
-        return ravel_pytree(learner.gradients_on(key, state, batch)[0])[0]
+        return ravel_pytree(learner.objective.gradients(key, state, batch)[0])[0]
 
     return np.array(jax.jit(jax.vmap(one))(jax.random.split(KEY, DRAWS)))
 

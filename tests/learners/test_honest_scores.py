@@ -9,7 +9,7 @@ import pytest
 
 import emjax
 from emjax import OneHot, ReconstructionGame, extend, metrics
-from emjax.building import interpret
+from emjax.api.interpreting import interpret
 from tests.support import slow
 
 KEY = jax.random.key(0)
@@ -119,8 +119,8 @@ def test_a_setting_is_the_same_alone_in_a_grid_and_in_cases(
     (tmp_path / "objects.csv").write_text("\n".join([header, *lines]))
 
     def points(**settings):
-        sweep, *_ = interpret(experiment, None, shared | settings)
-        rows = (point.columns() | {"objects": None} for point in sweep.points)
+        sweep = interpret(experiment, None, shared | settings)
+        rows = (job.settings.columns() | {"objects": None} for job in sweep.jobs)
         return sorted(rows, key=lambda row: row[name])
 
     alone = [points(**{name: value})[0] for value in values]

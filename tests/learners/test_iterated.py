@@ -12,6 +12,7 @@ import pytest
 import emjax
 from emjax import ILMSymbolic, losses
 from emjax.agents import GRUListener
+from emjax.authoring.assembly import assemble
 from emjax.games.splits import Pool
 from emjax.interaction import Language
 from emjax.learners.imitation import first_occurrences
@@ -61,10 +62,12 @@ def test_no_held_out_meaning_reaches_any_training_phase(chain):
 
 def test_a_student_starts_from_fresh_weights_and_each_phase_from_a_fresh_optimiser(chain):
     point, ((first, teacher), (student, spoken), (listening, heard), (playing, _)) = chain
-    phase = point.phases()[1]
+    phase = assemble(point).phases[1]
     other_teacher = teacher._replace(params=jax.tree.map(lambda x: x + 1, teacher.params))
     key = jax.random.fold_in(KEY, 1)
-    other = jax.jit(phase.enter, static_argnums=0)(phase.learner, key, other_teacher, point.data())
+    other = jax.jit(phase.enter, static_argnums=0)(
+        phase.learner, key, other_teacher, assemble(point).inputs.read()
+    )
     chex.assert_trees_all_equal(other.params, student.params)
     differs = jax.tree.map(lambda a, b: (a != b).all(), first.params, student.params)
     assert all(jax.tree.leaves(differs))
@@ -186,9 +189,9 @@ def test_dropout_falls_on_training_alone(experiment):
         SMALL if experiment is ILMSymbolic else {"arch": "gru", "width": 32, "link": "softmax"}
     )
     plain, dropping = (
-        experiment(**settings, dropout=rate, generations=2).phases() for rate in (0, 0.5)
+        assemble(experiment(**settings, dropout=rate, generations=2)).phases for rate in (0, 0.5)
     )
-    data = jax.device_put(experiment(**settings).data())
+    data = jax.device_put(assemble(experiment(**settings)).inputs.read())
     state = None
     for without, phase in zip(plain[:2], dropping, strict=False):  # Play, and the speaker's lesson.
         state = jax.jit(partial(phase.enter, phase.learner))(KEY, state, data)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import emjax
+from emjax.authoring.assembly import assemble
 from tests.support import TINY, built, read_language, slow, states
 
 KEY = jax.random.key(0)
@@ -84,7 +85,7 @@ def test_the_moving_average_follows_the_updated_speaker():
 @pytest.mark.slow
 def test_no_held_out_object_reaches_any_phase_of_a_chain():
     point = emjax.OneHot(**TINY | {"arch": "gru"}, generations=2)
-    seen, data = states(point), point.data()
+    seen, data = states(point), assemble(point).inputs.read()
     scrambled = data._replace(meanings=data.meanings.copy())
     scrambled.meanings[np.asarray(seen[0][0].split.holdout.rows)] = 0
     chex.assert_trees_all_equal(states(point, scrambled)[-1][1].params, seen[-1][1].params)

@@ -6,7 +6,8 @@ import pytest
 
 import emjax
 from emjax import agents
-from emjax.catalog.trained import agents_of
+from emjax.api.trained import agents_of
+from emjax.authoring.assembly import assemble
 from examples.eavesdropper import Eavesdropper
 
 OBJECTS = np.array([[0, 1], [2, 3]])
@@ -31,7 +32,12 @@ def loaded(roles, is_overheard=False):
             return relay
 
     point = Relay(width=8, values=4, vocab_size=4, message_length=2)
-    return agents_of(point, jax.jit(point._learner().init)(jax.random.key(0), point.data()), 0, 0)
+    return agents_of(
+        assemble(point),
+        jax.jit(assemble(point).learner.init)(jax.random.key(0), assemble(point).inputs.read()),
+        0,
+        0,
+    )
 
 
 @pytest.mark.parametrize("roles", [{}, {"listener": "carol"}], ids=["by order", "by role"])
@@ -51,7 +57,7 @@ def test_a_third_agent_that_only_overhears_does_not_part_them():
 
 def test_a_listener_that_needs_more_than_the_message_says_so():
     point = Eavesdropper(width=8)
-    state = jax.jit(point._learner().init)(jax.random.key(0), point.data())
-    _, listener = agents_of(point, state, 0, 0)
+    state = jax.jit(assemble(point).learner.init)(jax.random.key(0), assemble(point).inputs.read())
+    _, listener = agents_of(assemble(point), state, 0, 0)
     with pytest.raises(emjax.Error, match=r"these messages alone.*`named`: alice, bob, eve"):
         listener([[0], [1]])

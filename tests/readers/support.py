@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 import emjax
-from emjax.measuring import report
+from emjax.api.measuring import report
 from emjax.readers.described import read_described
 from emjax.readers.languages import columns_of, read_language
 from emjax.readers.reading import Reading

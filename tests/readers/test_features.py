@@ -10,9 +10,9 @@ import pytest
 from safetensors.numpy import save as as_safetensors
 
 import emjax
-from emjax import host_memory
 from emjax.readers import arrays
 from emjax.readers.roles import Wanted
+from emjax.support import host_memory
 from tests.readers.support import described, saved, write
 
 

@@ -9,12 +9,13 @@ import pandas as pd
 import pytest
 
 import emjax
-from emjax import command, metrics
+from emjax import metrics
 from emjax.readers.matrices import read_distances
 from emjax.readers.objects import read_objects
 from emjax.readers.reading import Reading
 from emjax.readers.roles import Wanted
-from emjax.settings import Spec
+from emjax.support import command
+from emjax.support.settings import Spec
 from tests.readers.support import advice, described, measured, read, saved, write
 
 QUOTED = {"quoting": csv.QUOTE_NONNUMERIC}

@@ -8,7 +8,8 @@ import sys
 import pytest
 
 import emjax
-from emjax import metrics, user_file
+from emjax import metrics
+from emjax.support import user_file
 from tests.readers.support import advice, measured, read, write
 
 MEANINGS = [("red", "1"), ("red", "2"), ("café", "1"), ("café", "2")]

@@ -9,7 +9,8 @@ import pytest
 
 import emjax
 from emjax import ILMSymbolic, OneHot
-from emjax.building import interpret
+from emjax.api.interpreting import interpret
+from emjax.authoring.assembly import assemble
 from emjax.readers.objects import read_objects
 from emjax.readers.reading import Reading
 from tests.readers import support
@@ -114,8 +115,8 @@ def grid(tmp_path, sizes, step=1):
 
 
 def fitted(experiment, **given):
-    (point,) = interpret(experiment, None, given)[0].points
-    return point
+    (job,) = interpret(experiment, None, given).jobs
+    return experiment(**job.settings.by_name)
 
 
 @pytest.mark.parametrize(
@@ -128,9 +129,12 @@ def test_defaults_are_what_the_table_allows(tmp_path, sizes, step, candidates, h
     point = fitted(ILMSymbolic, objects=path)
     assert point.holdout_size == held
     assert (point.most_shared > 2) == (len(sizes) == 5)
-    split = jax.vmap(point.phases()[0].learner.game.split, (0, None))
+    split = jax.vmap(assemble(point).learner.game.split, (0, None))
     keys = jax.random.split(jax.random.key(0), 20)
-    assert jax.jit(split)(keys, point.data()).train.size.min() >= len(point.meanings()) / 8
+    assert (
+        jax.jit(split)(keys, assemble(point).inputs.read()).train.size.min()
+        >= len(point.meanings()) / 8
+    )
 
 
 def test_settings_that_a_table_does_not_allow_are_refused(tmp_path):

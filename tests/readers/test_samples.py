@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import emjax
-from emjax.measuring import report
+from emjax.api.measuring import report
 from emjax.readers.objects import read_objects
 from emjax.readers.reading import Reading
 from tests.readers.support import advice, measured

@@ -12,7 +12,8 @@ from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
 
 import emjax
-from emjax import metrics, user_file
+from emjax import metrics
+from emjax.support import user_file
 from tests.readers.support import advice, measured, read, saved, write
 from tests.support import slow
 

@@ -14,14 +14,14 @@ from scipy import stats
 import emjax
 from emjax import ILMSymbolic, OneHot
 from emjax.analysis.dictionary_arrays import of_probes
+from emjax.analysis.interventions import Plan
 from emjax.interaction import Language
-from emjax.interventions import Plan
 from emjax.readers.objects import Objects
 from emjax.store.workdir import Workdir
-from emjax.sweep.grid import Sweep
 from emjax.sweep.outline import Outline
 from emjax.sweep.recording import Position
 from tests.reporting.browser import seen_in_browser
+from tests.support import product
 
 NAMES = ["<script>document.title='ran'</script>", "=1+1", "$a_b$", r"$\frac$"]
 TABLE = Objects.of(NAMES[1::-1], [NAMES[1:], ["x|y", "50%"]], list(np.ndindex(3, 2)))
@@ -49,19 +49,19 @@ def trials(meanings):
 
 
 def fabricate(path, experiment=OneHot, seeds=range(12), finished=True, **settings):
-    sweep, workdir = Sweep.product(experiment, settings, seeds), Workdir(path)
+    sweep, workdir = product(experiment, settings, seeds), Workdir(path)
     manifest = workdir.write_manifest(sweep, Outline.of(sweep), [sweep.runs], [], {}, print)
-    records, meanings = workdir.records_of(manifest, 0), sweep.points[0].meanings()
+    records, meanings = workdir.records_of(manifest, 0), sweep.jobs[0].inputs.objects.meanings()
     generations = [1, 2] if experiment is ILMSymbolic else [1]
     for phase, generation in enumerate(generations):
         rows = []
         for run in sweep.runs:
-            scores = dict.fromkeys(experiment.headline, score(*run) * generation / 2)
+            scores = dict.fromkeys(experiment.columns.headline, score(*run) * generation / 2)
             labels = {"generation": generation, "phase": "end_to_end"}
             point = {"run": run.name, **labels} | {n: x for n, x in scores.items() if "acc" in n}
             records.curves.add(point | {"step": step} for step in (250, 500))
             rows.append(run._asdict() | scores | {"status": "ok", "generation": generation})
-            attends = sweep.points[run.setting].columns().get("attention") == "both"
+            attends = sweep.jobs[run.setting].settings.columns().get("attention") == "both"
             held = np.arange(len(meanings)) >= 4
             own = trials(meanings) | of_probes(trials(meanings), True, False) if attends else None
             language = Language(meanings, meanings + 3, held, own)

@@ -10,6 +10,7 @@ import pytest
 
 import emjax
 from emjax import OneHot
+from emjax.authoring.experiment import DEFINED
 from tests.support import TINY, read_csv, slow, snapshot
 
 SETTINGS = TINY | {"arch": "gru", "width": 8, "seeds": 1, "steps": 4, "eval_every": 2}
@@ -82,7 +83,7 @@ def finished(tmp_path_factory):
 def edited(finished, tmp_path, monkeypatch):
     """Gives the class after some edits, in another folder, which has a copy of the sweep."""
     shutil.copytree(finished, tmp_path / "run")
-    monkeypatch.setattr(emjax.experiment.Experiment, "known", {})
+    monkeypatch.setitem(DEFINED, "idea", [])
     return lambda *edits: imported(tmp_path, monkeypatch, *edits)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import emjax
-from emjax.building import interpret
+from emjax.api.interpreting import interpret
 from tests.released.test_formats import ONEHOT
 from tests.support import TINY, TOY_COMMAND, Toy, read_csv, running, slow, snapshot
 
@@ -100,8 +100,8 @@ def test_a_kill_while_a_sweep_grows_loses_nothing(tmp_path, moment):
 
 
 def points(cases, preset=None, experiment=Toy, **settings):
-    sweep, *_ = interpret(experiment, preset, settings | {"cases": cases})
-    return [(point.rate, point.size) for point in sweep.points]
+    sweep = interpret(experiment, preset, settings | {"cases": cases})
+    return [(job.settings["rate"], job.settings["size"]) for job in sweep.jobs]
 
 
 def test_cases_list_settings_that_are_no_product(tmp_path):
@@ -120,7 +120,7 @@ def test_cases_list_settings_that_are_no_product(tmp_path):
     others = [{"size": 3, "rate": 0.1}, {"size": 2, "rate": 0.2}]
     given = {"cases": cases}, {"cases": cases[::-1]}, {"cases": others}
     given += ({"size": [2, 3], "rate": [0.1, 0.2]},)
-    names = [interpret(Toy, None, x)[0].default_workdir() for x in given]
+    names = [interpret(Toy, None, x).default_workdir() for x in given]
     assert (names[0] == names[1], len(set(names))) == (True, 3)
 
 

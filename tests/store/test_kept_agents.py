@@ -12,8 +12,8 @@ import pytest
 
 import emjax
 from emjax import OneHot
-from emjax.building import interpret
-from emjax.store.opening import open_sweep
+from emjax.api.interpreting import interpret
+from emjax.api.opening import open_sweep
 from emjax.store.workdir import Workdir
 from emjax.sweep.outline import Outline
 from tests.released.test_formats import CHAIN
@@ -202,10 +202,10 @@ def test_agents_that_do_not_fit_are_refused_by_name(source, tmp_path, change, me
 
 
 def test_runs_with_and_without_a_source_stay_apart(source, tmp_path):
-    sweep, *_ = interpret(OneHot, None, GAME | {"init_from": ["", source]})
+    sweep = interpret(OneHot, None, GAME | {"init_from": ["", source]})
     Workdir(tmp_path).write_manifest(sweep, Outline.of(sweep), [sweep.runs], [], {}, print)
     _, _, stored = open_sweep(tmp_path)
     assert stored.varied == ["init_from"]
-    assert [point.init_from for point in stored.points] == ["", str(source)]
+    assert [job.settings["init_from"] for job in stored.jobs] == ["", str(source)]
     assert [stored.find(0, {"init_from": x}).setting for x in ("", source)] == [0, 1]
     assert sweep.default_workdir().parent == Path("runs")

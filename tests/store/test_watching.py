@@ -11,10 +11,10 @@ import pytest
 from rich.console import Console
 
 import emjax
-from emjax import terminal
 from emjax.learners.protocol import Phase, carry_on
-from emjax.settings import setting
 from emjax.store import watcher
+from emjax.support import terminal
+from emjax.support.settings import Values, setting
 from tests.support import TOY_COMMAND, Descent, Toy, outputs, read_csv, running
 
 SWEEP = {"seeds": 2, "eval_every": 5, "rate": "0.1,0.2"}
@@ -65,7 +65,7 @@ def test_tensorboard_finds_each_point_once_after_a_kill_and_after_more_steps(tmp
 
 
 class Chain(Toy):
-    def phases(self):
+    def phases(self, _):
         learner = Descent(self.size, self.rate, self.goal)
         later = [(3, "lesson"), (self.steps, "play")]
         first = Phase(learner, self.steps, generation=1, name="play")
@@ -90,9 +90,9 @@ def test_the_callback_gets_every_point_on_the_callers_thread(tmp_path):
     settings = {point["run"]: point.pop("settings") for point in seen}
     as_text = [{name: str(x) for name, x in point.items()} for point in seen]
     assert as_text == read_csv(tmp_path / "curves.csv")
-    assert settings["setting1_seed0"] == Toy(rate=0.2, steps=22, eval_every=5).columns() | {
-        "seed": 0
-    }
+    assert settings["setting1_seed0"] == Values.of(
+        Toy(rate=0.2, steps=22, eval_every=5)
+    ).columns() | {"seed": 0}
 
 
 def test_the_files_follow_a_running_sweep_and_a_failed_callback_loses_nothing(

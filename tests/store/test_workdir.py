@@ -10,6 +10,7 @@ import pytest
 
 import emjax
 from emjax.store.workdir import Workdir
+from emjax.support.settings import specs_of
 from tests.support import Toy, outputs, snapshot
 
 
@@ -45,7 +46,7 @@ def workdir(finished, tmp_path):
 def test_the_manifest_has_the_format_settings_and_versions(workdir):
     manifest = json.loads((workdir / "sweep.json").read_text())
     assert manifest["version"] == 4
-    assert set(manifest["settings"]) == set(Toy.specs())
+    assert set(manifest["settings"]) == set(specs_of(Toy))
     assert manifest["library_versions"][0]["jax"] == jax.__version__
     kept = sorted(path.name for path in workdir.glob("groups/0/checkpoints/*"))
     assert kept == ["phase0_step16", "phase0_step20"]

@@ -12,10 +12,11 @@ import pytest
 
 import emjax
 from emjax.agents.perception import Perception
-from emjax.catalog.trained import agents_of
+from emjax.api.trained import agents_of
+from emjax.authoring.assembly import assemble
 from emjax.sweep.compilation import compilations_of
 from emjax.sweep.compiler import _cpu_options
-from emjax.sweep.phase import Context
+from emjax.sweep.run_state import Context
 from tests.support import TINY, slow
 
 POINTS = {
@@ -44,8 +45,8 @@ POINTS = {
 
 def exported(point):
     """Each phase's training loop over a `vmap` of runs, as it is placed on an accelerator."""
-    data, (compilation,) = point.shapes_of_data(), compilations_of([point])
-    assert compilation.traced == tuple(point.traceable_settings())
+    data, (compilation,) = assemble(point).inputs.shapes(), compilations_of([assemble(point)])
+    assert compilation.traced == tuple(assemble(point).traceable())
     for phase in compilation.functions[:3]:
         context = Context(compilation.numbers(point), np.uint32(0), np.int32(0), np.int32(10))
         wave = jax.tree.map(
@@ -97,7 +98,10 @@ def test_only_the_cpu_has_barriers_in_its_perception():
 def test_an_accelerators_separate_arrays_give_the_numbers_of_the_cpus_flat_ones(more):
     settings = {"arch": "gru", "clip_norm": 0.1, "reset_every": 2, "schedule": "cosine"}
     point = emjax.OneHot(**TINY | settings | more, link="softmax", learning_rate=0.01)
-    ((phase,), data) = compilations_of([point])[0].functions, point.data()
+    ((phase,), data) = (
+        compilations_of([assemble(point)])[0].functions,
+        assemble(point).inputs.read(),
+    )
     contexts = [Context(phase.numbers, np.uint32(seed), 0, 10) for seed in (0, 1)]
     wave = jax.tree.map(lambda *x: np.array(x), *contexts)
 

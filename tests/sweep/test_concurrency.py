@@ -6,18 +6,21 @@ two could not overlap.
 
 import dataclasses
 import threading
+from dataclasses import replace
 from unittest.mock import Mock
 
 import jax
+import numpy as np
 import pytest
 
 import emjax
+from emjax.job import Inputs, Measures
 from emjax.store.checkpoints import Checkpoints
 from emjax.sweep import compiler, loop
 from emjax.sweep.devices import RunsOnDevices
 from emjax.sweep.machine import Machine
 from emjax.sweep.phase import STRIDE
-from tests.support import Descent, Toy, outputs
+from tests.support import Descent, Toy, change_jobs, outputs
 
 PATIENCE = 60  # seconds
 
@@ -75,7 +78,8 @@ def test_chips_take_their_groups_in_turn_and_are_given_the_data_once(
     tmp_path, request, monkeypatch
 ):
     settings = {"size": [2, 3, 4], "seeds": 3, "goal": 3, "rate": 0.1}
-    monkeypatch.setattr(Toy, "data_key", lambda self: "same")
+    three = Inputs(read=lambda: np.float32(3), shapes=lambda: np.float32(3))
+    change_jobs(monkeypatch, lambda job: replace(job, inputs=three))
     expected = train(tmp_path / "cores", **settings)
     request.getfixturevalue("as_chips")
     put = Mock(wraps=jax.device_put)
@@ -105,13 +109,13 @@ def test_the_next_group_is_compiled_while_this_one_trains(tmp_path, monkeypatch)
     assert first == sorted(first)  # Eight runs keep two cores busy, so the second group waited.
 
 
-@pytest.mark.parametrize(("owner", "method"), [(Checkpoints, "save"), (Toy, "measure")])
+@pytest.mark.parametrize(("owner", "method"), [(Checkpoints, "save"), (Measures, "of_language")])
 def test_training_goes_on_during_a_save_and_a_measurement(owner, method, tmp_path, monkeypatch):
     phases = Toy.phases
     monkeypatch.setattr(
         Toy,
         "phases",
-        lambda self: [x._replace(generation=i) for i, x in enumerate(phases(self), 1)],
+        lambda *given: [x._replace(generation=i) for i, x in enumerate(phases(*given), 1)],
     )
     settings, went_on = {"stages": 2, "checkpoint_every": 20}, threading.Event()
     train(tmp_path / "quick", **settings)
@@ -128,8 +132,8 @@ def test_training_goes_on_during_a_save_and_a_measurement(owner, method, tmp_pat
 
 def test_nothing_is_compiled_while_the_first_data_is_loaded(tmp_path, monkeypatch):
     events = []
-    monkeypatch.setattr(Toy, "shapes_of_data", Toy.data)
-    before(monkeypatch, Toy, "data", lambda *_: events.append("data"))
+    noting = Inputs(read=lambda: events.append("data"))
+    change_jobs(monkeypatch, lambda job: replace(job, inputs=noting))
     before(monkeypatch, compiler.Compiler, "request", lambda *_: events.append("compile"))
     train(tmp_path)
     assert events[:2] == ["data", "compile"]

@@ -3,6 +3,7 @@ import re
 import signal
 import threading
 import tracemalloc
+from dataclasses import replace
 from unittest.mock import Mock
 
 import jax
@@ -11,11 +12,12 @@ import numpy as np
 import pytest
 
 import emjax
+from emjax.authoring.assembly import assemble
 from emjax.sweep import compiler, timing
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.devices import RunsOnDevices
 from emjax.sweep.interrupts import Interrupts
-from tests.support import Descent, Toy, outputs, read_csv
+from tests.support import Descent, Toy, change_jobs, outputs, read_csv
 
 
 def train(workdir, **settings):
@@ -65,7 +67,7 @@ def test_a_learner_that_convolves_steps_from_the_host_to_the_same_results(tmp_pa
     assert {row["updates"] == 40 for row in looped if row["status"] == "ok"} == {True, False}
 
     monkeypatch.setattr(Descent, "convolves", True, raising=False)
-    (phase,) = Compilation(Toy()).functions
+    (phase,) = Compilation(assemble(Toy())).functions
     assert "while" not in str(compiler.trace(phase, "advance", 1, jax.devices()[0]).jaxpr)
     with monkeypatch.context() as patch:
         signal_at(patch, 8, signal.SIGINT)
@@ -187,7 +189,7 @@ def test_a_stored_group_goes_on_when_its_runs_no_longer_share_a_compilation(
     settings = {"rate": [0.05, 0.1], "seeds": 3}
     direct = train(tmp_path / "direct", steps=30, **settings)
     train(tmp_path / "parted", **settings)
-    monkeypatch.setattr(Toy, "traceable_settings", lambda self: [])
+    change_jobs(monkeypatch, lambda job: replace(job, traceable=tuple))
     capsys.readouterr()
     parted = train(tmp_path / "parted", steps=30, **settings)
     assert "in 1 group with 2 compilations" in capsys.readouterr().err

@@ -6,18 +6,20 @@ import pytest
 
 import emjax
 from emjax import OneHot
-from emjax.sweep.grid import Run, Sweep
+from emjax.authoring.grids import points_of
+from emjax.sweep.grid import Run
+from tests.support import product
 
 
 def sweep(seeds=range(2), **given):
-    return Sweep.product(OneHot, given, seeds)
+    return product(OneHot, given, seeds)
 
 
 def test_the_sweep_is_the_product_of_its_lists():
     found = sweep(arch="lstm, transformer", entropy_weight=np.array([0.1, 0.01]), width=32)
-    assert [(p.arch, p.entropy_weight, p.width) for p in found.points] == [
-        (arch, weight, 32) for arch in ("lstm", "transformer") for weight in (0.01, 0.1)
-    ]
+    assert [
+        tuple(map(x.settings.by_name.get, ("arch", "entropy_weight", "width"))) for x in found.jobs
+    ] == [(arch, weight, 32) for arch in ("lstm", "transformer") for weight in (0.01, 0.1)]
     assert len(found.runs) == 8
     assert found.varied == ["arch", "entropy_weight"]
 
@@ -33,7 +35,7 @@ def test_the_sweep_is_the_product_of_its_lists():
     ],
 )
 def test_what_does_not_apply_does_not_multiply(given, points):
-    assert len(sweep(**given).points) == points
+    assert len(sweep(**given).jobs) == points
 
 
 @pytest.mark.parametrize(
@@ -135,7 +137,7 @@ def test_settings_are_numbered_by_choices_and_then_numbers_each_by_name():
         "init": "flax,pytorch",
         "arch": "transformer,lstm",
     }
-    points = Sweep.product(emjax.OneHot, given, range(1)).points
+    points = points_of(emjax.OneHot, [given])
     found = [(p.arch, p.init, p.entropy_weight, p.width) for p in points]
     assert found == list(
         itertools.product(["lstm", "transformer"], ["pytorch", "flax"], [0, 1], [4, 8])

@@ -8,14 +8,14 @@ import pytest
 
 import emjax
 from emjax import OneHot
+from emjax.authoring.assembly import assemble
 from emjax.sweep import memory
 from emjax.sweep.compilation import Compilation
-from emjax.sweep.grid import Sweep
 from emjax.sweep.hosts import Hosts
 from emjax.sweep.machine import Machine, Placement
 from emjax.sweep.plan import plan, spread
 from emjax.sweep.startup import start_jax
-from tests.support import TINY, Toy, built
+from tests.support import TINY, Toy, built, product
 
 GIB = 2**30
 
@@ -48,7 +48,7 @@ def test_cores_each_take_a_run_and_accelerators_take_many():
 
 
 def toys(machine, seeds, **settings):
-    return plan(Sweep.product(Toy, settings, range(seeds)), machine, stored=[])
+    return plan(product(Toy, settings, range(seeds)), machine, stored=[])
 
 
 def chips(groups):
@@ -85,7 +85,7 @@ def test_runs_are_split_evenly_and_compiled_for_one_width():
 
 def test_figure_2_has_two_compilations_and_fills_32_chips():
     settings = {x: y for x, y in OneHot.presets["paper"].items() if x != "seeds"}
-    groups = plan(Sweep.product(OneHot, settings, range(10)), Machine("tpu", 4, 64 * GIB, 0, 8), [])
+    groups = plan(product(OneHot, settings, range(10)), Machine("tpu", 4, 64 * GIB, 0, 8), [])
     assert len({group.compilations[0] for group in groups}) == 2
     assert chips(groups) == list(np.ndindex(8, 4))
 
@@ -111,7 +111,7 @@ def cards(monkeypatch):
 
 @pytest.mark.slow
 def test_full_size_fashion_fits_a_t4_and_a_refusal_speaks_of_one_card(cards):
-    sweep = Sweep.product(emjax.Fashion, {}, range(1))
+    sweep = product(emjax.Fashion, {}, range(1))
     (group,) = plan(sweep, cards(1, 14.56, "7.5"), [])
     assert group.bytes > 9.4 * GIB
     with pytest.raises(emjax.Error, match=r"about 9.\d GiB .* a device has 6.8 GiB"):
@@ -146,7 +146,7 @@ def test_the_peak_counts_what_is_alive_together():
 def test_the_estimate_is_near_what_the_compiler_allocates():
     point = OneHot(**TINY, batch_size=4096)
     learner, data = built(point)
-    (phase,) = Compilation(point).functions
+    (phase,) = Compilation(assemble(point)).functions
     compiled = jax.jit(learner.step).lower(jax.random.key(0), phase.shape.learner, data).compile()
     allocated = compiled.memory_analysis().temp_size_in_bytes
     assert 0.8 * allocated < phase.footprint.working < 4 * allocated

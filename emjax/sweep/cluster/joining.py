@@ -9,11 +9,11 @@ from typing import Any
 
 import jax
 
-from emjax.errors import Error
-from emjax.options import Options
+from emjax.support.errors import Error
 from emjax.sweep.cluster import remote
 from emjax.sweep.cluster.mail import SILENT_SECONDS, Mail, as_message
 from emjax.sweep.hosts import Hosts
+from emjax.sweep.options import Options
 
 # The others wait this long at their exit, while the leader's program goes on to draw a report.
 _SHUTDOWN_SECONDS = 3600

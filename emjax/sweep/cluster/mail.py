@@ -14,7 +14,7 @@ from typing import Any
 import jax
 from jax._src.distributed import global_state  # JAX has no public name for its store.
 
-from emjax.errors import Error
+from emjax.support.errors import Error
 
 SILENT_SECONDS = 20
 """A process that has been silent for so long is taken for dead."""

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import jax
 from flax import serialization
 
-from emjax.errors import Error
 from emjax.interaction import Language
+from emjax.support.errors import Error
 from emjax.sweep.cluster.mail import Mail, Status, as_message
 from emjax.sweep.engine import Engine
 from emjax.sweep.grid import Row, Run

@@ -1,0 +1,53 @@
+"""`emjax.load`: a run's agents, back from a work directory."""
+
+import os
+import warnings
+from typing import Any
+
+from emjax.api.opening import open_sweep
+from emjax.api.team import Team
+from emjax.api.trained import agents_of
+from emjax.store.archive import Archive
+from emjax.support.errors import Error
+from emjax.sweep.run_state import has_diverged
+
+
+def load(
+    workdir: str | os.PathLike[str],
+    *,
+    seed: int | None = None,
+    speaker: int = 0,
+    listener: int = 0,
+    generation: int | None = None,
+    step: int | None = None,
+    **settings: Any,
+) -> Any:
+    """The (speaker, listener) of one run, as functions of NumPy arrays. Its `named` has them all.
+
+    In a game of episodes it is a team, which can play more of them.
+
+    Args:
+        workdir: a sweep's work directory. It is only read, and the sweep may still be running.
+        seed: the run's seed, if the sweep has several.
+        speaker, listener: which ones, in a population.
+        generation: whose agents, counted from 1. By default they are the latest.
+        step: after how many steps of play in that generation, if --keep_every kept that step.
+        **settings: the run's value for each setting that the sweep varies.
+    """
+    folder, manifest, sweep = opened = open_sweep(workdir)
+    run = sweep.find(seed, settings)
+    try:
+        opened.check_agents(run.setting)
+    except Error as error:
+        raise Error(f"Cannot load from {workdir}: {error}") from error
+    job = sweep.jobs[run.setting]
+    archive = Archive(folder, manifest, sweep, warnings.warn)
+    is_latest = generation is None and step is None
+    position, state = archive.latest(run) if is_latest else archive.at(run, generation, step)
+    if has_diverged(state):
+        raise Error(f"{run.name} diverged, and has no usable agents.")
+    if is_latest and position != (len(job.phases) - 1, job.phases[-1].steps):
+        warnings.warn(f"{run.name} is unfinished, at step {position.step:,}.", stacklevel=2)
+    if job.learner.cast.game.has_episodes:
+        return Team(job.learner.cast, state.learner.params)
+    return agents_of(job, state.learner, speaker, listener)

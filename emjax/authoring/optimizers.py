@@ -1,0 +1,24 @@
+"""Gives each of a learner's agents the optimiser that its experiment has for it."""
+
+import dataclasses
+
+import optax
+
+from emjax.authoring.experiment import Experiment
+from emjax.authoring.hooks import working_copy
+from emjax.channels import Channel
+from emjax.learners.cast import CHANNEL, Cast
+from emjax.learners.learner import Learner
+
+
+def transformations(experiment: Experiment, cast: Cast) -> dict[str, optax.GradientTransformation]:
+    """What `transformation()` gives for each agent that has one of its own."""
+    names = [name for name in cast.modules if name not in cast.game.seen_through]
+    names += [CHANNEL] if type(cast.channel).init is not Channel.init else []
+    return {name: experiment.transformation(name) for name in names}
+
+
+def in_lessons(experiment: Experiment, learner: Learner, steps: int) -> Learner:
+    """`learner` as a student. Its optimisers are those for a budget of so many `steps`."""
+    shorter = working_copy(experiment, steps=steps)
+    return dataclasses.replace(learner, transformation=transformations(shorter, learner.cast))

@@ -1,0 +1,1 @@
+"""How each kind of game scores its agents in testing, and what it keeps of their language."""

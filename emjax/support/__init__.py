@@ -1,0 +1,1 @@
+"""What any program needs: errors, paths, files, the terminal, digests and flags."""

@@ -1,0 +1,93 @@
+"""What the digest of a user's written code notices, and what it does not."""
+
+import pytest
+
+from emjax.support.source_code import digest_of_source
+
+PROGRAM = '''
+import dataclasses, functools
+import flax.linen as nn, jax, numpy as np, optax
+import emjax
+
+TABLE = {"a": np.arange(3), "b": [1, {2, 3}]}
+OPTIMISER = optax.adam(0.001)
+TERM = emjax.terms.EntropyBonus(0.01)
+KEY = jax.random.key(4)
+Dense = functools.partial(nn.Dense, use_bias=True)
+results = "of the last sweep"
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    rate: float = 0.5
+    def twice(self):
+        return 2 * self.rate
+
+CONFIG = Config(rate=0.75)
+
+class Net(nn.Module):
+    depth: int = 5
+    @nn.compact
+    def __call__(self, x):
+        return nn.relu(Dense(7)(x))
+
+@jax.jit
+def squash(x, by=8):
+    """Words."""
+    return x / by
+
+@functools.cache
+def recursive(n):
+    return recursive(n - 1) if n else 9
+
+class Mine(emjax.OneHot):
+    GAIN = 10
+    COLOUR = "red"
+    @property
+    def doubled(self):
+        return 11 * self.GAIN
+    def terms(self):
+        return TABLE, OPTIMISER, TERM, KEY, CONFIG, Net, squash, recursive, self.more()
+    def more(self):
+        return self.doubled, self.results
+    def draw(self):
+        return self.COLOUR
+'''
+
+
+def digest_of(tmp_path, name, text):
+    (path := tmp_path / f"{name}.py").write_text(text)
+    exec(compile(text, str(path), "exec"), names := {"__name__": __name__})
+    return digest_of_source(names["Mine"].terms, names["Mine"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        *[("arange(3)", "arange(4)"), ("{2, 3}", "{2, 4}"), ("adam(0.001)", "adam(0.002)")],
+        *[
+            ("adam(", "adamw("),
+            ("(0.01)", "(0.02)"),
+            ("key(4)", "key(5)"),
+            ("=True)\nr", "=False)\nr"),
+        ],
+        *[("2 * self", "3 * self"), ("0.75", "0.8"), ("= 5", "= 6"), ("relu", "tanh")],
+        *[("by=8", "by=9"), ("x / by", "x * by"), ("else 9", "else 0"), ("= 10", "= 12")],
+        ("11 *", "12 *"),
+    ],
+)
+def test_all_that_a_method_reaches_counts(tmp_path, old, new):
+    assert PROGRAM.count(old) == 1
+    assert digest_of(tmp_path, "a", PROGRAM) != digest_of(tmp_path, "b", PROGRAM.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        *[("Words.", "More words."), ("x / by", "(x   /   by)  # why"), ('"red"', '"blue"')],
+        *[("return self.COLOUR", "pass"), ("the last sweep", "another"), ("(x, by", "(x: int, by")],
+        ("import emjax\n", "import emjax\n\n\nUNUSED = 1\n"),
+    ],
+)
+def test_nothing_else_does(tmp_path, old, new):
+    assert PROGRAM.count(old) == 1
+    assert digest_of(tmp_path, "a", PROGRAM) == digest_of(tmp_path, "b", PROGRAM.replace(old, new))
