@@ -1,5 +1,9 @@
 """What the digest of a user's written code notices, and what it does not."""
 
+import importlib.util
+import sys
+from unittest import mock
+
 import pytest
 
 from emjax.support.source_code import digest_of_source
@@ -14,7 +18,6 @@ OPTIMISER = optax.adam(0.001)
 TERM = emjax.terms.EntropyBonus(0.01)
 KEY = jax.random.key(4)
 Dense = functools.partial(nn.Dense, use_bias=True)
-results = "of the last sweep"
 
 @dataclasses.dataclass(frozen=True)
 class Config:
@@ -48,7 +51,7 @@ class Mine(emjax.OneHot):
     def terms(self):
         return TABLE, OPTIMISER, TERM, KEY, CONFIG, Net, squash, recursive, self.more()
     def more(self):
-        return self.doubled, self.results
+        return self.doubled
     def draw(self):
         return self.COLOUR
 '''
@@ -56,8 +59,10 @@ class Mine(emjax.OneHot):
 
 def digest_of(tmp_path, name, text):
     (path := tmp_path / f"{name}.py").write_text(text)
-    exec(compile(text, str(path), "exec"), names := {"__name__": __name__})
-    return digest_of_source(names["Mine"].terms, names["Mine"])
+    module = importlib.util.module_from_spec(importlib.util.spec_from_file_location(name, path))
+    with mock.patch.dict(sys.modules, {name: module}):
+        exec(compile(text, str(path), "exec"), vars(module))
+        return digest_of_source(module.Mine.terms)
 
 
 @pytest.mark.parametrize(
@@ -84,10 +89,23 @@ def test_all_that_a_method_reaches_counts(tmp_path, old, new):
     ("old", "new"),
     [
         *[("Words.", "More words."), ("x / by", "(x   /   by)  # why"), ('"red"', '"blue"')],
-        *[("return self.COLOUR", "pass"), ("the last sweep", "another"), ("(x, by", "(x: int, by")],
+        *[("return self.COLOUR", "pass"), ("(x, by", "(x: int, by")],
         ("import emjax\n", "import emjax\n\n\nUNUSED = 1\n"),
     ],
 )
 def test_nothing_else_does(tmp_path, old, new):
     assert PROGRAM.count(old) == 1
     assert digest_of(tmp_path, "a", PROGRAM) == digest_of(tmp_path, "b", PROGRAM.replace(old, new))
+
+
+def test_a_function_without_source_counts_by_what_it_was_compiled_to():
+    def typed(body, weight):
+        exec(f"def f(x): return {body}", names := {"__name__": "prompt", "WEIGHT": weight})
+        return digest_of_source(names["f"])
+
+    assert typed("WEIGHT * x", 1) == typed("WEIGHT * x  # why", 1)
+    assert len({typed("WEIGHT * x", 1), typed("WEIGHT + x", 1), typed("WEIGHT * x", 2)}) == 3
+
+
+def test_the_code_of_libraries_has_no_digest():
+    assert [digest_of_source(x) for x in (pytest.approx, digest_of_source, len)] == [None] * 3

@@ -55,4 +55,6 @@ def test_a_built_in_experiment_uses_only_public_names(place):
     }
     assert len(used) > 5
     assert {(owner, name) for owner, name in used if name not in MODULES[owner].__all__} == set()
-    assert not [x.attr for x in nodes if isinstance(x, ast.Attribute) and re.match("_[a-z]", x.attr)]
+    assert not [
+        x.attr for x in nodes if isinstance(x, ast.Attribute) and re.match("_[a-z]", x.attr)
+    ]

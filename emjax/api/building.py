@@ -42,6 +42,6 @@ def build_phases(
     (job,) = sweep.jobs
     if job.inheritance:
         raise Error("init_from belongs to a sweep. emjax.load gives the `params` of stored agents.")
-    preflight.check_job(job, first_keys(range(1)))
+    preflight.check_jobs([job], first_keys(range(1)))
     draws.check_job(job)
     return job.phases, jax.device_put(job.inputs.read())

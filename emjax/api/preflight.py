@@ -13,7 +13,7 @@ from emjax.channels import Channel
 from emjax.games.data import Data
 from emjax.games.evaluation.surveys import uses_key
 from emjax.games.rules import Rules
-from emjax.games.splits import Pool, Split
+from emjax.games.splits import Pool
 from emjax.games.views import Game
 from emjax.interaction import Language
 from emjax.job import Job, as_result
@@ -22,34 +22,30 @@ from emjax.learners.play import Agents
 from emjax.support.errors import Error
 from emjax.support.settings import Values
 from emjax.support.terminal import say
-from emjax.support.trees import take
 from emjax.sweep import splits
-
-_SIZES = ("holdout_fraction", "holdout_size")
-
-
-def check_jobs(jobs: Sequence[Job], keys: jax.Array, language: Language) -> None:
-    """For a sweep whose runs start from `keys`. `language` has the shapes of the first job's."""
-    tried: dict[Hashable, Any] = {}
-    first, *_ = [check_job(job, keys, tried) for job in jobs]
-    _try_metrics(jobs[0], language, first)
+from emjax.sweep.keys import first_keys
 
 
-def check_job(job: Job, keys: jax.Array, tried: dict[Hashable, Any] | None = None) -> Split | None:
-    """Gives the first key's split, or its shapes. `tried` has the splits of the jobs before."""
-    if (cast := getattr(job.learner, "cast", None)) is None:  # It has a learner of another kind.
-        return None
-    flags, tried = job.settings.by_name, {} if tried is None else tried
-    _check_names(cast, job.settings)
-    check_parts(cast)
-    if not job.inputs.objects:
-        return None
-    if (kind := splits.kind_of_split(job)) not in tried:
-        how, size = f"--holdout={flags.get('holdout', 'random')}", {*_SIZES} & job.settings.applying
-        remedy = "".join(f" Try another --{name}." for name in size)
-        how, remedy = ("split()", "") if callable(cast.game.holdout) else (how, remedy)
-        tried[kind] = check_splits(cast, keys, splits.data_to_split(job), how, remedy)
-    return tried[kind]
+def check_jobs(jobs: Sequence[Job], keys: jax.Array) -> None:
+    """For a sweep whose runs start from `keys`."""
+    tried: set[Hashable] = set()
+    for job in jobs:
+        if (cast := getattr(job.learner, "cast", None)) is None:  # Its learner is of another kind.
+            continue
+        _check_names(cast, job.settings)
+        check_parts(cast)
+        if job.inputs.objects and (kind := splits.kind_of_split(job)) not in tried:
+            tried.add(kind)
+            check_splits(cast, keys, splits.data_to_split(job), *_blame(job, cast.game))
+
+
+def _blame(job: Job, rules: Rules) -> tuple[str, str]:
+    """What makes a job's split, and what to try if that will not do."""
+    if callable(rules.holdout):
+        return "split()", ""
+    sizes = (name for name in ("holdout_fraction", "holdout_size") if name in job.settings.applying)
+    holdout = job.settings.by_name.get("holdout", "random")
+    return f"--holdout={holdout}", "".join(f" Try another --{name}." for name in sizes)
 
 
 def _check_names(cast: Cast, settings: Values) -> None:
@@ -99,23 +95,12 @@ def _check_symbols(cast: Cast) -> None:
         )
 
 
-def check_splits(cast: Cast, keys: jax.Array, data: Data, how: str, remedy: str = "") -> Split:
-    """Refuses unless the split of each key will do for the game. `how` says what makes it.
-
-    It gives the first key's split. If every key's has the same sizes, tracing has checked those,
-    and it gives only the shapes.
-    """
+def check_splits(cast: Cast, keys: jax.Array, data: Data, how: str, remedy: str = "") -> None:
+    """Refuses unless the split of each key will do for the game. `how` says what makes it."""
     _check_values(game := cast.game.one_round, data := data._replace(arrays=None))
-    shapes: list[Any] = []
-
-    def sizes(key: jax.Array) -> Any:
-        split: Any = cast.split(key, data)
-        shapes.append(jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), split))
-        return [pool._replace(rows=None) for pool in split]
-
-    if not uses_key(sizes):
-        return shapes[0]
-    train, held = every = splits.splits_of(cast, keys, data)
+    if _fixed_split(cast, data):  # Tracing it has checked its sizes.
+        return
+    train, held = splits.splits_of(cast, keys, data)
     sides = {"training": train, "held-out": game.holds_out and held, "validation": train.set_aside}
     remedy += " Or try another --validation_fraction." if game.validation else ""
     for name, side in ((name, side) for name, side in sides.items() if side):
@@ -133,7 +118,18 @@ def check_splits(cast: Cast, keys: jax.Array, data: Data, how: str, remedy: str 
     trained_on = (rows[:size] for rows, size in zip(train.rows, train.size, strict=True))
     if data.frequencies is not None and not all(np.any(data.frequencies[x]) for x in trained_on):
         raise Error("--frequencies is 0 for all that a run trains on.")
-    return take(every, 0)
+
+
+def _fixed_split(cast: Cast, data: Data) -> list[int] | None:
+    """The sizes of the two sides, if a key decides nothing but their rows. It compiles nothing."""
+    sizes: list[int] = []
+
+    def all_but_rows(key: jax.Array) -> Any:
+        split: Any = cast.split(key, data)
+        sizes.extend(len(side.rows) for side in split)
+        return [side._replace(rows=None) for side in split]
+
+    return None if uses_key(all_but_rows) else sizes
 
 
 def _check_peers(side: Pool, name: str) -> None:
@@ -152,10 +148,22 @@ def _check_peers(side: Pool, name: str) -> None:
         )
 
 
-def _try_metrics(job: Job, shapes: Language, split: Split | None) -> None:
-    """Runs each metric on random messages, in a language that has these `shapes`."""
+def tried_metrics(job: Job, shapes: Language) -> dict[str, float]:
+    """What each metric gives on one language of random messages, which has these `shapes`.
+
+    It calls them all, and gives the numbers of those that can be edited and draw nothing.
+    """
     if not job.measures.metrics:
-        return
+        return {}
+    language, found = job.measures.finish(_random_language(job, shapes)), {}
+    for name, metric in job.measures.metrics.items():
+        value = as_result(name, metric(language))
+        if job.code.of(metric) and repr(value) == repr(as_result(name, metric(language))):
+            found[name] = value
+    return found
+
+
+def _random_language(job: Job, shapes: Language) -> Language:
     rng, cast = np.random.default_rng(0), getattr(job.learner, "cast", None)
     vocab = getattr(cast and cast.module(cast.first), "vocab_size", 2)
     meanings, messages, turns = jax.tree.map(
@@ -164,10 +172,11 @@ def _try_metrics(job: Job, shapes: Language, split: Split | None) -> None:
     )
     vectors = jax.tree.map(lambda x: rng.random(x.shape, np.float32), shapes.vectors)
     holdout = np.zeros(len(messages), bool)
-    if split and cast:
-        (rows, size, *_), meanings = split.holdout, splits.data_to_split(job).meanings
-        is_known = isinstance(rows, np.ndarray)
-        holdout[rows[:size] if is_known else slice(-rows.shape[0], None)] = cast.game.holds_out
-    language = job.measures.finish(Language(meanings, messages, holdout, None, vectors, turns))
-    for name, metric in job.measures.metrics.items():
-        as_result(name, metric(language))
+    if cast and job.inputs.objects:
+        meanings = (data := splits.data_to_split(job)).meanings
+        if sizes := _fixed_split(cast, data):  # Any objects could be the held-out ones.
+            holdout[sizes[0] :] = True
+        else:
+            held = splits.splits_of(cast, first_keys(range(1)), data).holdout
+            holdout[held.rows[0, : held.size[0]]] = True
+    return Language(meanings, messages, holdout, None, vectors, turns)

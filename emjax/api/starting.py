@@ -44,9 +44,8 @@ class Start:
         pairs = (zip(group.runs, group.compilations, strict=True) for group in self.groups)
         by_setting = {run.setting: x for pair in pairs for run, x in pair}
         compilations = [by_setting[index] for index in range(len(sweep.jobs))]
-        preflight.check_jobs(
-            sweep.jobs, first_keys(sweep.seeds), compilations[0].functions[0].language_shapes
-        )
+        preflight.check_jobs(sweep.jobs, first_keys(sweep.seeds))
+        tried = preflight.tried_metrics(sweep.jobs[0], compilations[0].functions[0].language_shapes)
         draws.check_jobs(sweep.jobs, compilations)
         unused = effects.unused_settings(sweep.jobs, compilations)
         functions = (x for group in self.groups for x in set(group.compilations[0].functions))
@@ -54,7 +53,7 @@ class Start:
             sweep, sorted({n for x in functions for n in x.score_names}), unused
         )
         self.layout = tables.Layout(self.outline.columns, sweep.varied, self.outline.own_results)
-        hosts.lead(lambda: self._check(compilations, unused))
+        hosts.lead(lambda: self._check(compilations, unused, tried))
 
     def _continuation(
         self, kind: type[Experiment], given: Sweep
@@ -65,9 +64,11 @@ class Start:
         stored = partial(stored_sweep, self._old, kind)
         return self._workdir.order(self._old, given, stored), self._old.groups
 
-    def _check(self, compilations: list[Compilation], unused: list[str]) -> None:
+    def _check(
+        self, compilations: list[Compilation], unused: list[str], tried: dict[str, float]
+    ) -> None:
         workdir, sweep = self._workdir, self.sweep
-        self._fingerprints = fingerprints.of_jobs(sweep.jobs, compilations)
+        self._fingerprints = fingerprints.of_jobs(sweep.jobs, compilations, tried)
         if self._old:
             workdir.check_code(self._old, sweep, self._fingerprints)
         effects.check_flags(sweep, unused, self._old.settings if self._old else {})

@@ -1,7 +1,6 @@
 """`assemble` turns an experiment into a `Job`. It is the only caller of an experiment's hooks."""
 
 import functools
-import inspect
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -67,7 +66,7 @@ def assemble(given: Experiment) -> Job:
         measures=measures_of(experiment),
         figures=dict(experiment.figures()),
         inheritance=_inheritance(experiment, usual),
-        code=Code(partial(_digests_of_hooks, kind), partial(digest_of_source, owner=kind)),
+        code=Code(partial(_digests_of_hooks, kind), partial(_digest_of, kind)),
     )
 
 
@@ -141,7 +140,19 @@ def _computed(experiment: Experiment, agents: tuple[str, ...], changes: Changes)
     return digest_of_contents([modules, game, channel.ends, channel.continuous, settings])
 
 
+def _digest_of(kind: type[Experiment], function: Any) -> str | None:
+    """A work directory has the settings' values, and each hook has a digest of its own."""
+    package = kind.__module__.partition(".")[0]
+    return digest_of_source(function, package, but={*specs_of(kind), *hooks_of(kind)})
+
+
 def _digests_of_hooks(kind: type[Experiment]) -> dict[str, str]:
-    names = ["__post_init__", *(name for name, hook in hooks_of(kind).items() if hook.trains)]
-    digests = {name: digest_of_source(inspect.getattr_static(kind, name), kind) for name in names}
-    return {name: found for name, found in sorted(digests.items()) if found}
+    """A hook counts as each class of the hierarchy has it, since it may call `super()`."""
+    found = {}
+    for name in sorted(
+        ["__post_init__", *(n for n, hook in hooks_of(kind).items() if hook.trains)]
+    ):
+        each = (_digest_of(kind, vars(x)[name]) for x in kind.__mro__ if name in vars(x))
+        if digests := " ".join(filter(None, each)):
+            found[name] = digests
+    return found

@@ -16,6 +16,7 @@ import jax
 
 from emjax import __version__
 from emjax.job import Job
+from emjax.store.migrations import TRUSTED
 from emjax.support.digests import digest
 from emjax.support.errors import Error
 from emjax.sweep.compilation import Compilation, compilations_of
@@ -43,8 +44,9 @@ class Fingerprint(NamedTuple):
         traced: a digest of each kind of phase, by the index of the first such phase.
         language: the same for what the speaker says, and the listener makes of it.
         written: a digest of the source of each hook that trains, if that can be edited.
-        observers: for each such curve, score and metric, the digests of its trace and of its
-            source. A metric is not traced, and has None for the first.
+        observers: for each curve, score and metric, the digest of its trace and that of its source.
+            A metric is not traced, and a library's function has no source, so either may be None.
+            In the first job, a digest of what a metric gives on one fixed language follows.
     """
 
     tracer: str
@@ -52,7 +54,7 @@ class Fingerprint(NamedTuple):
     data: dict[str, str]
     traced: dict[str, str]
     language: str
-    written: Mapping[str, str | None]
+    written: Mapping[str, str]
     observers: dict[str, list[Any]]
 
     def change_since(self, old: "Fingerprint", own_settings: Collection[str] = ()) -> str | None:
@@ -80,7 +82,9 @@ class Fingerprint(NamedTuple):
         def is_same(was: list[Any], now: list[Any]) -> bool:
             if was[0] and now[0] and (was[0] == now[0] or is_comparable):
                 return bool(was[0] == now[0])
-            return None in (was[1], now[1]) or bool(was[1] == now[1])
+            is_tried = is_comparable and was[2:] and now[2:]
+            is_trusted = TRUSTED in (was[1], now[1]) and None not in (was[1], now[1])
+            return (was[1] == now[1] or is_trusted) and (not is_tried or was[2] == now[2])
 
         both = old.observers.keys() & self.observers.keys()
         return {name for name in both if not is_same(old.observers[name], self.observers[name])}
@@ -96,14 +100,19 @@ def _tracer() -> str:
     return digest([library_versions(), jax.default_backend(), platform.machine()])
 
 
-def of_jobs(jobs: Sequence[Job], compilations: Sequence[Compilation]) -> list[Fingerprint]:
-    """The fingerprint of each point, given its compilation."""
+def of_jobs(
+    jobs: Sequence[Job], compilations: Sequence[Compilation], tried: Mapping[str, float]
+) -> list[Fingerprint]:
+    """Those of some jobs, given their compilations and what the first's metrics gave on trial."""
     tracer, code = _tracer(), jobs[0].code.hooks()
-    return [_of_job(x, own, tracer, code) for x, own in zip(jobs, compilations, strict=True)]
+    found = [_of_job(x, own, tracer, code) for x, own in zip(jobs, compilations, strict=True)]
+    for name, value in tried.items():
+        found[0].observers[name].append(digest(value))
+    return found
 
 
 def _of_job(
-    job: Job, compilation: Compilation, tracer: str, code: Mapping[str, str | None]
+    job: Job, compilation: Compilation, tracer: str, code: Mapping[str, str]
 ) -> Fingerprint:
     observers, values = {**job.measures.curves, **job.measures.scores}, compilation.numbers(job)
     sources = {n: job.code.of(x) for n, x in {**observers, **job.measures.metrics}.items()}
@@ -126,7 +135,7 @@ def _of_job(
         {str(index): with_values(phase.own) for index, phase in phases.items()},
         with_values([phases[0].language]),
         code,
-        {name: [observed.get(name), source] for name, source in sources.items() if source},
+        {name: [observed.get(name), source] for name, source in sources.items()},
     )
 
 
@@ -149,15 +158,17 @@ def carried_on(
     """The fingerprints to store when a sweep goes on, and the columns whose code has changed.
 
     A column that has been taken out is remembered, in case it comes back. A user's metric may also
-    take the place of one of the `built_in` columns, or give that back.
+    take the place of one of the `built_in` columns.
     """
     kept, edited = list(new), set[str]()
     for index, (was, now) in enumerate(zip(old, new, strict=False)):
-        replaced = (was.observers.keys() ^ now.observers.keys()) & set(built_in)
+        # Up to 0.3.0, a fingerprint had only the observers with source of their own.
+        replaced = {
+            n for n in set(built_in) - set(was.observers) if any(now.observers.get(n, ())[1:2])
+        }
         edited |= now.edited_columns(was) | replaced
         remembered = {name: [None, x[1]] for name, x in was.observers.items()}
-        gone = {name: x for name, x in remembered.items() if name not in replaced}
-        kept[index] = now._replace(observers=gone | now.observers)
+        kept[index] = now._replace(observers=remembered | now.observers)
     return kept, edited
 
 
@@ -205,9 +216,9 @@ def check_game(old: Sequence[Fingerprint], jobs: Sequence[Job], unread: str = ""
         raise Error(f"its agents played a game with other code.{_place(edited)} {_PUT_BACK}")
 
 
-def edited_hooks(old: Mapping[str, str | None], new: Mapping[str, str | None]) -> list[str]:
+def edited_hooks(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     """Those that only one of two fingerprints has `written`, or that differ there."""
-    known = (x for x in old.keys() & new.keys() if old[x] and new[x])
+    known = (x for x in old.keys() & new.keys() if TRUSTED not in (old[x], new[x]))
     return sorted((old.keys() ^ new.keys()) | {name for name in known if old[name] != new[name]})
 
 

@@ -21,6 +21,9 @@ FIRST_RELEASE = "0.1.0"
 
 UP_TO_0_3 = (FIRST_RELEASE, "0.2.0", "0.3.0")
 
+TRUSTED = "trusted"
+"""Stands for a digest of source in a form that emjax no longer makes. It equals any other."""
+
 # What a sweep did in place of each setting that emjax did not have yet.
 _BEFORE_THE_SETTING = {
     **{"layers": 1, "listener_width": 0, "dropout": 0.0, "embedding_scale": 1.0},
@@ -77,13 +80,13 @@ def manifest(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _fingerprint(stored: dict[str, Any]) -> dict[str, Any]:
-    """Up to 0.3.0 the digests of source had another form. None stands for one, and is trusted."""
+    """Up to 0.3.0 the digests of source had another form. Those are trusted once."""
 
     def present(found: str | None) -> str | None:
-        return found if found and found.startswith(PREFIX) else None
+        return TRUSTED if found and not found.startswith(PREFIX) else found
 
     written = {name: present(x) for name, x in stored["written"].items()}
-    observers = {name: [x[0], present(x[1])] for name, x in stored["observers"].items()}
+    observers = {name: [x[0], present(x[1]), *x[2:]] for name, x in stored["observers"].items()}
     return stored | {"written": written, "observers": observers}
 
 

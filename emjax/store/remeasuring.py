@@ -1,4 +1,4 @@
-"""Tells whether the metrics that can be edited still give the numbers that are stored."""
+"""Tells whether a sweep's metrics still give the numbers that are stored."""
 
 import functools
 import math
@@ -12,23 +12,26 @@ from emjax.sweep.grid import Run, Sweep
 
 
 def changed_metrics(workdir: Workdir, manifest: Manifest, sweep: Sweep) -> set[str]:
-    """The metrics that give another number now, on any stored language.
+    """The metrics that give another number now than they did on a stored language.
 
-    A metric is not traced, and may read anything: a flag, a file or an object of some library.
+    A metric is not traced, and may read anything: a flag, a file or an object of some library. All
+    are tried on the first language. Those that have source to edit are tried on every one.
     """
 
     @functools.cache
-    def own_metrics(setting: int) -> dict[str, Metric]:
+    def editable(setting: int) -> dict[str, Metric]:
         job = sweep.jobs[setting]
         return {name: x for name, x in job.measures.metrics.items() if job.code.of(x)}
 
     changed, random = set[str](), set[str]()
+    is_first = True
     for row in (row for records in workdir.records(manifest) for row in records.results()):
         run = Run(row["setting"], row["seed"])
-        metrics = own_metrics(run.setting)
+        metrics = sweep.jobs[run.setting].measures.metrics if is_first else editable(run.setting)
         names = [x for x in metrics if row.get(x) is not None and x not in changed | random]
         if not (names and (languages := _languages(workdir, run, row["generation"]))):
             continue
+        is_first = False
         for name in names:
             if not _agree(now := _measured(name, metrics[name], languages), row[name]):
                 is_steady = _agree(now, _measured(name, metrics[name], languages))

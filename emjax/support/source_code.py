@@ -1,13 +1,6 @@
-"""Digests of source code, by which an edit is told when an upgrade has changed every trace.
-
-In the files of an experiment's classes, a function counts without its comments and docstrings, and
-with all that it names. Any other file counts as a whole. Libraries count by their versions, which
-are recorded elsewhere.
-"""
+"""Digests of source code, by which an edit is told when an upgrade has changed every trace."""
 
 import ast
-import dataclasses
-import dis
 import functools
 import inspect
 import os
@@ -16,14 +9,13 @@ import sys
 import sysconfig
 import textwrap
 import types
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from emjax.support.digests import closure_of, digest, parts_of
-from emjax.support.settings import Settings, specs_of
+from emjax.support.digests import closure_of, digest
+from emjax.support.settings import Settings
 
 PREFIX = "source:"
 """Each digest starts with this. Those of emjax 0.3.0 and before, which had another form, do not."""
@@ -37,40 +29,31 @@ _LIBRARY_FOLDERS = tuple(
     )
 )
 
-# What Python, dataclasses and Flax put into a class. It differs between their versions.
-_GENERATED = {"name", "parent", "scope", "_state", "_parent_ref", "_abc_impl", "_id"}
-_WRAPPED = ("__func__", "__wrapped__", "fget", "func")  # Methods, decorators and properties.
 
+def digest_of_source(value: Any, package: str = "", but: Collection[str] = ()) -> str | None:
+    """A digest of a function, or None if it is a library's, whose version is recorded instead.
 
-def digest_of_source(value: Any, owner: type = object) -> str | None:
-    """None if `value` reaches no code that can be edited. `owner` is the experiment's class."""
-    files = {x.__module__ for x in owner.__mro__} | {getattr(_unwrapped(value), "__module__", "")}
-    packages = {x.__module__.partition(".")[0] for x in owner.__mro__[:-1]}
-    seen: dict[int, Any] = {}  # Holding each value keeps its id unique.
-    edited: list[Any] = []
-
-    def parts(value: Any) -> list[Any]:
-        if isinstance(value, Settings) or (id(value) in seen and not isinstance(value, tuple)):
-            return []  # A work directory has the settings' values.
-        seen[id(value)] = value
-        if isinstance(value, functools.partial):
-            return [value.func, value.args, value.keywords]
-        if (inner := _unwrapped(value)) is not value:
-            return [inner, getattr(value, "__self__", None)]
-        if not isinstance(value, types.FunctionType | types.ModuleType | type):
-            return _state_of(value)
-        module = value.__name__ if isinstance(value, types.ModuleType) else value.__module__
-        if not _can_be_edited(module, packages):
-            held = closure_of(value).values() if isinstance(value, types.FunctionType) else ()
-            numbers = (x for x in held if isinstance(x, float | tuple | types.FunctionType))
-            return [value.__name__, *numbers]  # Such as the rate that `optax.adam` holds.
-        edited.append(value)
-        if isinstance(value, types.ModuleType) or module not in files:
-            return sorted(_texts(module, packages, set()))
-        return _members(value) if isinstance(value, type) else _reached(value, owner, packages)
-
-    found = digest(value, parts)
-    return PREFIX + found if edited else None
+    The function counts with the values of its variables, and with the statements of its file that
+    define what it names, `but` for some names. Comments and docstrings do not count. A module that
+    those statements use counts as a whole file. `package` is no library, even if it is installed.
+    """
+    function = _function_in(value)
+    if function is None or not _can_be_edited(function.__module__, package):
+        return None
+    own, scope = _tree_of(function.__code__), function.__globals__
+    definitions = _definitions(_text_of(sys.modules.get(function.__module__)))
+    nodes, names = [own], set(but)
+    for node in nodes:  # The list grows while it is read.
+        new = {getattr(x, "id", None) or getattr(x, "attr", "") for x in ast.walk(node)} - names
+        nodes += [x for name in sorted(new) for x in definitions.get(name, ())]
+        names |= new
+    variables = {x.id for x in ast.walk(own) if isinstance(x, ast.Name)}
+    variables = variables if own.body else _names_in(function.__code__)
+    values = {name: scope[name] for name in variables & scope.keys()} | closure_of(function)
+    values = {name: x for name, x in values.items() if not isinstance(x, Settings)}
+    modules = _files_of(map(scope.get, sorted(names)), package, {function.__module__})
+    said = _syntax(nodes) if own.body else _compiled(function.__code__)
+    return PREFIX + digest([said, values, sorted(modules)])
 
 
 def names_read(kind: type, methods: Iterable[str], but: Collection[str] = ()) -> set[str]:
@@ -80,136 +63,93 @@ def names_read(kind: type, methods: Iterable[str], but: Collection[str] = ()) ->
     """
     found, waiting = set[str](), [inspect.getattr_static(kind, name) for name in methods]
     while waiting:
-        if isinstance(function := _unwrapped(waiting.pop()), types.FunctionType):
-            new = _names(function.__code__) - found
+        if function := _function_in(waiting.pop()):
+            new = _names_in(function.__code__) - found
             found |= new
             waiting += [vars(x)[n] for x in kind.__mro__ for n in new - {*but} if n in vars(x)]
-            helpers = (function.__globals__.get(name) for name in new)
-            waiting += [x for x in helpers if _can_be_edited(getattr(x, "__module__", ""), ())]
+            helpers = filter(inspect.isfunction, map(function.__globals__.get, new))
+            waiting += [x for x in helpers if _can_be_edited(x.__module__)]
     return found
 
 
-def _can_be_edited(module: str, packages: Collection[str]) -> bool:
-    """An installed package is a library, unless it is among the experiment's own `packages`."""
-    package, path = (
-        str(module).partition(".")[0],
-        getattr(sys.modules.get(module), "__file__", None),
-    )
-    if package == __package__.partition(".")[0] or package in sys.builtin_module_names:
+def _can_be_edited(module: str, package: str = "") -> bool:
+    """emjax and the installed packages are libraries."""
+    top, path = str(module).partition(".")[0], getattr(sys.modules.get(module), "__file__", "")
+    if top == "emjax" or top in sys.builtin_module_names:
         return False
-    is_installed = path and os.path.realpath(path).startswith(_LIBRARY_FOLDERS)
-    return package in (*packages, "__main__") or not is_installed
-
-
-def _unwrapped(value: Any) -> Any:
-    wrappers = (x for x in _WRAPPED if inspect.getattr_static(value, x, None) is not None)
-    is_wrapper = (
-        callable(value) or inspect.isdatadescriptor(value) or inspect.ismethoddescriptor(value)
+    return top in (package, "__main__") or not os.path.realpath(path or "/").startswith(
+        _LIBRARY_FOLDERS
     )
-    name = next(wrappers, None) if is_wrapper and not isinstance(value, type) else None
-    return value if name is None else _unwrapped(getattr(value, name))
 
 
-def _state_of(value: Any) -> list[Any]:
-    """A library may add fields to a dataclass, so those that have their defaults do not count."""
-    if isinstance(value, set | frozenset):
-        return sorted(map(repr, value))
-    if dataclasses.is_dataclass(value):
-        fields = (x for x in dataclasses.fields(value) if x.name not in _GENERATED)
-        given = ((x.name, getattr(value, x.name, x.default), x.default) for x in fields)
-        return [
-            type(value),
-            {n: x for n, x, usual in given if callable(x) or digest(x) != digest(usual)},
-        ]
-    is_key = str(getattr(value, "dtype", "")).startswith("key")  # It prints its numbers.
-    if is_key or isinstance(value, np.dtype | range | slice | complex | os.PathLike):
-        return [str(value)]
-    if hasattr(type(value), "__array__"):  # Such as a DataFrame.
-        return [np.asarray(value).tolist()]
-    is_plain = isinstance(value, types.SimpleNamespace) or _can_be_edited(
-        type(value).__module__, ()
+def _function_in(value: Any) -> types.FunctionType | None:
+    """The function inside a method, a property, a `partial` or a decorator."""
+    for name in ("__func__", "fget", "func", "__wrapped__"):
+        if inspect.getattr_static(value, name, None) is not None:
+            return _function_in(getattr(value, name))
+    is_object = callable(value) and not isinstance(value, type | types.FunctionType)
+    found = type(value).__call__ if is_object else value
+    return found if isinstance(found, types.FunctionType) else None
+
+
+def _text_of(module: types.ModuleType | None) -> str:
+    path = getattr(module, "__file__", None) or ""
+    return (
+        Path(path).read_text("utf-8", "replace")
+        if path.endswith(".py") and os.path.isfile(path)
+        else ""
     )
-    return [type(value), getattr(value, "__dict__", {})] if is_plain else parts_of(value)
 
 
-def _members(kind: type) -> list[Any]:
-    """Those of an experiment count only where a function names them."""
-    own = {
-        name: x
-        for name, x in vars(kind).items()
-        if name not in _GENERATED and (not name.startswith("__") or _source_of(_unwrapped(x)))
-    }
-    return [] if issubclass(kind, Settings) else [kind.__bases__, own]
+def _files_of(values: Iterable[Any], package: str, seen: set[str]) -> Iterator[str]:
+    """The text of each module that is among `values` or defines one, and of those that it uses."""
+    for value in filter(lambda x: inspect.ismodule(x) or callable(x), values):
+        name = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", "")
+        if name in sys.modules and name not in seen and _can_be_edited(name, package):
+            seen.add(name)
+            yield _text_of(sys.modules[name])
+            yield from _files_of(list(vars(sys.modules[name]).values()), package, seen)
 
 
-def _reached(function: types.FunctionType, owner: type, packages: Collection[str]) -> list[Any]:
-    """What a function says, its defaults, and the values of all that it names."""
-    names = sorted(_names(function.__code__))
-    classes = [x for x in owner.__mro__ if _can_be_edited(x.__module__, packages)]
-    settings = specs_of(owner) if issubclass(owner, Settings) else ()
-    attributes = [vars(x)[n] for x in classes for n in names if n in vars(x) and n not in settings]
-    said = _source_of(function) or _compiled(function.__code__)
-    variables = {
-        n: function.__globals__[n] for n in _globals(function.__code__) if n in function.__globals__
-    }
-    return [
-        said,
-        function.__defaults__,
-        function.__kwdefaults__,
-        variables,
-        closure_of(function),
-        attributes,
-    ]
-
-
-def _texts(module: str, packages: Collection[str], seen: set[str]) -> Iterator[bytes]:
-    """The file of a module, and those of the modules that it imports."""
-    if module in seen or not _can_be_edited(module, packages) or module not in sys.modules:
-        return
-    seen.add(module)
-    if os.path.isfile(path := getattr(sys.modules[module], "__file__", None) or ""):
-        yield Path(path).read_bytes()
-    for value in list(vars(sys.modules[module]).values()):
-        if isinstance(value, types.ModuleType):
-            yield from _texts(value.__name__, packages, seen)
-        elif isinstance(value, types.FunctionType | type):
-            yield from _texts(value.__module__, packages, seen)
-
-
-def _nested(code: types.CodeType) -> list[types.CodeType]:
-    inner = (x for x in code.co_consts if isinstance(x, types.CodeType))
-    return [code, *(x for each in inner for x in _nested(each))]
-
-
-def _names(code: types.CodeType) -> set[str]:
-    """Its attributes and global variables, and its strings, which `getattr` may be given."""
-    return {
-        x for own in _nested(code) for x in (*own.co_names, *own.co_consts) if isinstance(x, str)
-    }
-
-
-def _globals(code: types.CodeType) -> set[str]:
-    steps = (x for own in _nested(code) for x in dis.get_instructions(own))
-    return {x.argval for x in steps if x.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-
-
-def _compiled(code: types.CodeType) -> list[Any]:
-    """What stands for a function that has no source. It holds for one version of Python."""
-    return [
-        (x.co_code, x.co_names, [y for y in x.co_consts if not inspect.iscode(y)])
-        for x in _nested(code)
-    ]
-
-
-def _source_of(function: Any) -> Any:
-    """Its syntax, or None. A lambda amid other code has the text of its line."""
+def _parsed(text: str) -> ast.Module:
     try:
-        text = textwrap.dedent(inspect.getsource(function.__code__))
-        return _syntax(ast.parse(text).body)
-    except SyntaxError:
-        return text.strip()
-    except (AttributeError, OSError, TypeError):
-        return None
+        return ast.parse(text)
+    except SyntaxError:  # Such as the line of a lambda amid other code, which counts as text.
+        return ast.Module([ast.Return(ast.Constant(text.strip()))], [])
+
+
+def _tree_of(code: types.CodeType) -> ast.Module:
+    """It is empty if the function has no source, as when it was typed at a prompt."""
+    try:
+        return _parsed(textwrap.dedent(inspect.getsource(code)))
+    except OSError:
+        return _parsed("")
+
+
+@functools.lru_cache(16)
+def _definitions(text: str) -> dict[str, list[ast.stmt]]:
+    """The statements at the top of a file and of its classes, by the names that they define."""
+    found, top = defaultdict(list), _parsed(text).body
+    for node in (*top, *(x for kind in top if isinstance(kind, ast.ClassDef) for x in kind.body)):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            found[node.name].append(node)
+        elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+            targets = (x for x in ast.walk(node) if isinstance(getattr(x, "ctx", None), ast.Store))
+            for target in (x for own in targets for x in ast.walk(own) if isinstance(x, ast.Name)):
+                found[target.id].append(node)
+    return dict(found)
+
+
+def _names_in(code: types.CodeType) -> set[str]:
+    """Its attributes and global variables, and its strings, which `getattr` may be given."""
+    inner = (name for x in code.co_consts if inspect.iscode(x) for name in _names_in(x))
+    return {*code.co_names, *inner, *(x for x in code.co_consts if isinstance(x, str))}
+
+
+def _compiled(code: Any) -> Any:
+    """What stands for a function that has no source. It holds for one version of Python."""
+    is_code = inspect.iscode(code)
+    return [code.co_code, code.co_names, list(map(_compiled, code.co_consts))] if is_code else code
 
 
 def _syntax(node: Any) -> Any:
