@@ -261,7 +261,7 @@ def test_common_slips_are_named():
         emjax.train(Undecorated)
     for taken in (emjax.OneHot, emjax.Fashion, emjax.ILMSymbolic, emjax.ILMShapes):
         with pytest.raises(emjax.Error, match="needs a `name` of its own"):
-            type(taken.name.title(), (Clocks,), {"__module__": __name__})
+            emjax.train(type(taken.name.title(), (Clocks,), {"__module__": __name__}))
 
     @dataclass(frozen=True)
     class Flat(Clock):
@@ -269,9 +269,9 @@ def test_common_slips_are_named():
             return meanings
 
     with pytest.raises(emjax.Error, match=r"listener_view must give \[n, parts, features\]"):
-        type("Slip", (Clocks,), {"game": lambda self: Flat(0)})()
+        emjax.build(type("Slip", (Clocks,), {"game": lambda self: Flat(0)}))
     with pytest.raises(emjax.Error, match=r"meanings\(\) must give whole numbers"):
-        type("Slip", (Clocks,), {"meanings": lambda self: [[0.5]]})()
+        emjax.build(type("Slip", (Clocks,), {"meanings": lambda self: [[0.5]]}))
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ import emjax
 from emjax.api.interpreting import interpret
 from emjax.api.opening import classes_named
 from emjax.authoring.experiment import Experiment
+from emjax.authoring.sources import exported
 from emjax.sweep.grid import rank
 from reproduction import dropout, page, sweeps
 from tests.support import TINY
@@ -36,8 +37,8 @@ def test_a_table_has_every_run_of_its_command(name, tmp_path, monkeypatch):
     experiment, *flags = shlex.split(sweeps.SWEEPS[name])
     given = dict(flag.removeprefix("--").split("=", 1) for flag in flags)
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
-    monkeypatch.setattr(classes_named(experiment)[0], "check_data", lambda points: None)
-    sweep = interpret(classes_named(experiment), given.pop("preset", None), given)
+    monkeypatch.setattr(exported, "check_built", lambda datasets: None)
+    sweep = interpret(classes_named(experiment)[0], given.pop("preset", None), given)
     last = [row for row in rows if int(row["generation"]) == sweep.budget["generations"]]
     columns = [
         {

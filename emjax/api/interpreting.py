@@ -4,11 +4,10 @@ import dataclasses
 from collections.abc import Collection
 from typing import Any
 
-from emjax.api.opening import classes_named
+from emjax.api.opening import check_name
 from emjax.authoring import cases, spelling
 from emjax.authoring.experiment import Experiment
 from emjax.authoring.grids import sweep_of
-from emjax.catalog import BUILT_IN
 from emjax.support.errors import Error
 from emjax.support.settings import as_flag, refuse_unknown, specs_of
 from emjax.support.terminal import say
@@ -121,11 +120,7 @@ def _check_effects(sweep: Sweep, given: dict[str, Any]) -> None:
 def _check_class(experiment: type[Experiment]) -> None:
     if not (isinstance(experiment, type) and issubclass(experiment, Experiment)):
         raise Error("Pass an experiment's class, then its settings: train(OneHot, arch='lstm').")
-    if experiment.name in BUILT_IN and experiment not in classes_named(experiment.name):
-        raise Error(
-            f"{experiment.__name__} needs a `name` of its own: a built-in experiment "
-            f"has {experiment.name!r}."
-        )
+    check_name(experiment)
 
 
 def _saving(options: Options, chosen: Collection[str]) -> Saving:

@@ -4,6 +4,8 @@ import importlib
 import os
 
 from emjax.authoring.experiment import DEFINED, Experiment
+from emjax.authoring.reconstruction import Reconstruction
+from emjax.authoring.referential import Referential
 from emjax.authoring.stored import stored_sweep
 from emjax.catalog import BUILT_IN
 from emjax.store.opening import Opened, Opener
@@ -11,13 +13,28 @@ from emjax.store.workdir import Workdir
 from emjax.support.errors import Error
 from emjax.sweep.startup import start_jax_for_reading
 
+_BASES = Referential, Reconstruction
+
 
 def classes_named(name: str) -> list[type[Experiment]]:
     """Every class that this name may stand for, oldest first. A built-in one is loaded only now."""
-    if name not in BUILT_IN:
-        return DEFINED.get(name, [])
+    if name in BUILT_IN:
+        _built_in(name)
+    return [kind for kind in DEFINED.get(name, ()) if kind not in _BASES]
+
+
+def check_name(kind: type[Experiment]) -> None:
+    """Refuses the name of a built-in experiment, unless one of the bases has it too."""
+    taken = BUILT_IN.keys() - {base.name for base in _BASES}
+    if kind.name in taken and kind is not _built_in(kind.name):
+        raise Error(
+            f"{kind.__name__} needs a `name` of its own: a built-in experiment has {kind.name!r}."
+        )
+
+
+def _built_in(name: str) -> type[Experiment]:
     module, _, kind = BUILT_IN[name].partition(".")
-    return [getattr(importlib.import_module(f"emjax.catalog.{module}"), kind)]
+    return getattr(importlib.import_module(f"emjax.catalog.{module}"), kind)
 
 
 def open_sweep(place: str | os.PathLike[str]) -> Opened:
@@ -49,4 +66,8 @@ def open_sweep(place: str | os.PathLike[str]) -> Opened:
     return min(fitting, key=lambda found: found[0])[1]
 
 
-OPENER = Opener(open_sweep, knows=lambda name: name in DEFINED.keys() - BUILT_IN.keys())
+def _has_figures(name: str) -> bool:
+    return any(kind.figures is not Experiment.figures for kind in DEFINED.get(name, ()))
+
+
+OPENER = Opener(open_sweep, _has_figures)

@@ -52,7 +52,9 @@ class Start:
         self.outline = Outline.of(
             sweep, sorted({n for x in functions for n in x.score_names}), unused
         )
-        self.layout = tables.Layout(self.outline.columns, sweep.varied, self.outline.own_results)
+        self.layout = tables.ResultsLayout(
+            self.outline.columns, sweep.varied, self.outline.own_results
+        )
         hosts.lead(lambda: self._check(compilations, unused, tried))
 
     def _continuation(

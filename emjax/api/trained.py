@@ -55,7 +55,7 @@ class TrainedAgent:
         return jax.device_get(self.apply(self.params, *map(jnp.asarray, inputs), method=method))
 
 
-class _Game(NamedTuple):
+class _Setup(NamedTuple):
     """What loaded agents need to know of their game.
 
     Attributes:
@@ -73,7 +73,7 @@ class _Game(NamedTuple):
 class TrainedSpeaker(TrainedAgent):
     """It also tells `emjax.dictionary` of its game."""
 
-    def __init__(self, cast: Cast, params: Networks, game: _Game) -> None:
+    def __init__(self, cast: Cast, params: Networks, game: _Setup) -> None:
         super().__init__(cast, params, "speaker", cast.with_speaker)
         self._game = game
 
@@ -116,7 +116,7 @@ def _messages(speaker: TrainedSpeaker, params: Any, objects: Array) -> Array:
 
 
 class TrainedListener(TrainedAgent):
-    def __init__(self, cast: Cast, params: Networks, game: _Game) -> None:
+    def __init__(self, cast: Cast, params: Networks, game: _Setup) -> None:
         super().__init__(cast, params, "listener", cast.game.seen_through)
         self._game = game
 
@@ -216,7 +216,7 @@ def agents_of(job: Job, state: Any, speaker: int, listener: int) -> TrainedAgent
     return agents
 
 
-def _game_of(job: Job, cast: Cast, state: TrainState) -> _Game:
+def _game_of(job: Job, cast: Cast, state: TrainState) -> _Setup:
     """One round shows the form in which the agents get their inputs."""
     data, facts = job.inputs.shapes(), list[bool]()
 
@@ -234,4 +234,4 @@ def _game_of(job: Job, cast: Cast, state: TrainState) -> _Game:
     forms = cast.game.one_round.forms(plain, data, state.split.train.scalings)
     if said.shape != shown.shape:  # In a dialogue, the speaker takes whatever the play gives it.
         forms = dataclasses.replace(forms, spoken=plain.spoken)
-    return _Game(job, forms, *facts)
+    return _Setup(job, forms, *facts)

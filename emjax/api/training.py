@@ -63,7 +63,7 @@ def train_checked(
     preset: str | None,
     settings: dict[str, Any],
     callback: Callable[[Row], object] | None = None,
-    check: Callable[[tables.Layout], None] = lambda layout: None,
+    check: Callable[[tables.ResultsLayout], None] = lambda layout: None,
     defaults: dict[str, Any] | None = None,
 ) -> Results:
     """`train`, where `check` may refuse the sweep before anything is written.
@@ -106,7 +106,11 @@ def _joined(options: Options) -> contextlib.AbstractContextManager[Hosts]:
 
 
 def _results(
-    workdir: Workdir, layout: tables.Layout, rows: list[Row], text: str = "", wrote: bool = False
+    workdir: Workdir,
+    layout: tables.ResultsLayout,
+    rows: list[Row],
+    text: str = "",
+    wrote: bool = False,
 ) -> Results:
     """The curves and the languages are read when they are asked for."""
     return Results(
@@ -122,7 +126,7 @@ def _train(
     watching: Watching,
     workdir: Workdir,
     hosts: Hosts,
-    check: Callable[[tables.Layout], None],
+    check: Callable[[tables.ResultsLayout], None],
 ) -> Results:
     flags = given.axes, given.cases, vars(options) | {"process_index": 0}
     hosts.check_same([given.name, *flags], "flags. Only --process_index may differ.")

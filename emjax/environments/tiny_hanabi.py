@@ -19,7 +19,7 @@ PAYOFFS = np.array(
 """By the first player's card, the second's, the first's action and the second's."""
 
 
-class Table(NamedTuple):
+class Hands(NamedTuple):
     cards: Array  # [players]
     opening: Array  # The first player's action, or -1 before it.
 
@@ -36,22 +36,22 @@ class TinyHanabi:
     def action_space(self, name: str) -> Discrete:
         return Discrete(3)
 
-    def reset(self, key: Array) -> tuple[dict[str, Array], Table]:
-        table = Table(jax.random.randint(key, (2,), 0, 2), jnp.int32(-1))
-        return self._seen(table), table
+    def reset(self, key: Array) -> tuple[dict[str, Array], Hands]:
+        hands = Hands(jax.random.randint(key, (2,), 0, 2), jnp.int32(-1))
+        return self._seen(hands), hands
 
-    def step_env(self, key: Array, table: Table, actions: dict[str, Array]) -> tuple[Any, ...]:
-        ends = table.opening >= 0
-        reward = ends * jnp.asarray(PAYOFFS)[*table.cards, table.opening, actions["second"]]
-        table = table._replace(opening=actions["first"])
-        return self._seen(table), table, dict.fromkeys(self.agents, reward), {"__all__": ends}, {}
+    def step_env(self, key: Array, hands: Hands, actions: dict[str, Array]) -> tuple[Any, ...]:
+        ends = hands.opening >= 0
+        reward = ends * jnp.asarray(PAYOFFS)[*hands.cards, hands.opening, actions["second"]]
+        hands = hands._replace(opening=actions["first"])
+        return self._seen(hands), hands, dict.fromkeys(self.agents, reward), {"__all__": ends}, {}
 
-    def get_avail_actions(self, table: Table) -> dict[str, Array]:
-        return {"first": jnp.full(3, table.opening < 0), "second": jnp.full(3, table.opening >= 0)}
+    def get_avail_actions(self, hands: Hands) -> dict[str, Array]:
+        return {"first": jnp.full(3, hands.opening < 0), "second": jnp.full(3, hands.opening >= 0)}
 
-    def who_hears(self, table: Table) -> np.ndarray:
+    def who_hears(self, hands: Hands) -> np.ndarray:
         return np.zeros((2, 2), bool)
 
-    def _seen(self, table: Table) -> dict[str, Array]:
-        first, second = jax.nn.one_hot(table.cards, 2)
-        return {"first": first, "second": jnp.append(second, jax.nn.one_hot(table.opening, 3))}
+    def _seen(self, hands: Hands) -> dict[str, Array]:
+        first, second = jax.nn.one_hot(hands.cards, 2)
+        return {"first": first, "second": jnp.append(second, jax.nn.one_hot(hands.opening, 3))}

@@ -19,12 +19,12 @@ class Category(NamedTuple):
     number: int
 
 
-Form = tuple[str | Category, ...]  # letters and variables
+Phrase = tuple[str | Category, ...]  # letters and variables
 
 
 class Rule(NamedTuple):
     meaning: tuple[int | Category, ...]
-    form: Form
+    form: Phrase
 
     def fill(
         self, attribute: int, slot: int | Category, start: int, end: int, *middle: str | Category
@@ -171,13 +171,13 @@ def _sound(rule: Rule) -> bool:
     return not fixed or any(isinstance(x, str) for x in rule.form)
 
 
-def _stands_for(slot: int | Category, middle: Form) -> bool:
+def _stands_for(slot: int | Category, middle: Phrase) -> bool:
     if isinstance(slot, Category):
         return middle == (slot,)
     return all(isinstance(x, str) for x in middle)
 
 
-def _shared_ends(a: Form, b: Form) -> tuple[int, int]:
+def _shared_ends(a: Phrase, b: Phrase) -> tuple[int, int]:
     """The lengths of the common start and end, leaving something between them in both."""
     room, start, tail = min(len(a), len(b)) - 1, 0, 0
     while start < room and a[start] == b[start]:

@@ -11,7 +11,7 @@ from jax import Array
 from emjax import losses
 from emjax.games.data import Data
 from emjax.games.evaluation.base import MOST_EVALUATED
-from emjax.games.evaluation.surveys import Record, Survey, in_blocks, in_turn
+from emjax.games.evaluation.surveys import RoundArrays, Survey, in_blocks, in_turn
 from emjax.games.rules import Rules
 from emjax.games.splits import Pool, Split
 from emjax.interaction import Batch, Language, as_symbols
@@ -149,7 +149,7 @@ class Imitation:
         helpers = cast.game.seen_through if self.role == "speaker" else ()
         return {x: params[x] for x in (cast.place_of(self.role, params), *helpers)}
 
-    def _attempt(self, agents: Agents, batch: Batch, messages: Array) -> tuple[Array, Record]:
+    def _attempt(self, agents: Agents, batch: Batch, messages: Array) -> tuple[Array, RoundArrays]:
         """The student's loss, and a record of the rounds, which says how "right" it is."""
         game, batch, turn = self.game, agents.meet(batch), agents.given(messages)
         if self.role == "listener":
@@ -216,7 +216,7 @@ class Imitation:
         targets = jnp.concatenate([holdout.size + places[revised], asked])
         messages = jnp.concatenate([taught[revised], state.exam[asked]])
 
-        def attempt(block: Array) -> Record:
+        def attempt(block: Array) -> RoundArrays:
             batch = self._deal(jax.random.fold_in(key, block[0]), data, pool, targets[block])
             return self._attempt(agents, batch, messages[block])[1]
 

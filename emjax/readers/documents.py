@@ -24,7 +24,7 @@ from emjax.readers.messages import are_distributions, read_messages
 from emjax.support.errors import Error
 from emjax.support.user_file import check_size
 
-Table = dict[str, Any]  # columns by name
+ColumnsByName = dict[str, Any]  # columns by name
 
 _SAMPLE = 200  # items of each list, on which a key is tried before it is advised
 
@@ -55,8 +55,8 @@ def read(
         return _of_pairs(source, format, value, message)
     if message is None:
         _refuse_unrelated(source, found_tables)
-    parts: dict[str, Table] = {}
-    around: Table = {}
+    parts: dict[str, ColumnsByName] = {}
+    around: ColumnsByName = {}
     for path, outer, table in found_tables:
         rows = max(map(len, table.values()), default=0)
         extra = {name: [x] * rows for name, x in outer.items() if name not in table}
@@ -106,7 +106,9 @@ def _has_messages(value: Any, name: str) -> bool:
     return False
 
 
-def _refuse_unrelated(source: str, found: Sequence[tuple[tuple[Any, ...], Any, Table]]) -> None:
+def _refuse_unrelated(
+    source: str, found: Sequence[tuple[tuple[Any, ...], Any, ColumnsByName]]
+) -> None:
     """Several tables are one only if they have the same named columns, or are a split's sides."""
     names = [".".join(map(str, path)) for path, _, _ in found]
     first, *others = (set(table) for _, _, table in found)
@@ -118,7 +120,9 @@ def _refuse_unrelated(source: str, found: Sequence[tuple[tuple[Any, ...], Any, T
         )
 
 
-def of_columns(source: str, format: str, cells: Table, message_keys: Collection[str]) -> Columns:
+def of_columns(
+    source: str, format: str, cells: ColumnsByName, message_keys: Collection[str]
+) -> Columns:
     """Named arrays. One is set aside if it differs in length from the message, or from most."""
     lengths = [len(x) for name, x in cells.items() if key(name) in message_keys]
     lengths = lengths or list(map(len, cells.values()))
@@ -147,7 +151,7 @@ def _is_meaning(name: Any) -> bool:
 
 def _flat(record: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
     """The values of nested dictionaries, under names with dots."""
-    found: Table = {}
+    found: ColumnsByName = {}
     for name, value in record.items():
         if isinstance(value, dict):
             found |= _flat(value, f"{prefix}{name}.")
@@ -180,7 +184,7 @@ class _Search:
 
     def tables(
         self, value: Any, path: tuple[Any, ...], around: dict[str, Any]
-    ) -> Iterator[tuple[tuple[Any, ...], dict[str, Any], Table]]:
+    ) -> Iterator[tuple[tuple[Any, ...], dict[str, Any], ColumnsByName]]:
         """Each table with its path, and the single values around it, such as an epoch."""
         if self._keys is None and path and _is_rows(value):
             yield path[-1:], around, {"attribute": list(value)}
@@ -212,8 +216,8 @@ class _Search:
             return False
         return not ((may_be_batch or last(name) == "messages") and _is_batch(values[name]))
 
-    def _of_records(self, records: Sequence[Any], path: tuple[Any, ...] = ()) -> Table:
-        table: Table = {}
+    def _of_records(self, records: Sequence[Any], path: tuple[Any, ...] = ()) -> ColumnsByName:
+        table: ColumnsByName = {}
         by_spelling: dict[str, list[Any]] = {}
         for row, record in enumerate(records):
             if not isinstance(record, dict):
@@ -234,7 +238,7 @@ class _Search:
                 by_spelling[name][row] = value
         return table
 
-    def _of_dictionary(self, value: dict[Any, Any]) -> Table | None:
+    def _of_dictionary(self, value: dict[Any, Any]) -> ColumnsByName | None:
         """The table that this is, in any of pandas' orients, or None if it only holds some."""
         if isinstance(data := value.get("data"), list):
             if isinstance(names := value.get("columns"), list):
@@ -274,13 +278,13 @@ class _Search:
             else self._of_columns(_flat(value), str(anchor).strip())
         )
 
-    def _of_split(self, names: list[Any], data: list[Any]) -> Table:
+    def _of_split(self, names: list[Any], data: list[Any]) -> ColumnsByName:
         for number, row in enumerate(data, 1):
             if not isinstance(row, list) or len(row) != len(names):
                 raise Error(f"{self._source}, row {number}: there should be {len(names)} values.")
         return self._of_records([dict(zip(map(str, names), row, strict=True)) for row in data])
 
-    def _of_columns(self, value: Table, anchor: str) -> Table:
+    def _of_columns(self, value: ColumnsByName, anchor: str) -> ColumnsByName:
         lists = {name: x for name, x in value.items() if _is_list(x) and not _has_records(x)}
         is_one_record = isinstance(value[anchor], list) and set(map(key, lists)) <= {
             "message",

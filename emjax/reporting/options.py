@@ -6,7 +6,7 @@ from typing import Any
 
 from emjax.support.errors import Error
 from emjax.support.settings import Settings, refuse_unknown, setting, specs_of
-from emjax.sweep.tables import Layout
+from emjax.sweep.tables import ResultsLayout
 
 _MOST_PLOTS = 64
 
@@ -62,17 +62,17 @@ class ReportOptions(Settings):
     def _pairs(self) -> list[tuple[str, ...]]:
         return [tuple(x.strip() for x in item.split(":")) for item in _items(self.plot)]
 
-    def plotted(self, layout: Layout) -> list[tuple[str, ...]]:
+    def plotted(self, layout: ResultsLayout) -> list[tuple[str, ...]]:
         """The (column, setting) of each figure, of those that this experiment has."""
         return [pair for pair in self._pairs if not _refusal(layout.check_plot, *pair)]
 
-    def compared(self, layout: Layout) -> list[str]:
+    def compared(self, layout: ResultsLayout) -> list[str]:
         return [name for name in _items(self.compare) if not _refusal(layout.check_column, name)]
 
-    def check_columns(self, layouts: Sequence[Layout]) -> None:
+    def check_columns(self, layouts: Sequence[ResultsLayout]) -> None:
         """Refuses a name that none of the experiments has."""
-        asked = [("plot", Layout.check_plot, pair) for pair in self._pairs]
-        asked += [("compare", Layout.check_column, (name,)) for name in _items(self.compare)]  # type: ignore[misc]
+        asked = [("plot", ResultsLayout.check_plot, pair) for pair in self._pairs]
+        asked += [("compare", ResultsLayout.check_column, (name,)) for name in _items(self.compare)]  # type: ignore[misc]
         for flag, check, names in asked:
             if all(refusals := [_refusal(check, layout, *names) for layout in layouts]):
                 raise Error(f"--{flag}={':'.join(names)}: {refusals[0]}")

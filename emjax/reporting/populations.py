@@ -16,7 +16,7 @@ _MOST_RUNS = 24
 
 
 def series(study: Study) -> Iterator[Picture]:
-    """Columns such as agreement_by_distance.2, against the number in their names."""
+    """StoredColumns such as agreement_by_distance.2, against the number in their names."""
     found: dict[str, dict[str, dict[int, str]]] = defaultdict(lambda: defaultdict(dict))
     for match in filter(None, map(SERIES.fullmatch, study.own_results)):
         found[match["against"]][match["measure"]][int(match["place"])] = match[0]

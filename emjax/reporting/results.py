@@ -32,7 +32,7 @@ class BaseResults:
 
     workdir: Path
     rows: list[Row]
-    _layout: tables.Layout = dataclasses.field(compare=False)
+    _layout: tables.ResultsLayout = dataclasses.field(compare=False)
     _read: Callable[[], Study] = dataclasses.field(compare=False)
     _text: str = ""  # What to show in place of the summary.
     _wrote: bool = False  # Whether this process wrote them.

@@ -23,8 +23,8 @@ from emjax.support.legend import Legend
 from emjax.support.settings import Spec
 from emjax.sweep import grid
 from emjax.sweep.grid import Row, Run, ordered, rank
-from emjax.sweep.outline import Columns, Outline
-from emjax.sweep.tables import Layout
+from emjax.sweep.outline import Outline, StoredColumns
+from emjax.sweep.tables import ResultsLayout
 
 MOST_DRAWN = 48  # settings in a figure
 FEW_DRAWN = 6  # of a larger grid
@@ -111,7 +111,7 @@ class Condition:
 
 
 class Study(NamedTuple):
-    columns: Columns
+    columns: StoredColumns
     workdirs: dict[Path, str]  # with their names on the page
     conditions: list[Condition]
     varied: list[str]  # the settings in which the conditions differ
@@ -156,8 +156,8 @@ class Study(NamedTuple):
         return [found[round(place)] for place in np.linspace(0, len(found) - 1, FEW_DRAWN)]
 
     @property
-    def layout(self) -> Layout:
-        return Layout(self.columns, self.varied, self.own_results)
+    def layout(self) -> ResultsLayout:
+        return ResultsLayout(self.columns, self.varied, self.own_results)
 
     @property
     def rows(self) -> list[Row]:
@@ -215,7 +215,7 @@ def _sweeps(paths: Sequence[str | os.PathLike[str]], opener: Opener) -> dict[Pat
 
 def _figures(path: str | os.PathLike[str], outline: Outline, opener: Opener) -> dict[str, Any]:
     """Figures are code, and so are the only part of a report that needs their class."""
-    if outline.figures or opener.knows(outline.columns.name):
+    if outline.figures or opener.has_figures(outline.columns.name):
         with contextlib.suppress(Error):  # The classes of that name are not the sweep's.
             jobs = opener.open(path).sweep.jobs
             return {name: x for job in jobs for name, x in job.figures.items()}
@@ -272,7 +272,7 @@ def _had(condition: Condition, point: Row) -> bool:
 
 
 def _study(read: dict[Path, _Sweep], opener: Opener) -> Study:
-    columns = functools.reduce(Columns.joined, (x.outline.columns for x in read.values()))
+    columns = functools.reduce(StoredColumns.joined, (x.outline.columns for x in read.values()))
     specs, sweeps = columns.specs, {path: sweep.conditions for path, sweep in read.items()}
     every = [condition for own in sweeps.values() for condition in own]
     _fill_gaps(every)

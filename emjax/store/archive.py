@@ -10,10 +10,9 @@ from emjax.store.manifest import Manifest
 from emjax.store.workdir import Workdir
 from emjax.support.errors import Error
 from emjax.support.trees import take
-from emjax.sweep.compilation import Compilation
 from emjax.sweep.grid import Run, Sweep
 from emjax.sweep.recording import Position
-from emjax.sweep.run_state import RunState
+from emjax.sweep.run_state import RunState, shape_of_run
 
 _MOST_LISTED = 12
 
@@ -44,12 +43,15 @@ class Archive:
         self._kept = functools.cache(lambda group: self._records(group).agents.positions())
         self._phases = functools.cache(lambda setting: sweep.jobs[setting].phases)
         self._first_settings = [runs[0].setting for runs in groups]
-        self._compilation = functools.cache(lambda setting: Compilation(sweep.jobs[setting]))
+        self._jobs, self._shape_of_setting = sweep.jobs, functools.cache(self._find_shape)
         self._checkpoint = functools.lru_cache(1)(self._read_checkpoint)
         self._agents = functools.lru_cache(1)(self._read_agents)
 
+    def _find_shape(self, setting: int, phase: int) -> RunState:
+        return shape_of_run(self._phases(setting)[: phase + 1], self._jobs[setting].inputs.shapes())
+
     def _shape(self, group: int, phase: int) -> RunState:
-        return self._compilation(self._first_settings[group]).functions[phase].shape
+        return self._shape_of_setting(self._first_settings[group], phase)
 
     def _read_checkpoint(self, group: int) -> Any:
         shape_of = functools.partial(self._shape, group)

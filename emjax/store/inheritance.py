@@ -29,7 +29,7 @@ from emjax.sweep.keys import first_keys
 from emjax.sweep.plan import Group
 from emjax.sweep.run_state import has_diverged
 
-Arrays = dict[str, np.ndarray]
+ArraysByPath = dict[str, np.ndarray]
 Origin = dict[str, Any]
 """The other sweep's "run", "generation" and "step", and the "digest" of the agents there."""
 
@@ -43,7 +43,7 @@ class Origins(NamedTuple):
     """
 
     of_runs: dict[str, Origin]
-    new: dict[str, Arrays]
+    new: dict[str, ArraysByPath]
 
     def copy_into(self, workdir: Workdir) -> None:
         for name, arrays in self.new.items():
@@ -120,7 +120,7 @@ class _Branch:
         self._splits: dict[Any, Any] = {}
         self._checked: set[int] = set()  # Settings.
 
-    def agents_for(self, run: Run) -> tuple[Origin, Arrays]:
+    def agents_for(self, run: Run) -> tuple[Origin, ArraysByPath]:
         job: Any = self._sweep.jobs[run.setting]
         source, shapes = self.source(job.inheritance.workdir), self._shapes(run)
         parent, moment = self._parent(run, source)
@@ -196,7 +196,7 @@ def _check_same(known: Origin, found: Origin) -> None:
         )
 
 
-def _scalings(state: Any, theirs: Any, ours: Any) -> Arrays:
+def _scalings(state: Any, theirs: Any, ours: Any) -> ArraysByPath:
     """Agents keep the scaling that they learnt with, for the features that are the same."""
     own = ours.inputs.features()
     same = [name for name, array in theirs.inputs.features().items() if own.get(name) == array]
@@ -240,13 +240,13 @@ class _Parent:
 
     def agents(
         self, run: Run, moment: dict[str, Any], job: Any, shapes: dict[str, Any]
-    ) -> tuple[Origin, Arrays, Any]:
+    ) -> tuple[Origin, ArraysByPath, Any]:
         """Where a run of `job` gets its agents, their arrays, and the state they are from."""
         position, state = self._at(run, moment)
         if has_diverged(state):
             raise Error(f"{run.name} diverged, and has no usable agents.")
         theirs: Any = self.sweep.jobs[run.setting]
-        arrays: Arrays = {}
+        arrays: ArraysByPath = {}
         if "listener" in shapes and not theirs.learner.plays:
             raise Error("it has trained no listener. Use --init_agents=speaker.")
         for name, own in shapes.items():
@@ -280,7 +280,7 @@ def _whole(name: str, text: str) -> int:
     return int(text)
 
 
-def _fitted(network: str, variables: Any, theirs: Any, shapes: Any, ours: Any) -> Arrays:
+def _fitted(network: str, variables: Any, theirs: Any, shapes: Any, ours: Any) -> ArraysByPath:
     """The `variables` of a network of the point `theirs`, for the point `ours`.
 
     One agent may stand for all of a population, and a population's first for a lone agent.

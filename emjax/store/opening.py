@@ -41,8 +41,8 @@ class Opener(NamedTuple):
 
     Attributes:
         open: opens the work directory in a place, or raises `Error`.
-        knows: whether the program has defined a class for the experiment with some name.
+        has_figures: whether the program has defined a class with some name that may draw figures.
     """
 
     open: Callable[[str | os.PathLike[str]], Opened]
-    knows: Callable[[str], bool]
+    has_figures: Callable[[str], bool]

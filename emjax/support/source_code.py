@@ -42,7 +42,7 @@ def digest_of_source(value: Any, package: str = "", but: Collection[str] = ()) -
         return None
     own, scope = _tree_of(function.__code__), function.__globals__
     definitions = _definitions(_text_of(sys.modules.get(function.__module__)))
-    nodes, names = [own], set(but)
+    nodes, names = list[ast.AST]([own]), set(but)
     for node in nodes:  # The list grows while it is read.
         new = {getattr(x, "id", None) or getattr(x, "attr", "") for x in ast.walk(node)} - names
         nodes += [x for name in sorted(new) for x in definitions.get(name, ())]
@@ -61,14 +61,16 @@ def names_read(kind: type, methods: Iterable[str], but: Collection[str] = ()) ->
 
     It does not look into the other methods that `but` names.
     """
-    found, waiting = set[str](), [inspect.getattr_static(kind, name) for name in methods]
+    found, waiting = set[str](), [(name, inspect.getattr_static(kind, name)) for name in methods]
     while waiting:
-        if function := _function_in(waiting.pop()):
-            new = _names_in(function.__code__) - found
+        name, value = waiting.pop()
+        if function := _function_in(value):
+            names = _names_in(function.__code__)
+            new = (names | {name} if "super" in names else names) - found
             found |= new
-            waiting += [vars(x)[n] for x in kind.__mro__ for n in new - {*but} if n in vars(x)]
+            waiting += [(n, vars(x)[n]) for x in kind.__mro__ for n in new - {*but} if n in vars(x)]
             helpers = filter(inspect.isfunction, map(function.__globals__.get, new))
-            waiting += [x for x in helpers if _can_be_edited(x.__module__)]
+            waiting += [(x.__name__, x) for x in helpers if _can_be_edited(x.__module__)]
     return found
 
 
@@ -129,7 +131,7 @@ def _tree_of(code: types.CodeType) -> ast.Module:
 @functools.lru_cache(16)
 def _definitions(text: str) -> dict[str, list[ast.stmt]]:
     """The statements at the top of a file and of its classes, by the names that they define."""
-    found, top = defaultdict(list), _parsed(text).body
+    found, top = defaultdict[str, list[ast.stmt]](list), _parsed(text).body
     for node in (*top, *(x for kind in top if isinstance(kind, ast.ClassDef) for x in kind.body)):
         if isinstance(node, ast.FunctionDef | ast.ClassDef):
             found[node.name].append(node)

@@ -4,14 +4,13 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-import jax
 import numpy as np
 
 from emjax.job import Job
 from emjax.learners.protocol import Phase
 from emjax.sweep.memory import Footprint
 from emjax.sweep.phase import PhaseFunctions
-from emjax.sweep.run_state import Context
+from emjax.sweep.run_state import Context, entrance
 from emjax.sweep.traces import Computation
 
 
@@ -32,9 +31,7 @@ class Compilation:
         self.functions: list[PhaseFunctions] = []
         for index, phase in enumerate(self._phases):
             previous = self.functions[-1].shape if index else None
-            shapes, structure = jax.tree.flatten(previous)
-            # The generations of a chain have the same learners, and so share their functions.
-            if (key := (id(phase.learner), phase.enter, structure, *shapes)) not in made:
+            if (key := entrance(phase, previous)) not in made:
                 make_phase = partial(self._phase, index)
                 made[key] = PhaseFunctions(
                     make_phase, numbers, previous, data, job.settings["precision"]

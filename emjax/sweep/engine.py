@@ -12,7 +12,7 @@ from emjax.sweep.devices import Devices
 from emjax.sweep.display import Display
 from emjax.sweep.grid import Sweep
 from emjax.sweep.interrupts import Interrupts
-from emjax.sweep.loop import Shared, TrainingLoop
+from emjax.sweep.loop import Resources, TrainingLoop
 from emjax.sweep.machine import Machine
 from emjax.sweep.plan import Group
 from emjax.sweep.recording import Backlog, Recorder, Saving
@@ -49,7 +49,7 @@ class Engine:
         self._threads = ThreadPoolExecutor(_WAVES_A_CORE * machine.devices, "emjax-group")
         self._devices = Devices(machine)
         used = [name for name in FUNCTIONS if languages or name != "language"]
-        self._shared = Shared(sweep, self._devices, saving, self.must_stop, self.display, used)
+        self._shared = Resources(sweep, self._devices, saving, self.must_stop, self.display, used)
         self._waiting: list[Group] = []
         self._training: dict[Group, Future[None]] = {}
         self._backlogs: dict[Group, Backlog] = {}  # These outlast the training.

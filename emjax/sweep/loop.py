@@ -24,7 +24,7 @@ from emjax.sweep.traced_phase import FUNCTIONS
 _CHUNK_SECONDS = 2.0  # About the longest that a signal or the progress bar has to wait.
 
 
-class Shared(NamedTuple):
+class Resources(NamedTuple):
     """What the loops of a process have in common.
 
     Attributes:
@@ -48,7 +48,7 @@ class TrainingLoop:
     """
 
     def __init__(
-        self, shared: Shared, group: Group, data: Any, recorder: Recorder, backlog: Backlog
+        self, shared: Resources, group: Group, data: Any, recorder: Recorder, backlog: Backlog
     ) -> None:
         self._shared, self._group, self._recorder, self._backlog = shared, group, recorder, backlog
         self._job = shared.sweep.jobs[group.runs[0].setting]

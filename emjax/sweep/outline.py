@@ -12,7 +12,7 @@ from emjax.sweep.grid import Row, Sweep
 _RULES = ("choices", "optional", "raisable")  # What a table needs to know of a setting.
 
 
-class Columns(NamedTuple):
+class StoredColumns(NamedTuple):
     """The columns of one experiment's results.
 
     Attributes:
@@ -30,7 +30,7 @@ class Columns(NamedTuple):
     select_by: str | None
     plotted: Sequence[str] = ()
 
-    def joined(self, other: "Columns") -> "Columns":
+    def joined(self, other: "StoredColumns") -> "StoredColumns":
         """The columns of both experiments' results, in one table."""
         specs = self.specs | {name: x for name, x in other.specs.items() if name not in self.specs}
         for name in self.specs.keys() & other.specs.keys():
@@ -70,7 +70,7 @@ class Outline(NamedTuple):
         figures: the names of the user's own figures, which only their class can draw.
     """
 
-    columns: Columns
+    columns: StoredColumns
     settings: list[Point]
     own_results: list[str]
     figures: list[str]
@@ -88,7 +88,9 @@ class Outline(NamedTuple):
             (dict(first.headline), dict(first.extras)),
             (first.held_out, first.select_by),
         )
-        columns = Columns(sweep.name, kept, first.results, *titles, *chosen, list(first.plotted))
+        columns = StoredColumns(
+            sweep.name, kept, first.results, *titles, *chosen, list(first.plotted)
+        )
         # A stored sweep may vary one of those, and then it is all that tells its runs apart.
         blank = set(unused) - set(sweep.varied)
 
@@ -136,7 +138,7 @@ class Outline(NamedTuple):
         }
         legends = [Legend(names, list(map(_whole, values))) for names, values in stored["legends"]]
         return cls(
-            Columns(**columns | {"specs": specs, "results": tuple(columns["results"])}),
+            StoredColumns(**columns | {"specs": specs, "results": tuple(columns["results"])}),
             [Point(first | x["values"], legends[x["legend"]]) for x in stored["settings"]],
             list(stored["own_results"]),
             list(stored["figures"]),

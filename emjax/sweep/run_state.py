@@ -1,12 +1,14 @@
 """What the engine holds of one run during a phase."""
 
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from emjax.learners.protocol import Metrics, State
+from emjax.learners.protocol import Metrics, Phase, State
+from emjax.sweep.keys import key_shape
 
 
 class Context(NamedTuple):
@@ -43,3 +45,31 @@ def is_finite(tree: Any) -> Array:
 def has_diverged(run: RunState) -> Array:
     """A step sees the damage of the one before in its loss. After the last, look at the state."""
     return run.diverged | ~is_finite(run.learner)
+
+
+def fresh_run(state: State, metrics: Iterable[str]) -> RunState:
+    """A run that has just entered a phase, whose steps record the `metrics` with these names."""
+    totals = {name: jnp.float32(0) for name in metrics}
+    return RunState(state, jnp.int32(0), jnp.bool_(False), jnp.bool_(False), totals)
+
+
+def shape_of_run(phases: Sequence[Phase], data: Any) -> RunState:
+    """The shapes of a run's state in the last of `phases`. `data` has shapes too."""
+    key, state, entered = key_shape(), None, dict[Hashable, State]()
+    for phase in phases:
+        if (way_in := entrance(phase, state)) not in entered:
+            entered[way_in] = plain_shapes(jax.eval_shape(phase.begin, key, state, data))
+        state = entered[way_in]
+    _, metrics = jax.eval_shape(phases[-1].learner.step, key, state, data)
+    return jax.eval_shape(lambda state: fresh_run(state, metrics), state)
+
+
+def entrance(phase: Phase, previous: Any) -> Hashable:
+    """Phases with equal entrances trace alike, as the generations of a chain do."""
+    shapes, structure = jax.tree.flatten(previous)
+    return id(phase.learner), phase.enter, structure, *shapes
+
+
+def plain_shapes(tree: Any) -> Any:
+    """Without JAX's weak types, which an array loses in a checkpoint."""
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), tree)

@@ -13,7 +13,7 @@ from emjax.support.terminal import count, decimals_for, duration, render
 from emjax.sweep.compiler import shares_code
 from emjax.sweep.grid import Row, Sweep, rank
 from emjax.sweep.machine import Machine
-from emjax.sweep.outline import Columns
+from emjax.sweep.outline import StoredColumns
 from emjax.sweep.plan import Group
 from emjax.sweep.timing import Forecast
 
@@ -36,7 +36,7 @@ def cell(runs: Sequence[Row], column: str) -> str:
     return estimate(values, digits=0 if column == "steps_to_reach" else decimals_for(*values))
 
 
-class Layout(NamedTuple):
+class ResultsLayout(NamedTuple):
     """What a table of results has.
 
     Attributes:
@@ -45,7 +45,7 @@ class Layout(NamedTuple):
         own_results: the columns that a user has added.
     """
 
-    columns: Columns
+    columns: StoredColumns
     varied: list[str]
     own_results: list[str]
 
@@ -83,14 +83,14 @@ class Layout(NamedTuple):
             self.check_column(against, "a setting or a column")
 
 
-def summary(layout: Layout, rows: Sequence[Row]) -> str:
+def summary(layout: ResultsLayout, rows: Sequence[Row]) -> str:
     parts = summaries(layout, rows)
     return (
         "\n\n".join(f"{caption}\n\n{render(*table)}" for caption, *table in parts) or "No results"
     )
 
 
-def summaries(layout: Layout, rows: Sequence[Row]) -> list[tuple[Any, ...]]:
+def summaries(layout: ResultsLayout, rows: Sequence[Row]) -> list[tuple[Any, ...]]:
     """(caption, headers, rows) for all seeds, and then perhaps for the paper's selection."""
     if not rows:
         return []

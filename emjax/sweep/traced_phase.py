@@ -14,7 +14,7 @@ from emjax.learners.protocol import Metrics, Phase, State, reaches
 from emjax.support.precision import products_in
 from emjax.sweep import memory
 from emjax.sweep.keys import key_shape
-from emjax.sweep.run_state import RunState, is_finite
+from emjax.sweep.run_state import RunState, fresh_run, is_finite, plain_shapes
 from emjax.sweep.traces import Computation
 
 FUNCTIONS = ("advance", "enter", "evaluate", "language")
@@ -111,7 +111,7 @@ class TracedPhase:
 
         traces = self._step, self._begin, self._scores, self._language
         costs = dict(zip(FUNCTIONS, (memory.Cost.of(x.closed.jaxpr) for x in traces), strict=True))
-        self.shape: RunState = _plain_shapes(jax.eval_shape(self._fresh, state))
+        self.shape: RunState = plain_shapes(jax.eval_shape(self._fresh, state))
         self.trial_names, self.score_names = (
             list(self._language.result.trials or ()),
             list(self._scores.result),
@@ -135,7 +135,7 @@ class TracedPhase:
                 return method(self._make_phase(numbers), *arguments)
 
         closed, result = jax.make_jaxpr(call, return_shape=True)(self.numbers, *shapes)
-        return _Trace(closed, (self.numbers, *shapes), _plain_shapes(result))
+        return _Trace(closed, (self.numbers, *shapes), plain_shapes(result))
 
     def _computations(self, observers: frozenset[str]) -> Computations:
         """`observers` are the names of a user's curves and scores."""
@@ -182,10 +182,4 @@ class TracedPhase:
         )
 
     def _fresh(self, state: State) -> RunState:
-        totals = {name: jnp.float32(0) for name in self._step.result[1]}
-        return RunState(state, jnp.int32(0), jnp.bool_(False), jnp.bool_(False), totals)
-
-
-def _plain_shapes(tree: Any) -> Any:
-    """Without JAX's weak types, which an array loses in a checkpoint."""
-    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), tree)
+        return fresh_run(state, self._step.result[1])

@@ -117,9 +117,10 @@ def test_a_mistake_is_named_before_anything_is_compiled_or_written(
         (Dialogue, {"generations": 2}, r"play\(\) has a dialogue"),
     ],
 )
-def test_a_combination_that_cannot_work_is_refused_by_name(experiment, settings, message):
+def test_a_combination_that_cannot_work_is_refused_by_name(experiment, settings, message, tmp_path):
     with pytest.raises(emjax.Error, match=message):
-        emjax.build(experiment, **settings, width=8)
+        emjax.train(experiment, **settings, width=8, workdir=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
 
 
 def test_scenes_refuse_the_parts_that_their_dataset_decides():

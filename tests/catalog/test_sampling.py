@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import emjax
-from emjax import ILMSymbolic, OneHot, ReconstructionGame, ReferentialGame
+from emjax import ILMSymbolic, OneHot, ReconstructionGame, ReferentialGame, extend
 from emjax.games.splits import Pool
 from emjax.learners.imitation import Imitation
 
@@ -105,7 +105,7 @@ def test_a_work_directory_keeps_a_tables_split_and_weights(tmp_path):
     (path := tmp_path / "objects.csv").write_text(TABLE)
     given = {"objects": path, "holdout": "side", "frequencies": "n,zipf"}
     (table,) = OneHot.complete(given)["objects"]
-    stored = OneHot.reattach("objects", json.loads(json.dumps(table.as_json())))
+    stored = extend.specs_of(OneHot)["objects"].restore(**json.loads(json.dumps(table.as_json())))
     assert stored == table
     np.testing.assert_equal(stored.roles, table.roles)
     path.write_text(TABLE.replace("c1,s1,2,", "c1,s1,3,"))
@@ -195,7 +195,7 @@ def test_a_class_with_its_own_split_takes_no_other():
 def test_a_column_of_a_table_is_refused_where_the_meanings_are_not_its_rows(tmp_path):
     class Own(emjax.OneHot):
         def meanings(self):
-            return np.array(list(np.ndindex(3, 3)))
+            return np.array(list(np.ndindex(3, 3)))[::-1]
 
     rows = (f"{a},{b},{a + 1}" for a, b in np.ndindex(3, 3))
     (tmp_path / "objects.csv").write_text("\n".join(["a,b,count", *rows]))

@@ -14,6 +14,7 @@ from data_prep import _export
 from emjax import Fashion
 from emjax.api.interpreting import interpret
 from emjax.authoring.assembly import assemble
+from emjax.authoring.sources import exported
 from emjax.datasets.fashion import PAIRS, FashionData
 from emjax.sweep.devices import Devices
 from emjax.sweep.machine import Machine
@@ -164,7 +165,7 @@ def test_a_missing_dataset_gives_its_command_and_lists_those_that_are_there(data
 
 
 def test_plain_features_can_be_compared_with_smoothed_and_whitened_ones(tmp_path, monkeypatch):
-    monkeypatch.setattr(Fashion, "check_data", lambda points: None)
+    monkeypatch.setattr(exported, "check_built", lambda datasets: None)
     given = {"data_dir": tmp_path, "smoothing": "0,0.5", "whitened_channels": "0,128"}
     sweep = interpret(Fashion, None, given)
     cases = {tuple(case.values()) for case in sweep.cases}

@@ -68,7 +68,7 @@ def test_a_lesson_may_show_any_image_of_a_training_example(lesson_images):
     data, rows = emjax.Data(jnp.zeros((16, 2), int), {"images": images}), jnp.arange(16)
 
     def roles(game):
-        named = game.usual_view(data, rows)
+        named = game.evaluation.usual_view(data, rows)
         dealt = game.deal(KEY, data, Pool.whole(rows), rows).shown
         np.testing.assert_array_equal(named, dealt[:, :1])  # The teacher names what is shown.
         return np.rint(255 * dealt[..., 0, 0, 0]) - numbers[:, :1]

@@ -52,7 +52,7 @@ def test_input_feeding_gives_the_same_logits_step_by_step_and_in_one_pass(length
     @jax.jit
     def logits(params):
         agents = Agents(learner.cast, params)
-        turn = agents.speak(learner.game.usual_view(data, jnp.arange(16)))
+        turn = agents.speak(learner.game.evaluation.usual_view(data, jnp.arange(16)))
         return turn.logits, agents.dictate(turn.shown, turn.message).logits
 
     stepped, at_once = logits(params)

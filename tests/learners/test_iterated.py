@@ -313,7 +313,7 @@ def test_naive_students_stop_at_their_threshold_and_the_language_collapses(tmp_p
 )
 def test_a_space_too_small_for_its_held_out_set_is_refused(settings, message):
     with pytest.raises(emjax.Error, match=message):
-        ILMSymbolic(**settings)
+        emjax.build(ILMSymbolic, **settings)
 
 
 def test_a_large_language_is_kept_whole_and_zipped(tmp_path):

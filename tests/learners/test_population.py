@@ -114,7 +114,7 @@ def test_a_population_learns_and_its_measures_are_those_of_its_agents(tmp_path):
 
 def test_scenes_refuse_a_population():
     with pytest.raises(emjax.Error, match="--speakers and --listeners must be 1 on scenes"):
-        emjax.ILMShapes(listeners=2, generations=1)
+        emjax.build(emjax.ILMShapes, listeners=2, generations=1)
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import emjax
+from emjax.authoring.assembly import assemble
 from emjax.datasets.fashion import FashionData
 from emjax.store.mended_rules import check_growth
 from tests.episodes.test_rules import Levers, playing
@@ -75,7 +76,9 @@ def test_only_runs_of_a_mended_rule_keep_new_ones_out():
 
     old, new = [[["0.3.0", 0, 0], ["0.4.0", 0, 10]]], [[["0.4.0", 0, 0]]]
     for environment, cause in ((Levers(), "illegal moves"), (Unmasked(), "still acted")):
-        check_growth(new, [playing(environment)()])
+        check_growth(new, [assemble(playing(environment)())])
         with pytest.raises(emjax.Error, match=cause):
-            check_growth(old, [playing(environment)()])
-    check_growth(old, [emjax.Episodes(), emjax.OneHot(validation_fraction=0.25)])
+            check_growth(old, [assemble(playing(environment)())])
+    check_growth(
+        old, [assemble(emjax.Episodes()), assemble(emjax.OneHot(validation_fraction=0.25))]
+    )

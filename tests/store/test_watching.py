@@ -14,7 +14,7 @@ import emjax
 from emjax.learners.protocol import Phase, carry_on
 from emjax.store import watcher
 from emjax.support import terminal
-from emjax.support.settings import Values, setting
+from emjax.support.settings import setting
 from tests.support import TOY_COMMAND, Descent, Toy, outputs, read_csv, running
 
 SWEEP = {"seeds": 2, "eval_every": 5, "rate": "0.1,0.2"}
@@ -90,9 +90,8 @@ def test_the_callback_gets_every_point_on_the_callers_thread(tmp_path):
     settings = {point["run"]: point.pop("settings") for point in seen}
     as_text = [{name: str(x) for name, x in point.items()} for point in seen]
     assert as_text == read_csv(tmp_path / "curves.csv")
-    assert settings["setting1_seed0"] == Values.of(
-        Toy(rate=0.2, steps=22, eval_every=5)
-    ).columns() | {"seed": 0}
+    used = {"size": 4, "rate": 0.2, "goal": 0, "schedule": "constant", "stages": 1, "steps": 22}
+    assert settings["setting1_seed0"] == used | {"eval_every": 5, "seed": 0}
 
 
 def test_the_files_follow_a_running_sweep_and_a_failed_callback_loses_nothing(

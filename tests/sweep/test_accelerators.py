@@ -45,10 +45,11 @@ POINTS = {
 
 def exported(point):
     """Each phase's training loop over a `vmap` of runs, as it is placed on an accelerator."""
-    data, (compilation,) = assemble(point).inputs.shapes(), compilations_of([assemble(point)])
-    assert compilation.traced == tuple(assemble(point).traceable())
+    job = assemble(point)
+    data, (compilation,) = job.inputs.shapes(), compilations_of([job])
+    assert compilation.traced == tuple(job.traceable())
     for phase in compilation.functions[:3]:
-        context = Context(compilation.numbers(point), np.uint32(0), np.int32(0), np.int32(10))
+        context = Context(compilation.numbers(job), np.uint32(0), np.int32(0), np.int32(10))
         wave = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((4, *x.shape), x.dtype), (context, phase.shape)
         )
@@ -132,7 +133,7 @@ def test_built_and_loaded_agents_multiply_in_their_sweeps_precision(precision, m
     key = jax.random.key(0)
     state = jax.eval_shape(learner.init, key, data)
     zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), state)
-    speaker, listener = agents_of(emjax.OneHot(**settings), zeros, 0, 0)
+    speaker, listener = agents_of(assemble(emjax.OneHot(**settings)), zeros, 0, 0)
     objects = np.zeros((3, 2), int)
 
     def loaded():

@@ -159,8 +159,8 @@ from emjax import extend
 from emjax.reporting import report
 from tests.support import Toy
 
-def until_released(study, workdir, options):
-    while not pathlib.Path(workdir, "released").exists():
+def until_released(results, options):
+    while not pathlib.Path(results.workdir, "released").exists():
         time.sleep(0.01)
 
 report.closing_lines = until_released

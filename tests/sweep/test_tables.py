@@ -5,7 +5,8 @@ from scipy import stats
 
 from emjax.analysis import statistics
 from emjax.sweep import tables
-from tests.support import Toy
+from emjax.sweep.outline import Outline
+from tests.support import Toy, product
 
 
 def test_the_interval_is_students():
@@ -24,7 +25,10 @@ def test_one_seed_has_no_interval_and_undefined_values_are_counted_out():
 def test_all_seeds_come_before_the_labelled_selection():
     rows = [{"status": "ok", "position": float(x)} for x in range(12)]
     rows.append({"status": "diverged", "position": math.nan})
-    everyone, best = tables.summary(tables.Layout(Toy, [], []), rows).split("The best 10")
+    columns = Outline.of(product(Toy, {}, range(1))).columns
+    everyone, best = tables.summary(tables.ResultsLayout(columns, [], []), rows).split(
+        "The best 10"
+    )
     assert "| 13   | 1        | 5.500 ±" in everyone
     assert "selected on the test set" in best
     assert "| 6.500 ±" in best

@@ -11,7 +11,7 @@ from jax import Array
 from emjax.games.data import Data
 from emjax.games.evaluation.surveys import (
     Players,
-    Record,
+    RoundArrays,
     Survey,
     in_blocks,
     in_turn,
@@ -171,7 +171,7 @@ class Evaluation(AnyEvaluation):
     ) -> list[Survey]:
         """A survey of each pool, given the places of its targets and their weights."""
 
-        def block(key: Array, pool: Pool, targets: Array) -> Record:
+        def block(key: Array, pool: Pool, targets: Array) -> RoundArrays:
             deal_key, play_key = jax.random.split(key)
             rounds = agents.play(play_key, self.rules.deal(deal_key, data, pool, targets))
             record = self.record(rounds) | (self.details(rounds) if for_report else {})
@@ -186,7 +186,7 @@ class Evaluation(AnyEvaluation):
         """Whether the round about each of `objects` counts in a score, or None if all do."""
         return None
 
-    def record(self, rounds: Interaction) -> Record:
+    def record(self, rounds: Interaction) -> RoundArrays:
         """What the scores need of each round.
 
         A game may add the "surprise", which is minus the log of the probability that the listener
@@ -240,20 +240,20 @@ class Evaluation(AnyEvaluation):
         holdout = split.holdout.mask(len(objects))
         return Language(data.meanings, messages, holdout, None, vectors, turns)
 
-    def trials(self, agents: Players, split: Split, data: Data, language: Language) -> Record:
+    def trials(self, agents: Players, split: Split, data: Data, language: Language) -> RoundArrays:
         """Some rounds for the report, the held-out ones last."""
         pools = self.evaluated(split)
         turns = [in_turn(pool, MOST_TRIALS) for pool in pools]
         return as_trials(self.play(jax.random.key(0), agents, data, pools, turns, for_report=True))
 
-    def details(self, rounds: Interaction) -> Record:
+    def details(self, rounds: Interaction) -> RoundArrays:
         """What the report shows of each round, besides its `record`."""
         (first, *others), attention = rounds.turns, rounds.turns[0].weights
         is_of_object = not others and first.shown is rounds.batch.shown and attention is not None
         return {"speaker_attention": attention} if is_of_object else {}
 
 
-def as_trials(surveys: Sequence[Survey]) -> Record:
+def as_trials(surveys: Sequence[Survey]) -> RoundArrays:
     """The records of the training side and of any held-out one, joined."""
     each = []
     for side, (record, weights) in enumerate(surveys):

@@ -14,7 +14,14 @@ from emjax.analysis import interventions
 from emjax.games.data import Data
 from emjax.games.distractors import InBatch
 from emjax.games.evaluation.base import MOST_EVALUATED, MOST_TRIALS, Evaluation, Metrics, as_trials
-from emjax.games.evaluation.surveys import Players, Record, Survey, in_blocks, in_turn, uses_key
+from emjax.games.evaluation.surveys import (
+    Players,
+    RoundArrays,
+    Survey,
+    in_blocks,
+    in_turn,
+    uses_key,
+)
 from emjax.games.splits import Pool, Split
 from emjax.interaction import Interaction, Language, as_symbols
 
@@ -69,7 +76,7 @@ class DiscriminationEvaluation(Evaluation):
         """A round is no test if the listener must find another object, and there is none."""
         return pool.peers.size[objects] > 1 if pool.peers else None
 
-    def record(self, rounds: Interaction) -> Record:
+    def record(self, rounds: Interaction) -> RoundArrays:
         if (excluded := rounds.batch.excluded) is None:
             return super().record(rounds)
         return super().record(rounds) | {"chance": 1 / jnp.sum(~excluded, axis=1)}
@@ -97,7 +104,7 @@ class DiscriminationEvaluation(Evaluation):
                 key, data, objects, objects, jnp.arange(len(objects))
             )
 
-        def once(key: Array) -> list[Record]:
+        def once(key: Array) -> list[RoundArrays]:
             turn = agents.speak_of((seen := see(key)).speaker)
             matches = agents.apply("listener", turn.message, seen.listener, method="score_table")
             # The listener attends over the speaker's input if it can, so that the two compare.
@@ -109,7 +116,7 @@ class DiscriminationEvaluation(Evaluation):
                 for side, pool in zip(sides, pools, strict=True)
             ]
 
-        def marks(scores: Array, pool: Pool) -> Record:
+        def marks(scores: Array, pool: Pool) -> RoundArrays:
             found = {"right": chance_of_success(scores, self.rules.candidates, pool.size)[:, None]}
             if is_random:
                 return found
@@ -123,13 +130,13 @@ class DiscriminationEvaluation(Evaluation):
         weights = (jnp.tile(in_turn(pool, len(pool.rows))[1], repeats) for pool in pools)
         return list(map(Survey, records, weights))
 
-    def details(self, rounds: Interaction) -> Record:
+    def details(self, rounds: Interaction) -> RoundArrays:
         found, listener = super().details(rounds), rounds.agents.module("listener")
         if found and self.rules.views.listener_sees_alike and scores_tables(listener):
             return _attention(rounds.agents, rounds.turns[0], rounds.batch.shown)
         return found
 
-    def trials(self, agents: Players, split: Split, data: Data, language: Language) -> Record:
+    def trials(self, agents: Players, split: Split, data: Data, language: Language) -> RoundArrays:
         if self._is_exact(agents, split, data):
             pools, rounds = self.evaluated(split), min(self.rules.eval_rounds, MOST_TRIALS)
             surveys = self._against_all_distractors(jax.random.key(0), agents, data, pools, rounds)
@@ -142,7 +149,7 @@ class DiscriminationEvaluation(Evaluation):
             found |= self._probe(agents, data, language.messages)
         return found
 
-    def _probe(self, agents: Players, data: Data, messages: Array) -> Record:
+    def _probe(self, agents: Players, data: Data, messages: Array) -> RoundArrays:
         """The meanings that the listener finds in the changed messages that test a dictionary."""
         key = jax.random.key(0)
         parts = self.rules.view("listener", key, data, jnp.arange(1)).shape[1]
@@ -165,7 +172,7 @@ def scores_tables(listener: Any) -> bool:
     return offers(listener, "score_table", in_place_of=("__call__",))
 
 
-def _attention(agents: Players, turn: Any, objects: Array) -> Record:
+def _attention(agents: Players, turn: Any, objects: Array) -> RoundArrays:
     """Both agents' weights over the parts of each round's object, if they have any."""
     found = {} if turn.weights is None else {"speaker_attention": turn.weights}
     if hasattr(agents.module("listener"), "attention"):

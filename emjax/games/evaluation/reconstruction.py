@@ -7,7 +7,7 @@ from jax import Array
 from emjax.analysis import interventions
 from emjax.games.data import Data
 from emjax.games.evaluation.base import MOST_EVALUATED, Evaluation, Metrics
-from emjax.games.evaluation.surveys import Players, Record, Survey, in_blocks, in_turn
+from emjax.games.evaluation.surveys import Players, RoundArrays, Survey, in_blocks, in_turn
 from emjax.games.features import mean_over
 from emjax.games.splits import Pool, Split
 from emjax.interaction import Interaction, Language
@@ -31,7 +31,7 @@ class ReconstructionEvaluation(Evaluation):
         held = split.holdout.first(self.rules.most_evaluated or len(split.holdout.rows))
         return [split.train.first(MOST_EVALUATED), held][: 1 + self.rules.holds_out]
 
-    def record(self, rounds: Interaction) -> Record:
+    def record(self, rounds: Interaction) -> RoundArrays:
         is_surprise = rounds.is_marked_by_game and self.rules.loss_is_surprise
         return super().record(rounds) | ({"surprise": rounds.loss} if is_surprise else {})
 
@@ -53,12 +53,12 @@ class ReconstructionEvaluation(Evaluation):
     def held_out_accuracy(self, scores: Metrics) -> Array:
         return scores.get("holdout_acc_discrete", scores["holdout_acc"])
 
-    def details(self, rounds: Interaction) -> Record:
+    def details(self, rounds: Interaction) -> RoundArrays:
         """The "answer" is the meaning that the listener understood."""
         is_meaning = rounds.guess.shape[:-1] == rounds.batch.meanings.shape
         return {"answer": jnp.argmax(rounds.guess, axis=-1)} if is_meaning else {}
 
-    def trials(self, agents: Players, split: Split, data: Data, language: Language) -> Record:
+    def trials(self, agents: Players, split: Split, data: Data, language: Language) -> RoundArrays:
         pool = split.holdout if self.rules.holds_out else split.train
         turns = [in_turn(pool, min(_EXAMPLE_ROUNDS, len(pool.rows)))]
         (survey,) = self.play(jax.random.key(0), agents, data, [pool], turns, for_report=True)
@@ -68,7 +68,7 @@ class ReconstructionEvaluation(Evaluation):
             return {name: x for name, x in found.items() if name != "answer"}
         return found | (self._probe(agents, language) if self.is_plain(agents, split, data) else {})
 
-    def _probe(self, agents: Players, language: Language) -> Record:
+    def _probe(self, agents: Players, language: Language) -> RoundArrays:
         """The meanings that the listener finds in the changed messages that test a dictionary."""
 
         def decode(some: Array) -> Array:
@@ -88,7 +88,7 @@ class RegressionEvaluation(ReconstructionEvaluation):
         *("train_acc", "val_acc", "holdout_acc", "holdout_acc_discrete", "weighted_acc"),
     )
 
-    def record(self, rounds: Interaction) -> Record:
+    def record(self, rounds: Interaction) -> RoundArrays:
         """Rounds that a play has marked by its own idea of success have no "error"."""
         error = {"error": 1 - rounds.right[:, 0]} if rounds.is_marked_by_game else {}
         return super().record(rounds) | error
@@ -121,10 +121,10 @@ class RegressionEvaluation(ReconstructionEvaluation):
         }
         return found | errors
 
-    def details(self, rounds: Interaction) -> Record:
+    def details(self, rounds: Interaction) -> RoundArrays:
         return {}
 
-    def _probe(self, agents: Players, language: Language) -> Record:
+    def _probe(self, agents: Players, language: Language) -> RoundArrays:
         return {}
 
 
@@ -136,12 +136,12 @@ class ScenesEvaluation(ReconstructionEvaluation):
     def usual_view(self, data: Data, objects: Array) -> Array:
         return self.rules.images(data, objects, 1)
 
-    def details(self, rounds: Interaction) -> Record:
+    def details(self, rounds: Interaction) -> RoundArrays:
         """The "answer" is the place of the chosen candidate."""
         if not rounds.is_marked_by_game:
             return {}
         scores = self.rules.match(rounds.guess, rounds.batch.candidates)
         return {"answer": scores.argmax(-1, keepdims=True)}
 
-    def _probe(self, agents: Players, language: Language) -> Record:
+    def _probe(self, agents: Players, language: Language) -> RoundArrays:
         return {}

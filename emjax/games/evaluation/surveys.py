@@ -14,7 +14,7 @@ from emjax.channels import Channel
 from emjax.games.splits import Pool
 from emjax.interaction import Batch, Interaction, Turn
 
-Record = dict[str, Array]
+RoundArrays = dict[str, Array]
 """Some arrays [rounds, ...] by their names."""
 
 LOSS_PARTS = ("information_loss", "adaptation_loss")
@@ -49,7 +49,7 @@ class Players(Protocol):
 class Survey(NamedTuple):
     """The record of some rounds, and how much each counts."""
 
-    record: Record
+    record: RoundArrays
     weights: Array
 
     def mean(self, values: Array) -> Array:
@@ -81,12 +81,12 @@ def in_turn(pool: Pool, rounds: int) -> tuple[Array, Array]:
 
 
 def played(
-    function: Callable[[Array, Pool, Array], Record],
+    function: Callable[[Array, Pool, Array], RoundArrays],
     key: Array,
     pools: Sequence[Pool],
     targets: Sequence[Array],
     sizes: tuple[int, int],
-) -> list[Record]:
+) -> list[RoundArrays]:
     """For each pool, what `function(key, pool, targets)` gives for blocks of its `targets`.
 
     All the blocks have one size, which is within `sizes`, so that the function is traced once.
@@ -100,7 +100,7 @@ def played(
     rows = jnp.stack([jnp.resize(pool.rows, (capacity,)) for pool in pools])
     pool_sizes = jnp.stack([pool.size for pool in pools])
 
-    def block(inputs: tuple[Array, Array, Array]) -> Record:
+    def block(inputs: tuple[Array, Array, Array]) -> RoundArrays:
         key, side, places = inputs
         return function(key, Pool(rows[side], pool_sizes[side], peers=pools[0].peers), places)
 
