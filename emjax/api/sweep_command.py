@@ -27,7 +27,8 @@ def main(experiment: type[Experiment], **defaults: Any) -> None:
         experiment: the class.
         **defaults: flags that the command has unless it is given others, such as a `preset`.
     """
-    gc.set_threshold(100_000)  # Importing and tracing make many objects that live long.
+    gc.freeze()  # Importing and tracing make many objects that live long.
+    gc.set_threshold(100_000)
     preset = Spec(
         "",
         "A named set of flags. Any others that you give override it.",

@@ -140,6 +140,8 @@ class Agents(Caller):
 
     def play_plainly(self, batch: Batch) -> bool:
         """Whether the play does just what `one_turn` does, as far as the game's marks can tell."""
+        if self.cast.play is one_turn:
+            return True
         if self._plays_plainly is None:  # Tracing a play takes long, and the answer is static.
             agents = Agents(self.cast, self.variables)
             rounds = agents._played(jax.random.key(0), batch := agents.meet(batch))

@@ -57,6 +57,13 @@ def _is_free_for_numbers(path: Path) -> bool:
             return file.read(len(header)) == header
 
 
+def fix_layout(figure: Any) -> None:
+    """Lays a figure out for good. While it has a layout engine, each save draws it twice."""
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+
+
 def rendered(figure: Any, suffix: str) -> bytes:
     figure.savefig(content := io.BytesIO(), format=suffix, metadata=_METADATA[suffix])
     return content.getvalue()

@@ -88,9 +88,9 @@ def _saved(blocks: Iterable[Any], folder: Path) -> Iterator[dict[str, Any]]:
                     file.write(convert(block))
             yield {"table": block}
         else:
+            figures.fix_layout(block.figure)
             for suffix in ("pdf", "png"):
                 content = figures.rendered(block.figure, suffix)
-                block.figure.set_layout_engine("none")  # it is laid out now
                 with files.replacing(folder / f"{block.name}.{suffix}") as file:
                     file.buffer.write(content)
             with files.replacing(folder / f"{block.name}.csv") as file:

@@ -159,7 +159,7 @@ class TracedPhase:
 
     @property
     def digest_of_step(self) -> str:
-        return self._step.part().digest
+        return self.computations(frozenset()).own[1].digest
 
     def digest_of_new_step(self) -> str:
         """The same, from another trace. They differ if the learner's code is not pure."""
