@@ -1,7 +1,5 @@
 import gc
 import os
-import shutil
-import tempfile
 from importlib import metadata
 
 import pytest
@@ -15,25 +13,27 @@ os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 # To keep a cache within a limit, JAX looks at every entry when it adds one.
 os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = "-1"
-gc.set_threshold(100_000)  # tracing makes many objects that live long
+gc.set_threshold(200_000, 10, 100)  # Tracing makes many objects that live long.
 
 # Most of the tests' time would be compilation. With XLA_FLAGS= they compile as users do.
 _UNOPTIMISED = " --xla_backend_optimization_level=0"
-_QUICK = "--xla_llvm_disable_expensive_passes=true"
+_QUICK = "--xla_llvm_disable_expensive_passes=true --xla_cpu_parallel_codegen_split_count=1"
 if metadata.version("jaxlib").startswith("0.10."):
     _QUICK += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", _QUICK + _UNOPTIMISED)
 
+_MOST_KEPT = 100  # Compiled functions, in each process.
+
 
 def pytest_configure(config):
-    if not hasattr(config, "workerinput"):
-        cache = os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(prefix="emjax-tests-")
-        config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+    """Runs of pytest share one compilation cache, which `pytest --cache-clear` empties."""
+    os.environ["XDG_CACHE_HOME"] = str(config.cache.mkdir("xdg"))
 
 
 def pytest_collection_modifyitems(items):
     """The longest tests start first, so that no core is left alone with one at the end."""
     items.sort(key=lambda item: item.get_closest_marker("manual") is None)
+    gc.freeze()  # What has been imported is never garbage.
 
 
 @pytest.fixture(scope="session")
@@ -63,3 +63,46 @@ def optimised(monkeypatch):
 def unoptimised(monkeypatch):
     """For a command that only has to run, even where the other tests compile as users do."""
     monkeypatch.setenv("XLA_FLAGS", _QUICK + _UNOPTIMISED)
+
+
+@pytest.fixture(scope="session")
+def compiled_lately():
+    return {}
+
+
+@pytest.fixture(autouse=True)
+def reusing_compiled_code(request, monkeypatch, compiled_lately):
+    """Except in the engine's own tests, what a recent sweep has compiled is not lowered again."""
+    if request.path.parent.name == "sweep":
+        return
+    import jax
+
+    from emjax.sweep import compiler
+
+    compile_anew = compiler.compiled
+
+    def compiled(functions, *placement):
+        shapes = functions.numbers, functions.previous, functions.shape, functions.data
+        shapes = str(jax.tree.map(jax.typeof, shapes))
+        key = *functions.every_computation, shapes, *placement, os.environ["XLA_FLAGS"]
+        found = compiled_lately.pop(key, None) or compile_anew(functions, *placement)
+        compiled_lately[key] = found
+        for oldest in list(compiled_lately)[:-_MOST_KEPT]:
+            compiled_lately.pop(oldest, None)
+        return found
+
+    monkeypatch.setattr(compiler, "compiled", compiled)
+
+
+@pytest.fixture(autouse=True)
+def drafting_figures(request, monkeypatch):
+    """Except in the report's own tests, a figure is drawn once and small, and its PDF is empty."""
+    if request.path.parent.name == "reporting" or request.node.get_closest_marker("figures"):
+        return
+    from emjax.reporting import figures, style
+
+    render = figures.rendered
+    monkeypatch.setitem(style._SETTINGS, "savefig.dpi", 50)
+    monkeypatch.setattr(
+        figures, "rendered", lambda figure, kind: b"" if kind == "pdf" else render(figure, kind)
+    )

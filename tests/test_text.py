@@ -19,6 +19,7 @@ class Noted(emjax.OneHot):
 
 
 @pytest.mark.slow
+@pytest.mark.figures
 def test_in_every_file_and_in_the_terminal(tmp_path, monkeypatch, capsys):
     flags = TINY | {"arch": "gru", "width": 8, "seeds": 1, "steps": 2, "note": ",".join(NOTES)}
     words = [f"--{name}={value}" for name, value in flags.items()]

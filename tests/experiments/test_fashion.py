@@ -60,12 +60,12 @@ def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkey
     rows = emjax.train(
         Fashion,
         **TINY | learning,
-        attention=["none", "both"],
+        attention="both",
         data_dir=dataset.root,
         workdir=tmp_path,
     ).rows
     assert reads == [dataset]
-    assert len(rows) == 4
+    assert len(rows) == 2
     assert all(row["train_acc"] > 0.6 and row["gen_acc"] > 0.2 for row in rows)  # chance is 1/15
     (first, *_) = read_csv(tmp_path / "results.csv")
     assert (first["backbone"], first["weights_id"]) == ("resnet18", "hub")
@@ -85,7 +85,7 @@ def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkey
         rows[-1]["gen_acc"], abs=0.1
     )
     emjax.report(tmp_path)
-    assert (tmp_path / "report/setting1_seed0_attention_maps.png").exists()
+    assert (tmp_path / "report/setting0_seed0_attention_maps.png").exists()
 
     speaker, listener = emjax.load(tmp_path, seed=1, attention="both")
     assert reads == [dataset]

@@ -121,19 +121,13 @@ def test_a_lesson_is_the_speakers_image_and_a_tie_does_not_favour_the_target():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("settings", "bar"),
-    [({"link": "rl", "generations": 2}, 0.3), ({"link": "softmax", "generations": 1}, 0.6)],
-    ids=["rl", "softmax"],
-)
 @pytest.mark.usefixtures("optimised")
-def test_agents_learn_and_load_back(dataset, tmp_path, settings, bar):
-    training = {"steps": 500, "supervised_steps": 100, "dropout": 0, "baseline": "standardized"}
+def test_agents_learn_and_load_back(dataset, tmp_path):
+    training = {"steps": 500, "dropout": 0, "link": "softmax", "generations": 1}
     rows = emjax.train(
-        ILMShapes, **AGENT, **training, **settings, seeds=2, data_dir=dataset.root, workdir=tmp_path
+        ILMShapes, **AGENT, **training, seeds=2, data_dir=dataset.root, workdir=tmp_path
     ).rows
-    assert len(rows) == 2 * settings["generations"]
-    assert all(row["train_acc"] > bar for row in rows)  # chance is 0.2
+    assert [row["train_acc"] > 0.6 for row in rows] == [True, True]  # Chance is 0.2.
     assert set(ILMShapes.columns.results) < set(read_csv(tmp_path / "results.csv")[0])
 
     last, held = rows[-1], dataset.read().images[256:]

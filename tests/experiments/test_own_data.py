@@ -227,25 +227,17 @@ def test_what_cannot_be_played_is_refused(experiment, settings, message):
 
 
 @pytest.mark.slow
-def test_the_command_refuses_changed_content_with_status_2(tmp_path, unoptimised):
-    np.save(tmp_path / "x.npy", FEATURES)
-    flags = [f"--{name}={value}" for name, value in TINY.items()]
+def test_the_command_refuses_changed_content_with_status_2(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = TINY | {"features": "x.npy", "labels": "y.csv", "workdir": "run"}
+    np.save("x.npy", FEATURES)
+    np.savetxt("y.csv", CLASSES, "%d", header="kind", comments="")
+    emjax.train(ReferentialGame, **settings)
 
-    def run(labels):
-        (tmp_path / "y.csv").write_text("kind\n" + "\n".join(map(str, labels)))
-        command = [
-            sys.executable,
-            "-m",
-            "experiments.referential",
-            "--features=x.npy",
-            "--labels=y.csv",
-        ]
-        return subprocess.run(
-            [*command, *flags, "--workdir=run"], cwd=tmp_path, capture_output=True, text=True
-        )
-
-    assert run(CLASSES).returncode == 0
-    done = run(CLASSES[::-1])
+    np.savetxt("y.csv", CLASSES[::-1], "%d", header="kind", comments="")
+    flags = [f"--{name}={value}" for name, value in settings.items()]
+    command = [sys.executable, "-m", "experiments.referential", *flags]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, "made with --labels=" in done.stderr) == (2, True)
 
 

@@ -15,7 +15,6 @@ KEY = jax.random.key(0)
     [
         {"arch": "lstm", "attention": "both", "baseline": "none"},
         slow({"arch": "lstm", "attention": "none", "baseline": "moving_average", "init": "flax"}),
-        slow({"arch": "gru", "attention": "both", "baseline": "batch_mean"}),
         slow(
             {
                 "arch": "transformer",

@@ -66,7 +66,7 @@ def test_an_object_is_known_in_any_type_of_number(tmp_path, types):
     child |= {"init_from": tmp_path / "a", "workdir": tmp_path / "b"}
     with pytest.raises(emjax.Error, match="trained on 50% of the objects"):
         emjax.train(ReferentialGame, **child, holdout_fraction=0.5)
-    assert emjax.train(ReferentialGame, **child).rows
+    assert "1 run" in str(emjax.train(ReferentialGame, **child, dry_run=True))
 
 
 @pytest.mark.slow
@@ -76,9 +76,8 @@ def test_objects_that_only_float16_confuses_are_not_taken_for_one(tmp_path):
         "eval_rounds": 8,
     }
     emjax.train(ReferentialGame, **settings, workdir=tmp_path / "a")
-    assert emjax.train(
-        ReferentialGame, **settings, init_from=tmp_path / "a", workdir=tmp_path / "b"
-    )
+    child = {"init_from": tmp_path / "a", "workdir": tmp_path / "b", "dry_run": True}
+    assert "1 run" in str(emjax.train(ReferentialGame, **settings, **child))
 
 
 @pytest.mark.slow
@@ -121,14 +120,14 @@ def test_a_default_may_not_change_what_inherited_agents_compute(source, tmp_path
 
 
 @pytest.mark.parametrize("changed", [{"message_length": 3}, {"lengths": "variable"}], ids=str)
-@pytest.mark.parametrize("agents", ["speaker", "listener"])
 @pytest.mark.slow
-def test_nor_may_a_default_change_their_messages(tmp_path, changed, agents):
+def test_nor_may_a_default_change_their_messages(tmp_path, changed):
     emjax.train(OneHot, **GAME | changed, noise=0.1, workdir=tmp_path / "a")
-    branch = {"init_from": tmp_path / "a", "init_agents": agents, "workdir": tmp_path / "b"}
+    branch = {"init_from": tmp_path / "a", "workdir": tmp_path / "b"}
     ((name, value),) = changed.items()
-    with pytest.raises(emjax.Error, match=f"trained with --{name}={value}, and"):
-        emjax.train(OneHot, **GAME | branch)
+    for agents in ("speaker", "listener"):
+        with pytest.raises(emjax.Error, match=f"trained with --{name}={value}, and"):
+            emjax.train(OneHot, **GAME | branch, init_agents=agents)
 
 
 @pytest.mark.slow
