@@ -72,8 +72,8 @@ def compiled_lately():
 
 @pytest.fixture(autouse=True)
 def reusing_compiled_code(request, monkeypatch, compiled_lately):
-    """Except in the engine's own tests, what a recent sweep has compiled is not lowered again."""
-    if request.path.parent.name == "sweep":
+    """What a recent sweep has compiled, as before it resumes, is not lowered again."""
+    if request.node.get_closest_marker("compiles"):
         return
     import jax
 
@@ -83,7 +83,7 @@ def reusing_compiled_code(request, monkeypatch, compiled_lately):
 
     def compiled(functions, *placement):
         shapes = functions.numbers, functions.previous, functions.shape, functions.data
-        shapes = str(jax.tree.map(jax.typeof, shapes))
+        shapes = str([jax.tree.map(jax.typeof, shapes), functions._convolves, functions._observed])
         key = *functions.every_computation, shapes, *placement, os.environ["XLA_FLAGS"]
         found = compiled_lately.pop(key, None) or compile_anew(functions, *placement)
         compiled_lately[key] = found

@@ -21,6 +21,7 @@ from PIL import Image
 
 import emjax
 from emjax import channels
+from emjax.api.interpreting import interpret
 from emjax.authoring import grids
 from emjax.authoring.assembly import assemble
 from emjax.authoring.experiment import Experiment
@@ -86,6 +87,12 @@ def states(point, data=None, first=None, steps=3):
 def built(point):
     """The first learner of an experiment with its settings, and its data."""
     job = assemble(point)
+    return job.learner, jax.device_put(job.inputs.read())
+
+
+def built_from(experiment, **settings):
+    """What `emjax.build` gives, without the traces by which it tries out the experiment's code."""
+    (job,) = interpret(experiment, None, settings).jobs
     return job.learner, jax.device_put(job.inputs.read())
 
 

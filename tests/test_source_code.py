@@ -73,7 +73,7 @@ def digest_of(tmp_path, name, text):
             ("adam(", "adamw("),
             ("(0.01)", "(0.02)"),
             ("key(4)", "key(5)"),
-            ("=True", "=False"),
+            ("bias=True", "bias=False"),
         ],
         *[("2 * self", "3 * self"), ("0.75", "0.8"), ("= 5", "= 6"), ("relu", "tanh")],
         *[("by=8", "by=9"), ("x / by", "x * by"), ("else 9", "else 0"), ("= 10", "= 12")],

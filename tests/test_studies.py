@@ -18,14 +18,14 @@ from examples.abbreviation import Abbreviation
 from examples.generalization import Generalization
 from examples.imitation import Imitating
 from examples.task_and_talk import TaskAndTalk
-from tests.support import slow
+from tests.support import built_from, slow
 
 KEY = jax.random.key(0)
 FEATURES = {"features": imitation.FEATURES[:256]}
 
 
 def started(experiment, **settings):
-    learner, data = emjax.build(experiment, **{"width": 8, "batch_size": 32} | settings)
+    learner, data = built_from(experiment, **{"width": 8, "batch_size": 32} | settings)
     return learner, jax.jit(learner.init)(KEY, data), data
 
 

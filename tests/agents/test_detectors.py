@@ -5,6 +5,7 @@ from scipy import special
 
 import emjax
 from emjax.agents import DetectorListener, DetectorSpeaker
+from tests.support import built_from
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
 OBJECTS = RNG.normal(size=(6, 4, 5))
@@ -56,6 +57,6 @@ def test_a_listener_scores_the_mean_match_of_the_symbols_in_either_of_its_ways()
 def test_detectors_generalise_on_the_exact_link():
     learning = {"link": "exact", "speaker_reward": "log_likelihood", "kl_weight": 0}
     learning |= {"learning_rate": 0.01, "entropy_weight": 0.3, "entropy_cooling_steps": 500}
-    learner, data = emjax.build(emjax.OneHot, arch="detector", width=16, vocab_size=24, **learning)
+    learner, data = built_from(emjax.OneHot, arch="detector", width=16, vocab_size=24, **learning)
     curves = emjax.run(learner, data, steps=600, seeds=2, eval_every=600).curves
     assert np.mean([row["gen_acc"] for row in curves]) > 0.7

@@ -23,7 +23,7 @@ from examples.slot_speaker import Slots
 from examples.small_vocabulary import SmallVocabulary
 from tests.catalog.support import GRID, GRU, KEY, OWN, Lookup, changed, subclass
 from tests.released.programs import Branching
-from tests.support import built, read_csv, read_language, slow, states
+from tests.support import built, read_csv, read_language, states
 
 
 class Counter(terms.Term):
@@ -52,8 +52,9 @@ class Observed(OneHot):
 
 
 @pytest.mark.parametrize(
-    "players", [{}, slow({"speakers": 2, "listeners": 3})], ids=["pair", "population"]
+    "players", [{}, {"speakers": 2, "listeners": 3}], ids=["pair", "population"]
 )
+@pytest.mark.slow
 def test_terms_curves_and_metrics_are_recorded_and_resume(tmp_path, players):
     settings = GRU | players | {"seeds": 2, "eval_every": 2, "workdir": tmp_path}
     emjax.train(Observed, **settings, steps=4)
@@ -118,7 +119,8 @@ def test_a_term_may_give_the_agents_inputs_that_are_not_one_hot():
     assert jax.jit(lambda: watched.step(KEY, watched.init(KEY, data), data))()[1]["errors"] < 1e-5
 
 
-@pytest.mark.parametrize("base", [OneHot, slow(emjax.ILMSymbolic)])
+@pytest.mark.parametrize("base", [OneHot, emjax.ILMSymbolic])
+@pytest.mark.slow
 def test_a_split_decides_what_every_phase_trains_on_and_is_scored_on(base):
     held = (GRID[:, 0] == GRID[:, 1]) | (np.arange(16) == 1)
     rows = subclass(base, split=lambda self, key: np.flatnonzero(held))

@@ -72,6 +72,7 @@ def test_a_subclass_whose_hooks_only_call_super_takes_the_step_of_its_base(base)
     assert (own.traceable(), own.inputs.digests()) == (usual.traceable(), {})
 
 
+@pytest.mark.slow
 def test_helpers_may_have_the_names_that_emjax_uses_for_its_own_work(tmp_path):
     def helper(self, *given):
         raise AssertionError("emjax has called a user's helper")

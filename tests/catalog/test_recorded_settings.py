@@ -13,7 +13,7 @@ from emjax import agents, channels, games, terms
 from emjax.api.interpreting import interpret
 from emjax.authoring.assembly import assemble
 from emjax.sweep.compilation import Compilation
-from tests.support import TINY, slow
+from tests.support import TINY, built_from, slow
 
 KEY = jax.random.key(0)
 QUICK = TINY | {"arch": "gru", "width": 8, "seeds": 1, "steps": 2}
@@ -58,13 +58,13 @@ def with_own_rules(base, **fields):
     ],
 )
 def test_the_flags_of_the_split_reach_a_users_rules(base, fields, settings, held):
-    learner, data = emjax.build(with_own_rules(base, **fields), values=10, **settings)
+    learner, data = built_from(with_own_rules(base, **fields), values=10, **settings)
     assert learner.split(KEY, data).holdout.size == held
 
 
 def test_combinations_reach_them_too():
     flags = {"values": 10, "holdout": "combinations", "holdout_fraction": 0.85}
-    learner, data = emjax.build(with_own_rules(emjax.ReconstructionGame), **flags)
+    learner, data = built_from(with_own_rules(emjax.ReconstructionGame), **flags)
     for key in jax.random.split(KEY, 4):
         train = jax.jit(learner.split)(key, data).train
         assert [len(set(x)) for x in np.array(data.meanings)[train.rows[: train.size]].T] == [
@@ -134,6 +134,7 @@ def test_a_setting_that_is_read_only_in_a_step_is_used():
     assert unused(Late, arch="gru") == set(OWN["terms"][1].split()) - {"entropy_cooling_steps"}
 
 
+@pytest.mark.slow
 def test_a_flag_without_effect_is_not_recorded_and_a_list_of_it_is_refused(tmp_path, capsys):
     kind, points = type("Own", (emjax.OneHot,), {"transformation": OWN["transformation"][0]}), []
     with pytest.raises(emjax.Error, match=r"--learning_rate=0.1,0.2 would train the same runs"):
@@ -158,6 +159,7 @@ class Scored(emjax.ILMSymbolic):
         return {"first_symbols": first_symbols}
 
 
+@pytest.mark.slow
 def test_a_chain_of_speakers_alone_has_its_scores_or_is_refused(tmp_path):
     settings = {"method": "naive", "values": 4, "holdout_size": 4, "width": 8, "seeds": 1}
     settings |= {"generations": 2, "supervised_steps": 2, "message_length": 2, "workdir": tmp_path}

@@ -11,6 +11,7 @@ import emjax
 from emjax import ILMSymbolic, OneHot, ReconstructionGame, ReferentialGame, extend
 from emjax.games.splits import Pool
 from emjax.learners.imitation import Imitation
+from tests.support import built_from
 
 KEYS = jax.random.split(jax.random.key(0), 12)
 rng = np.random.default_rng(0)
@@ -31,7 +32,7 @@ TABLE = "color,shape,n,side\n" + "".join(
 
 def splits(experiment, **settings):
     """The meanings, and for each of some seeds which are held out."""
-    learner, data = emjax.build(experiment, **settings)
+    learner, data = built_from(experiment, **settings)
     train, held = jax.device_get(jax.jit(jax.vmap(learner.split, (0, None)))(KEYS, data))
     masks = []
     for run in range(len(KEYS)):
@@ -113,7 +114,7 @@ def test_a_work_directory_keeps_a_tables_split_and_weights(tmp_path):
 
 
 def test_targets_follow_zipfs_law_within_the_training_set():
-    learner, data = emjax.build(OneHot, frequencies="zipf", batch_size=20_000, arch="lstm", width=2)
+    learner, data = built_from(OneHot, frequencies="zipf", batch_size=20_000, arch="lstm", width=2)
     state = jax.jit(learner.init)(KEYS[0], data)
     targets = jax.jit(lambda: learner.interact(KEYS[1], state, data).batch.objects)()
     counts, train = np.bincount(targets, minlength=64), np.asarray(state.split.train.rows)

@@ -8,6 +8,7 @@ from scipy import spatial, stats
 
 import emjax
 from emjax.learners import training_mode
+from tests.support import built_from
 
 KEY = jax.random.key(0)
 
@@ -27,9 +28,10 @@ def test_the_traced_topsim_is_scipys_on_the_rows_that_count(size):
     assert training_mode.hamming_topsim(meanings, 0 * messages, size) == 0
 
 
+@pytest.mark.slow
 def test_topsim_in_training_mode_is_the_held_out_languages_but_for_the_dropout():
     settings = {"values": 9, "holdout_size": 30, "width": 16, "speaker_input": "embeddings"}
-    learner, data = emjax.build(emjax.ILMSymbolic, **settings, link="rl")
+    learner, data = built_from(emjax.ILMSymbolic, **settings, link="rl")
     state = jax.jit(learner.init)(KEY, data)
     language = jax.device_get(jax.jit(learner.language)(state, data))
     expected = by_scipy(language.meanings[language.holdout], language.messages[language.holdout])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import emjax
-from tests.support import TINY, read_csv
+from tests.support import TINY, built_from, read_csv
 
 GAME = TINY | {"arch": "gru", "width": 8}
 KEY = jax.random.key(0)
@@ -49,7 +49,7 @@ def test_step_on_draws_by_the_frequencies_and_test_goes_through_a_side():
         def curves(self):
             return {"mean_row": lambda played: played.batch.objects.mean()}
 
-    learner, data = emjax.build(Counting, **GAME, batch_size=2000)
+    learner, data = built_from(Counting, **GAME, batch_size=2000)
     state = jax.jit(learner.init)(KEY, data)
     train, held = (np.asarray(side.rows[: side.size]) for side in state.split)
     frequencies = np.zeros(16, np.float32)

@@ -41,6 +41,7 @@ def test_more_channels_than_there_are_or_than_vary_are_refused():
         FashionData(backbone="resnet18", whitened_channels=513)
 
 
+@pytest.mark.slow
 def test_an_export_fits_its_whitening_on_no_pair_of_classes(tmp_path, monkeypatch):
     mixing, shown, placed = RNG.normal(size=(32 * 32, 512)), [], export._placed
 

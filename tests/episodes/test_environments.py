@@ -15,6 +15,7 @@ from emjax import environments
 from emjax.environments.adapter import Adapter
 from examples.vault import Heist, Vault
 from tests.episodes.own import Keypad
+from tests.support import built_from
 
 KEY = jax.random.key(0)
 
@@ -161,7 +162,7 @@ def test_jaxmarls_particles_pay_what_standing_still_is_known_to():
 @pytest.mark.oracle
 @pytest.mark.parametrize("name", ["MPE_simple_crypto_v3", "hanabi"])
 def test_jaxmarls_environments_go_by_name(name):
-    learner, data = emjax.build(emjax.Episodes, environment=name, horizon=4, batch_size=4)
+    learner, data = built_from(emjax.Episodes, environment=name, horizon=4, batch_size=4)
     state = jax.eval_shape(learner.init, KEY, data)
     assert "batch_reward" in jax.eval_shape(learner.step, KEY, state, data)[1]
     assert "influence" in jax.eval_shape(learner.evaluate, KEY, state, data)

@@ -15,7 +15,7 @@ from emjax.interaction import Batch
 from emjax.learners import Agents
 from examples.vault import Heist, Vault
 from tests.episodes.own import WORLDS, Own
-from tests.support import read_csv
+from tests.support import built_from, read_csv
 
 KEY = jax.random.key(0)
 TINY = {"width": 8, "batch_size": 16, "vocab_size": 4}
@@ -50,7 +50,7 @@ def test_the_clipped_loss_stops_only_a_move_that_has_gone_far_enough(ratio, adva
 
 def relived(experiment, **settings):
     """The gradients and the record of the first update, on episodes that were just played."""
-    learner, data = emjax.build(experiment, **TINY | settings)
+    learner, data = built_from(experiment, **TINY | settings)
 
     @jax.jit
     def first():
@@ -132,6 +132,6 @@ def test_the_riddle_is_solved_only_by_talking(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("world", WORLDS)
 def test_each_agent_of_an_environment_is_a_role(world):
-    learner, data = emjax.build(Own, world=world, horizon=4, link="rl", **TINY)
+    learner, data = built_from(Own, world=world, horizon=4, link="rl", **TINY)
     assert set(jax.eval_shape(learner.init, KEY, data).params) >= {"critic"}
     assert learner.game.roles == tuple(WORLDS[world].agents)

@@ -10,7 +10,7 @@ from emjax.api.opening import OPENER
 from emjax.environments import Discrete
 from emjax.environments.adapter import Adapter
 from examples.vault import Heist, Vault
-from tests.support import read_csv
+from tests.support import built_from, read_csv
 
 KEY = jax.random.key(0)
 TINY = {"width": 8, "batch_size": 16, "eval_episodes": 64}
@@ -23,7 +23,7 @@ def playing(environment):
 
 def first_episodes(kind, episodes=64, **settings):
     """Those of untrained agents in training, who try every action that they may."""
-    learner, data = emjax.build(kind, **TINY | settings)
+    learner, data = built_from(kind, **TINY | settings)
 
     def play():
         agents = emjax.learners.Agents(learner.cast, learner.init(KEY, data).params, KEY)
@@ -71,12 +71,13 @@ def test_an_agent_whose_part_has_ended_neither_acts_nor_is_paid(pays_after_done)
 
 @pytest.mark.parametrize("agents", [("critic", "actor"), ("red-1", "agent_0")])
 def test_agents_of_any_names_have_weights_of_their_own(agents):
-    learner, data = emjax.build(playing(Levers(agents)), **TINY)
+    learner, data = built_from(playing(Levers(agents)), **TINY)
     state = jax.eval_shape(learner.init, KEY, data)
     assert len(set(learner.cast.roles.values())) == len(state.params) - 1 == 2
     assert "batch_reward" in jax.eval_shape(learner.step, KEY, state, data)[1]
 
 
+@pytest.mark.slow
 def test_one_of_several_who_share_their_weights_cannot_be_frozen():
     with pytest.raises(emjax.Error, match=r"player_1, player_2 too.*--freeze=shared"):
         emjax.build(emjax.Episodes, freeze="player_0")
@@ -94,6 +95,7 @@ def test_episodes_that_are_cut_short_are_counted_and_get_no_verdict(tmp_path, ho
     assert "does not matter" not in page
 
 
+@pytest.mark.slow
 def test_the_share_that_is_cut_short_is_that_of_the_episodes():
     class Uneven(Vault):
         def step_env(self, key, state, actions):
@@ -101,7 +103,7 @@ def test_the_share_that_is_cut_short_is_that_of_the_episodes():
             return *found, {"__all__": state[0] < 3}, info
 
     for horizon, share in ((2, 0.7), (3, 0)):  # Three steps are all that it allows.
-        learner, data = emjax.build(playing(Uneven()), width=8, horizon=horizon)
+        learner, data = built_from(playing(Uneven()), width=8, horizon=horizon)
         found = jax.jit(lambda x=learner, y=data: x.evaluate(KEY, x.init(KEY, y), y))()
         assert found["cut_short"] == pytest.approx(share, abs=0.02)
 

@@ -13,7 +13,7 @@ import pytest
 
 import emjax
 from emjax.support.settings import Values, specs_of
-from tests.support import TINY, outputs, read_csv, running, slow
+from tests.support import TINY, outputs, read_csv, running
 
 COMMAND = [sys.executable, "-m", "experiments.onehot"]
 SWEEP = TINY | {"seeds": 3, "learning_rate": "0.001,1e30", "steps": 600, "eval_every": 40}
@@ -88,7 +88,8 @@ def test_kill_9_changes_nothing(unbroken, tmp_path, start):
     assert len(list(tmp_path.glob("groups/0/checkpoints/*"))) == 2
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, slow(signal.SIGTERM)])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_saves_and_exits(tmp_path, start, number):
     process = start(tmp_path, "groups/0/curves.jsonl", steps=10**7, checkpoint_every=10**7)
     while "step" not in (line := process.stderr.readline()):

@@ -11,7 +11,7 @@ import emjax
 from emjax import extend
 from emjax.authoring.assembly import assemble
 from emjax.catalog.ilm_shapes import ILMShapes
-from tests.support import slow
+from tests.support import built_from, slow
 
 ROWS = 48
 HELD = np.arange(ROWS) % 4 == 1
@@ -142,7 +142,7 @@ def test_on_images(point, array):
 @pytest.mark.parametrize(("offset", "unit"), [(0, 1), (1e6, 1), (0, 1e30), (0, 1e-30)])
 def test_a_run_scales_its_training_features_to_a_mean_of_0_and_a_variance_of_1(offset, unit):
     given = np.float32(offset + unit * features(0))
-    learner, data = emjax.build(emjax.ReconstructionGame, **SMALL, features=given)
+    learner, data = built_from(emjax.ReconstructionGame, **SMALL, features=given)
     train = jax.jit(learner.init)(jax.random.key(0), data).split.train
     own, scaling = np.float64(given[np.asarray(train.rows)]), train.scalings["features"]
     mean = own.mean(axis=(0, 1))

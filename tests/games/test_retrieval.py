@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 import emjax
 from emjax.games import distractors as dealing
 from emjax.games.splits import Pool
+from tests.support import built_from
 
 rng = np.random.default_rng(0)
 FEATURES = rng.normal(size=(120, 5)).astype(np.float32)
@@ -20,7 +21,7 @@ SMALL = {"features": FEATURES, "labels": LABELS, "candidates": 6, "width": 8, "m
 
 def dealt(rounds, side="train", **settings):
     """A batch, the rows [rounds, candidates] in it, and the rows of its side of the split."""
-    learner, data = emjax.build(emjax.ReferentialGame, **SMALL | settings)
+    learner, data = built_from(emjax.ReferentialGame, **SMALL | settings)
 
     @jax.jit
     def deal(key):
@@ -103,7 +104,7 @@ def test_the_listener_has_features_of_its_own():
 def test_a_large_batch_encodes_each_candidate_once():
     features = rng.normal(size=(3000, 5))
     settings = SMALL | {"features": features, "labels": "", "distractors": "batch"}
-    learner, data = emjax.build(emjax.ReferentialGame, **settings, batch_size=1024)
+    learner, data = built_from(emjax.ReferentialGame, **settings, batch_size=1024)
     key = jax.random.key(0)
     state = jax.eval_shape(learner.init, key, data)
     played = jax.eval_shape(learner.interact, key, state, data)

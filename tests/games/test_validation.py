@@ -11,6 +11,7 @@ from scipy import special, stats
 import emjax
 from emjax.api.trained import agents_of
 from emjax.authoring.assembly import assemble
+from tests.support import built_from
 
 KEY = jax.random.key(0)
 RNG = np.random.default_rng(0)
@@ -20,7 +21,7 @@ FEATURES = {"features": RNG.normal(size=(240, 5)), "labels": LABELS}
 
 
 def sides(experiment, **settings):
-    learner, data = emjax.build(experiment, **settings)
+    learner, data = built_from(experiment, **settings)
     split = jax.jit(learner.split)(KEY, data)
     pools = split.train, split.validation, split.holdout
     return [set(np.array(x.rows)[: x.size].tolist()) if x else None for x in pools], split, data
@@ -49,6 +50,7 @@ def test_it_comes_from_the_training_objects_alone(experiment, settings):
         )
 
 
+@pytest.mark.slow
 def test_it_is_as_novel_as_the_held_out_side():
     settings = FEATURES | {"validation_fraction": 0.3, "candidates": 4}
     found, split, data = sides(
@@ -69,6 +71,7 @@ def test_it_is_as_novel_as_the_held_out_side():
 
 
 @pytest.mark.parametrize("most_shared", [1, 2])
+@pytest.mark.slow
 def test_it_is_as_far_from_training_as_the_held_out_meanings_are(most_shared):
     settings = {"attributes": 5, "values": 10, "holdout_size": 8, "most_shared": most_shared}
     (whole, _, held), *_ = sides(emjax.ILMSymbolic, **settings)
@@ -94,6 +97,7 @@ def test_on_scenes_it_has_colours_that_training_never_gives_a_shape():
     assert np.any(is_new, axis=0).all()
 
 
+@pytest.mark.slow
 def test_a_split_or_a_column_can_name_it(tmp_path):
     @dataclass(frozen=True, kw_only=True)
     class Named(emjax.OneHot):
@@ -128,7 +132,7 @@ def test_val_acc_and_the_two_losses_equal_brute_force(experiment):
     settings = (
         SMALL | {"validation_fraction": 0.25, "link": "rl"} | ({"candidates": 2} if chooses else {})
     )
-    learner, data = emjax.build(experiment, **settings)
+    learner, data = built_from(experiment, **settings)
     state = jax.jit(learner.init)(KEY, data)
     state = state._replace(params=jax.tree.map(lambda x: 4 * x, state.params))
     found = jax.jit(learner.evaluate)(KEY, state, data)

@@ -13,7 +13,7 @@ from flax import traverse_util
 import emjax
 from emjax import ILMSymbolic, OneHot
 from emjax.learners.play import Agents
-from tests.support import TINY, built
+from tests.support import TINY, built, built_from
 
 KEY = jax.random.key(0)
 
@@ -90,7 +90,7 @@ def test_evaluating_as_in_training_keeps_the_dropout_and_plays_held_out_meanings
     small = {"values": 6, "holdout_size": 9, "width": 16, "message_length": 2, "batch_size": 256}
     point = ILMSymbolic(**small, speaker_input="embeddings", also_evaluate="training")
     score = point.scores()["holdout_acc_training"]
-    learner, data = emjax.build(ILMSymbolic, **small, speaker_input="embeddings", dropout=0)
+    learner, data = built_from(ILMSymbolic, **small, speaker_input="embeddings", dropout=0)
 
     def step(state, key):
         return learner.step(key, state, data)

@@ -10,7 +10,7 @@ import pytest
 import emjax
 from emjax import OneHot, ReconstructionGame, extend, metrics
 from emjax.api.interpreting import interpret
-from tests.support import slow
+from tests.support import built_from, slow
 
 KEY = jax.random.key(0)
 SMALL = {"arch": "gru", "width": 8, "batch_size": 8, "message_length": 2, "vocab_size": 4}
@@ -75,7 +75,7 @@ def tossing(base):
     ],
 )
 def test_a_fair_coin_scores_a_half_with_a_small_standard_error(base, settings):
-    learner, data = emjax.build(tossing(base), **SMALL | settings)
+    learner, data = built_from(tossing(base), **SMALL | settings)
     state, evaluate = jax.jit(learner.init)(KEY, data), jax.jit(learner.evaluate)
     found = [evaluate(key, state, data) for key in jax.random.split(KEY, 40)]
     for name in found[0].keys() - {"agreement"}:
@@ -93,7 +93,7 @@ def test_a_listeners_lesson_is_scored_on_enough_rounds():
 
 
 def test_cross_play_is_empty_if_nothing_is_held_out():
-    learner, data = emjax.build(ReconstructionGame, **SMALL, attributes=1, speakers=2)
+    learner, data = built_from(ReconstructionGame, **SMALL, attributes=1, speakers=2)
     scores = jax.eval_shape(lambda: learner.evaluate(KEY, learner.init(KEY, data), data))
     assert set(scores) == {"train_acc", "agreement", "information_loss", "adaptation_loss"}
 

@@ -18,7 +18,7 @@ from emjax.interaction import Language
 from emjax.learners.imitation import first_occurrences
 from emjax.store.workdir import Workdir
 from emjax.sweep.grid import Run
-from tests.support import built, loss_and_gradients, outputs, read_csv, slow, spoken, states
+from tests.support import built, loss_and_gradients, outputs, read_csv, spoken, states
 
 KEY = jax.random.key(0)
 SMALL = {"values": 6, "holdout_size": 6, "message_length": 3, "width": 32, "batch_size": 32}
@@ -183,7 +183,8 @@ def test_reading_each_prefix_once_equals_reading_each_message(rounds, shared_pla
     assert str(jax.make_jaxpr(shortcut)(params, message)).count("argmax[") == shared_places
 
 
-@pytest.mark.parametrize("experiment", [ILMSymbolic, slow(emjax.OneHot)])
+@pytest.mark.parametrize("experiment", [ILMSymbolic, emjax.OneHot])
+@pytest.mark.slow
 def test_dropout_falls_on_training_alone(experiment):
     settings = (
         SMALL if experiment is ILMSymbolic else {"arch": "gru", "width": 32, "link": "softmax"}
@@ -216,8 +217,9 @@ def train(workdir, **settings):
     return emjax.train(ILMSymbolic, workdir=workdir, **SMALL | defaults | settings).rows
 
 
-@pytest.mark.parametrize(("link", "bar"), [("softmax", 0.9), slow("rl", 0.6)])
+@pytest.mark.parametrize(("link", "bar"), [("softmax", 0.9), ("rl", 0.6)])
 @pytest.mark.usefixtures("optimised")
+@pytest.mark.slow
 def test_generations_learn_and_pass_their_language_on(tmp_path, link, bar):
     rows = train(tmp_path, link=link, entropy_weight=0.1)  # RL explores too little at 0.01
     assert [(row["seed"], row["generation"]) for row in rows] == [(0, 1), (0, 2), (1, 1), (1, 2)]

@@ -5,7 +5,7 @@ import pytest
 
 import emjax
 from emjax.authoring.assembly import assemble
-from tests.support import TINY, built, read_language, slow, states
+from tests.support import TINY, built, built_from, read_language, slow, states
 
 KEY = jax.random.key(0)
 
@@ -50,7 +50,7 @@ def test_agents_learn_and_load_back(agents, tmp_path):
 
 def test_a_seed_has_the_same_split_in_every_setting():
     def split(key, **settings):
-        learner, data = emjax.build(emjax.OneHot, **settings)
+        learner, data = built_from(emjax.OneHot, **settings)
         return jax.jit(lambda data: learner.init(key, data).split)(data)
 
     chex.assert_trees_all_equal(split(KEY), split(KEY, arch="lstm", attention="none", width=8))

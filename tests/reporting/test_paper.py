@@ -16,6 +16,8 @@ from emjax.reporting.crossing import Side, _renamings
 from tests.reporting.browser import seen_in_browser
 from tests.support import read_csv
 
+pytestmark = pytest.mark.slow
+
 GAME = {"arch": "linear", "attention": "none", "values": 6, "candidates": 2, "vocab_size": 3}
 GAME |= {"width": 16, "link": "gumbel", "eval_every": 20, "seeds": 3, "validation_fraction": 0.25}
 NOTE = "50% a_b & <i>$x$</i>|"
@@ -144,7 +146,6 @@ def test_one_language_in_other_letters_is_found_among_many_symbols():
         assert any(np.array_equal(x, renaming) for x in _renamings(ours, theirs, relabel))
 
 
-@pytest.mark.slow
 def test_one_report_compares_the_classes_without_importing_them(both, folder, tmp_path, missing):
     command = [sys.executable, "-m", "experiments.report", folder / "stock", folder / "mine"]
     subprocess.run([*command, "--cross_play", "--languages=1"], check=True)

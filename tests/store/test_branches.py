@@ -10,6 +10,8 @@ import emjax
 from emjax import OneHot, ReferentialGame
 from tests.support import snapshot
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"arch": "gru", "width": 8, "candidates": 2, "vocab_size": 4, "steps": 2, "seeds": 1}
 GAME = SMALL | {"values": 4}
 PLAIN = GAME | {"attention": "none"}
@@ -22,7 +24,6 @@ def source(tmp_path_factory):
     return emjax.train(OneHot, **settings, workdir=folder).workdir
 
 
-@pytest.mark.slow
 def test_agents_are_not_tested_on_what_any_ancestor_trained_on(source, tmp_path):
     with pytest.raises(emjax.Error, match=r"trained on 50% of .* --holdout_fraction=0.25"):
         emjax.train(OneHot, **PLAIN, init_from=source, holdout_fraction=0.5, workdir=tmp_path)
@@ -34,7 +35,6 @@ def test_agents_are_not_tested_on_what_any_ancestor_trained_on(source, tmp_path)
         emjax.train(OneHot, **PLAIN, init_from=tmp_path / "child", workdir=tmp_path / "next")
 
 
-@pytest.mark.slow
 def test_an_object_is_known_by_its_features_in_any_file(tmp_path):
     first, second = np.random.default_rng(0).normal(size=(2, 40, 3))
     settings = SMALL | {"eval_rounds": 8}
@@ -57,7 +57,6 @@ def test_an_object_is_known_by_its_features_in_any_file(tmp_path):
         )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("types", [("float16", "float32"), ("float32", "float16")], ids="-".join)
 def test_an_object_is_known_in_any_type_of_number(tmp_path, types):
     vectors = np.random.default_rng(0).normal(size=(40, 3))
@@ -69,7 +68,6 @@ def test_an_object_is_known_in_any_type_of_number(tmp_path, types):
     assert "1 run" in str(emjax.train(ReferentialGame, **child, dry_run=True))
 
 
-@pytest.mark.slow
 def test_objects_that_only_float16_confuses_are_not_taken_for_one(tmp_path):
     settings = SMALL | {
         "features": 1e4 + np.random.default_rng(0).random((40, 3)),
@@ -80,7 +78,6 @@ def test_objects_that_only_float16_confuses_are_not_taken_for_one(tmp_path):
     assert "1 run" in str(emjax.train(ReferentialGame, **settings, **child))
 
 
-@pytest.mark.slow
 def test_classes_are_not_held_out_from_agents_that_saw_other_examples_of_them(tmp_path):
     first, second, third = np.random.default_rng(0).normal(size=(3, 40, 3))
 
@@ -98,7 +95,6 @@ def test_classes_are_not_held_out_from_agents_that_saw_other_examples_of_them(tm
         train("refused", third, "abcd", holdout="classes", init_from=train("blind", first, ""))
 
 
-@pytest.mark.slow
 def test_frozen_agents_keep_the_scaling_that_they_learnt_with(tmp_path):
     vectors = np.random.default_rng(0).normal(size=(40, 3))
     settings = SMALL | {"features": vectors, "eval_rounds": 8}
@@ -109,7 +105,6 @@ def test_frozen_agents_keep_the_scaling_that_they_learnt_with(tmp_path):
     np.testing.assert_array_equal(*(x.apply(x.params, vectors).logits for x in speakers))
 
 
-@pytest.mark.slow
 def test_a_default_may_not_change_what_inherited_agents_compute(source, tmp_path):
     branch = {"init_from": source, "freeze": "both", "workdir": tmp_path}
     with pytest.raises(emjax.Error, match=r"with --attention=none, .* is --attention=both"):
@@ -120,7 +115,6 @@ def test_a_default_may_not_change_what_inherited_agents_compute(source, tmp_path
 
 
 @pytest.mark.parametrize("changed", [{"message_length": 3}, {"lengths": "variable"}], ids=str)
-@pytest.mark.slow
 def test_nor_may_a_default_change_their_messages(tmp_path, changed):
     emjax.train(OneHot, **GAME | changed, noise=0.1, workdir=tmp_path / "a")
     branch = {"init_from": tmp_path / "a", "workdir": tmp_path / "b"}
@@ -130,7 +124,6 @@ def test_nor_may_a_default_change_their_messages(tmp_path, changed):
             emjax.train(OneHot, **GAME | branch, init_agents=agents)
 
 
-@pytest.mark.slow
 def test_a_branch_keeps_to_the_setting_that_it_came_from(source, tmp_path):
     grown = shutil.copytree(source, tmp_path / "grown")
     branch = PLAIN | {"init_from": grown, "learning_rate": 0.001, "workdir": tmp_path / "branch"}
@@ -144,7 +137,6 @@ def test_a_branch_keeps_to_the_setting_that_it_came_from(source, tmp_path):
         emjax.train(OneHot, **branch | {"seeds": 2, "entropy_weight": [0.1, 0.2]})
 
 
-@pytest.mark.slow
 def test_a_branch_gains_no_run_from_a_source_that_was_trained_afresh(source, tmp_path):
     again = shutil.copytree(source, tmp_path / "again")
     branch = PLAIN | {"init_from": again, "workdir": tmp_path / "branch"}

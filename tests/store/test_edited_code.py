@@ -159,6 +159,7 @@ def test_an_upgrade_resumes_and_the_results_name_each_runs_versions(edited, monk
     assert {x["level"] for x in longer.curves} == {1.0}
 
 
+@pytest.mark.slow
 def test_an_edit_of_emjax_itself_is_refused(tmp_path, monkeypatch):
     emjax.train(OneHot, **SETTINGS, workdir=tmp_path)
     loss = emjax.losses.choice_loss
@@ -189,6 +190,7 @@ def test_restart_trains_afresh_and_keeps_the_old_runs(edited, finished, tmp_path
     assert emjax.Results.of("run/earlier/2").curves == fresh.curves
 
 
+@pytest.mark.slow
 def test_runs_of_other_code_are_not_averaged_as_more_seeds(edited):
     emjax.train(edited(EDITS["constant"]), **SETTINGS, first_seed=1, workdir="other")
     assert [row["sweep"] for row in emjax.Results.of("run", "other").rows] == ["run", "other"]

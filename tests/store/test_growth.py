@@ -11,7 +11,7 @@ import pytest
 import emjax
 from emjax.api.interpreting import interpret
 from tests.released.test_formats import ONEHOT
-from tests.support import TINY, TOY_COMMAND, Toy, read_csv, running, slow, snapshot
+from tests.support import TINY, TOY_COMMAND, Toy, read_csv, running, snapshot
 
 SWEEP = {"seeds": 2, "eval_every": 5}
 
@@ -81,9 +81,8 @@ def test_a_released_work_directory_is_migrated_and_grows(tmp_path):
     assert logits[0, 0, 0] == pytest.approx(-0.473413, abs=1e-5)
 
 
-@pytest.mark.parametrize(
-    "moment", ["groups/1/curves.jsonl", slow("groups/1/checkpoints/phase0_step*0")]
-)
+@pytest.mark.parametrize("moment", ["groups/1/curves.jsonl", "groups/1/checkpoints/phase0_step*0"])
+@pytest.mark.slow
 def test_a_kill_while_a_sweep_grows_loses_nothing(tmp_path, moment):
     settings = SWEEP | {"steps": 600, "checkpoint_every": 100, "size": 64}
     grown, whole = tmp_path / "grown", tmp_path / "whole"

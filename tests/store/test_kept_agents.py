@@ -19,6 +19,8 @@ from emjax.sweep.outline import Outline
 from tests.released.test_formats import CHAIN
 from tests.support import TINY, outputs, read_csv, read_language, snapshot
 
+pytestmark = pytest.mark.slow
+
 GAME = TINY | {"arch": "gru", "seeds": 2, "learning_rate": 0.02, "steps": 60, "eval_every": 30}
 SOURCE = GAME | {"entropy_weight": [0.01, 0.1], "generations": 2, "supervised_steps": 10}
 SOURCE |= {"teaching_steps": 3, "keep_every": 25}
@@ -41,7 +43,6 @@ def released(tmp_path):
     return tmp_path / "ilm_symbolic"
 
 
-@pytest.mark.slow
 def test_each_generation_says_what_its_language_file_says(source):
     languages = []
     for row in read_csv(source / "results.csv")[-2:]:
@@ -53,7 +54,6 @@ def test_each_generation_says_what_its_language_file_says(source):
     assert languages[0] != languages[1]
 
 
-@pytest.mark.slow
 def test_agents_are_kept_every_so_many_steps(source, tmp_path):
     shorter = emjax.train(OneHot, **GAME | {"steps": 50}, workdir=tmp_path).workdir
     kept = emjax.load(source, entropy_weight=0.1, seed=1, generation=1, step=50)
@@ -80,7 +80,6 @@ def test_a_moment_that_was_not_kept_is_named(source, wanted, message):
         emjax.load(source, entropy_weight=0.1, seed=0, **wanted)
 
 
-@pytest.mark.slow
 def test_a_released_chain_has_only_its_last_generation_and_keeps_that_when_it_goes_on(
     released, capsys
 ):
@@ -97,7 +96,6 @@ def test_a_released_chain_has_only_its_last_generation_and_keeps_that_when_it_go
     assert emjax.load(released, seed=0, generation=2).speaker(meanings).tolist() == messages
 
 
-@pytest.mark.slow
 def test_what_is_derived_is_rebuilt_and_until_then_the_report_draws_the_rest(source, copy):
     for name in ("languages", "trials"):
         shutil.rmtree(copy / name)
@@ -120,7 +118,6 @@ def test_damaged_agents_are_named(copy):
         emjax.load(copy, entropy_weight=0.1, seed=0, generation=1)
 
 
-@pytest.mark.slow
 def test_a_sweep_starts_from_anothers_agents_and_needs_it_no_longer(copy, tmp_path):
     settings = GAME | {
         "entropy_weight": [0.01, 0.1],
@@ -151,7 +148,6 @@ def test_a_sweep_starts_from_anothers_agents_and_needs_it_no_longer(copy, tmp_pa
     assert outputs(tmp_path / "new") == expected
 
 
-@pytest.mark.slow
 def test_one_pair_starts_a_population_and_a_population_starts_one_pair(source, tmp_path):
     many, one, settings = tmp_path / "many", tmp_path / "one", GAME | {"keep_every": 1000}
     emjax.train(OneHot, **settings, speakers=3, listeners=2, init_from=source, workdir=many)
@@ -167,7 +163,6 @@ def test_one_pair_starts_a_population_and_a_population_starts_one_pair(source, t
         emjax.train(OneHot, **GAME, speakers=2, init_from=many, workdir=tmp_path / "two")
 
 
-@pytest.mark.slow
 def test_seeds_that_are_added_start_from_the_same_step_though_the_source_has_gone_on(tmp_path):
     old, new = tmp_path / "old", tmp_path / "new"
     emjax.train(OneHot, **GAME, workdir=old)

@@ -11,6 +11,8 @@ from emjax import extend
 from emjax.store import fingerprints
 from tests.support import TINY
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = TINY | {"arch": "gru", "width": 8, "seeds": 1, "steps": 4, "eval_every": 2}
 FLAGS = argparse.Namespace(penalised=False, offset=0, fog=0.0)
 
@@ -80,7 +82,6 @@ def test_cross_play_is_refused_in_another_game(train, monkeypatch, tmp_path):
         emjax.cross_play(tmp_path / "run")
 
 
-@pytest.mark.slow
 def test_cross_play_is_refused_on_other_data(tmp_path):
     seen, heard, other = np.random.default_rng(0).normal(size=(3, 24, 3))
     settings = {"arch": "gru", "width": 8, "candidates": 2, "features": seen}

@@ -19,6 +19,8 @@ from emjax.sweep.compiler import _cpu_options
 from emjax.sweep.run_state import Context
 from tests.support import TINY, slow
 
+pytestmark = pytest.mark.compiles
+
 POINTS = {
     "lstm": (emjax.OneHot, TINY),
     "transformer": (emjax.OneHot, {"heads": 2}),

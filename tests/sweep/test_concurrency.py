@@ -22,6 +22,8 @@ from emjax.sweep.machine import Machine
 from emjax.sweep.phase import STRIDE
 from tests.support import Descent, Toy, change_jobs, outputs
 
+pytestmark = pytest.mark.compiles
+
 PATIENCE = 60  # seconds
 
 

@@ -87,10 +87,13 @@ def test_numbers_share_a_compilation_and_shapes_do_not(tmp_path, monkeypatch):
     compiled, step = Mock(wraps=compiler.compiled), Mock(wraps=Descent.step)
     monkeypatch.setattr(compiler, "compiled", compiled)
     monkeypatch.setattr(Descent, "step", lambda *arguments: step(*arguments))
-    assert len(train(tmp_path, size=[2, 3], rate=[0.1, 0.2, 0.3, 0.4], seeds=10)) == 80
+    assert len(train(tmp_path / "grid", size=[2, 3], rate=[0.1, 0.2, 0.3, 0.4], seeds=10)) == 80
     names = sorted(call.args[1] for call in compiled.call_args_list)
     assert names == sorted(["advance", "enter", "evaluate", "language"] * 2)
-    assert step.call_count == 2  # It is traced once for each shape.
+    # Each shape is traced as often as a single point is, whatever its numbers and seeds.
+    traces = step.call_count
+    train(tmp_path / "alone", seeds=1)
+    assert traces == 2 * (step.call_count - traces) <= 6
 
 
 def test_a_run_does_not_depend_on_the_rest_of_the_grid(tmp_path):

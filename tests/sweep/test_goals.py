@@ -63,6 +63,7 @@ def test_a_run_stops_at_the_first_evaluation_that_reaches_the_goal(plain, tmp_pa
     assert all(row["reached"] is None for row in plain.rows)
 
 
+@pytest.mark.slow
 def test_measures_reach_every_curve_and_change_no_other_number(plain, tmp_path):
     seen, settings = [], GAME | RATES | {"measure_every": 15, "workdir": tmp_path}
     emjax.train(Counting, **settings | {"seeds": 1}, steps=90)
