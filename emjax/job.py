@@ -48,17 +48,17 @@ class ResultColumns:
     metrics: Mapping[str, Metric] = field(default_factory=dict)
 
     def with_frequencies(self) -> Self:
-        """With the two results that --frequencies adds."""
+        """These columns, with the two results that --frequencies adds."""
         return self.adding(weighted_acc="weighted acc", weighted_length="weighted length")
 
     def less(self, name: str) -> Self:
-        """Without one of the results that the summary shows only if some run has it."""
+        """These columns, less one of those that the summary shows only if some run has it."""
         extras = {other: title for other, title in self.extras.items() if other != name}
         results = tuple(other for other in self.results if other != name)
         return dataclasses.replace(self, results=results, extras=extras)
 
     def adding(self, **titles: str) -> Self:
-        """With more results, which the summary shows under these titles if any run has them."""
+        """These columns and more, which the summary shows under `titles` if any run has them."""
         results, extras = (*self.results, *titles), {**self.extras, **titles}
         return dataclasses.replace(self, results=results, extras=extras)
 

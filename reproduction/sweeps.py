@@ -12,7 +12,8 @@ from pathlib import Path
 from emjax import Error
 from emjax.api.opening import OPENER
 from emjax.reporting import attention
-from emjax.reporting.study import Condition, StoredRun, Study, read_studies
+from emjax.reporting.reading import read_studies
+from emjax.reporting.study import Condition, StoredRun, Study
 from emjax.support import command, files
 from emjax.sweep.grid import Row
 from reproduction import dropout

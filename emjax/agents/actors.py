@@ -22,12 +22,12 @@ class Actor(nn.Module):
     width: int
 
     def start(self, episodes: Array) -> Any:
-        """Its memory before the first step of each of `episodes`."""
+        """The actor's memory before the first step of each of `episodes`."""
         return (jnp.zeros((len(episodes), self.width)),) * 2
 
     @nn.compact
     def __call__(self, memory: Any, seen: Array, heard: Array) -> tuple[Any, Array, Array]:
-        """Its next memory, and logits of its action [n, actions] and message [n, length, vocab].
+        """The next memory, and logits of an action [n, actions] and message [n, length, vocab].
 
         Args:
             memory: a pytree of arrays [n, ...].

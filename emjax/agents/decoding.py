@@ -70,7 +70,7 @@ def sent(channel: Channel, send: Sender, logits: Array, place: Any) -> Array:
 
 
 def sent_at_once(channel: Channel, send: Sender, logits: Array) -> Array:
-    """The same for logits [rounds, length, vocab] that do not depend on what is sent."""
+    """The symbols for logits [rounds, length, vocab] that do not depend on what is sent."""
     at_a_place = jax.vmap(lambda *x: sent(channel, send, *x), (1, 0), 1)
     return at_a_place(logits, jnp.arange(logits.shape[1]))
 

@@ -45,7 +45,7 @@ class Factored(struct.PyTreeNode):
         return jnp.concatenate(parts, axis=-1) @ jnp.concatenate([self.table, other.table])
 
     def mean(self) -> "Factored":
-        """Of [n, vectors, width], as [n, 1, width]."""
+        """The mean of [n, vectors, width], as [n, 1, width]."""
         return self.replace(parts=self.parts.mean(axis=1, keepdims=True))
 
     def weigh(self, weights: Array) -> "Factored":

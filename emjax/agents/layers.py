@@ -16,7 +16,7 @@ _gelu = partial(nn.gelu, approximate=False)
 
 
 def sigmoid(x: Array) -> Array:
-    """The same function as `nn.sigmoid`, and cheaper on a CPU."""
+    """The sigmoid, in a form that is cheaper on a CPU than `nn.sigmoid`."""
     return 0.5 + 0.5 * jnp.tanh(0.5 * x)
 
 

@@ -77,7 +77,7 @@ class Listener(nn.Module):
         return self._score(self.read(message), encoded.replace(parts=parts))
 
     def score_table(self, message: Array, table: Array, places: Array | None = None) -> Array:
-        """The same scores for objects [n, parts, features] that the rounds share.
+        """The listener's scores for objects [n, parts, features] that the rounds share.
 
         Each object is encoded once. With `places` [rounds, candidates], each round scores those
         rows of the table, and otherwise all of them.

@@ -22,7 +22,7 @@ _SWITCHES = {
 
 
 def mode(training: bool, has_key: bool = True) -> contextlib.AbstractContextManager[None]:
-    """In this context, those layers are off in testing, and on in training unless told otherwise.
+    """A context in which dropout and batch norm are off in testing, and by default on in training.
 
     That is what `train()` and `eval()` do in PyTorch. Without `has_key`, dropout is refused.
     """

@@ -34,7 +34,7 @@ def check_jobs(jobs: Sequence[Job], compilations: Sequence[Compilation]) -> None
 
 
 def check_job(job: Job) -> None:
-    """The same for a job of which nothing has been traced."""
+    """Tries a job of which nothing has been traced yet."""
     _check_game(job)
     phase, key, data = job.phases[0], key_shape(), job.inputs.shapes()
     state = jax.eval_shape(phase.begin, key, None, data)

@@ -19,7 +19,7 @@ from emjax.sweep.grid import Sweep
 
 
 def unused_settings(jobs: Sequence[Job], compilations: Sequence[Compilation]) -> list[str]:
-    """Those that apply to some of `jobs`, and change none. Each point has its compilation."""
+    """The settings that apply to some of `jobs` and change none, given each one's compilation."""
     names = [name for name, x in jobs[0].settings.specs.items() if x.section and x.sweepable]
     unused = [name for name in names if any(name in job.settings.applying for job in jobs)]
     for compilation, job in dict(zip(compilations, jobs, strict=True)).items():
@@ -43,7 +43,7 @@ def check_flags(sweep: Sweep, unused: Sequence[str], stored: Mapping[str, list[A
 
 
 def _used(job: Job, compilation: Compilation, names: list[str]) -> Iterator[str]:
-    """Those of `names` that change what `job` computes, or that might."""
+    """The settings among `names` that change what `job` computes, or that might."""
     yield from (name for name in names if name in compilation.used_numbers)
     specs, doubtful = job.settings.specs, {}
     parts = list(map(digest_of_contents, job.parts_with({})))

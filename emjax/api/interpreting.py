@@ -86,7 +86,7 @@ def interpret(
 
 
 def _cases(experiment: type[Experiment], layers: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Those of the last layer of settings that has any. A later layer's flags override them."""
+    """The cases of the last layer of settings that has any. Later layers' flags override them."""
     place = max((index for index, layer in enumerate(layers) if "cases" in layer), default=0)
     listed = cases.parse(layers[place].get("cases", ""), specs_of(experiment))
     if place == len(layers) - 1 and listed:

@@ -27,7 +27,7 @@ from emjax.sweep.keys import first_keys
 
 
 def check_jobs(jobs: Sequence[Job], keys: jax.Array) -> None:
-    """For a sweep whose runs start from `keys`."""
+    """Tries out the parts and the splits of some jobs, whose runs start from `keys`."""
     tried: set[Hashable] = set()
     for job in jobs:
         if (cast := getattr(job.learner, "cast", None)) is None:  # Its learner is of another kind.

@@ -9,8 +9,8 @@ from emjax.api.opening import OPENER
 from emjax.api.results import Results
 from emjax.reporting import plots
 from emjax.reporting.options import ReportOptions
+from emjax.reporting.reading import read_studies
 from emjax.reporting.report import write
-from emjax.reporting.study import read_studies
 from emjax.support import files
 from emjax.support.errors import Error
 

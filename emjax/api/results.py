@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from emjax.api.opening import OPENER
 from emjax.reporting.crossing import OBJECTS, matrix_of, sides_of
+from emjax.reporting.reading import read_study
 from emjax.reporting.results import BaseResults
-from emjax.reporting.study import read_study
 from emjax.support import files
 from emjax.support.errors import Error
 

@@ -71,7 +71,7 @@ class _Setup(NamedTuple):
 
 
 class TrainedSpeaker(TrainedAgent):
-    """It also tells `emjax.dictionary` of its game."""
+    """A loaded speaker, which also tells `emjax.dictionary` of its game."""
 
     def __init__(self, cast: Cast, params: Networks, game: _Setup) -> None:
         super().__init__(cast, params, "speaker", cast.with_speaker)

@@ -10,7 +10,7 @@ from emjax.api.opening import OPENER
 from emjax.api.results import Results
 from emjax.api.starting import Start
 from emjax.authoring.experiment import Experiment
-from emjax.reporting.study import read_study
+from emjax.reporting.reading import read_study
 from emjax.store import migrations
 from emjax.store.rebuilding import Rebuilder
 from emjax.store.recorder import WorkdirRecorder

@@ -1,4 +1,4 @@
-"""`assemble` turns an experiment into a `Job`. It is the only caller of an experiment's hooks."""
+"""`assemble` turns an experiment into a `Job`. Nothing outside this folder calls a hook."""
 
 import functools
 from collections.abc import Iterator

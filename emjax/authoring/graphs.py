@@ -28,7 +28,7 @@ def as_setting(flag: str, given: Any) -> str:
 
 
 def weights(graph: str, members: int, communities: int) -> np.ndarray | None:
-    """None stands for the complete graph."""
+    """The weight of each pair of agents, or None for the complete graph."""
     if graph == "complete":
         return None
     if graph in _NAMED:

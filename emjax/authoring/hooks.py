@@ -91,7 +91,7 @@ class _Checked:
         return value
 
     def _misfit(self, value: Any) -> str:
-        """In a dict, it is the first entry that does not fit."""
+        """What does not fit in a hook's result. In a dict, that is the first such entry."""
         entries = value.items() if isinstance(value, Mapping) and self._hook.fits({}) else ()
         misfits = (f"{describe(x)} for {n!r}" for n, x in entries if not self._hook.fits({n: x}))
         return next(misfits, describe(value))
@@ -107,7 +107,7 @@ def working_copy(experiment: AnyExperiment, /, **changes: Any) -> AnyExperiment:
 
 
 def fresh_copy(experiment: AnyExperiment, /, **changes: Any) -> AnyExperiment:
-    """The same, without what the experiment has worked out from its settings and kept."""
+    """A working copy, without what the experiment has worked out from its settings and kept."""
     own = own_attributes(experiment)
     kept = {
         name: x

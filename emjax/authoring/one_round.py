@@ -174,7 +174,7 @@ def _population(experiment: OneRound, learner: Learner) -> Population:
 
 
 def usual_metrics(experiment: OneRound) -> dict[str, Metric]:
-    """Those of its columns, its messages and its objects. Results have them in any case."""
+    """The metrics of an experiment's columns, messages and objects, which results always have."""
     length = {"mean_length": measures.mean_length} if parts.has_ends(experiment) else {}
     return {**experiment.columns.metrics, **length, **experiment.object_source().metrics()}
 

@@ -67,7 +67,7 @@ def _of_trials(trials: Trials) -> dict[str, float]:
 
 
 def _finished(experiment: OneRound, language: Language) -> Language:
-    """With its trials as the report shows them, and its messages without their end symbols."""
+    """A language with its trials as the report shows them, and without its end symbols."""
     trials = language.trials and _for_report(experiment, language)
     if not parts.has_ends(experiment):
         return language._replace(trials=trials)

@@ -45,7 +45,7 @@ def check_experiment(kind: type[Experiment]) -> None:
 
 @once_a_class
 def check_part(kind: type, base: type) -> None:
-    """The same for a game, its rules or a channel, whose class `kind` inherits from `base`."""
+    """Refuses a misspelt method of a game, its rules or a channel, which inherits from `base`."""
     meant = {name: f"`{name}`?" for name in dir(base) if not name.startswith("_")}
     for name in _added(kind, meant):
         _check(kind, name, meant)

@@ -17,7 +17,7 @@ from emjax.sweep.grid import Sweep
 
 
 def stored_sweep(manifest: Manifest, kind: type[Experiment]) -> Sweep:
-    """Its jobs have the settings that really trained its runs."""
+    """The sweep of a manifest, whose jobs have the settings that really trained its runs."""
     points = _stated_points(manifest, kind)
     if migrations.is_up_to_0_3(manifest.library_versions):
         points = list(map(_as_trained, points))

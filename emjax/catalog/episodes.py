@@ -171,7 +171,7 @@ class Episodes(
         "an environment, with agents, action_space, reset and step_env", lambda x: x is not None
     )
     def make_environment(self) -> Any:
-        """It has agents, action_space(name), reset(key) and step_env(key, state, actions)."""
+        """An object with agents, action_space(name), reset(key), step_env(key, state, actions)."""
         own = {
             "switch_riddle": environments.SwitchRiddle(self.players),
             "tiny_hanabi": environments.TinyHanabi(),

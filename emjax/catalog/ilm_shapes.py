@@ -43,7 +43,7 @@ class _Scenes(sources.Exported[shapes.ShapesData]):
     decides = ("meanings", "arrays", "game", "split")
 
     def meanings(self) -> None:
-        """They are not at hand, since they would take reading every image."""
+        """The meanings are not at hand, since they would take reading every image."""
 
     def for_splitting(self, validates: bool) -> emjax.Data:
         """Only a validation side depends on the meanings."""

@@ -98,7 +98,7 @@ def _share_kept(table: Any, held: int, most_shared: int) -> float:
 
 
 def _grid_kept(grid: sources.Grid, held: int, most_shared: int) -> float:
-    """The same on a grid: a meaning stays if none of its near neighbours is held out."""
+    """The share of a grid's meanings that have no near neighbour held out, on average."""
     count, others = grid.attributes, grid.count - 1
     near = sum(math.comb(count, d) * (grid.values - 1) ** d for d in range(1, count - most_shared))
     return math.prod(max(0, 1 - near / (others - drawn)) for drawn in range(held))

@@ -91,7 +91,7 @@ class Dataset(DataFolder):
         return self.root / self.tfds_name / self.config / VERSION
 
     def metadata(self) -> dict[str, Any] | None:
-        """Its settings and sources, or None if it has not been built."""
+        """The dataset's settings and sources, or None if it has not been built."""
         try:
             return dict(json.loads((self.path / METADATA).read_bytes()))
         except (OSError, ValueError, TypeError) as error:

@@ -38,7 +38,7 @@ class Data(NamedTuple):
         return cls(rows, arrays, None if np.all(kinds == np.arange(len(rows))) else kinds)
 
     def with_arrays(self, arrays: Any) -> "Data":
-        """With a user's `arrays`, which join those of any dataset."""
+        """This data with a user's `arrays`, which join those of any dataset."""
         if arrays is None or self.arrays is None:
             return self._replace(arrays=arrays if self.arrays is None else self.arrays)
         if not isinstance(arrays, Mapping) or set(arrays) & set(self.arrays):

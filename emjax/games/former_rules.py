@@ -16,7 +16,7 @@ _EPISODES = 256  # in which to look for an agent that ends early
 
 
 def former_rule(game: AnyRules) -> str | None:
-    """In words, how this game was played otherwise then, or None if it was not."""
+    """How 0.3.0 played this game otherwise, in words, or None if it did not."""
     if isinstance(game, Episodic):
         environment = game.adapter.environment
         if hasattr(environment, "get_legal_moves"):

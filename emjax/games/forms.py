@@ -60,7 +60,7 @@ class Forms:
     heard: Form | None
 
     def of_objects(self, spoken: Form, heard: Form | None = None) -> Self:
-        """The same calls on objects in these forms. By default both agents have the first."""
+        """Forms that take objects in these ways. By default both agents have the first."""
         return replace(self, spoken=spoken, heard=self.heard and (heard or spoken))
 
     @property

@@ -11,9 +11,7 @@ from jax import Array
 from emjax.games import splits
 from emjax.games.data import Data
 from emjax.games.evaluation.base import AnyEvaluation, Evaluation
-from emjax.games.evaluation.surveys import (
-    Players,
-)
+from emjax.games.evaluation.surveys import Players
 from emjax.games.features import scalings_of
 from emjax.games.forms import Forms
 from emjax.games.splits import Holdout, Pool, Split

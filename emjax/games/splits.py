@@ -85,7 +85,7 @@ class Pool(NamedTuple):
         return jnp.searchsorted(self.lots, jax.random.randint(key, (n,), 0, self.lots[-1]), "right")
 
     def weighted(self, frequencies: Any) -> "Pool":
-        """The same set, drawn by the `frequencies` of all objects."""
+        """This set of objects, drawn by the `frequencies` of all objects."""
         own = jnp.asarray(frequencies)[self.rows] * (jnp.arange(len(self.rows)) < self.size)
         return self._replace(lots=jnp.cumsum(jnp.int32(jnp.round(own / own.sum() * _LOTS))))
 

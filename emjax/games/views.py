@@ -40,7 +40,7 @@ class Game:
         raise NotImplementedError
 
     def listener_view(self, key: Array, meanings: Array) -> Array:
-        """The same for a candidate, in any number of parts and features."""
+        """What the listener sees of each candidate, in any number of parts and features."""
         return self.speaker_view(key, meanings)
 
     # What follows is for the rules, which ask a view what it can do.

@@ -28,7 +28,7 @@ def one_step(learner: Any, key: Array, state: State, data: Any) -> tuple[State, 
 @jax.tree_util.register_static
 @dataclass(frozen=True, eq=False)
 class Customised:
-    """It has the state of `inner`, and all its other methods."""
+    """A learner with a user's transition or scores, and the state and other methods of `inner`."""
 
     inner: Any
     transition: Transition

@@ -15,12 +15,12 @@ MOST_MESSAGES = 2**16
 
 
 def count_messages(length: int, vocab: int, ends: bool) -> int:
-    """With `ends`, symbol 0 ends a message, which may then be shorter."""
+    """The number of messages. With `ends`, symbol 0 ends one, which may then be shorter."""
     return sum((vocab - 1) ** n for n in range(length + 1)) if ends else vocab**length
 
 
 def all_messages(length: int, vocab: int, ends: bool) -> np.ndarray:
-    """Their symbols [messages, length], in alphabetical order."""
+    """The symbols of every message [messages, length], in alphabetical order."""
     if (count := count_messages(length, vocab, ends)) > MOST_MESSAGES:
         number = f"{count:,}" if count < 10**15 else f"over 10^{len(str(count)) - 1}"
         raise Error(

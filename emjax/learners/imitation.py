@@ -226,7 +226,7 @@ class Imitation:
         return game.evaluation.lesson_scores(data, known, exam if game.holds_out else None)
 
     def language(self, state: LessonState, data: Data) -> Language:
-        """It has no trials, because there may be no trained listener to play them."""
+        """The student's language. It has no trials, since there may be no trained listener."""
         agents = Agents(self.cast, state.params)
         return self.game.evaluation.language(agents, state.split, state.split.applied_to(data))
 

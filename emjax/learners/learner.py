@@ -142,7 +142,7 @@ class Learner:
         return self.objective.gradients(play_key, state, batch)
 
     def next_terms(self, terms: Any, interaction: Interaction, params: Networks) -> Any:
-        """In a term's `update`, the agents are in testing mode, with their new parameters."""
+        """The terms' next states. Their `update` has the new parameters, in testing mode."""
         interaction = interaction.replace(agents=Agents(self.cast, params))
         return Sum(self.terms).update(terms, interaction, self.cast.by_role(params))
 

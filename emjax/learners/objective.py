@@ -43,7 +43,7 @@ class Feedback(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """Its `terms`, `curves` and `samples` are those of a `Learner`."""
+    """A learner's loss. The `terms`, `curves` and `samples` are those of a `Learner`."""
 
     cast: Cast
     terms: Mapping[str, Any]

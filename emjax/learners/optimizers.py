@@ -72,7 +72,7 @@ class Optimizers:
         return self.transformations[self.cast.name_of(place)]
 
     def unflattened(self) -> dict[str, optax.GradientTransformation]:
-        """The same transformations, each with a state for every array where it was `Flattened`."""
+        """These transformations, each with a state for every array where it was `Flattened`."""
         items = self.transformations.items()
         return {name: x.inner if isinstance(x, Flattened) else x for name, x in items}
 

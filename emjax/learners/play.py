@@ -173,7 +173,7 @@ class Agents(Caller):
         return Turn(symbols, symbols, None, symbols, messages, sender="speaker")
 
     def told(self, messages: Array) -> "Agents":
-        """The same listener in testing, which hears each object's row of `messages` instead."""
+        """These agents in testing, whose listener hears each object's row of `messages`."""
 
         def play(key: Array, agents: Agents, batch: Batch) -> Interaction:
             turn = agents.given(messages[batch.objects])
@@ -182,7 +182,7 @@ class Agents(Caller):
         return Agents(dataclasses.replace(self.cast, play=play), self.variables)
 
     def hearing_distributions(self) -> Self:
-        """The same agents in testing, on a channel that sends the speaker's whole policy."""
+        """These agents in testing, on a channel that sends the speaker's whole policy."""
         agents = copy.copy(self)
         agents._hears_distributions = True
         return agents

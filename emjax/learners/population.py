@@ -114,7 +114,7 @@ class Population:
         )
 
     def init(self, key: Array, data: Data) -> TrainState:
-        """Its first members are the agents of the plain game."""
+        """A population's first state. Its first members are the agents of the plain game."""
         split = self.learner.split(key, data)
         keys = _keys(key, max(self._members.values()))
         return self._stacked(jax.vmap(lambda own: self.learner.joining(own, data, split))(keys))

@@ -30,7 +30,7 @@ class Proximal(Learner):
 
     @classmethod
     def of(cls, learner: Learner, epochs: int, minibatches: int) -> "Proximal":
-        """One that has the game, the agents and all else of `learner`."""
+        """A PPO learner with the game, the agents and all else of `learner`."""
         parts = {field.name: getattr(learner, field.name) for field in fields(Learner)}
         return cls(**parts, epochs=epochs, minibatches=minibatches)
 

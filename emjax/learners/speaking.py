@@ -62,7 +62,7 @@ class Speaking:
         return self._turn(shown, symbols, logits, attention)
 
     def dictate(self, shown: Array, message: Array) -> Turn:
-        """Its turn for `shown`, if it is made to send `message`."""
+        """The speaker's turn for `shown`, if it is made to send `message`."""
         channel, message = self.channel, jnp.asarray(message)[:, : self.module.message_length]
         if not self._takes_whole_messages:
             return self.say(shown, lambda logits, place: message[:, place])
@@ -94,7 +94,7 @@ class Speaking:
         return output
 
     def _encoded(self, shown: Array) -> Any:
-        """With dropout, all the vectors of an object lose the same features."""
+        """The encoded objects. With dropout, all the vectors of one lose the same features."""
         encoded, rate = self._run(1, "encode", shown), self.dropout
         if self.key is None or is_zero(rate):
             return encoded

@@ -26,7 +26,7 @@ class TrainState(NamedTuple):
     split: Any
 
     def inheriting(self, inherited: Networks) -> "TrainState":
-        """With some other agents, and with any "scalings" of features that those learnt with."""
+        """This state with other agents, and any "scalings" of features that those learnt with."""
         networks, split = dict(inherited), self.split
         if scalings := networks.pop("scalings", None):
             split = split._replace(

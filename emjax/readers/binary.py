@@ -23,7 +23,7 @@ _OTHERS = {
 
 
 def read(file: File, message: str | None, wanted: Collection[str]) -> Columns | None:
-    """None for text, and for a workbook, whose sheet then becomes the file's lines.
+    """A binary file's content. It is None for text, and for a workbook, whose sheet gives lines.
 
     The arguments are those of `tables.read`.
     """
@@ -119,7 +119,7 @@ def _are_columns(saved: Any) -> bool:
 
 
 def _size(value: Any, known: dict[int, int]) -> int:
-    """Its bytes once every view, and every list that a pickle names twice, is written out."""
+    """A value's bytes once every view, and every list that a pickle names twice, is written out."""
     if isinstance(value, np.ndarray):
         return int(np.prod(np.maximum(value.shape, 1), dtype=object)) * value.itemsize
     if not isinstance(value, dict | list | tuple):

@@ -32,7 +32,7 @@ def with_doubled_quotes(lines: list[str]) -> list[str]:
 
 
 def read(file: File, layout: Layout, may_be_ragged: bool = False) -> Columns:
-    """With `may_be_ragged`, the short rows of a table that has no header are filled with blanks."""
+    """A table's columns. With `may_be_ragged` and no header, short rows are filled with blanks."""
     header, rows = layout.header, list(_checked(file, layout, may_be_ragged))
     if not rows:
         raise file.error(layout.start - 1, "there are no rows below this header.")
@@ -101,7 +101,7 @@ def _checked(file: File, layout: Layout, may_be_ragged: bool) -> Iterator[Row]:
 
 
 def _rows(file: File, layout: Layout) -> Iterator[Row]:
-    """Those that are not blank, each with the cells that it really has."""
+    """The rows that are not blank, each with the cells that it really has."""
     import pandas
 
     lines, separator = file.lines[layout.start - 1 :], layout.separator or "\x1f"

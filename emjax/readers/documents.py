@@ -68,7 +68,7 @@ def read(
 
 
 def _of_pairs(source: str, format: str, value: Any, message: str) -> Columns:
-    """For a language with no key for its message. Its only list may have pairs with meanings."""
+    """Reads a language with no key for its message. Its only list may have pairs with meanings."""
     lists = [x for x in value.values() if _is_list(x) and len(x)] if isinstance(value, dict) else []
     if len(lists) == 1 and _is_rows(lists[0]):
         columns = unnamed.read(source, format, lists[0], None, message)

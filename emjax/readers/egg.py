@@ -52,7 +52,7 @@ _DUMPS = (
 
 
 def read(file: File) -> Columns | None:
-    """None if the file is none of EGG's."""
+    """The content of one of EGG's files, or None if the file is none of those."""
     if events := _events(file):
         return events
     for dump in _DUMPS:

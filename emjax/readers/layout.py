@@ -117,7 +117,7 @@ def _below_titles(sample: Sample, numeric: Sequence[bool], numbered: bool) -> li
 
 
 def _is_header(file: File, rows: list[Row], flag: str, separator: str, numbered: bool) -> bool:
-    """For a first row that is no different in kind from the others. A doubt is refused."""
+    """Whether a first row that is like the others in kind is a header. A doubt is refused."""
     first, *rest = rows
     if not all(map(str.isdigit, first.numbers)):
         return False

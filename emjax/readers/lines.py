@@ -56,7 +56,7 @@ def _refuse_records(file: File, rows: list[tuple[int, str]]) -> None:
 
 
 def _without_titles(filled: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    """In some languages # is a symbol. Then it stands within a line, or starts one of the rows."""
+    """The lines that are no titles. A # within a line, or at the start of a row, is a symbol."""
     rows = [row for row in filled if row[1][0] != "#"] or filled
     if not all(_NUMBERS.fullmatch(content) for _, content in rows[1:]):
         within = any(content[0] == "#" and rows[0][0] < n < rows[-1][0] for n, content in filled)

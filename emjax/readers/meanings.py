@@ -105,7 +105,7 @@ def _named_as_meaning(columns: Columns, free: list[str]) -> list[str]:
 def _read(
     columns: Columns, names: list[str], reading: Reading, take_as: TakeAs, spread: bool
 ) -> Meanings:
-    """With `spread`, each value of a list is an attribute. That always holds for a lone column."""
+    """Reads the attributes. With `spread`, or in a lone column, each value of a list is one."""
     alone, is_guess = len(names) == 1, not spread
     ignored = columns.chosen("ignore", reading.ignore)
     commas = _has_decimal_commas(columns, names, reading, take_as)
@@ -164,7 +164,7 @@ def check_finite(columns: Columns, found: np.ndarray) -> None:
 def _has_decimal_commas(
     columns: Columns, names: list[str], reading: Reading, take_as: TakeAs
 ) -> bool:
-    """It is all one to a category, and a `meaning` is likelier to have two values than one."""
+    """Whether a column's commas are decimal. Those of a `meaning` likelier part two values."""
     is_whole = len(names) == 1 and last(names[0]) in MEANING_NAMES
     if reading.decimal == "auto" and len(names) > 1 and take_as in ("categories", "sequences"):
         return False

@@ -87,7 +87,7 @@ def _kind_of_symbols(columns: Columns, messages: list[Words]) -> str:
 
 
 def _ended(columns: Columns, messages: list[Words], eos: str) -> list[Words]:
-    """Without whatever follows each message's end."""
+    """The messages, without whatever follows the end of each."""
     if eos == "none":
         return messages
     is_from_egg = columns.format.startswith("EGG")

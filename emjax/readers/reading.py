@@ -47,7 +47,7 @@ class TableReading(Settings, section="Reading a table of yours"):
 
 @dataclass(frozen=True, kw_only=True)
 class Reading(TableReading):
-    """With those that only a language needs."""
+    """The options for reading a table, with those that only a language needs."""
 
     message: str = setting(
         "",

@@ -20,7 +20,7 @@ _AS_R_WRITES = re.compile(rf'(("[^"]*"|{_NUMBER.pattern}|NA|TRUE|FALSE)( +|$)){{
 
 
 def is_number(cell: str) -> bool:
-    """It may have a decimal comma."""
+    """Whether a cell is a number, which may have a decimal comma."""
     return bool(_NUMBER.fullmatch(cell))
 
 

@@ -64,7 +64,7 @@ def numbered(columns: Columns) -> Columns:
 
 
 def _length(cell: Any) -> int | None:
-    """None for a single value."""
+    """The number of values in a cell, or None for a single value."""
     if isinstance(cell, str):
         return words if (words := len(cells.split(cell))) > 1 else None
     return len(cell) if isinstance(cell, list) else None

@@ -54,7 +54,7 @@ def is_unfinished(row: Row) -> bool:
 
 
 def latest(rows: Sequence[Row], varied: Sequence[str]) -> list[Row]:
-    """Those of each setting's latest generation."""
+    """The rows of each setting's latest generation."""
     return [row for own in by_setting(rows, varied).values() for row in own]
 
 

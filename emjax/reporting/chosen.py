@@ -26,7 +26,7 @@ def _file_name(text: str, taken: set[str]) -> str:
 
 
 def plots(study: Study, results: BaseResults, options: ReportOptions) -> Iterator[Picture | str]:
-    """Those of --plot, and then held-out accuracy against each number that takes several values."""
+    """The figures of --plot, and then held-out accuracy against each number that is varied."""
 
     def is_a_range(name: str) -> bool:
         values = {x.settings[name] for x in study.conditions if x.ok()} - {None}

@@ -35,7 +35,7 @@ def _pairs(study: Study) -> Iterator[tuple[Condition, Condition]]:
 
 
 def comparisons(study: Study, columns: Sequence[str] = ()) -> Iterator[Table | str]:
-    """For the result `columns`, or by default for held-out accuracy and TopSim."""
+    """Comparisons of the result `columns`, or by default of held-out accuracy and TopSim."""
     sides = [
         ((a, a.generation), (b, b.generation))
         for a, b in itertools.islice(_pairs(study), _MOST_COMPARISONS + 1)

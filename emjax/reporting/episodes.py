@@ -32,7 +32,7 @@ def verdicts(study: Study) -> Iterator[str]:
 
 
 def _verdict(condition: Condition) -> str:
-    """It rests on each agent's own return, since what one wins another may lose."""
+    """Whether talk matters, by each agent's own return: what one wins another may lose."""
     teams, cut = _teams(condition), max(condition.values("cut_short").values(), default=0)
     short = (
         f" Up to {100 * cut:.3g}% of a run's episodes were cut short by --horizon." if cut else ""

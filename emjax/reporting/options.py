@@ -39,7 +39,7 @@ class ReportOptions(Settings):
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "ReportOptions":
-        """In Python, a comma list may be a list."""
+        """The options that some flags give. In Python, a comma list may be a list."""
         refuse_unknown(given, specs_of(cls))
         lists = {n: x for n, x in given.items() if isinstance(x, list | tuple)}
         joined = {

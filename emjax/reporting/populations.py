@@ -7,8 +7,9 @@ import numpy as np
 
 from emjax.reporting import crossing, curves, style
 from emjax.reporting.page import Picture
+from emjax.reporting.reading import read_study
 from emjax.reporting.results import BaseResults
-from emjax.reporting.study import Condition, Study, read_study
+from emjax.reporting.study import Condition, Study
 from emjax.support.errors import Error
 from emjax.sweep.tables import SERIES
 

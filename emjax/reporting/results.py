@@ -61,7 +61,7 @@ class BaseResults:
         )
 
     def where(self, **columns: Any) -> Self:
-        """The same results, with only the rows that have these values."""
+        """These results, with only the rows that have these values."""
         if self.rows:
             refuse_unknown(columns, self.rows[0])
         rows = [row for row in self.rows if all(row[n] == x for n, x in columns.items())]
@@ -70,7 +70,7 @@ class BaseResults:
     def best(
         self, by: str = choosing.VALIDATION, within: str | Sequence[str] = (), lowest: bool = False
     ) -> Self:
-        """The same results, with only the setting whose mean of the column `by` is the best.
+        """These results, with only the setting whose mean of the column `by` is the best.
 
         Args:
             by: a column of the results, which should be on the validation side.

@@ -60,7 +60,7 @@ def applied() -> Iterator[None]:
 
 
 def for_saving() -> contextlib.AbstractContextManager[None]:
-    """For a figure that has been drawn. Its ticks' labels are only made as it is saved."""
+    """The style for saving a figure that has been drawn. Its ticks' labels are only made then."""
     return matplotlib.rc_context({"text.parse_math": False, "savefig.dpi": 200, "pdf.fonttype": 42})
 
 
@@ -70,7 +70,7 @@ def plain_text() -> contextlib.AbstractContextManager[None]:
 
 
 def with_mathematics() -> contextlib.AbstractContextManager[None]:
-    """For a user's own drawing, where $ means what it does in matplotlib."""
+    """The style for a user's own drawing, where $ means what it does in matplotlib."""
     return matplotlib.rc_context({"text.parse_math": True})
 
 

@@ -77,7 +77,7 @@ def seen_in(job: Any, rows: np.ndarray) -> Seen:
 
 
 def joined(own: Seen, earlier: Seen, job: Any) -> Seen:
-    """With what the ancestors of `job` saw. Those from before 0.4.0 kept no classes."""
+    """What `job` and its ancestors saw. Those from before 0.4.0 kept no classes."""
     unknown = _UNLABELLED if job.inputs.features() else _UNLABELLED[:0]
     return {name: np.union1d(x, earlier.get(name, unknown)) for name, x in own.items()}
 

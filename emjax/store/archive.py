@@ -27,7 +27,7 @@ class Found(NamedTuple):
 
 
 class Archive:
-    """It reads a group's state once for all its runs, if they are asked for one after another."""
+    """A work directory's stored states. It reads a group's once for runs asked for in a row."""
 
     def __init__(
         self, workdir: Workdir, manifest: Manifest, sweep: Sweep, warn: Callable[[str], None]

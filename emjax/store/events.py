@@ -40,7 +40,7 @@ class EventFiles:
         self._axes: dict[int, dict[Any, tuple[str, int]]] = {}
 
     def forget(self, group: int) -> None:
-        """For a log that was cut back. Its files are written afresh at the next `update`."""
+        """Starts a log afresh that was cut back. Its files are written at the next `update`."""
         self._written.pop(group, None)
 
     def update(self, group: int, runs: Iterable[Run], log: Iterable[Row]) -> None:

@@ -35,7 +35,7 @@ def library_versions() -> dict[str, str]:
 
 
 class Fingerprint(NamedTuple):
-    """Of one setting. As JSON it is a dict of these fields.
+    """The digests of one job's code and data. As JSON it is a dict of these fields.
 
     Attributes:
         tracer: a digest of the libraries and of the kind of machine, on which a trace depends.
@@ -103,7 +103,7 @@ def _tracer() -> str:
 def of_jobs(
     jobs: Sequence[Job], compilations: Sequence[Compilation], tried: Mapping[str, float]
 ) -> list[Fingerprint]:
-    """Those of some jobs, given their compilations and what the first's metrics gave on trial."""
+    """Some jobs' fingerprints, given their compilations and what the first's metrics gave."""
     tracer, code = _tracer(), jobs[0].code.hooks()
     found = [_of_job(x, own, tracer, code) for x, own in zip(jobs, compilations, strict=True)]
     for name, value in tried.items():
@@ -217,7 +217,7 @@ def check_game(old: Sequence[Fingerprint], jobs: Sequence[Job], unread: str = ""
 
 
 def edited_hooks(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
-    """Those that only one of two fingerprints has `written`, or that differ there."""
+    """The hooks that only one of two fingerprints has `written`, or that differ there."""
     known = (x for x in old.keys() & new.keys() if TRUSTED not in (old[x], new[x]))
     return sorted((old.keys() ^ new.keys()) | {name for name in known if old[name] != new[name]})
 

@@ -13,7 +13,7 @@ from emjax.support.errors import Error
 
 
 def check_growth(trained_by: list[list[list[Any]]], jobs: Sequence[Job]) -> None:
-    """For a sweep that gains runs. `trained_by` is its manifest's."""
+    """Refuses new runs in a sweep whose rules have been mended. `trained_by` is its manifest's."""
     if not any(versions[0][0] in UP_TO_0_3 for versions in trained_by):
         return
     for job in jobs:

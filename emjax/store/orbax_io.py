@@ -41,7 +41,7 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 
 def checkpointer_of(path: Path) -> Any:
-    """It reads both of Orbax's layouts. OCDBT has a dozen files, and the other two an array."""
+    """A checkpointer that reads both of Orbax's layouts: OCDBT's dozen files, and two an array."""
     logging.getLogger("absl").addFilter(_is_news)
     me = jax.process_index()  # Orbax is not to wait for the other processes.
     alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})

@@ -81,11 +81,11 @@ class Outcome:
         self._trials = workdir / "trials" / f"{name}.npz"
 
     def of_speaker(self, speaker: int) -> "Outcome":
-        """In a population this is the first speaker's, whose number is 0."""
+        """One speaker's outcome in a population. This one is the first's, whose number is 0."""
         return Outcome(self._workdir, f"{self._name}_speaker{speaker}") if speaker else self
 
     def erase(self) -> None:
-        """For a run that diverged, perhaps after its steps were raised."""
+        """Deletes the files of a run that diverged, perhaps after its steps were raised."""
         others = map(self.of_speaker, itertools.count(1))
         for own in [self, *itertools.takewhile(Outcome.has_language, others)]:
             for path in (own._plain, own._zipped, own._trials):

@@ -23,7 +23,7 @@ from emjax.sweep.recording import Position
 
 
 class Rebuilder:
-    """It leaves what is there as it is, and loads no data unless something is missing."""
+    """Makes lost files again from kept agents. It loads no data unless something is missing."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class Rebuilder:
         return jax.device_get(self._compiled(functions, name)(*wave, self._data[1]))
 
     def _put_back_results(self, group: Group, records: Records) -> None:
-        """For the earlier phases, if the group's own file of results was lost."""
+        """Restores the earlier phases' results, if the group's own file of them was lost."""
         phases = self._sweep.jobs[group.runs[0].setting].phases
         if not (lacking := list(filter(records.lacks, range(len(phases))))):
             return

@@ -40,7 +40,7 @@ def changed_metrics(workdir: Workdir, manifest: Manifest, sweep: Sweep) -> set[s
 
 
 def _languages(workdir: Workdir, run: Run, generation: int | None) -> list[Language]:
-    """That of each speaker. There are none if the run diverged, or a file is damaged."""
+    """Each speaker's language. There are none if the run diverged, or a file is damaged."""
     outcome, found = workdir.outcome(run, generation), list[Language]()
     try:
         while (own := outcome.of_speaker(len(found))).has_language():
@@ -55,5 +55,5 @@ def _measured(name: str, metric: Metric, languages: list[Language]) -> float:
 
 
 def _agree(first: float, second: float) -> bool:
-    """Another processor may round differently."""
+    """Whether two results are equal, but for how another processor may round."""
     return math.isclose(first, second, rel_tol=1e-6) or (math.isnan(first) and math.isnan(second))

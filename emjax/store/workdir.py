@@ -40,7 +40,7 @@ class Workdir:
         self._claim = uuid.uuid4().hex
 
     def manifest(self) -> Manifest | None:
-        """None if the directory has no sweep."""
+        """The stored manifest, or None if the directory has no sweep."""
         path = self.path / _MANIFEST
         with self._using():
             if not path.exists():
@@ -214,7 +214,7 @@ class Workdir:
         return found + [[[__version__, 0, 0]] for _ in range(groups - len(found))]
 
     def records(self, manifest: Manifest) -> list[Records]:
-        """Those of each group."""
+        """The records of each group."""
         return [self.records_of(manifest, index) for index in range(len(manifest.groups))]
 
     def records_of(self, manifest: Manifest, group: int) -> Records:

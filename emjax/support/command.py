@@ -95,7 +95,7 @@ def _parse(arguments: list[str], specs: Mapping[str, Spec]) -> tuple[list[str], 
 
 
 def _expanded(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
-    """With the lines of each --flagfile in its place. The files `within` are being read."""
+    """The arguments, with each --flagfile's lines in its place. Files `within` are being read."""
     arguments = iter(arguments)
     for argument in arguments:
         name, has_value, path = argument.partition("=")

@@ -15,7 +15,7 @@ def products_in(precision: str) -> Any:
 
 
 def by_default(precision: str | None) -> Any:
-    """The same, unless the caller has chosen a precision already."""
+    """A context with this precision of products, unless the caller has chosen one already."""
     config: Any = jax.config
     if precision is None or config.jax_default_matmul_precision is not None:
         return contextlib.nullcontext()

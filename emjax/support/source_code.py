@@ -121,7 +121,7 @@ def _parsed(text: str) -> ast.Module:
 
 
 def _tree_of(code: types.CodeType) -> ast.Module:
-    """It is empty if the function has no source, as when it was typed at a prompt."""
+    """A function's syntax tree. It is empty without source, as for one typed at a prompt."""
     try:
         return _parsed(textwrap.dedent(inspect.getsource(code)))
     except OSError:
@@ -143,7 +143,7 @@ def _definitions(text: str) -> dict[str, list[ast.stmt]]:
 
 
 def _names_in(code: types.CodeType) -> set[str]:
-    """Its attributes and global variables, and its strings, which `getattr` may be given."""
+    """A function's attributes and global variables, and its strings, which `getattr` may get."""
     inner = (name for x in code.co_consts if inspect.iscode(x) for name in _names_in(x))
     return {*code.co_names, *inner, *(x for x in code.co_consts if isinstance(x, str))}
 
@@ -155,7 +155,7 @@ def _compiled(code: Any) -> Any:
 
 
 def _syntax(node: Any) -> Any:
-    """Without docstrings and annotations, and without the empty fields that newer Pythons add."""
+    """A tree as lists, without docstrings, annotations or the empty fields of newer Pythons."""
     if isinstance(node, list):
         return [_syntax(x) for x in node if not _is_docstring(x)]
     if not isinstance(node, ast.AST):

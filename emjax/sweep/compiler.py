@@ -59,7 +59,7 @@ def trace(functions: PhaseFunctions, name: str, width: int, device: Any) -> Any:
 
 
 def compiled(functions: PhaseFunctions, name: str, width: int, device: Any) -> Any:
-    """The same function, ready to be called."""
+    """The function `name` of a phase, ready to be called on a wave of `width` runs on `device`."""
     lowered = trace(functions, name, width, device).lower()
     return lowered.compile(_options(functions, name, device.platform))
 

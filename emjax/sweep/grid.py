@@ -40,7 +40,7 @@ class Run(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Sweep:
-    """In a product, the order of `jobs` depends on the values alone. Cases keep their own.
+    """Some jobs times some seeds. A product's order follows from its values; cases keep theirs.
 
     In a work directory that has grown, though, the earlier points keep their places.
 

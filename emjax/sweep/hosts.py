@@ -9,7 +9,7 @@ from emjax.support.errors import Error
 
 
 class Hosts:
-    """They must all call the same methods in the same order. The leader alone has the files."""
+    """A sweep's processes, which all call the same methods in turn. The leader has the files."""
 
     processes, index, leader = 1, 0, 0
 

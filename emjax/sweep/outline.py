@@ -58,7 +58,7 @@ class Point(NamedTuple):
     legend: Legend
 
     def columns(self, specs: Mapping[str, Spec]) -> Row:
-        """As a row of results has them."""
+        """The point's values, as a row of results has them."""
         return {n: None if x == "" and specs[n].optional else x for n, x in self.values.items()}
 
 

@@ -90,7 +90,7 @@ def _hosts_for(work: dict[Compilation, int], processes: int) -> dict[Compilation
 
 
 def spread(groups: Sequence[Group], machine: Machine) -> list[Group]:
-    """The same groups, each placed on the host and the chips that have the least work so far."""
+    """The `groups`, each placed on the host and the chips that have the least work so far."""
     sizes = defaultdict(set)
     for group in groups:
         sizes[group.compilations[0]].add(len(group.runs))

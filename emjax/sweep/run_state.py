@@ -71,5 +71,5 @@ def entrance(phase: Phase, previous: Any) -> Hashable:
 
 
 def plain_shapes(tree: Any) -> Any:
-    """Without JAX's weak types, which an array loses in a checkpoint."""
+    """A tree's shapes without JAX's weak types, which an array loses in a checkpoint."""
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), tree)

@@ -162,7 +162,7 @@ class TracedPhase:
         return self.computations(frozenset()).own[1].digest
 
     def digest_of_new_step(self) -> str:
-        """The same, from another trace. They differ if the learner's code is not pure."""
+        """The step's digest from another trace. It differs if the learner's code is not pure."""
         again = self._traced(lambda phase, *x: _step(phase.learner, *x), *self._step.arguments[1:])
         return again.part().digest
 

@@ -46,7 +46,7 @@ class Computation(NamedTuple):
 
 
 def digest_of_trace(function: Callable[..., Any], *shapes: Any) -> str:
-    """Of all that `function` computes. It is traced anew, though JAX may have traced it before."""
+    """A digest of all that `function` computes. It is traced anew, even if it was before."""
     closed = jax.make_jaxpr(lambda *arguments: function(*arguments))(*shapes)
     return digest(_option(closed))
 

@@ -118,7 +118,7 @@ class Source:
         return {}
 
     def metrics(self) -> dict[str, Metric]:
-        """Those that it adds to an experiment's, or puts in their place."""
+        """The metrics that this source adds to an experiment's, or puts in their place."""
 
         def weighted_length(language: Any) -> float:
             lengths = [len(message) for message in language.messages]
@@ -145,7 +145,7 @@ class Source:
         return self.sampling.kind, self.sampling.held_together(self.legend())
 
     def digests(self) -> dict[str, str]:
-        """Of the files that the objects come from, if the settings do not say what those hold."""
+        """Digests of the objects' files, if the settings do not say what those hold."""
         return {}
 
     @property

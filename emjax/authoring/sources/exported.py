@@ -74,7 +74,7 @@ class Exported(Source, Generic[AnyDataset]):
         """Reading them would take the whole dataset, and no flag holds out its classes."""
 
     def digests(self) -> dict[str, str]:
-        """It may have been built again, from other images."""
+        """The dataset's digest, since it may have been built again from other images."""
         return {DATASET: digest((self.dataset.metadata() or {}).get("sources"))}
 
 

@@ -65,7 +65,7 @@ def with_features(kind: type[groups.Features], given: dict[str, Any]) -> dict[st
 
 
 def with_table_or_features(kind: Any, given: dict[str, Any]) -> dict[str, Any]:
-    """The same for a class that takes --objects as well, if it is given no --features."""
+    """The given settings with their files read, for a class that takes --objects or --features."""
     specs = specs_of(kind)
     files = (*_ARRAYS, "labels", "objects")
     named = [name for name in files if _is_given(given.get(name, specs[name].default))]
@@ -134,7 +134,7 @@ class OwnFeatures(Source):
         )
 
     def read(self) -> Data:
-        """Of a sweep that was only opened, these are mere shapes."""
+        """The data. For a sweep that was only opened, its arrays are mere shapes."""
         if self.speakers.values is None:
             validating = self.labels.validating if self.labels else ()
             return self.sampling.shapes_when_arranged(self.objects(), validating)
@@ -179,7 +179,7 @@ class OwnFeatures(Source):
         return super().metrics() | ({} if self.has_labels else {"topsim": self._topsim})
 
     def _topsim(self, language: Language) -> float:
-        """With Euclidean distance between the features, on a fixed sample of the objects."""
+        """TopSim with Euclidean distance between the features, on a fixed sample of the objects."""
         array, rows = self.speakers, measures.sample(np.arange(self.count), measures.MOST_VECTORS)
         if array.values is None:
             return math.nan

@@ -120,7 +120,7 @@ def wanted_columns(specs: Mapping[str, Spec], given: Mapping[str, Any]) -> Wante
 
 
 def refuse_columns(wanted: Wanted, table: str) -> None:
-    """For a sweep that has no table. `table` is the flag that would give one."""
+    """Refuses a column's name in a sweep with no table. The flag `table` would give one."""
     for flag, known in (("holdout", HOLDOUTS[:3]), ("frequencies", _FREQUENCIES)):
         if names := getattr(wanted, flag):
             raise Error(

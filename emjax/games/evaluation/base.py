@@ -64,11 +64,11 @@ class AnyEvaluation:
         raise NotImplementedError
 
     def finished(self, language: Language) -> Language:
-        """In a game without objects, that language as it is to be measured and stored."""
+        """The language of a game without objects, as it is to be measured and stored."""
         return language
 
     def legend(self) -> Legend:
-        """In a game without objects, the names in a meaning of that language."""
+        """The names in a meaning, in the language of a game without objects."""
         return Legend([], [])
 
 

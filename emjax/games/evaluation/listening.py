@@ -82,7 +82,7 @@ def influence(unrolling: Unrolling, key: Array, episodes: int) -> Array:
 
 
 def _commonest(sent: Array, heard: Array) -> tuple[Array, Array]:
-    """Of one sender's messages [episodes, length, vocab] that are heard, with their shares."""
+    """One sender's commonest heard messages, of [episodes, length, vocab], with their shares."""
     episodes, length, vocab = sent.shape
     symbols = as_symbols(sent)
     same = (symbols[:, None] == symbols).all(axis=-1) & heard[:, None] & heard

@@ -53,7 +53,7 @@ class Survey(NamedTuple):
     weights: Array
 
     def mean(self, values: Array) -> Array:
-        """Of `values` [rounds, ...]. A record's "counts" is false for a round that is no test."""
+        """The mean of `values` [rounds, ...], less the rounds whose "counts" is false."""
         weights = self.weights * self.record.get("counts", 1)
         return jnp.tensordot(weights, values, 1, precision="highest") / weights.sum()
 
