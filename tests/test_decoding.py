@@ -97,8 +97,9 @@ class Own(extend.Speaker):
 
 
 @pytest.mark.parametrize(
-    ("carries", "loops"), [("arrays", True), slow("a count", False), slow("a list", False)]
+    ("carries", "loops"), [("arrays", True), ("a count", False), ("a list", False)]
 )
+@pytest.mark.slow
 def test_a_users_speaker_is_looped_only_if_that_changes_nothing(carries, loops, monkeypatch):
     learner, data = built(emjax.OneHot(**TINY, message_length=3, kl_weight=0))
     learner = dataclasses.replace(learner, speaker=Own(8, 3, 8, carries))
@@ -108,7 +109,8 @@ def test_a_users_speaker_is_looped_only_if_that_changes_nothing(carries, loops, 
     chex.assert_trees_all_close(computed(outcome, learner, data), unrolled, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("arch", [slow("lstm"), slow("transformer"), "gru"])
+@pytest.mark.parametrize("arch", ["lstm", "transformer", "gru"])
+@pytest.mark.slow
 def test_a_closed_gate_equals_an_agent_without_attention(arch):
     points = [emjax.OneHot(**TINY | {"arch": arch}, attention=x) for x in ("speaker", "listener")]
     jobs = list(map(assemble, points))

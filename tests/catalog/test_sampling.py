@@ -32,7 +32,7 @@ TABLE = "color,shape,n,side\n" + "".join(
 
 def splits(experiment, **settings):
     """The meanings, and for each of some seeds which are held out."""
-    learner, data = built_from(experiment, **settings)
+    learner, data = emjax.build(experiment, **settings)
     train, held = jax.device_get(jax.jit(jax.vmap(learner.split, (0, None)))(KEYS, data))
     masks = []
     for run in range(len(KEYS)):

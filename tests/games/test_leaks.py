@@ -50,11 +50,12 @@ def table(path, **columns):
     [
         (emjax.ReferentialGame, {"candidates": 4}),
         (emjax.ReconstructionGame, {"speakers": 2, "reset_every": 2}),
-        slow(emjax.ReferentialGame, {"candidates": 12, "distractors": "hard"} | CHAIN),
-        slow(emjax.ReferentialGame, {"distractors": "batch", "target": "labels"}),
-        slow(emjax.ReconstructionGame, CHAIN),
+        (emjax.ReferentialGame, {"candidates": 12, "distractors": "hard"} | CHAIN),
+        (emjax.ReferentialGame, {"distractors": "batch", "target": "labels"}),
+        (emjax.ReconstructionGame, CHAIN),
     ],
 )
+@pytest.mark.slow
 def test_on_features(tmp_path, experiment, settings):
     def weights(which):
         kinds, counts = np.arange(ROWS) % 3, 1 + np.arange(ROWS) % 7

@@ -127,6 +127,7 @@ def test_too_small_a_side_is_refused():
 
 
 @pytest.mark.parametrize("experiment", [emjax.OneHot, emjax.ReconstructionGame])
+@pytest.mark.slow
 def test_val_acc_and_the_two_losses_equal_brute_force(experiment):
     chooses = experiment is emjax.OneHot
     settings = (

@@ -161,6 +161,7 @@ def test_agents_learn_by_the_exact_gradient(more, tmp_path):
     assert rows[-1]["train_acc"] > 0.6  # Chance is 0.25.
 
 
+@pytest.mark.slow
 def test_the_games_without_a_paper_draw_several_samples_unless_told_otherwise():
     def learner(**settings):
         return emjax.build(emjax.ReconstructionGame, **settings)[0]

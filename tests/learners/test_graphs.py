@@ -67,6 +67,7 @@ def test_what_does_not_fit_is_refused(settings, cause):
         build(3, **settings)
 
 
+@pytest.mark.slow
 def test_each_member_updates_with_its_own_chance():
     population, data = build(3, speaker_chances="1+0.3+0", listener_chances=0.6, batch_size=4)
     state = jax.jit(population.init)(KEY, data)

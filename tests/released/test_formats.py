@@ -24,6 +24,8 @@ def stored(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
+@pytest.mark.wheel
 def test_a_referential_sweep_opens_reports_and_resumes(stored):
     workdir = stored / "onehot"
     rows, curves = (read_csv(workdir / name) for name in ("results.csv", "curves.csv"))

@@ -13,11 +13,11 @@ from emjax.datasets.shapes import ShapesData
 from tests.released.cases import FEATURES, SCENES, STORED
 from tests.support import read_csv, read_language
 
-QUICK = {"stopped", "namesakes"}
+MARKS = {"stopped": [pytest.mark.slow, pytest.mark.wheel], "namesakes": []}
 
 
 def cases(names):
-    return [pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in names]
+    return [pytest.param(n, marks=MARKS.get(n, pytest.mark.slow)) for n in names]
 
 
 @pytest.fixture

@@ -17,7 +17,8 @@ from tests.released.checks import assert_same_rows, experiment_of
 from tests.released.sweeps import SWEEPS
 from tests.support import read_csv, snapshot
 
-QUICK = {"format2", "reconstruction", "small_vocabulary"}
+ON_THE_WHEEL = [pytest.mark.slow, pytest.mark.wheel]
+MARKS = {"format2": ON_THE_WHEEL, "reconstruction": [], "small_vocabulary": ON_THE_WHEEL}
 
 
 def unpacked(folder, *names):
@@ -38,7 +39,7 @@ def assert_same_agents(name, **moment):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(x, marks=() if x in QUICK else pytest.mark.slow) for x in SWEEPS]
+    "name", [pytest.param(x, marks=MARKS.get(x, pytest.mark.slow)) for x in SWEEPS]
 )
 def test_a_released_sweep_has_the_same_agents_and_numbers_and_trains_on(
     name, tmp_path, monkeypatch
@@ -54,7 +55,7 @@ def test_a_released_sweep_has_the_same_agents_and_numbers_and_trains_on(
     assert_same_rows(emjax.Results.of(name).rows, results)
     assert snapshot(Path(name)) == before
     assert "Unfinished" not in emjax.report(name).read_text("utf-8")
-    if name in QUICK:  # Its own command finds nothing to do, and brings it to the present format.
+    if name in MARKS:  # Its own command finds nothing to do, and brings it to the present format.
         assert_same_rows(emjax.train(experiment, **settings, workdir=name).rows, results)
 
     rows = emjax.train(experiment, **settings | raised, workdir=name).rows

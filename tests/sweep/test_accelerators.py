@@ -186,6 +186,7 @@ assert jax.config.jax_platforms == "tpu,cpu"  # That is for a later sweep.
 """
 
 
+@pytest.mark.slow
 def test_loading_on_a_tpu_vm_leaves_the_tpu_alone(monkeypatch):
     monkeypatch.delenv("JAX_PLATFORMS")
     subprocess.run([sys.executable, "-c", _READ_ON_A_TPU_VM], check=True)
