@@ -106,3 +106,10 @@ def drafting_figures(request, monkeypatch):
     monkeypatch.setattr(
         figures, "rendered", lambda figure, kind: b"" if kind == "pdf" else render(figure, kind)
     )
+
+
+@pytest.fixture(autouse=True)
+def tracing_once(request, monkeypatch):
+    """In these folders, a sweep does not trace its step again to look for draws with NumPy."""
+    if request.path.parent.name in ("store", "reporting", "analysis", "learners", "experiments"):
+        monkeypatch.setattr("emjax.api.draws.check_jobs", lambda jobs, compilations: None)

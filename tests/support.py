@@ -193,8 +193,8 @@ class Descent(struct.PyTreeNode):
         return {"position": state["x"].mean(), "updates": state["updates"], "noise": noise}
 
     def language(self, state, data):
-        digits = (state["x"][:, None] * 1000).astype(int)
-        return Language(jnp.arange(self.size)[:, None], digits, jnp.zeros(self.size, bool))
+        digits = (state["x"][:1000, None] * 1000).astype(int)
+        return Language(jnp.arange(len(digits))[:, None], digits, jnp.zeros(len(digits), bool))
 
 
 class Solitaire(AnyRules):

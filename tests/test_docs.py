@@ -11,7 +11,7 @@ import pytest
 
 from emjax.api import sweep_command
 from emjax.api.interpreting import interpret
-from emjax.sweep.compilation import Compilation
+from emjax.sweep.run_state import shape_of_run
 from tests.support import write_photos
 
 ROOT = Path(__file__).parent.parent
@@ -40,7 +40,7 @@ def cut(line):
 
 def plan(experiment, preset, settings, check, defaults):
     sweep = interpret(experiment, preset, settings, defaults)
-    Compilation(sweep.jobs[-1])
+    shape_of_run(sweep.jobs[-1].phases, sweep.jobs[-1].inputs.shapes())
     sys.exit(0)
 
 
@@ -62,7 +62,7 @@ def run_here(line):
 
 @pytest.mark.manual
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
-def test_every_command_and_snippet_runs(page, tmp_path, opengl, monkeypatch):
+def test_every_command_and_snippet_runs(page, tmp_path, opengl, monkeypatch, capsys):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     write_photos(tmp_path / "photos", each=4)
     monkeypatch.chdir(tmp_path)
@@ -86,7 +86,11 @@ def test_every_command_and_snippet_runs(page, tmp_path, opengl, monkeypatch):
                 if not line.endswith("&"):
                     assert not any([process.wait() for process in together]), line
     if program:
-        assert subprocess.check_output([sys.executable, "-c", program])
+        (tmp_path / "snippets.py").write_text(program)
+        monkeypatch.syspath_prepend(tmp_path)
+        capsys.readouterr()
+        runpy.run_path("snippets.py", run_name="__main__")
+        assert capsys.readouterr().out
 
 
 @pytest.mark.parametrize("page", PAGES)

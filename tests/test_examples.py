@@ -86,12 +86,9 @@ def test_a_new_game_sweeps_resumes_learns_and_reports(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
-def test_a_new_speaker_learns_across_its_own_setting_and_generations(tmp_path):
-    chain = {"generations": 2, "steps": 1000, "supervised_steps": 200}
-    rows = emjax.train(Slots, **TINY | LEARNING | chain, sharpness=4, workdir=tmp_path).rows
+def test_a_new_speaker_learns_with_a_setting_of_its_own(tmp_path):
+    rows = emjax.train(Slots, **TINY | LEARNING, steps=1000, sharpness=4, workdir=tmp_path).rows
     assert all(row["train_acc"] > 0.75 for row in rows)  # chance is 0.25
-    emjax.report(tmp_path)
-    assert (tmp_path / "report/generations.png").exists()
 
 
 def train(experiment, workdir, **settings):

@@ -21,7 +21,6 @@ class Reconstruction(groups.HeldOutShare, groups.SpeakerAttention, OneRound):
     A subclass gives its `meanings`, and its `game` unless the agents see them one-hot.
     """
 
-    name = "reconstruction_base"
     columns = ResultColumns(
         results=(
             *(

@@ -110,7 +110,6 @@ class Referential(_Candidates, groups.HeldOutShare, _Attention, OneRound):
     A subclass gives its `meanings`, and its `game` unless the agents see them one-hot.
     """
 
-    name = "referential_base"
     columns = ResultColumns(
         results=(
             *("generation", "train_acc", "gen_acc", *measures.OF_ALL_MEANINGS),

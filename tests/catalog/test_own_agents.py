@@ -60,6 +60,7 @@ def test_such_a_speaker_trains_loads_and_reports(tmp_path, more):
     assert speaker.apply(speaker.params, meanings).attention is None
     assert speaker.params["batch_stats"]["norm"]["mean"].all()
     assert "by the listener&#39;s attention" in emjax.report(tmp_path).read_text("utf-8")
+    assert (tmp_path / "report/generations.png").exists() == ("generations" in more)
 
 
 def test_a_named_initialiser_is_kept_and_the_others_are_pytorchs():

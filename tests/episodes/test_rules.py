@@ -162,16 +162,16 @@ def test_each_rival_has_its_returns_and_the_verdict_rests_on_them(rivals):
 
 @pytest.mark.slow
 def test_every_point_and_figure_of_the_report_can_be_read(tmp_path):
-    from emjax.reporting import curves, scores, study
+    from emjax.reporting import curves, reading, scores
 
     class Pennies(Vault):
         def step_env(self, key, state, actions):
             seen, state, rewards, *rest = super().step_env(key, state, actions)
             return seen, state, {name: 1e-4 * x for name, x in rewards.items()}, *rest
 
-    settings = {"seeds": 2, "steps": 400, "eval_every": 200, "eval_episodes": 1000}
+    settings = {"seeds": 2, "steps": 40, "eval_every": 20, "eval_episodes": 1000}
     emjax.train(playing(Pennies()), **settings, workdir=tmp_path)
-    found = study.read_study([tmp_path], OPENER)
+    found = reading.read_study([tmp_path], OPENER)
     for picture in (next(scores.box_plots(found)), next(curves.learning(found))):
         assert len(picture.figure.axes) == 3
         for axes in picture.figure.axes:

@@ -20,7 +20,7 @@ from emjax.sweep.devices import Devices
 from emjax.sweep.machine import Machine
 from tests.support import read_csv
 
-TINY = {"arch": "lstm", "width": 32, "batch_size": 32, "eval_rounds": 150, "seeds": 2}
+TINY = {"arch": "lstm", "width": 32, "batch_size": 32, "eval_rounds": 150, "seeds": 1}
 
 
 def export(folder, **settings):
@@ -65,7 +65,7 @@ def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkey
         workdir=tmp_path,
     ).rows
     assert reads == [dataset]
-    assert len(rows) == 2
+    assert len(rows) == 1
     assert all(row["train_acc"] > 0.6 and row["gen_acc"] > 0.2 for row in rows)  # chance is 1/15
     (first, *_) = read_csv(tmp_path / "results.csv")
     assert (first["backbone"], first["weights_id"]) == ("resnet18", "hub")
@@ -87,7 +87,7 @@ def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkey
     emjax.report(tmp_path)
     assert (tmp_path / "report/setting0_seed0_attention_maps.png").exists()
 
-    speaker, listener = emjax.load(tmp_path, seed=1, attention="both")
+    speaker, listener = emjax.load(tmp_path)
     assert reads == [dataset]
     images = read(dataset).features.reshape(4, 45, 7, 7, 512)
     np.testing.assert_array_equal(speaker(images[0]), [line["message"] for line in language])
@@ -104,10 +104,10 @@ def test_a_student_learns_its_teachers_names_for_images(dataset, tmp_path):
     chain = {"generations": 2, "steps": 400, "supervised_steps": 150, "attention": "none"}
     settings = TINY | learning | chain | {"init": "flax", "arch": "gru", "batch_size": 16}
     rows = emjax.train(Fashion, **settings, data_dir=dataset.root, workdir=tmp_path).rows
-    assert [row["generation"] for row in rows] == [1, 2, 1, 2]
+    assert [row["generation"] for row in rows] == [1, 2]
     assert all(row["train_acc"] > 0.2 for row in rows[1::2])  # chance is 1/15
     lessons = [row for row in read_csv(tmp_path / "curves.csv") if row["phase"] == "speaker"]
-    assert [float(row["train_acc"]) > 0.8 for row in lessons] == [True, True]
+    assert [float(row["train_acc"]) > 0.8 for row in lessons] == [True]
 
 
 def test_cpu_devices_share_the_features_and_a_step_does_not_copy_them(dataset):

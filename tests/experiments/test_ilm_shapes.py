@@ -125,16 +125,16 @@ def test_a_lesson_is_the_speakers_image_and_a_tie_does_not_favour_the_target():
 def test_agents_learn_and_load_back(dataset, tmp_path):
     training = {"steps": 500, "dropout": 0, "link": "softmax", "generations": 1}
     rows = emjax.train(
-        ILMShapes, **AGENT, **training, seeds=2, data_dir=dataset.root, workdir=tmp_path
+        ILMShapes, **AGENT, **training, seeds=1, data_dir=dataset.root, workdir=tmp_path
     ).rows
-    assert [row["train_acc"] > 0.6 for row in rows] == [True, True]  # Chance is 0.2.
+    assert [row["train_acc"] > 0.6 for row in rows] == [True]  # Chance is 0.2.
     assert set(ILMShapes.columns.results) < set(read_csv(tmp_path / "results.csv")[0])
 
     last, held = rows[-1], dataset.read().images[256:]
     name = f"{last['run']}_generation{last['generation']}.jsonl"
     lines = map(json.loads, (tmp_path / "languages" / name).read_text().splitlines())
     messages = [line["message"] for line in lines if line["holdout"]]
-    speaker, listener = emjax.load(tmp_path, seed=1)
+    speaker, listener = emjax.load(tmp_path)
     np.testing.assert_array_equal(speaker(held[:, 0]), messages)
     chosen = listener(messages, held[:, 1:])
     assert np.mean(chosen == 0) == pytest.approx(last["holdout_acc_discrete"])

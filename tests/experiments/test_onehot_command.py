@@ -30,6 +30,11 @@ def run(*arguments, command=COMMAND, **options):
     return done
 
 
+def train(workdir, **settings):
+    """The same sweep in this process, which is quicker."""
+    emjax.train(emjax.OneHot, **SWEEP | {"checkpoint_every": 50} | settings, workdir=workdir)
+
+
 @pytest.fixture
 def start():
     """Starts the command, and returns its process once `pattern` matches in its folder."""
@@ -67,7 +72,7 @@ def test_the_command_shows_progress_then_a_table_and_writes_its_results(unbroken
 
 @pytest.mark.slow
 def test_one_run_alone_is_the_same_to_the_last_digit(unbroken, tmp_path):
-    assert run(*flags(tmp_path, first_seed=1, seeds=1, learning_rate=0.001)).returncode == 0
+    train(tmp_path, first_seed=1, seeds=1, learning_rate=0.001)
     among_others = [r for r in read_csv(unbroken[0] / "curves.csv") if r["run"] == "setting0_seed1"]
     assert read_csv(tmp_path / "curves.csv") == among_others
 
@@ -83,7 +88,7 @@ def test_kill_9_changes_nothing(unbroken, tmp_path, start):
         process = start(tmp_path, moment)
         process.kill()
         assert process.wait() == -signal.SIGKILL
-    assert run(*flags(tmp_path)).returncode == 0
+    train(tmp_path)
     assert outputs(tmp_path) == outputs(unbroken[0])
     assert len(list(tmp_path.glob("groups/0/checkpoints/*"))) == 2
 
@@ -115,7 +120,7 @@ def test_a_second_process_is_refused(tmp_path, start):
 
 @pytest.mark.slow
 def test_a_checkpoint_that_does_not_fit_keeps_the_last_good_one(unbroken, tmp_path):
-    assert run(*flags(tmp_path, steps=550, checkpoint_every=1000)).returncode == 0
+    train(tmp_path, steps=550, checkpoint_every=1000)
     limit = (resource.RLIMIT_FSIZE, (16_000, 16_000))
     code = f"import resource, emjax.__main__ as m; resource.setrlimit(*{limit}); m.main()"
     full = run(*flags(tmp_path), command=[sys.executable, "-c", code, "onehot"])
@@ -124,7 +129,7 @@ def test_a_checkpoint_that_does_not_fit_keeps_the_last_good_one(unbroken, tmp_pa
     # Writes that were under way may leave a temporary folder, until the next command.
     saved = tmp_path / "groups/0/checkpoints"
     assert [path.name for path in saved.glob("*[0-9]")] == ["phase0_step550"]
-    assert run(*flags(tmp_path)).returncode == 0
+    train(tmp_path)
     assert sorted(path.name for path in saved.iterdir()) == ["phase0_step550", "phase0_step600"]
     assert outputs(tmp_path) == outputs(unbroken[0])
 

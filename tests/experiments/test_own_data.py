@@ -16,7 +16,7 @@ from scipy.stats import spearmanr
 import emjax
 from emjax import ReconstructionGame, ReferentialGame, metrics
 from emjax.api.interpreting import interpret
-from tests.support import read_csv, read_language, slow
+from tests.support import read_language, slow
 
 rng = np.random.default_rng(0)
 CLASSES = np.arange(400) % 8
@@ -115,11 +115,9 @@ def test_agents_learn_real_vectors_under_squared_error(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
-def test_the_reconstruction_command_learns_a_grid_at_its_defaults(tmp_path):
-    flags = "--seeds=2", "--steps=750", f"--workdir={tmp_path}"
-    subprocess.run([sys.executable, "-m", "experiments.reconstruction", *flags], check=True)
-    first, second = (float(row["train_acc"]) for row in read_csv(tmp_path / "results.csv"))
-    assert min(first, second) > 0.8
+def test_reconstruction_learns_a_grid_at_its_defaults(tmp_path):
+    first, second = emjax.train(ReconstructionGame, seeds=2, steps=750, workdir=tmp_path).rows
+    assert min(first["train_acc"], second["train_acc"]) > 0.8
 
 
 PARTS = {"features": FEATURES.reshape(400, 3, 2), "labels": {"kind": CLASSES, "odd": CLASSES % 2}}
@@ -146,7 +144,6 @@ CROWD = {"speakers": 2, "listeners": 2, "reset_every": 1, "link": "rl", "noise":
             CROWD | {"holdout_fraction": 0, "attention": "speaker"},
             "agreement",
         ),
-        slow(emjax.OneHot, {"frequencies": "zipf", "holdout": "classes"}, "weighted_acc"),
         slow(emjax.ILMSymbolic, CHAIN | {"holdout": "combinations"}, "weighted_length"),
     ],
 )

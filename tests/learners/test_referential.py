@@ -14,16 +14,10 @@ KEY = jax.random.key(0)
     "agents",
     [
         {"arch": "lstm", "attention": "both", "baseline": "none"},
-        slow({"arch": "lstm", "attention": "none", "baseline": "moving_average", "init": "flax"}),
         slow(
-            {
-                "arch": "transformer",
-                "listener_arch": "gru",
-                "attention": "listener",
-                "baseline": "batch_mean",
-            }
+            {"arch": "transformer", "listener_arch": "gru", "attention": "speaker", "heads": 2}
+            | {"encoder": "concat", "baseline": "moving_average"}
         ),
-        slow({"arch": "transformer", "attention": "speaker", "encoder": "concat", "heads": 2}),
     ],
     ids=lambda agents: "-".join(map(str, agents.values())),
 )

@@ -9,6 +9,7 @@ import math
 import zipfile
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -31,10 +32,11 @@ def unpacked(folder, *names):
 def assert_same_agents(name, **moment):
     for answer in json.loads(Path(f"answers/{name}.json").read_text()):
         speaker, listener = emjax.load(name, **moment | answer["run"])
-        logits = speaker.apply(speaker.params, np.array(answer["objects"])).logits
+        logits = jax.jit(speaker.apply)(speaker.params, np.array(answer["objects"])).logits
         np.testing.assert_allclose(logits, answer["logits"], rtol=1e-3, atol=1e-3)
         if "guess" in answer:
-            guess = listener.apply(listener.params, answer["messages"], answer["candidates"])
+            heard = (x and np.array(x) for x in (answer["messages"], answer["candidates"]))
+            guess = jax.jit(listener.apply)(listener.params, *heard)
             np.testing.assert_allclose(guess, answer["guess"], rtol=1e-3, atol=1e-3)
 
 

@@ -37,7 +37,7 @@ def failing(monkeypatch, owner, name, error, when=lambda *arguments: True):
 
 @pytest.mark.slow
 def test_a_backend_that_cannot_start_is_reported_as_itself(run, monkeypatch):
-    for owner, name in ((archive, "Compilation"), (ocp.Checkpointer, "restore")):
+    for owner, name in ((archive, "shape_of_run"), (ocp.Checkpointer, "restore")):
         with monkeypatch.context() as patch:
             failing(patch, owner, name, RuntimeError("Unable to initialize backend 'tpu'"))
             with pytest.raises(RuntimeError, match="Unable to initialize backend"):
