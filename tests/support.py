@@ -246,5 +246,9 @@ def product(experiment, given, seeds):
     return grids.sweep_of(experiment, [given], seeds)
 
 
-if __name__ == "__main__":
+def main():
     command.run("", specs_of(Options) | specs_of(Toy), lambda **given: emjax.train(Toy, **given))
+
+
+if __name__ == "__main__":
+    main()

@@ -135,7 +135,7 @@ class Adapter:
                 f"under jax.jit, so use jnp.where. {str(error).splitlines()[1]}"
             ) from error
         before, after = (jax.tree.map(jnp.shape, state) for state in (first, later))
-        if before != after:
+        if jax.tree.flatten(before) != jax.tree.flatten(after):  # A state may have its own ==.
             raise Error(
                 f"{self._name}.step_env() must give a state with the shapes that reset() gave, "
                 f"{before}. It gave {after}."

@@ -1,5 +1,8 @@
 """Agents play by their environment's rules, and the results say what happened to each."""
 
+from dataclasses import dataclass
+
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +10,7 @@ import pytest
 
 import emjax
 from emjax.api.opening import OPENER
+from emjax.authoring.assembly import assemble
 from emjax.environments import Discrete
 from emjax.environments.adapter import Adapter
 from examples.vault import Heist, Vault
@@ -190,6 +194,28 @@ JAXMARLS_STEPS = {
 }
 
 
+def test_a_state_may_compare_itself_with_arrays():
+    @jax.tree_util.register_dataclass
+    @dataclass(eq=False)
+    class Wrapped:
+        inner: object
+
+        def __eq__(self, other):
+            return jnp.all(jnp.array([True]))
+
+    class Wrapping(Vault):
+        def reset(self, key):
+            seen, state = super().reset(key)
+            return seen, {"wrapped": Wrapped(state)}
+
+        def step_env(self, key, state, actions):
+            seen, state, *rest = super().step_env(key, state["wrapped"].inner, actions)
+            return seen, {"wrapped": Wrapped(state)}, *rest
+
+    state, _ = jax.jit(Adapter(Wrapping()).reset)(KEY)
+    chex.assert_trees_all_equal(state["wrapped"].inner, Adapter(Vault()).reset(KEY)[0])
+
+
 @pytest.mark.oracle
 def test_the_others_of_jaxmarls_environments_are_refused_with_their_cause():
     from emjax.environments.jaxmarl import make
@@ -200,7 +226,7 @@ def test_the_others_of_jaxmarls_environments_are_refused_with_their_cause():
     causes = "It is a Box|It is a MultiDiscrete|as strings|needs another package|needs arguments"
     for name in set(jaxmarl.registered_envs) - set(JAXMARLS_STEPS):
         with pytest.raises(emjax.Error, match=causes):
-            emjax.Episodes(environment=name)
+            assemble(emjax.Episodes(environment=name))
 
 
 @pytest.mark.oracle
@@ -226,9 +252,8 @@ def test_jaxmarls_environments_play_to_their_end_by_their_own_rules(name):
         return tuple(carry), (paid, due * goes_on, is_legal | ~goes_on, dones["__all__"])
 
     def episode(key):
-        return jax.lax.scan(step, adapter.reset(key), jax.random.split(key, JAXMARLS_STEPS[name]))[
-            1
-        ]
+        keys = jax.random.split(key, JAXMARLS_STEPS[name])
+        return jax.lax.scan(step, adapter.reset(key), keys)[1]
 
     paid, due, is_legal, is_done = jax.jit(episode)(KEY)
     np.testing.assert_allclose(paid, due, atol=1e-5)

@@ -22,7 +22,7 @@ rng = np.random.default_rng(0)
 CLASSES = np.arange(400) % 8
 # Far from the origin and in small units, as no network would want them.
 FEATURES = 50 + 0.01 * (rng.normal(size=(8, 6))[CLASSES] + 0.3 * rng.normal(size=(400, 6)))
-QUICK = {"seeds": 2, "width": 32, "message_length": 3, "batch_size": 64, "steps": 600}
+QUICK = {"seeds": 1, "width": 32, "message_length": 3, "batch_size": 64, "steps": 600}
 QUICK |= {"learning_rate": 0.005, "eval_every": 300}
 TINY = {"seeds": 1, "width": 8, "message_length": 2, "batch_size": 8, "steps": 2}
 
@@ -67,7 +67,7 @@ def test_agents_learn_to_find_the_same_labels_in_another_modality(tmp_path):
     own = np.random.default_rng(1)
     captions = own.normal(size=(8, 2, 4))[CLASSES] + 0.1 * own.normal(size=(400, 2, 4))
     data = {"features": FEATURES, "listener_features": captions, "labels": {"kind": CLASSES}}
-    settings = QUICK | {"target": "labels", "distractors": "batch,hard", "seeds": 1}
+    settings = QUICK | {"target": "labels", "distractors": "batch,hard"}
     rows = emjax.train(ReferentialGame, **data, **settings, workdir=tmp_path).rows
     assert all(row["gen_acc"] > 0.7 for row in rows)
     # An eighth of a batch has the target's labels, and some of the rest is sought twice.

@@ -15,6 +15,10 @@ from tests.support import TOY_COMMAND, Toy, outputs, snapshot
 
 SWEEP = {"seeds": 2, "eval_every": 8, "checkpoint_every": 10}
 
+# The fake needs no second between two writes of an object, and one test checks for that.
+HASTY = "from emjax.support import files; files._WRITE_SECONDS = 0\n"
+HASTY_TOY = [sys.executable, "-c", f"{HASTY}from tests.support import main; main()"]
+
 
 @pytest.fixture
 def bucket(tmp_path):
@@ -37,9 +41,9 @@ def bucket(tmp_path):
             process.communicate()
 
 
-def toy(**settings):
+def toy(command=HASTY_TOY, **settings):
     given = SWEEP | {"workdir": "gs://bucket/toy"} | settings
-    return [*TOY_COMMAND, *(f"--{name}={value}" for name, value in given.items())]
+    return [*command, *(f"--{name}={value}" for name, value in given.items())]
 
 
 def succeeds(process):
@@ -75,7 +79,7 @@ def test_a_sweep_resumes_past_half_a_checkpoint_to_the_same_results(bucket, tmp_
 @pytest.mark.slow
 def test_no_curve_is_uploaded_twice_and_no_object_twice_in_a_second(bucket):
     objects, start = bucket
-    succeeds(start(toy(stages=3, steps=10)))
+    succeeds(start(toy(TOY_COMMAND, stages=3, steps=10)))
     pieces = [name for name, _ in objects.uploads if "groups/0/curves" in name]
     assert len(pieces) == len(set(pieces)) > 2
     assert b"".join(objects[name][0] for name in pieces).count(b"\n") == 2 * 3 * 2
@@ -109,7 +113,7 @@ assert emjax.load("gs://bucket/b", generation=1).speaker([[0, 1]]).shape == (1, 
 assert str(emjax.report("gs://bucket/a")) == "gs://bucket/a/report.html"
 assert emjax.load("gs://bucket/a").speaker([[0, 1]]).shape == (1, 2)
 """
-    succeeds(start([sys.executable, "-c", code]))
+    succeeds(start([sys.executable, "-c", HASTY + code]))
     assert b"symbol_maps" in b" ".join(name.encode() for name in objects)
     assert b"gen_acc" in objects["a/tensorboard/setting0_seed0/events.out.tfevents.0.emjax"][0]
 
