@@ -1,3 +1,4 @@
+import gc
 import math
 import re
 import signal
@@ -17,6 +18,7 @@ from emjax.sweep import compiler, timing
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.devices import RunsOnDevices
 from emjax.sweep.interrupts import Interrupts
+from emjax.sweep.recording import Backlog
 from tests.support import Descent, Toy, change_jobs, outputs, read_csv
 
 
@@ -201,20 +203,28 @@ def test_a_stored_group_goes_on_when_its_runs_no_longer_share_a_compilation(
 
 @pytest.mark.slow
 def test_host_memory_does_not_grow_with_the_steps(tmp_path, monkeypatch):
-    used, advance = {}, RunsOnDevices.advance
+    """Rows that wait for the writer are left out. Their own limit is in test_recording.py."""
+    used, advance, add = {}, RunsOnDevices.advance, Backlog.add
+
+    def adding_and_waiting(self, *task):
+        added = add(self, *task)
+        self.wait()
+        return added
 
     def measuring(self, until):
         advance(self, until)
         if until == 100:
             tracemalloc.start()
-        if until in (200, 700):
+        if until in (300, 800):
+            gc.collect()
             used[until] = tracemalloc.get_traced_memory()[0]
-        if until == 700:
+        if until == 800:
             tracemalloc.stop()
 
+    monkeypatch.setattr(Backlog, "add", adding_and_waiting)
     monkeypatch.setattr(RunsOnDevices, "advance", measuring)
-    train(tmp_path, seeds=4, steps=700, eval_every=1)
-    assert used[700] - used[200] < 200_000  # the 2,000 rows between would take about 1 MB
+    train(tmp_path, seeds=4, steps=800, eval_every=1)
+    assert used[800] - used[300] < 200_000  # the 2,000 rows between would take about 1 MB
 
 
 @pytest.mark.parametrize("vectorize", [1, 2])
