@@ -8,6 +8,7 @@ from emjax.api.training import train_checked
 from emjax.authoring.experiment import Experiment
 from emjax.reporting.options import ReportOptions
 from emjax.support import command
+from emjax.support.garbage import seldom_collected
 from emjax.support.settings import Spec, refuse_unknown, specs_of
 from emjax.sweep import hosts
 from emjax.sweep.options import Options
@@ -27,8 +28,6 @@ def main(experiment: type[Experiment], **defaults: Any) -> None:
         experiment: the class.
         **defaults: flags that the command has unless it is given others, such as a `preset`.
     """
-    gc.freeze()  # Importing and tracing make many objects that live long.
-    gc.set_threshold(100_000)
     preset = Spec(
         "",
         "A named set of flags. Any others that you give override it.",
@@ -51,6 +50,7 @@ def main(experiment: type[Experiment], **defaults: Any) -> None:
         if type(value) is type(specs[name].default):
             specs[name] = dataclasses.replace(specs[name], default=value)
 
+    @seldom_collected()
     def train_and_report(**given: Any) -> str:
         both = defaults | given
         flags = ReportOptions.of({name: both[name] for name in of_report if name in both})
@@ -79,4 +79,4 @@ def main(experiment: type[Experiment], **defaults: Any) -> None:
         groups[specs[name].section or _SECTIONS[0]].append(name)
     groups["The sweep"].append("flagfile")
     command.run(about, specs, train_and_report, "", groups)
-    gc.freeze()  # Looking through those objects again would only delay the exit.
+    gc.freeze()  # Looking for garbage would only delay the exit.

@@ -19,6 +19,7 @@ from emjax.store.watcher import Watcher, Watching
 from emjax.store.workdir import Workdir
 from emjax.support.checks import describe
 from emjax.support.errors import Error
+from emjax.support.garbage import seldom_collected
 from emjax.support.settings import specs_of
 from emjax.support.terminal import Progress, duration, say
 from emjax.sweep import tables
@@ -58,6 +59,7 @@ def train(
     return train_checked(experiment, preset, settings, callback)
 
 
+@seldom_collected()
 def train_checked(
     experiment: type[Experiment],
     preset: str | None,

@@ -7,7 +7,6 @@ of 0 on its scores, computes what one that averages does. That is only worth it 
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-import jax.numpy as jnp
 import numpy as np
 
 from emjax.agents.shortcuts import has_gate
@@ -66,7 +65,7 @@ def with_gates(experiment: Any, gates: Gates, changes: Changes) -> Any:
 
     def gated(role: str) -> Any:
         agent = getattr(fresh_copy(experiment, **others, **{SETTING: gates[role][0]}), role)()
-        gate = sum(jnp.float32(changes[SETTING] == choices.index(x)) for x in gates[role])
+        gate = sum((changes[SETTING] == choices.index(x)).astype(np.float32) for x in gates[role])
         return lambda: agent.clone(attention_gate=gate)
 
     return fresh_copy(experiment, **others, **{SETTING: _Unknown()}, **{x: gated(x) for x in gates})
