@@ -36,7 +36,7 @@ from emjax.sweep.startup import cpu_cores, start_jax
 Result = dict[str, Any]
 
 _TOLERANCE = 2e-3  # Rounding gives about 1e-6, and a wrong gradient about 1.
-_SMALL = {"width": 8, "batch_size": 8}
+_SMALL: dict[str, Any] = {"width": 8, "batch_size": 8}
 _FEW_IMAGES: dict[str, dict[str, int]] = {
     "fashion": {"images_per_type": 2, "batch_size": 16},
     "shapes": {"train_examples": 16, "holdout_examples": 8, "batch_size": 4, "size": 32},

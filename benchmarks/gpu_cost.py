@@ -21,6 +21,7 @@ from jax.experimental import topologies
 
 from benchmarks.workloads import WORKLOADS
 from emjax import Error
+from emjax.authoring.assembly import assemble
 from emjax.support import command, files
 from emjax.support.settings import Settings, Spec, setting, specs_of
 from emjax.support.terminal import render, say
@@ -151,7 +152,7 @@ def count(**given: Any) -> str:
     for name in names:
         runs = options.runs or _RUNS.get(name, _OTHER_RUNS)
         say(f"Compiling {name} for an H100, with {runs:,} runs")
-        (compilation,) = compilations_of([WORKLOADS[name]])
+        (compilation,) = compilations_of([assemble(WORKLOADS[name])])
         kernels, moved = count_step(
             compiled(compilation.functions[0], "advance", runs, device).as_text()
         )

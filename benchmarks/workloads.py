@@ -1,11 +1,10 @@
 """The settings whose steps the benchmarks measure, by name."""
 
-from typing import Any
-
 import emjax
+from emjax.authoring.experiment import Experiment
 
 # Fewer images than the datasets have change no step, and still overflow every cache.
-WORKLOADS: dict[str, Any] = {
+WORKLOADS: dict[str, Experiment] = {
     "onehot_lstm": emjax.OneHot(arch="lstm"),
     "onehot_transformer": emjax.OneHot(arch="transformer"),
     "ilm_softmax": emjax.ILMSymbolic(link="softmax", generations=1),
