@@ -12,6 +12,18 @@ from emjax.readers.languages import columns_of, read_language
 from emjax.readers.reading import Reading
 from emjax.readers.roles import Wanted
 
+MEANINGS = [("red", "1"), ("red", "2"), ("café", "1"), ("café", "2")]
+MESSAGES = [("0", "7"), ("0", "8", "8"), ("2", "7"), ("2",)]
+CSV = "color,size,message\nred,1,0 7\nred,2,0 8 8\ncafé,1,2 7\ncafé,2,2\n"
+
+
+def each_line(change, content=CSV):
+    return "".join(change(i, line) + "\n" for i, line in enumerate(content.splitlines()))
+
+
+def with_column(name, values):
+    return each_line(lambda i, line: f"{line},{values[i - 1] if i else name}")
+
 
 def write(folder, content, name="language.txt"):
     (path := folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
