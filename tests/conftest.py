@@ -22,8 +22,6 @@ if metadata.version("jaxlib").startswith("0.10."):
     _QUICK += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", _QUICK + _UNOPTIMISED)
 
-_MOST_KEPT = 100  # Compiled functions, in each process.
-
 
 def pytest_configure(config):
     """Runs of pytest share one compilation cache, which `pytest --cache-clear` empties."""
@@ -34,6 +32,16 @@ def pytest_collection_modifyitems(items):
     """The longest tests start first, so that no core is left alone with one at the end."""
     items.sort(key=lambda item: item.get_closest_marker("manual") is None)
     gc.freeze()  # What has been imported is never garbage.
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """A test takes its shortcuts before any fixture, so that a module's sweeps take them too."""
+    from tests import shortcuts  # This imports JAX, which must find the variables above.
+
+    with pytest.MonkeyPatch.context() as patch:
+        shortcuts.take(item, patch)
+        return (yield)
 
 
 @pytest.fixture(scope="session")
@@ -63,53 +71,3 @@ def optimised(monkeypatch):
 def unoptimised(monkeypatch):
     """For a command that only has to run, even where the other tests compile as users do."""
     monkeypatch.setenv("XLA_FLAGS", _QUICK + _UNOPTIMISED)
-
-
-@pytest.fixture(scope="session")
-def compiled_lately():
-    return {}
-
-
-@pytest.fixture(autouse=True)
-def reusing_compiled_code(request, monkeypatch, compiled_lately):
-    """What a recent sweep has compiled, as before it resumes, is not lowered again."""
-    if request.node.get_closest_marker("compiles"):
-        return
-    import jax
-
-    from emjax.sweep import compiler
-
-    compile_anew = compiler.compiled
-
-    def compiled(functions, *placement):
-        shapes = functions.numbers, functions.previous, functions.shape, functions.data
-        shapes = str([jax.tree.map(jax.typeof, shapes), functions._convolves, functions._observed])
-        key = *functions.every_computation, shapes, *placement, os.environ["XLA_FLAGS"]
-        found = compiled_lately.pop(key, None) or compile_anew(functions, *placement)
-        compiled_lately[key] = found
-        for oldest in list(compiled_lately)[:-_MOST_KEPT]:
-            compiled_lately.pop(oldest, None)
-        return found
-
-    monkeypatch.setattr(compiler, "compiled", compiled)
-
-
-@pytest.fixture(autouse=True)
-def drafting_figures(request, monkeypatch):
-    """Except in the report's own tests, a figure is drawn once and small, and its PDF is empty."""
-    if request.path.parent.name == "reporting" or request.node.get_closest_marker("figures"):
-        return
-    from emjax.reporting import figures, style
-
-    render = figures.rendered
-    monkeypatch.setitem(style._SETTINGS, "savefig.dpi", 50)
-    monkeypatch.setattr(
-        figures, "rendered", lambda figure, kind: b"" if kind == "pdf" else render(figure, kind)
-    )
-
-
-@pytest.fixture(autouse=True)
-def tracing_once(request, monkeypatch):
-    """In these folders, a sweep does not trace its step again to look for draws with NumPy."""
-    if request.path.parent.name in ("store", "reporting", "analysis", "learners", "experiments"):
-        monkeypatch.setattr("emjax.api.draws.check_jobs", lambda jobs, compilations: None)

@@ -7,10 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
 from emjax.api import sweep_command
 from emjax.api.interpreting import interpret
+from emjax.datasets.shapes import ShapesData
+from emjax.sweep.keys import key_shape
 from emjax.sweep.run_state import shape_of_run
 from tests.support import write_photos
 
@@ -31,6 +34,8 @@ def cut(line):
     program, *words = shlex.split(line, comments=True)
     if "fashion" in line:
         words.append("--images_per_type=2")
+    if re.search(r"(data_prep\.|ilm_)shapes", line):
+        words += ["--train_examples=8", "--holdout_examples=4"]
     if re.search(r"onehot|experiments.(fashion|ilm_s|referential|reconstruction)|\.py\b", line):
         words += ["--steps=4", "--seeds=2"]  # own_loop.py takes no flags, and ignores these.
         if re.search("ilm_s|--generations|onehot.*compositional", line):
@@ -38,9 +43,17 @@ def cut(line):
     return [*{"python": [], "emjax": ["-m", "emjax"]}[program], *words]
 
 
+def cut_snippet(code):
+    """Python code with the smallest budget, and with the name of the scenes that `cut` leaves."""
+    examples = f"_{ShapesData.train_examples}_{ShapesData.holdout_examples}_"
+    code = re.sub(r"seeds=\d\d+", "seeds=2", code.replace(examples, "_8_4_"))
+    return re.sub(r"steps=\d+", "steps=4", code)
+
+
 def plan(experiment, preset, settings, check, defaults):
-    sweep = interpret(experiment, preset, settings, defaults)
-    shape_of_run(sweep.jobs[-1].phases, sweep.jobs[-1].inputs.shapes())
+    job = interpret(experiment, preset, settings, defaults).jobs[-1]
+    state = shape_of_run(job.phases, data := job.inputs.shapes()).learner
+    jax.eval_shape(job.phases[-1].learner.step, key_shape(), state, data)
     sys.exit(0)
 
 
@@ -74,7 +87,7 @@ def test_every_command_and_snippet_runs(page, tmp_path, opengl, monkeypatch, cap
         if name:
             (tmp_path / name).write_text(content)
         elif language == "python":
-            program += re.sub(r"seeds=\d\d+", "seeds=2", re.sub(r"steps=\d+", "steps=4", content))
+            program += cut_snippet(content)
         elif language == "sh":
             for line in content.replace("\\\n", "").splitlines():
                 if line.startswith(NOT_RUN):

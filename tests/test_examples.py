@@ -273,6 +273,7 @@ def test_common_slips_are_named():
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
+@pytest.mark.figures
 def test_on_a_ring_agreement_falls_with_distance(tmp_path, missing):
     (row,) = emjax.train(Dialects, seeds=1, workdir=tmp_path / "ring").rows
     near, far = (row[f"agreement_by_distance.{x}"] for x in (1, 8))

@@ -4,6 +4,8 @@ import os
 import warnings
 from typing import Any
 
+import numpy as np
+
 from emjax.api.opening import open_sweep
 from emjax.api.team import Team
 from emjax.api.trained import agents_of
@@ -44,7 +46,7 @@ def load(
     archive = Archive(folder, manifest, sweep, warnings.warn)
     is_latest = generation is None and step is None
     position, state = archive.latest(run) if is_latest else archive.at(run, generation, step)
-    if has_diverged(state):
+    if has_diverged(state, np):
         raise Error(f"{run.name} diverged, and has no usable agents.")
     if is_latest and position != (len(job.phases) - 1, job.phases[-1].steps):
         warnings.warn(f"{run.name} is unfinished, at step {position.step:,}.", stacklevel=2)

@@ -40,7 +40,7 @@ class TrainedAgent:
         self._cast, self._agent, self.module = cast, agent, cast.module(agent)
         self._helpers = [name for name in helpers if name in params]
         own = params[cast.place_of(agent, params)] | {name: params[name] for name in self._helpers}
-        self.params = jax.tree.map(jnp.asarray, own)
+        self.params = jax.device_put(own)
 
     def _agents(self, params: Any) -> Agents:
         own = {name: x for name, x in params.items() if name not in self._helpers}

@@ -23,7 +23,7 @@ class NotKept(Error):
 
 class Found(NamedTuple):
     position: Position
-    state: RunState  # Of one run.
+    state: RunState  # Of one run, without the totals of its curves.
 
 
 class Archive:

@@ -243,7 +243,7 @@ class _Parent:
     ) -> tuple[Origin, ArraysByPath, Any]:
         """Where a run of `job` gets its agents, their arrays, and the state they are from."""
         position, state = self._at(run, moment)
-        if has_diverged(state):
+        if has_diverged(state, np):
             raise Error(f"{run.name} diverged, and has no usable agents.")
         theirs: Any = self.sweep.jobs[run.setting]
         arrays: ArraysByPath = {}

@@ -28,9 +28,12 @@ def entry_key(seed: Array, phase: Any = 0) -> Array:
     return jax.random.fold_in(key_for(seed, Purpose.ENTER, phase), 0)
 
 
+_entry_keys = jax.jit(jax.vmap(entry_key))
+
+
 def first_keys(seeds: range) -> jax.Array:
     """The key that the run of each seed starts from."""
-    return jax.jit(jax.vmap(entry_key))(np.array(seeds, np.uint32))
+    return _entry_keys(np.array(seeds, np.uint32))
 
 
 @functools.cache

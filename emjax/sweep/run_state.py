@@ -1,6 +1,7 @@
 """What the engine holds of one run during a phase."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -38,13 +39,17 @@ class Scores(NamedTuple):
     arrived: Array  # at its goal, by a step's metrics or by these scores
 
 
-def is_finite(tree: Any) -> Array:
-    return jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)], bool).all()
+def is_finite(tree: Any, library: ModuleType = jnp) -> Array:
+    leaves = jax.tree.leaves(tree)
+    return library.array([library.isfinite(leaf).all() for leaf in leaves], bool).all()
 
 
-def has_diverged(run: RunState) -> Array:
-    """A step sees the damage of the one before in its loss. After the last, look at the state."""
-    return run.diverged | ~is_finite(run.learner)
+def has_diverged(run: RunState, library: ModuleType = jnp) -> Array:
+    """A step sees the damage of the one before in its loss. After the last, look at the state.
+
+    For a stored state the `library` is NumPy, since JAX would compile anew for each shape.
+    """
+    return run.diverged | ~is_finite(run.learner, library)
 
 
 def fresh_run(state: State, metrics: Iterable[str]) -> RunState:
@@ -54,14 +59,16 @@ def fresh_run(state: State, metrics: Iterable[str]) -> RunState:
 
 
 def shape_of_run(phases: Sequence[Phase], data: Any) -> RunState:
-    """The shapes of a run's state in the last of `phases`. `data` has shapes too."""
+    """The shapes of a run's state in the last of `phases`. `data` has shapes too.
+
+    It has no totals, whose names only a trace of the whole step would give.
+    """
     key, state, entered = key_shape(), None, dict[Hashable, State]()
     for phase in phases:
         if (way_in := entrance(phase, state)) not in entered:
             entered[way_in] = plain_shapes(jax.eval_shape(phase.begin, key, state, data))
         state = entered[way_in]
-    _, metrics = jax.eval_shape(phases[-1].learner.step, key, state, data)
-    return jax.eval_shape(lambda state: fresh_run(state, metrics), state)
+    return jax.eval_shape(lambda state: fresh_run(state, metrics=()), state)
 
 
 def entrance(phase: Phase, previous: Any) -> Hashable:

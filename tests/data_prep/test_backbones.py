@@ -12,7 +12,15 @@ from tests.support import write_idx
 pytestmark = pytest.mark.oracle
 
 
-def test_convnext_matches_transformers_from_timms_layout_and_from_torchvisions(tmp_path):
+def encoding_only_the_last(backbone, variables, encoder=_backbones.encoder):
+    """An encoder that gives a whole batch the features of its last image, which is far quicker."""
+    encode = encoder(backbone, variables)
+    return lambda images: np.repeat(encode(images[-1:]), len(images), axis=0)
+
+
+def test_convnext_matches_transformers_from_timms_layout_and_from_torchvisions(
+    tmp_path, monkeypatch
+):
     import torch
     from safetensors.torch import save_file
 
@@ -34,6 +42,7 @@ def test_convnext_matches_transformers_from_timms_layout_and_from_torchvisions(t
     found = _backbones.encoder("convnext_tiny", variables)(grey)
     np.testing.assert_allclose(found, networks.features_of(model, grey), atol=5e-5)
 
+    monkeypatch.setattr(_backbones, "encoder", encoding_only_the_last)
     common = {"data_dir": tmp_path, "images_per_type": 2}
     export.build(**common, weights=str(pth), source_dir=write_idx(tmp_path / "idx"))
     dataset = FashionData(**common, weights_id=hashlib.sha256(pth.read_bytes()).hexdigest()[:8])

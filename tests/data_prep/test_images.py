@@ -133,6 +133,7 @@ def test_an_export_names_what_it_cannot_read_resumes_and_is_played(
 
 
 @pytest.mark.slow
+@pytest.mark.figures
 def test_the_report_shows_attention_over_the_pictures_when_the_data_is_gone(tmp_path, encoded):
     write_photos(tmp_path / "my photos", each=4)
     dataset = export(tmp_path)

@@ -165,6 +165,7 @@ def test_each_rival_has_its_returns_and_the_verdict_rests_on_them(rivals):
 
 
 @pytest.mark.slow
+@pytest.mark.figures
 def test_every_point_and_figure_of_the_report_can_be_read(tmp_path):
     from emjax.reporting import curves, reading, scores
 

@@ -50,6 +50,7 @@ def dataset(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
+@pytest.mark.figures
 def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkeypatch):
     reads, read = [], FashionData.read
     monkeypatch.setattr(FashionData, "read", lambda self: reads.append(self) or read(self))

@@ -122,6 +122,7 @@ def test_a_lesson_is_the_speakers_image_and_a_tie_does_not_favour_the_target():
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
+@pytest.mark.figures
 def test_agents_learn_and_load_back(dataset, tmp_path):
     training = {"steps": 500, "dropout": 0, "link": "softmax", "generations": 1}
     rows = emjax.train(

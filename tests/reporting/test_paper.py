@@ -99,6 +99,7 @@ def test_a_papers_table_has_means_intervals_and_seeds_and_keeps_text_as_text(bot
     assert f"{mean:.3f} ± {half:.3f}" in markdown
 
 
+@pytest.mark.figures
 def test_a_saved_figure_has_its_numbers(both, tmp_path):
     stock = both.where(experiment="onehot")
     emjax.save_figure(emjax.plot(stock, "gen_acc", "learning_rate"), tmp_path / "rates.svg")

@@ -57,6 +57,7 @@ def test_choices_get_names_and_two_results_a_point_for_each_run(workdir):
     np.testing.assert_allclose(points[:, 0], [score(i, j) / 2 for i in (3, 4, 5) for j in range(3)])
 
 
+@pytest.mark.figures
 def test_the_report_has_the_plots_comparisons_and_figures_that_are_asked_for(workdir):
     def counts(axes, results):
         """Runs <b>by</b> seed."""

@@ -160,6 +160,7 @@ def test_names_stay_text_in_every_format(workdir):
 
 
 @pytest.mark.slow
+@pytest.mark.figures
 def test_a_browser_decodes_every_figure_and_runs_no_name(workdir, tmp_path, missing):
     def own(axes, results):
         """<img src=x onerror="document.title='ran'">"""
@@ -202,6 +203,7 @@ def test_a_setting_with_no_neighbour_is_compared_with_all_the_others(tmp_path):
     assert pairs == [[f"noise=0.{a}", f"noise=0.{b}"] for a, b in ((1, 2), (1, 3), (2, 3))]
 
 
+@pytest.mark.figures
 def test_generations_are_compared_with_the_first_and_experiments_kept_apart(tmp_path):
     settings = {"attributes": 3, "values": 6, "steps": 500, "generations": 2}
     chain = fabricate(tmp_path / "chain", ILMSymbolic, range(3), **settings)
