@@ -13,7 +13,7 @@ import pytest
 
 import emjax
 from emjax.support.settings import Values, specs_of
-from tests.support import TINY, outputs, read_csv, running
+from tests.support import TINY, TOY_COMMAND, outputs, read_csv, running
 
 COMMAND = [sys.executable, "-m", "experiments.onehot"]
 SWEEP = TINY | {"seeds": 3, "learning_rate": "0.001,1e30", "steps": 600, "eval_every": 40}
@@ -110,12 +110,13 @@ def test_a_signal_saves_and_exits(tmp_path, start, number):
 
 
 @pytest.mark.slow
-def test_a_second_process_is_refused(tmp_path, start):
-    first = start(tmp_path, "sweep.json", steps=10**7)
-    second = run(*flags(tmp_path, steps=10**7))
-    assert second.returncode == 2
-    assert "in use by another process" in second.stderr
-    assert first.poll() is None
+def test_a_second_process_is_refused(tmp_path):
+    command = [*TOY_COMMAND, f"--workdir={tmp_path}", "--seeds=1", f"--steps={10**9}"]
+    with running(command, tmp_path, "sweep.json") as first:
+        second = run(command=command)
+        assert second.returncode == 2
+        assert "in use by another process" in second.stderr
+        assert first.poll() is None
 
 
 @pytest.mark.slow
