@@ -205,6 +205,7 @@ def test_the_presets_are_sweeps_that_could_train(experiment):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
+@pytest.mark.figures
 def test_lazimpa_shortens_messages_and_draws_them_by_rank(tmp_path):
     settings = {"values": 8, "vocab_size": 10, "message_length": 6, "width": 32, "batch_size": 128}
     results = emjax.train(

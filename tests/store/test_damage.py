@@ -8,6 +8,7 @@ import orbax.checkpoint as ocp
 import pytest
 
 import emjax
+from emjax.learners.learner import Learner
 from emjax.store import archive
 from tests.support import TINY, snapshot
 
@@ -33,6 +34,11 @@ def failing(monkeypatch, owner, name, error, when=lambda *arguments: True):
         return real(*arguments, **named)
 
     monkeypatch.setattr(owner, name, stand_in)
+
+
+def test_agents_load_without_a_trace_of_their_training(run, monkeypatch):
+    failing(monkeypatch, Learner, "step", AssertionError("A step takes long to trace."))
+    assert emjax.load(run).speaker([[0, 1]]).shape == (1, 2)
 
 
 @pytest.mark.slow
