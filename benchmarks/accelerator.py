@@ -30,6 +30,7 @@ from emjax.support.settings import Settings, Spec, choice, setting, specs_of
 from emjax.support.trees import take
 from emjax.sweep.compilation import compilations_of
 from emjax.sweep.compiler import compiled
+from emjax.sweep.meshes import mesh_of
 from emjax.sweep.run_state import Context
 from emjax.sweep.startup import cpu_cores, start_jax
 
@@ -69,13 +70,14 @@ def agreement(name: str, point: Any) -> Result:
     cpu, device = jax.devices("cpu")[0], jax.local_devices()[0]
     context = Context(functions.numbers, np.uint32(0), np.int32(0), np.int32(1))
     context = jax.tree.map(lambda x: x[None], context)
-    enter = compiled(functions, "enter", 1, cpu)
+    enter = compiled(functions, "enter", 1, mesh_of([cpu]))
     first = jax.device_get(enter(*jax.device_put((context, None, data), cpu)))
 
     def after_a_step(width: int, device: Any) -> tuple[Any, Any]:
         wave = take((context, first), np.zeros(width, int))
         arguments = jax.device_put((*wave, data, np.int32(1)), device)
-        run = take(jax.device_get(compiled(functions, "advance", width, device)(*arguments)[0]), -1)
+        advance = compiled(functions, "advance", width, mesh_of([device]))
+        run = take(jax.device_get(advance(*arguments)[0]), -1)
         moments = [state[0].mu for state in run.learner.opt_state.values()]
         return {x: total for x, total in run.totals.items() if x.endswith("_loss")}, moments
 

@@ -29,7 +29,7 @@ def flops_of_a_step(point: Any) -> float:
 def matrix_rate() -> float:
     """FLOPs a second in float32, over all devices at once: the best of some sizes and tries."""
     machine, rates = Machine.find(0, 0, Hosts()), []
-    placement = Placement(machine.devices, 1)
+    placement = Placement(count := machine.devices, 1)
 
     @jax.jit
     def powers(matrix: Any) -> Any:
@@ -42,12 +42,11 @@ def matrix_rate() -> float:
 
     with contextlib.closing(Devices(machine)) as devices:
         for n in (256, 512) if machine.is_cpu else (4096,):
-            available = itertools.cycle(machine.jax_devices(placement))
-            places = dict(zip(range(machine.devices), available, strict=False))
+            available = itertools.cycle(x for m in machine.meshes(placement) for x in m.devices)
             matrix = np.full((n, n), 1 / n, np.float32)
-            matrices = [jax.device_put(matrix, device) for device in places.values()]
+            matrices = [jax.device_put(matrix, device) for device in itertools.islice(available, count)]
             for _ in range(10):
                 began = time.perf_counter()
-                devices.map(functools.partial(powers_of, matrices), places, machine.devices)
-                rates.append(machine.devices * 20 * 2 * n**3 / (time.perf_counter() - began))
+                devices.map(functools.partial(powers_of, matrices), range(count), count)
+                rates.append(count * 20 * 2 * n**3 / (time.perf_counter() - began))
     return max(rates)

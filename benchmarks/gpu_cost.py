@@ -27,6 +27,7 @@ from emjax.support.settings import Settings, Spec, setting, specs_of
 from emjax.support.terminal import render, say
 from emjax.sweep.compilation import compilations_of
 from emjax.sweep.compiler import compiled
+from emjax.sweep.meshes import mesh_of
 from emjax.sweep.startup import cache_folder
 
 # As many as a sweep of each would hold on one card.
@@ -148,13 +149,13 @@ def _h100() -> Any:
 def count(**given: Any) -> str:
     options = Counting(**given)
     names = Spec("", "", tuple(WORKLOADS)).parse_list("workloads", options.workloads)
-    device, found, rows = _h100(), {}, []
+    mesh, found, rows = mesh_of([_h100()]), {}, []
     for name in names:
         runs = options.runs or _RUNS.get(name, _OTHER_RUNS)
         say(f"Compiling {name} for an H100, with {runs:,} runs")
         (compilation,) = compilations_of([assemble(WORKLOADS[name])])
         kernels, moved = count_step(
-            compiled(compilation.functions[0], "advance", runs, device).as_text()
+            compiled(compilation.functions[0], "advance", runs, mesh).as_text()
         )
         found[name] = {"kernels": kernels, "mib_per_run": round(moved / runs / 2**20, 2)}
         rows.append([name, runs, *found[name].values()])

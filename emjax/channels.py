@@ -102,30 +102,42 @@ class Softmax(Channel):
         return jax.nn.softmax(logits)
 
 
-class _GumbelNoise(Channel):
-    """A channel that adds Gumbel noise to the logits, and then calls `_symbols` on them."""
+class _WithLuck(Channel):
+    """A channel whose random numbers do not depend on the logits, so that it can draw them first."""
 
-    def _symbols(self, perturbed: Array, step: Array) -> Array:
+    def _luck(self, key: Array, shape: tuple[int, ...]) -> Array:
+        """The random numbers for logits of this shape."""
+        raise NotImplementedError
+
+    def _symbols(self, logits: Array, luck: Array, step: Array) -> Array:
         raise NotImplementedError
 
     def send(self, key: Array, logits: Array, step: Array) -> Array:
-        return self._symbols(logits + jax.random.gumbel(key, logits.shape), step)
+        return self._symbols(logits, self._luck(key, logits.shape), step)
 
     def sender(self, key: Array, shape: tuple[int, int, int], step: Array) -> Sender:
-        if type(self).send is not _GumbelNoise.send:
+        if type(self).send is not _WithLuck.send:
             return super().sender(key, shape, step)
         # One draw for the whole message is faster than a draw for each place.
         rounds, length, vocab = shape
-        noise = jax.random.gumbel(key, (length, rounds, vocab))
-        return lambda logits, place: self._symbols(logits + noise[place], step)
+        luck = self._luck(key, (length, rounds, vocab))
+        return lambda logits, place: self._symbols(logits, luck[place], step)
 
 
 @dataclass(frozen=True)
-class Sampled(_GumbelNoise):
+class Sampled(_WithLuck):
     """Sends symbols drawn from the speaker's policy, which then learns by REINFORCE."""
 
-    def _symbols(self, perturbed: Array, step: Array) -> Array:
-        return greedy(perturbed)
+    def _luck(self, key: Array, shape: tuple[int, ...]) -> Array:
+        """One number a symbol, where Gumbel noise would take one for each that it might be."""
+        return jax.random.uniform(key, (*shape[:-1], 1))
+
+    def _symbols(self, logits: Array, luck: Array, step: Array) -> Array:
+        logits = jax.lax.stop_gradient(logits)
+        odds = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
+        # However the sums are rounded, a symbol that has no chance is never drawn.
+        up_to = jnp.where(odds > 0, jnp.cumsum(odds, axis=-1), 0)
+        return greedy(up_to > luck * up_to.max(axis=-1, keepdims=True))
 
     def log_prob(self, logits: Array, message: Array) -> Array:
         return -cross_entropy(logits, message)
@@ -144,7 +156,7 @@ class Exact(Sampled):
 
 
 @dataclass(frozen=True)
-class Gumbel(_GumbelNoise):
+class Gumbel(_WithLuck):
     """Sends Gumbel-softmax samples (Jang et al., 2017; Maddison et al., 2017).
 
     Attributes:
@@ -164,7 +176,11 @@ class Gumbel(_GumbelNoise):
         progress = jnp.minimum(step, self.cooling_steps) / max(self.cooling_steps, 1)
         return self.temperature * (self.final_temperature / self.temperature) ** progress
 
-    def _symbols(self, perturbed: Array, step: Array) -> Array:
+    def _luck(self, key: Array, shape: tuple[int, ...]) -> Array:
+        return jax.random.gumbel(key, shape)
+
+    def _symbols(self, logits: Array, luck: Array, step: Array) -> Array:
+        perturbed = logits + luck
         relaxed = jax.nn.softmax(perturbed / self.temperature_at(step))
         if not self.straight_through:
             return relaxed

@@ -63,7 +63,7 @@ def _compiled(functions, name, *placement):
     begin, step, scores, language, arrival = functions.every_computation
     computes, depends_on = {
         "enter": ([begin], jax.tree.map(jax.typeof, functions.previous)),
-        "advance": ([step], functions._convolves),
+        "advance": ([step], None),
         "evaluate": ([scores, arrival], functions._observed),
         "language": ([language], None),
     }[name]

@@ -111,7 +111,7 @@ def loss_and_gradients(learner, state, batch, symbols=None, key=None):
     if symbols is not None:
         learner = replace(learner, channel=Forced(symbols, ends=learner.channel.ends))
     grads, feedback = learner.objective.gradients(
-        jax.random.key(0) if key is None else key, state, batch
+        jax.random.key(0) if key is None else key, state, lambda: batch
     )
     loss = sum(feedback.metrics[name] for name in learner.terms)
     return loss, feedback, {name: {"params": own} for name, own in grads.items()}

@@ -1,6 +1,5 @@
 """The GRU agents of Perkins (2021), §5.1."""
 
-import dataclasses
 from typing import Any, ClassVar
 
 import flax.linen as nn
@@ -10,7 +9,7 @@ from jax import Array
 from emjax.agents.factored import Factored
 from emjax.agents.layers import Dense, gated, sigmoid, stack
 from emjax.agents.listeners import Listener
-from emjax.agents.recurrence import MOST_UNROLLED, states_of
+from emjax.agents.recurrence import states_of
 from emjax.agents.speakers import EncodingSpeaker
 
 
@@ -68,10 +67,9 @@ class GRUSpeaker(EncodingSpeaker):
 
 
 class GRUListener(Listener):
-    """Reads from left to right. `discrete` promises one-hot symbols, which allows a shortcut."""
+    """Reads from left to right."""
 
     has_gate: ClassVar[bool] = True
-    discrete: bool = dataclasses.field(default=False, kw_only=True)
 
     def setup(self) -> None:
         super().setup()
@@ -82,24 +80,14 @@ class GRUListener(Listener):
         return self._states(message).swapaxes(0, 1)
 
     def summarize(self, message: Array) -> Array:
-        return self._states(message, only_last=self.layers == 1)[-1]
+        return self._states(message)[-1]
 
-    def _states(self, message: Array, only_last: bool = False) -> Array:
-        """The last layer's states, [length, rounds, width]. `only_last` may drop earlier ones."""
-        rounds, length, vocab = message.shape
+    def _states(self, message: Array) -> Array:
+        """The last layer's states, [length, rounds, width]."""
         # A symbol sums to 1, soft or not, so the vocabulary can go through both layers first.
-        gates, gru = self.inputs[0](self.embed(jnp.eye(vocab)[None]).whole()[0]), self.cells[0]
-        zeros = table = last = jnp.zeros((1, self.width))
-        prefix, states = jnp.zeros(rounds, int), []
-        for t in range(min(length, MOST_UNROLLED)):
-            if self.discrete and vocab ** (t + 1) <= rounds:
-                # There are no more prefixes than rounds: read each once.
-                table = gru(table[:, None], gates).reshape(-1, self.width)
-                prefix = prefix * vocab + jnp.argmax(message[:, t], axis=-1)
-                states.append((last := table[prefix])[None])
-        if len(rest := message.swapaxes(0, 1)[len(states) :]):
-            states.append(states_of(gru, last, rest, lambda symbol: symbol @ gates))
-        x = states[-1] if only_last else jnp.concatenate(states)
+        gates = self.inputs[0](self.embed(jnp.eye(message.shape[-1])[None]).whole()[0])
+        zeros = jnp.zeros((1, self.width))
+        x = states_of(self.cells[0], zeros, message.swapaxes(0, 1), lambda symbol: symbol @ gates)
         for project, gru in zip(self.inputs[1:], self.cells[1:], strict=True):
             x = states_of(gru, zeros, project(x))
         return x

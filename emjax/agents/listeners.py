@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, ClassVar
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -23,7 +22,7 @@ from emjax.agents.layers import (
     stack,
 )
 from emjax.agents.recurrence import states_of
-from emjax.agents.shortcuts import offers, promised
+from emjax.agents.shortcuts import offers
 
 
 class Listener(nn.Module):
@@ -53,13 +52,10 @@ class Listener(nn.Module):
         self.embed = Embed(self.width, positions=self.positions)
 
     @nn.nowrap
-    def promised(self, one_hot: bool, discrete: bool) -> "Listener":
-        """A copy for `one_hot` parts and `discrete` symbols, if it has shortcuts for them."""
-        if not offers(self, "promised", ["__call__", "score_table", "attention"]):
-            return self
-        if offers(self, "discrete", ["read", "summarize", "_states"]):
-            return self.clone(one_hot=one_hot, discrete=discrete)
-        return self.clone(one_hot=one_hot)
+    def for_one_hot(self) -> "Listener":
+        """A copy for candidates whose parts are one-hot, if those reach its encoder as they are."""
+        reach = offers(self, "for_one_hot", ["__call__", "score_table", "attention"])
+        return self.clone(one_hot=True) if reach else self
 
     def read(self, message: Array) -> Array:
         """Turns a message [rounds, length, vocab] into vectors [rounds, length, width]."""
@@ -88,8 +84,8 @@ class Listener(nn.Module):
         if places is None:
             return self._score(symbols, encoded)
         # One large matrix product is the faster way, until most of its scores are thrown away.
-        if len(table) <= 16 * places.shape[1]:
-            return self._score(symbols, encoded, places)
+        if len(table) <= 8 * places.shape[1]:
+            return jnp.take_along_axis(self._score(symbols, encoded), places, axis=1, mode="clip")
         return self._score(symbols, encoded[places])
 
     def attention(self, message: Array, objects: Array) -> Array:
@@ -97,16 +93,13 @@ class Listener(nn.Module):
         vectors = self.encoder(objects).whole()
         return self._weights(jnp.einsum("rtw,rvw->rtv", self.read(message), vectors))
 
-    def _score(self, symbols: Array, encoded: Factored, places: Array | None = None) -> Array:
+    def _score(self, symbols: Array, encoded: Factored) -> Array:
         """Scores [rounds, n] against objects [n, vectors, width] or [rounds, n, vectors, width].
 
         A symbol's product with its attention vector is the weighted sum of its products with the
-        object's vectors, so the attention vector is never built. With `places`, which is
-        [rounds, candidates], only those of the n objects are scored.
+        object's vectors, so the attention vector is never built.
         """
         products = jnp.einsum("...tw,...nvw->...tvn", encoded.probe(symbols), encoded.parts)
-        if places is not None:
-            products = jax.vmap(lambda own, chosen: own[..., chosen])(products, places)
         return jnp.sum(self._weights(products) * products, axis=2).mean(axis=1)
 
     def _weights(self, products: Array) -> Array:
@@ -154,20 +147,7 @@ class TransformerListener(Listener):
         return x.whole()
 
 
-class _Head(nn.Module):
-    """A listener for reconstruction, which is a layer on another's summary of the message."""
-
-    listener: Listener
-
-    @nn.nowrap
-    def promised(self, **promises: bool) -> "_Head":
-        """A subclass that has its own `__call__` might not pass the message on as it is."""
-        if type(self).__call__ not in (Reconstructor.__call__, Regressor.__call__):
-            return self
-        return self.clone(listener=promised(self.listener, **promises))
-
-
-class Reconstructor(_Head):
+class Reconstructor(nn.Module):
     """Puts a head on a built-in listener, to give logits [rounds, attributes, values].
 
     Attributes:
@@ -175,6 +155,7 @@ class Reconstructor(_Head):
         sizes: the number of values of each attribute.
     """
 
+    listener: Listener
     sizes: tuple[int, ...]
 
     @nn.compact
@@ -187,7 +168,7 @@ class Reconstructor(_Head):
         return logits if real.all() else jnp.where(real, logits, -1e9)
 
 
-class Regressor(_Head):
+class Regressor(nn.Module):
     """Puts a head on a built-in listener, to give real numbers [rounds, *shape].
 
     Attributes:
@@ -195,6 +176,7 @@ class Regressor(_Head):
         shape: that of one object, (parts, features).
     """
 
+    listener: Listener
     shape: tuple[int, ...]
 
     @nn.compact

@@ -1,22 +1,25 @@
 """The convolutional network that an image agent's speaker and listener share (Perkins, 2021)."""
 
+from typing import NamedTuple
+
 import flax.linen as nn
 import jax.numpy as jnp
 import optax
-from jax import Array
+from jax import Array, lax
 
-from emjax.agents.convolution import convolve
-from emjax.agents.normalization import rectify_and_normalize
+from emjax.agents.convolution import Weights, layer
+from emjax.agents.normalization import moments_of
 
 _POOLED = (0, 3, 5, 7)
-_MOMENTUM = 0.1  # of PyTorch's batch norm
+_MOMENTUM, _EPSILON = 0.1, 1e-5  # of PyTorch's batch norm
 
 
-def _max_pool(x: Array) -> Array:
-    """2x2. On a CPU its gradient is cheaper than that of `nn.max_pool`."""
-    n, height, width, channels = x.shape
-    even = x[:, : height // 2 * 2, : width // 2 * 2]
-    return even.reshape(n, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))
+class _Activations(NamedTuple):
+    """The array `values * scale + shift`. The next layer computes that as it reads the values."""
+
+    values: Array
+    scale: Array
+    shift: Array
 
 
 class _Block(nn.Module):
@@ -27,22 +30,20 @@ class _Block(nn.Module):
     starts_as_in_pytorch = True
 
     @nn.compact
-    def __call__(self, x: Array, training: bool) -> Array:
-        size = (self.channels,)
-        kernel = self.param("kernel", nn.linear.default_kernel_init, (3, 3, x.shape[-1], *size))
+    def __call__(self, x: _Activations, training: bool) -> _Activations:
+        size, inputs = (self.channels,), len(x.scale)
+        kernel = self.param("kernel", nn.linear.default_kernel_init, (3, 3, inputs, *size))
         bias, shift = (self.param(name, nn.initializers.zeros, size) for name in ("bias", "shift"))
         scale = self.param("scale", nn.initializers.ones, size)
         running = self.variable(
             "batch_stats", "moments", lambda: jnp.stack([jnp.zeros(size), jnp.ones(size)])
         )
-        x = convolve(x, kernel)
-        if self.pooled:  # before the bias and the ReLU: the same result, from a quarter of the work
-            x = _max_pool(x)
-        known = None if training else running.value
-        x, moments = rectify_and_normalize(x, bias, scale, shift, known)
+        values = layer(x.values, Weights(x.scale, x.shift, kernel, bias), self.pooled)
+        mean, variance = moments = moments_of(values) if training else running.value
         if training:
             running.value = optax.incremental_update(moments, running.value, _MOMENTUM)
-        return x
+        factor = scale * lax.rsqrt(variance + _EPSILON)
+        return _Activations(values, factor, shift - mean * factor)
 
 
 class Perception(nn.Module):
@@ -59,10 +60,14 @@ class Perception(nn.Module):
         """By default it is `training` whenever its running statistics may change."""
         if training is None:
             training = self.is_mutable_collection("batch_stats") and not self.is_initializing()
-        x = images.reshape(-1, *images.shape[-3:])
-        for layer in range(8):
-            block = _Block(self.channels << layer // 2, layer in _POOLED, name=f"block{layer}")
-            x = block(x, training)
+        colours = images.shape[-1]
+        found = _Activations(
+            images.reshape(-1, *images.shape[-3:]), jnp.ones(colours), jnp.zeros(colours)
+        )
+        for number in range(8):
+            block = _Block(self.channels << number // 2, number in _POOLED, name=f"block{number}")
+            found = block(found, training)
+        x = found.values * found.scale + found.shift
         # Not x.max(). Its gradient looks for the values that equal the maximum, and XLA computes
         # batch norm again for that, rounded differently, so that many gradients are lost.
         x = x.reshape(len(x), -1, self.width)

@@ -17,9 +17,9 @@ def offers(module: Any, shortcut: str, in_place_of: Sequence[str]) -> bool:
     return False
 
 
-def promised(module: Any, **promises: bool) -> Any:
-    """`module`, as it is when its inputs keep some `promises`, if it has a use for them."""
-    return module.promised(**promises) if hasattr(module, "promised") else module
+def for_one_hot(module: Any) -> Any:
+    """`module`, as it is when each part of its objects is one-hot, if it has a use for that."""
+    return module.for_one_hot() if hasattr(module, "for_one_hot") else module
 
 
 def has_gate(module: Any) -> bool:

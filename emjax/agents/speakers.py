@@ -83,11 +83,9 @@ class EncodingSpeaker(Speaker):
         return self.encoder(objects)
 
     @nn.nowrap
-    def promised(self, one_hot: bool, discrete: bool) -> "EncodingSpeaker":
-        """A copy for objects whose parts are `one_hot`, if those reach its encoder as they are."""
-        return (
-            self.clone(one_hot=True) if one_hot and offers(self, "promised", ["encode"]) else self
-        )
+    def for_one_hot(self) -> "EncodingSpeaker":
+        """A copy for objects whose parts are one-hot, if those reach its encoder as they are."""
+        return self.clone(one_hot=True) if offers(self, "for_one_hot", ["encode"]) else self
 
     def all_logits(self, encoded: Factored, earlier: Any) -> tuple[Array, Array]:
         """What `step` gives at every place, in one pass: logits and weights [rounds, length, ...].

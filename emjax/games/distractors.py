@@ -1,6 +1,7 @@
 """The ways to choose a round's candidates, which are always from its target's side of the split."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -66,11 +67,11 @@ class Candidates(NamedTuple):
 def _hidden(key: Array, rows: Array, places: Array, excluded: Array | None = None) -> Candidates:
     """Swaps each round's first candidate with a random one, so that a place tells nothing."""
     target = below(key, places.shape[:1], places.shape[1])
-    is_target = jnp.arange(places.shape[1]) == target[:, None]
+    slots = jnp.arange(places.shape[1])
 
     def swapped(x: Array) -> Array:
-        displaced = jnp.where(is_target, x, jnp.zeros_like(x)).max(axis=1)
-        return jnp.where(is_target, x[:, :1], x.at[:, 0].set(displaced))
+        displaced = jnp.take_along_axis(x, target[:, None], axis=1, mode="clip")
+        return jnp.where(slots == target[:, None], x[:, :1], jnp.where(slots == 0, displaced, x))
 
     return Candidates(
         rows, swapped(places), target, None if excluded is None else swapped(excluded)
@@ -154,11 +155,14 @@ def draw_candidates(key: Array, objects: Array | int, targets: Array, candidates
     def make_room(places: Array, slot: Any) -> tuple[Array, None]:
         return places + ((slots > slot) & (places >= places[slot])), None
 
+    def in_loop(places: Array, unroll: bool = False) -> Array:
+        earlier = jnp.arange(candidates - 1)
+        return jax.lax.scan(make_room, places, earlier, reverse=True, unroll=unroll)[0].T
+
     if candidates > _MOST_UNROLLED:
-        return jax.lax.scan(make_room, places, jnp.arange(candidates - 1), reverse=True)[0].T
-    for slot in reversed(range(candidates - 1)):
-        places, _ = make_room(places, slot)
-    return places.T
+        return in_loop(places)
+    # A CPU would compute a loop that is written out again for each use of its result.
+    return jax.lax.platform_dependent(places, cpu=in_loop, default=partial(in_loop, unroll=True))
 
 
 def _distinct(key: Array, pool: Pool, count: int) -> tuple[Array, Array]:

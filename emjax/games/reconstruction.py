@@ -17,15 +17,6 @@ from emjax.interaction import Batch, Turn
 from emjax.support.checks import check_shape
 
 
-def _drawn(key: Array, logits: Array) -> Array:
-    """One-hot samples from logits [..., values]. Gumbel noise takes a number for each value."""
-    odds = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
-    # However the sums are rounded, a value that has no chance is never drawn.
-    up_to = jnp.where(odds > 0, jnp.cumsum(odds, axis=-1), 0)
-    share = jax.random.uniform(key, (*logits.shape[:-1], 1))
-    return channels.greedy(up_to > share * up_to.max(axis=-1, keepdims=True))
-
-
 @dataclass(frozen=True, eq=False)
 class Reconstruction(Rules):
     """The listener hears the message alone, and gives logits for each attribute's value.
@@ -127,4 +118,5 @@ class Reconstruction(Rules):
         """Where the listener samples its answer, that answer as a message, with a symbol a slot."""
         if key is None or not self.samples:
             return None
-        return as_turn(channels.Sampled(), _drawn(key, logits), logits, None)
+        channel = channels.Sampled()
+        return as_turn(channel, channel.send(key, logits, jnp.int32(0)), logits, None)

@@ -8,8 +8,8 @@ from jax import Array
 from jax.extend.core import get_opaque_trace_state
 
 from emjax.agents.modes import NEEDS_KEY, run
-from emjax.agents.shortcuts import promised
-from emjax.channels import Channel, Sender
+from emjax.agents.shortcuts import for_one_hot
+from emjax.channels import Channel, Sender, greedy
 from emjax.interaction import Turn
 from emjax.learners.cast import CHANNEL, Cast, Networks
 from emjax.learners.speaking import Speaking
@@ -39,7 +39,7 @@ class Caller:
         self.cast, self._key, self._step, self._trace = cast, key, step, get_opaque_trace_state()
         self._learning = () if key is None else params if learning is None else learning
         self._hears_distributions = False
-        self._one_hot: list[Any] = []  # The arrays that are known to be, which allows shortcuts.
+        self._one_hot: list[Any] = []  # The objects whose parts are known to be.
 
     @property
     def params(self) -> Networks:
@@ -65,8 +65,10 @@ class Caller:
         """Calls any `method` of any agent on `inputs`."""
         return self._call(agent, self.module(agent), key, method, *inputs)
 
-    def _is_one_hot(self, array: Any) -> bool:
-        return array is not None and any(array is known for known in self._one_hot)
+    def _seeing(self, module: Any, objects: Any) -> Any:
+        """`module`, with any shortcut that it has for these `objects`."""
+        is_one_hot = objects is not None and any(objects is known for known in self._one_hot)
+        return for_one_hot(module) if is_one_hot else module
 
     def keys(self, key: Array | None, count: int, method: str | None) -> list[Any]:
         """So many keys for a call. A `method` that is named has no use for a key that repeats."""
@@ -87,18 +89,17 @@ class Caller:
 
     def delivered(self, key: Array | None, turn: Turn) -> Turn:
         """The turn, with what is heard of it."""
-        if key is not None:
-            turn = turn.replace(heard=self.channel.garble(key, turn.message))
-        if self.cast.channel.sends_samples:
-            self._one_hot += [turn.message, turn.heard]
-        return turn
+        heard = turn.heard if key is None else self.channel.garble(key, turn.message)
+        if self.channel.sends_samples and (self.channel.ends or heard is not turn.message):
+            heard = greedy(heard)  # This changes nothing, but shows that symbols have few values.
+        return turn.replace(heard=heard)
 
     def speaking(self, agent: str, shown: Array, key: Array | None) -> Speaking:
         """What makes one turn of this agent."""
         module, place = self.module(agent), self.cast.place_of(agent, self.variables)
         if not all(hasattr(module, x) for x in ("encode", "start", "step", "vocab_size")):
             raise Error(f"The agent {agent!r} cannot speak, since it is no extend.Speaker.")
-        module = promised(module, one_hot=self._is_one_hot(shown), discrete=False)
+        module = self._seeing(module, shown)
         key = key if place in self._learning else None
         self._check_statistics(place)
         return Speaking(module, self.variables, place, self.channel, self.cast.dropout, key)

@@ -10,6 +10,7 @@ from jax import Array
 
 from emjax.agents.decoding import as_turn
 from emjax.agents.shortcuts import offers
+from emjax.distinct import known_below
 from emjax.games.rules import Rules
 from emjax.interaction import Batch, EveryMessage, Interaction
 from emjax.learners.enumeration import all_messages
@@ -39,7 +40,7 @@ def every_message(agents: Agents, rounds: Interaction) -> EveryMessage:
     # On a copy, so that the running statistics stay those of the sampled rounds.
     agents = with_fields(agents, variables=dict(agents.variables))
     symbols = all_messages(speaker.message_length, speaker.vocab_size, agents.channel.ends)
-    message = jax.nn.one_hot(symbols, speaker.vocab_size)
+    message = jax.nn.one_hot(known_below(speaker.vocab_size, symbols), speaker.vocab_size)
     turns = as_turn(agents.channel, message, message, None)
     turns = agents.delivered(noise_key, turns.replace(logits=None, sender="speaker"))
     listen = partial(agents.listen, key=listener_key)

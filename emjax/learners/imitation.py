@@ -1,7 +1,9 @@
 """A student learns a teacher's language, supervised (Perkins, 2021, §3.1 and §3.3)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -9,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax import losses
+from emjax.distinct import each_row_once, known_below
 from emjax.games.data import Data
 from emjax.games.evaluation.base import MOST_EVALUATED
 from emjax.games.evaluation.surveys import RoundArrays, Survey, in_blocks, in_turn
@@ -69,10 +72,6 @@ class Imitation:
 
     def member(self, state: LessonState, *numbers: Any) -> LessonState:
         return state
-
-    @property
-    def convolves(self) -> bool:
-        return self.learner.convolves
 
     @property
     def observed(self) -> tuple[str, ...]:
@@ -174,22 +173,24 @@ class Imitation:
         draw_key, deal_key, dropout_key = jax.random.split(key, 3)
         drawn = state.lesson.draw(draw_key, self.learner.batch_size)
         places, messages = (column[drawn] for column in state.lesson.rows)
-        batch = self._deal(deal_key, state.split.applied_to(data), state.split.train, places)
-        return self.learn(dropout_key, state, batch, messages)
+        deal = partial(self._deal, deal_key, state.split.applied_to(data), state.split.train, places)
+        return self.learn(dropout_key, state, deal, messages)
 
     def learn(
-        self, dropout_key: Array, state: Any, batch: Batch, messages: Array
+        self, dropout_key: Array, state: Any, deal: Callable[[], Batch], messages: Array
     ) -> tuple[Any, Metrics]:
         """One update towards `messages` [rounds, length], of a state's `params` and `opt_state`."""
 
         def loss(weights: Networks) -> tuple[Array, tuple[Metrics, Networks]]:
             params = with_trainable(state.params, weights)
             agents = Agents(self.cast, params, dropout_key, learning=tuple(weights))
-            loss, record = self._attempt(agents, batch, messages)
+            symbols = known_below(self.cast.module("speaker").vocab_size, messages)
+            loss, record = self._attempt(agents, deal(), symbols)
             metrics = {"batch_acc": record["right"].mean(), f"{self.role}_loss": loss}
             return loss, (metrics, statistics(agents.variables))
 
-        grads, (metrics, running) = jax.grad(loss, has_aux=True)(trainable(self.own(state.params)))
+        gradient = jax.grad(partial(each_row_once, loss), has_aux=True)
+        grads, (metrics, running) = gradient(trainable(self.own(state.params)))
         descend = self.learner.optimizers.descend
         params, opt_state = descend(state.params, state.opt_state, grads, running)
         return state._replace(params=params, opt_state=opt_state), metrics

@@ -14,7 +14,7 @@ from emjax.channels import Channel, Sampled
 from emjax.games.data import Data
 from emjax.games.rules import AnyRules
 from emjax.games.splits import Split
-from emjax.interaction import Interaction, Language
+from emjax.interaction import Batch, Interaction, Language
 from emjax.learners.cast import Cast, Networks
 from emjax.learners.new_agents import new_params
 from emjax.learners.objective import Feedback, Objective
@@ -136,10 +136,13 @@ class Learner:
     def gradients(self, key: Array, state: TrainState, data: Data) -> tuple[Networks, Feedback]:
         """Deals a batch, and gives each agent the gradient of the terms that train it."""
         (target_key, deal_key, play_key, _), size = jax.random.split(key, 4), self.batch_size
-        batch = self.game.batch(
-            deal_key, data, state.split, size, lambda pool: pool.draw(target_key, size)
-        )
-        return self.objective.gradients(play_key, state, batch)
+
+        def deal() -> Batch:
+            return self.game.batch(
+                deal_key, data, state.split, size, lambda pool: pool.draw(target_key, size)
+            )
+
+        return self.objective.gradients(play_key, state, deal)
 
     def next_terms(self, terms: Any, interaction: Interaction, params: Networks) -> Any:
         """The terms' next states. Their `update` has the new parameters, in testing mode."""
@@ -244,10 +247,6 @@ class Learner:
         return self.starting_from(state.params, state.split)
 
     # For the engine. `protocol.AnyLearner` explains these.
-
-    @property
-    def convolves(self) -> bool:
-        return bool(self.game.seen_through)
 
     @property
     def losses(self) -> tuple[str, ...]:

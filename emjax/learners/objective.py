@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from emjax.distinct import each_row_once
 from emjax.games.evaluation.surveys import LOSS_PARTS
 from emjax.interaction import SAMPLES, Batch, Interaction
 from emjax.learners.cast import Cast, Networks
@@ -50,17 +51,25 @@ class Objective:
     curves: Mapping[str, Callable[[Interaction], Array]]
     samples: int
 
-    def gradients(self, key: Array, state: TrainState, batch: Batch) -> tuple[Networks, Feedback]:
-        """One pass back for each set of agents that some terms train. Usually there is one: all."""
+    def gradients(
+        self, key: Array, state: TrainState, deal: Callable[[], Batch]
+    ) -> tuple[Networks, Feedback]:
+        """One pass back for each set of agents that some terms train. Usually there is one: all.
+
+        `deal` gives the batch. Only from its code can one tell that many rounds have few objects.
+        """
         weights, sets = trainable(state.params), list[Trainees]()
 
         def loss(index: int, weights: Networks) -> tuple[Array, Feedback]:
-            by_agents, feedback = self.losses(key, weights, state, batch)
+            by_agents, feedback = self.losses(key, weights, state, deal())
             sets[:] = by_agents
             return jnp.float32(list(by_agents.values())[index] if by_agents else 0), feedback
 
-        first, feedback = jax.grad(partial(loss, 0), has_aux=True)(weights)
-        others = (jax.grad(partial(loss, x), has_aux=True)(weights)[0] for x in range(1, len(sets)))
+        def gradient(index: int) -> tuple[Networks, Feedback]:
+            return jax.grad(partial(each_row_once, loss, index), has_aux=True)(weights)
+
+        first, feedback = gradient(0)
+        others = (gradient(index)[0] for index in range(1, len(sets)))
         grads: Networks = {}
         for agents, found in zip(list(sets), (first, *others), strict=False):
             for place in (x for x in found if agents is None or self.cast.name_of(x) in agents):

@@ -11,7 +11,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax.agents.decoding import as_turn, sent_at_once
-from emjax.agents.shortcuts import promised
 from emjax.games.rules import Marks
 from emjax.interaction import Batch, Interaction, Turn
 from emjax.learners.calling import Caller
@@ -65,8 +64,8 @@ class Agents(Caller):
                 f"The listener() of this game needs __call__(self, message"
                 f"{', candidates' * len(inputs)}), which {type(listener).__name__} lacks."
             ) from None
-        promises = {"one_hot": self._is_one_hot(batch.table), "discrete": self._is_one_hot(message)}
-        guess = self._call(agent, promised(listener, **promises), key, method, message, *inputs)
+        listener = self._seeing(listener, batch.table)
+        guess = self._call(agent, listener, key, method, message, *inputs)
         if self.cast.seat_of(agent) == "listener":
             self._heard += ((message, batch, guess),)
         return guess
@@ -169,7 +168,7 @@ class Agents(Caller):
         """A turn with the symbols [n, length], less whatever follows an end symbol."""
         if self.cast.channel.ends:
             messages = messages * jnp.cumprod(messages > 0, axis=1)
-        self._one_hot.append(symbols := jax.nn.one_hot(messages, self.module("speaker").vocab_size))
+        symbols = jax.nn.one_hot(messages, self.module("speaker").vocab_size)
         return Turn(symbols, symbols, None, symbols, messages, sender="speaker")
 
     def told(self, messages: Array) -> "Agents":

@@ -219,7 +219,7 @@ class Population:
 
         def learn(student: Array) -> Any:
             own_key = jax.random.fold_in(dropout_key, student)
-            taught, _ = lessons.learn(own_key, self.member(state, student), batch, messages)
+            taught, _ = lessons.learn(own_key, self.member(state, student), lambda: batch, messages)
             return taught.params[place], taught.opt_state[place]
 
         students = jnp.asarray(students)

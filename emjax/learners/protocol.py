@@ -17,13 +17,12 @@ Metrics = dict[str, Array]
 class AnyLearner(Protocol):
     """Pure functions of one run. `data` is a pytree of arrays that all runs read.
 
-    Six attributes are optional. `convolves` says that the learner trains convolutions, which
-    keeps its step out of compiled loops on a CPU. `losses` names the metrics that mark a run as
-    diverged if they are not finite; by default they all do. `observed` names the scores that never
-    do. `unflattened()` gives the same learner with separate arrays where its `opt_state` joins them
-    in one vector, for use on an accelerator. `only_measures` says that it leaves the agents of the
-    phase before as they were. `goals` is a dict from a metric or a score to the value at which a
-    run's phase ends, where 0 stands for none.
+    Five attributes are optional. `losses` names the metrics that mark a run as diverged if they are
+    not finite; by default they all do. `observed` names the scores that never do. `unflattened()`
+    gives the same learner with separate arrays where its `opt_state` joins them in one vector, for
+    use on an accelerator. `only_measures` says that it leaves the agents of the phase before as
+    they were. `goals` is a dict from a metric or a score to the value at which a run's phase ends,
+    where 0 stands for none.
     """
 
     def init(self, key: Array, data: Any) -> State: ...

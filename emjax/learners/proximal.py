@@ -45,7 +45,8 @@ class Proximal(Learner):
         def update(before: TrainState, number: Array) -> tuple[TrainState, Metrics]:
             own = jax.tree.map(lambda x: x[number % self.minibatches], experience)
             batch = Batch(rows, rows[:, None], own.steps.moment.seen, aux=own)
-            found = self.objective.gradients(jax.random.fold_in(learn_key, number), before, batch)
+            own_key = jax.random.fold_in(learn_key, number)
+            found = self.objective.gradients(own_key, before, lambda: batch)
             after, metrics = self.updated(before, *found)
             return after._replace(steps=state.steps), metrics
 

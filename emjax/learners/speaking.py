@@ -10,12 +10,15 @@ from jax import Array
 from emjax.agents.decoding import NextLogits, as_message, as_turn, decode, sent, sent_at_once
 from emjax.agents.factored import Factored
 from emjax.agents.modes import run
+from emjax.agents.recurrence import MOST_UNROLLED
 from emjax.agents.shortcuts import offers
 from emjax.channels import Channel, Sender
 from emjax.interaction import Turn, Withheld
 from emjax.learners import enumeration
 from emjax.support.checks import check_shape, describe, is_zero
 from emjax.support.errors import Error
+
+_SMALL_BATCH = 128
 
 
 @dataclass(frozen=True)
@@ -43,12 +46,7 @@ class Speaking:
         if self._takes_whole_messages and not getattr(self.module, "hears_itself", True):
             logits, attention = self._run(2, "all_logits", encoded, None)
             symbols = sent_at_once(channel, send, logits)
-        elif (
-            self._takes_whole_messages
-            and channel.reinforced
-            and self.key is not None
-            and length > 1
-        ):
+        elif self._is_faster_whole(shown) and channel.reinforced and self.key is not None:
             # No gradient passes through a sample. So the symbols before the last are drawn with
             # none, and one pass over them all gives every place's logits.
             variables, constant = jax.lax.stop_gradient((self.variables, encoded))
@@ -64,7 +62,7 @@ class Speaking:
     def dictate(self, shown: Array, message: Array) -> Turn:
         """The speaker's turn for `shown`, if it is made to send `message`."""
         channel, message = self.channel, jnp.asarray(message)[:, : self.module.message_length]
-        if not self._takes_whole_messages:
+        if not self._is_faster_whole(shown):
             return self.say(shown, lambda logits, place: message[:, place])
         symbols = jax.lax.stop_gradient(message) if channel.reinforced else message
         earlier = as_message(channel, symbols)[:, :-1]
@@ -80,6 +78,15 @@ class Speaking:
     @property
     def _takes_whole_messages(self) -> bool:
         return offers(self.module, "all_logits", in_place_of=("start", "step"))
+
+    def _is_faster_whole(self, shown: Array) -> bool:
+        """One pass over a message has fewer kernels than a step for each place.
+
+        In a large batch those do not matter, and the steps can compute each prefix just once.
+        """
+        length = self.module.message_length
+        is_small = len(shown) <= _SMALL_BATCH or length > MOST_UNROLLED
+        return self._takes_whole_messages and length > 1 and is_small
 
     def _turn(self, shown: Array, symbols: Array, logits: Array, attention: Any) -> Turn:
         is_gated = getattr(self.module, "attention_gate", None) is not None

@@ -47,10 +47,6 @@ class Teaching:
         return TeachingState(finished, scores, pupil, jnp.float32(0), jnp.int32(0))
 
     @property
-    def convolves(self) -> bool:
-        return self.lessons.convolves
-
-    @property
     def observed(self) -> tuple[str, ...]:
         return tuple(self.learner.observed)
 

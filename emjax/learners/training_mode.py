@@ -32,7 +32,7 @@ def topsim(learner: Any, key: Array, state: Any, data: Any) -> Array:
     def once(key: Array) -> Array:
         deal_key, play_key = jax.random.split(key)
         batch = learner.game.deal(deal_key, data, pool, pool.cycle())
-        played = learner.objective.gradients(play_key, state, batch)[1].interaction
+        played = learner.objective.gradients(play_key, state, lambda: batch)[1].interaction
         return hamming_topsim(batch.meanings, played.turns[0].logits.argmax(axis=-1), pool.size)
 
     return jax.lax.map(once, jax.random.split(key, _BATCHES)).mean()

@@ -1,15 +1,17 @@
-"""Compiles a phase's functions in the background, each once for a width and a device."""
+"""Compiles a phase's functions in the background, each once for a width and a mesh."""
 
 import os
 import threading
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
+from emjax.sweep import meshes
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.phase import PhaseFunctions
 from emjax.sweep.run_state import Context
@@ -23,7 +25,8 @@ _SLIGHT = {"enter": 50, "evaluate": 2, "language": 50}
 def _cpu_options(optimised: bool) -> dict[str, Any]:
     # LLVM's highest level takes a third longer than 2, for code that is no faster.
     options: dict[str, Any] = {"xla_backend_optimization_level": 2 if optimised else 0}
-    options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"  # Every core has its own runs.
+    # Every core has its own runs. And the second pass would drop barriers before XLA fuses.
+    options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner,cse_barrier_expander"
     if jax.__version_info__ < (0, 12):  # YNNPACK has the fastest products, but slow reductions
         options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
     if jax.__version_info__ < (0, 11) and not optimised:
@@ -40,39 +43,36 @@ def _options(functions: PhaseFunctions, name: str, platform: str) -> dict[str, A
     return {x: value for x, value in _cpu_options(not slight).items() if f"--{x}=" not in chosen}
 
 
-def trace(functions: PhaseFunctions, name: str, width: int, device: Any) -> Any:
-    """The function `name`, traced for a wave of `width` runs on `device`."""
-    sharding = jax.sharding.make_single_device_sharding(device)
+def trace(functions: PhaseFunctions, name: str, width: int, mesh: Mesh) -> Any:
+    """The function `name`, traced for a wave with `width` runs on each device of `mesh`."""
 
-    def on_device(tree: Any, *runs: int) -> Any:
+    def placed(tree: Any, sharding: Any, *runs: int) -> Any:
         return jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((*runs, *x.shape), x.dtype, sharding=sharding), tree
         )
 
     context = Context(functions.numbers, np.uint32(0), np.int32(0), np.int32(0))
     state = functions.previous if name == "enter" else functions.shape
-    arguments = *on_device((context, state), width), on_device(functions.data)
-    if name not in ("advance", "stride"):
-        return jax.jit(getattr(functions, name)).trace(*arguments)
-    advance = partial(functions.advance, platform=device.platform, in_strides=name == "stride")
-    return jax.jit(advance, donate_argnums=1).trace(*arguments, on_device(np.int32(0)))
+    own = placed((context, state), meshes.by_run(mesh), width * mesh.size)
+    shared, donated = [functions.data], []
+    if name in ("advance", "stride"):
+        platform, in_strides = meshes.platform_of(mesh), name == "stride"
+        function = partial(functions.advance, platform=platform, in_strides=in_strides)
+        shared, donated = [functions.data, np.int32(0)], [1]
+    else:
+        function = getattr(functions, name)
+    jitted = jax.jit(
+        meshes.on_each_device(function, mesh),
+        donate_argnums=donated,
+        out_shardings=meshes.by_run(mesh),
+    )
+    return jitted.trace(*own, *placed(shared, meshes.everywhere(mesh)))
 
 
-def compiled(functions: PhaseFunctions, name: str, width: int, device: Any) -> Any:
-    """The function `name` of a phase, ready to be called on a wave of `width` runs on `device`."""
-    lowered = trace(functions, name, width, device).lower()
-    return lowered.compile(_options(functions, name, device.platform))
-
-
-def shares_code(platform: str) -> bool:
-    """Whether JAX's cache gives one device the code that was compiled for a like one."""
-    config: Any = jax.config
-    return platform == "gpu" and config.jax_enable_compilation_cache
-
-
-def _compiled_after(first: Future[Any] | None, *key: Any) -> Any:
-    wait([first] if first else [])
-    return compiled(*key)
+def compiled(functions: PhaseFunctions, name: str, width: int, mesh: Mesh) -> Any:
+    """The function `name` of a phase, ready to be called on such a wave."""
+    lowered = trace(functions, name, width, mesh).lower()
+    return lowered.compile(_options(functions, name, meshes.platform_of(mesh)))
 
 
 class Compiler:
@@ -84,21 +84,12 @@ class Compiler:
         self._made: dict[tuple[Any, ...], Future[Any]] = {}
         self._lock = threading.Lock()
 
-    def request(self, functions: PhaseFunctions, name: str, width: int, device: Any) -> Future[Any]:
-        key = functions, name, width, device
+    def request(self, functions: PhaseFunctions, name: str, width: int, mesh: Mesh) -> Future[Any]:
+        key = functions, name, width, mesh
         with self._lock:
             if key not in self._made:
-                first = self._first_alike(key) if shares_code(device.platform) else None
-                self._made[key] = self._threads.submit(_compiled_after, first, *key)
+                self._made[key] = self._threads.submit(compiled, *key)
             return self._made[key]
-
-    def _first_alike(self, key: tuple[Any, ...]) -> Future[Any] | None:
-        """The earliest request for the same function on the same kind of device."""
-        *wanted, device = key
-        for (*own, other), future in self._made.items():
-            if own == wanted and other.device_kind == device.device_kind:
-                return future
-        return None
 
     def is_idle(self) -> bool:
         with self._lock:

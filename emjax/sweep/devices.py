@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from emjax.interaction import Language
 from emjax.support.trees import take
@@ -14,6 +15,7 @@ from emjax.sweep.compilation import Compilation
 from emjax.sweep.compiler import Compiler
 from emjax.sweep.grid import Sweep
 from emjax.sweep.machine import Machine
+from emjax.sweep.meshes import by_run, everywhere
 from emjax.sweep.plan import Group
 from emjax.sweep.run_state import Scores
 
@@ -21,7 +23,7 @@ from emjax.sweep.run_state import Scores
 class Wave(NamedTuple):
     places: list[int]  # Of its runs, in the group.
     compilation: Compilation
-    device: Any
+    mesh: Mesh
 
 
 class Devices:
@@ -37,54 +39,54 @@ class Devices:
         self._cores.shutdown(wait=False)
 
     def waves(self, group: Group) -> list[Wave]:
-        devices, width = self.machine.jax_devices(group.placement), group.placement.width
-        waves, next_device = [], itertools.cycle(devices).__next__
+        meshes = self.machine.meshes(group.placement)
+        size, next_mesh = group.placement.width * meshes[0].size, itertools.cycle(meshes).__next__
+        waves = []
         for kind, alike in itertools.groupby(
             range(len(group.runs)), group.compilations.__getitem__
         ):
             places = list(alike)
-            starts = range(0, len(places), width)
-            waves += [Wave(places[start : start + width], kind, next_device()) for start in starts]
+            starts = range(0, len(places), size)
+            waves += [Wave(places[start : start + size], kind, next_mesh()) for start in starts]
         return waves
 
     def compile(self, group: Group, phase: int, names: Sequence[str]) -> list[Future[Any]]:
         """Starts on what the group's `phase` needs of these functions, if that has not begun."""
         names = ["stride", *names] if self.machine.takes_strides and "advance" in names else names
-        needs = dict.fromkeys((x.compilation.functions[phase], x.device) for x in self.waves(group))
+        needs = dict.fromkeys((x.compilation.functions[phase], x.mesh) for x in self.waves(group))
         return [
-            self.compiler.request(functions, name, group.placement.width, device)
+            self.compiler.request(functions, name, group.placement.width, mesh)
             for name in names
-            for functions, device in needs
+            for functions, mesh in needs
         ]
 
-    def upload(self, key: Hashable, data: Any, device: Any) -> Any:
-        """`data` on `device`, where it stays until data with another `key` takes its place."""
-        if device not in self._data or self._data[device][0] != key:
-            self._data.pop(device, None)
-            self._data[device] = key, jax.device_put(data, device)  # A CPU reads it in place.
-        return self._data[device][1]
+    def upload(self, key: Hashable, data: Any, mesh: Mesh) -> Any:
+        """`data` on each device, where it stays until data with another `key` takes its place."""
+        for device in mesh.devices:
+            if device not in self._data or self._data[device][0] != key:
+                self._data.pop(device, None)
+                self._data[device] = key, jax.device_put(data, device)  # A CPU reads it in place.
+
+        def joined(*copies: jax.Array) -> jax.Array:
+            shape, sharding = copies[0].shape, everywhere(mesh)
+            return jax.make_array_from_single_device_arrays(shape, sharding, list(copies))
+
+        return jax.tree.map(joined, *(self._data[device][1] for device in mesh.devices))
 
     def release(self, key: Hashable) -> None:
         self._data = {device: held for device, held in self._data.items() if held[0] != key}
 
-    def map(self, call: Callable[[int], Any], devices: dict[int, Any], at_once: int) -> list[Any]:
-        """`call` on each wave's index, given its device. It takes threads, as a loop blocks one."""
-        if self.machine.is_cpu:  # Any core takes the next wave.
-            queues = [iter(devices)] * min(at_once, len(devices))
-        else:  # An accelerator has room for one wave at a time.
-            queues = [
-                iter([index for index, own in devices.items() if own == device])
-                for device in dict.fromkeys(devices.values())
-            ]
-        results = {}
+    def map(self, call: Callable[[int], Any], waves: Sequence[int], at_once: int) -> list[Any]:
+        """`call` on each of `waves`. A compiled loop blocks its thread, so each core has one."""
+        waiting, results = iter(waves), {}
 
-        def work(queue: Iterator[int]) -> None:
-            for index in queue:
+        def work() -> None:
+            for index in waiting:
                 results[index] = jax.block_until_ready(call(index))
 
-        for task in wait([self._cores.submit(work, queue) for queue in queues]).done:
+        for task in wait([self._cores.submit(work) for _ in waves[:at_once]]).done:
             task.result()
-        return [results[index] for index in devices]
+        return [results[index] for index in waves]
 
 
 class RunsOnDevices:
@@ -96,7 +98,8 @@ class RunsOnDevices:
         """`data` has the key of the data that the runs share, and that data."""
         self._sweep, self._group, self._devices = sweep, group, devices
         self._waves = devices.waves(group)
-        self._data = [devices.upload(*data, wave.device) for wave in self._waves]
+        self._at_once = devices.machine.calls_at_once(group.placement)
+        self._data = [devices.upload(*data, wave.mesh) for wave in self._waves]
         self._states: list[Any] = [None] * len(self._waves)
         self._latest: dict[int, Scores] = {}  # Of each wave, by its index.
         self._halted: dict[int, Scores] = {}  # The last, where all its runs have ended.
@@ -119,9 +122,9 @@ class RunsOnDevices:
 
     def _dealt(self, tree: Any) -> list[Any]:
         """Arrays [runs, ...] as waves on their devices. Copies of its last run fill up a wave."""
-        rows = np.arange(self._group.placement.width)
+        rows = np.arange(self._group.placement.width * self._waves[0].mesh.size)
         return [
-            jax.device_put(take(tree, np.take(wave.places, rows, mode="clip")), wave.device)
+            jax.device_put(take(tree, np.take(wave.places, rows, mode="clip")), by_run(wave.mesh))
             for wave in self._waves
         ]
 
@@ -130,15 +133,14 @@ class RunsOnDevices:
         placement, request = self._group.placement, self._devices.compiler.request
         functions = {}
         for index in range(len(self._waves)) if waves is None else waves:
-            _, compilation, device = self._waves[index]
-            made = request(compilation.functions[self._phase], name, placement.width, device)
+            _, compilation, mesh = self._waves[index]
+            made = request(compilation.functions[self._phase], name, placement.width, mesh)
             functions[index] = made.result()
 
         def call(i: int) -> Any:
             return functions[i](self._contexts[i], self._states[i], self._data[i], *shared)
 
-        devices = {index: self._waves[index].device for index in functions}
-        return self._devices.map(call, devices, placement.devices)
+        return self._devices.map(call, list(functions), self._at_once)
 
     def _joined(self, results: list[Any], waves: Sequence[Wave]) -> Any:
         """What some `waves` gave, without the copies that fill them, as NumPy arrays."""
@@ -156,7 +158,7 @@ class RunsOnDevices:
             results = dict(zip(behind, found, strict=True))
             for index, (state, _) in results.items():
                 self._states[index] = state
-            behind = [index for index, (_, unfinished) in results.items() if unfinished]
+            behind = [index for index, (_, going) in results.items() if np.any(np.asarray(going))]
 
     def state(self) -> Any:
         """The state of all the runs, as NumPy arrays [runs, ...]."""
@@ -179,7 +181,7 @@ class RunsOnDevices:
         """Ends the phase of each run that had reached its goal in the last evaluation."""
         for index, found in self._latest.items():
             if (found.arrived & ~found.halted).any():
-                done = jax.device_put(found.arrived, self._waves[index].device)
+                done = jax.device_put(found.arrived, by_run(self._waves[index].mesh))
                 self._states[index] = self._states[index]._replace(done=done)
             if (found.arrived | found.halted).all():
                 self._halted[index] = found
@@ -190,8 +192,7 @@ class RunsOnDevices:
         With a bool for each run, it leaves out the waves that have none that is `wanted`.
         """
         indices = [i for i, x in enumerate(self._waves) if wanted is None or wanted[x.places].any()]
-        at_once = self._group.placement.devices
-        for start in range(0, len(indices), at_once):
-            some = indices[start : start + at_once]
+        for start in range(0, len(indices), self._at_once):
+            some = indices[start : start + self._at_once]
             waves, results = [self._waves[i] for i in some], self._each("language", waves=some)
             yield [place for wave in waves for place in wave.places], self._joined(results, waves)

@@ -1,8 +1,11 @@
 """The devices at hand, and how many runs fit on them.
 
-A group of runs is cut into waves. A wave is one call on one device, with a `vmap` over `width`
-runs. A CPU gains nothing from `vmap`, so there the width is 1 and each core counts as a device. The
-compiled code then does not depend on the grid, and neither does a run's rounding.
+A group of runs is cut into waves. A wave is one call of a compiled function. On accelerators it is
+one program over all the group's devices, each of which has a `vmap` over `width` runs.
+
+A CPU gains nothing from `vmap`, so there the width is 1. Each core counts as a device, and takes the
+next wave when it is free. The compiled code then does not depend on the grid, and neither does a
+run's rounding.
 """
 
 import dataclasses
@@ -10,11 +13,13 @@ import math
 from typing import Any
 
 import jax
+from jax.sharding import Mesh
 
 from emjax.support import files
 from emjax.sweep import memory
 from emjax.sweep.hosts import Hosts
 from emjax.sweep.memory import Footprint
+from emjax.sweep.meshes import mesh_of
 from emjax.sweep.startup import cpu_cores, has_chosen_cpu_devices, start_jax
 
 _WIDEST = 1024
@@ -27,8 +32,8 @@ class Placement:
     """Where a group trains.
 
     Attributes:
-        devices: how many of its waves are computed at once.
-        width: the runs in a wave.
+        devices: how many accelerators or cores compute it at once.
+        width: the runs that each of those computes together.
         host: the index of its process.
         first: the index of the first of its accelerators, among that process's.
     """
@@ -86,14 +91,19 @@ class Machine:
     def widest(self) -> int:
         return self.vectorize or (1 if self.is_cpu else _WIDEST)
 
-    def jax_devices(self, placement: Placement) -> list[Any]:
-        """The devices that a group's waves are dealt to in turn.
+    def meshes(self, placement: Placement) -> list[Mesh]:
+        """The meshes that a group's waves are dealt to in turn.
 
         Calls from several threads to one CPU device run side by side, and need one compilation.
         """
-        if self.is_cpu:
-            return jax.local_devices()[: math.ceil(placement.devices / _CALLS_A_CPU_DEVICE)]
-        return [jax.local_devices()[chip] for chip in placement.chips]
+        if not self.is_cpu:
+            return [mesh_of([jax.local_devices()[chip] for chip in placement.chips])]
+        needed = math.ceil(placement.devices / _CALLS_A_CPU_DEVICE)
+        return [mesh_of([device]) for device in jax.local_devices()[:needed]]
+
+    def calls_at_once(self, placement: Placement) -> int:
+        """How many of a group's waves are computed at the same time."""
+        return placement.devices if self.is_cpu else 1
 
     def place(self, runs: int, footprint: Footprint, most: int = 0) -> Placement | None:
         """The fastest placement that fits, on at `most` so many devices if that is given."""

@@ -1,4 +1,4 @@
-"""A phase as pure functions of a wave, which is some runs that one device computes together."""
+"""A phase as pure functions of a wave, which is some runs that one call computes together."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -21,7 +21,7 @@ STRIDE = 25
 class PhaseFunctions(TracedPhase):
     """The functions that the engine compiles for a phase.
 
-    Each takes the contexts and the states of a wave, as arrays [runs, ...], and then arguments that
+    Each takes the contexts and the states of one device's runs, as arrays [runs, ...], and then arguments that
     all runs share. They use the phase's traces, and run none of the learner's own code.
     """
 
@@ -55,7 +55,7 @@ class PhaseFunctions(TracedPhase):
         platform: str,
         in_strides: bool = False,
     ) -> tuple[RunState, Array]:
-        """Trains towards step `until`, and says whether another call is needed to get there.
+        """Trains towards step `until`, and says which runs need another call to get there.
 
         Where the host cuts the steps into calls changes nothing. `in_strides` takes only whole
         strides, and leaves any in which a run stops to a plain call.
@@ -64,8 +64,6 @@ class PhaseFunctions(TracedPhase):
         lone, update = len(contexts.seed) == 1, self._step
         if platform != "cpu":
             update = self._unflattened_step or update
-        elif lone:
-            update = update._replace(closed=rewriting.for_a_cpu(update.closed))
 
         def going(runs: RunState) -> Array:
             return (runs.steps < until) & ~runs.done & ~runs.diverged
@@ -83,16 +81,14 @@ class PhaseFunctions(TracedPhase):
             learner=each(partial(layout.separated, like=update.result[0]))(runs.learner)
         )
         streams = each(lambda x: key_for(x.seed, Purpose.STEP, x.phase))(contexts)
-        step, began = partial(each(step_of_one), contexts, streams), going(runs)
+        step = partial(rewriting.for_platform(platform, each(step_of_one)), contexts, streams)
+        began = going(runs)
 
         def kept(new: RunState) -> RunState:
             return jax.tree.map(partial(each(jnp.where), began), new, runs)
 
         if in_strides:
             runs = kept(_strides(step, runs, began, until))
-        elif self._convolves and platform == "cpu":
-            # On a CPU, XLA gives a convolution's gradient a far slower kernel inside any loop.
-            runs = kept(step(runs))
         elif lone:
             runs = jax.lax.while_loop(going, step, runs)
         else:
@@ -104,7 +100,7 @@ class PhaseFunctions(TracedPhase):
         runs = runs._replace(
             learner=each(partial(layout.joined, like=self.shape.learner))(runs.learner)
         )
-        return whole(runs), going(runs).any()
+        return whole(runs), whole(going(runs))
 
     def evaluate(self, contexts: Context, runs: RunState, data: Any) -> Scores:
         def of_one(context: Context, run: RunState) -> Scores:

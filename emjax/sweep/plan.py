@@ -90,21 +90,27 @@ def _hosts_for(work: dict[Compilation, int], processes: int) -> dict[Compilation
 
 
 def spread(groups: Sequence[Group], machine: Machine) -> list[Group]:
-    """The `groups`, each placed on the host and the chips that have the least work so far."""
-    sizes = defaultdict(set)
+    """The `groups`, each placed on the host and the chips that have the least work so far.
+
+    In a host, the groups of one compilation take turns on the same chips, and so share their code.
+    """
+    sizes = defaultdict(list)
     for group in groups:
-        sizes[group.compilations[0]].add(len(group.runs))
+        sizes[group.compilations[0]].append(len(group.runs))
     loads, placed = np.zeros((machine.processes, machine.devices)), {}
-    together = sum(len(group.runs) for group in groups[: loads.size])  # Runs that start at once.
+    firsts: dict[tuple[Compilation, int, int], int] = {}  # By the host, and the number of chips.
+    together = sum(map(sum, list(sizes.values())[: loads.size]))  # Runs that train side by side.
     for group in sorted(groups, key=lambda group: -group.work):
+        alike = sizes[compilation := group.compilations[0]]
         # Groups that differ by one run get waves of one width, which are compiled once.
-        runs = len(group.runs) + (len(group.runs) + 1 in sizes[group.compilations[0]])
-        placement = _placement(group, runs, loads.size * runs // together, machine)
+        runs = len(group.runs) + (len(group.runs) + 1 in alike)
+        placement = _placement(group, runs, loads.size * sum(alike) // together, machine)
         # Any core of a CPU takes any wave.
         width = machine.devices if machine.is_cpu else placement.devices
         windows = np.lib.stride_tricks.sliding_window_view(loads, width, axis=1).max(axis=-1)
         host, first = map(int, np.unravel_index(windows.argmin(), windows.shape))
-        loads[host, first : first + width] = windows.min() + group.work / width
+        first = firsts.setdefault((compilation, host, width), first)
+        loads[host, first : first + width] = windows[host, first] + group.work / width
         placed[group] = dataclasses.replace(placement, host=host, first=first)
     return [dataclasses.replace(group, placement=placed[group]) for group in groups]
 

@@ -3,16 +3,15 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from emjax.analysis.statistics import estimate
 from emjax.support.errors import Error
 from emjax.support.files import readable
 from emjax.support.terminal import count, decimals_for, duration, render
-from emjax.sweep.compiler import shares_code
 from emjax.sweep.grid import Row, Sweep, rank
-from emjax.sweep.machine import Machine
+from emjax.sweep.machine import Machine, Placement
 from emjax.sweep.outline import StoredColumns
 from emjax.sweep.plan import Group
 from emjax.sweep.timing import Forecast
@@ -125,13 +124,11 @@ def summaries(layout: ResultsLayout, rows: Sequence[Row]) -> list[tuple[Any, ...
 
 
 def overview(sweep: Sweep, machine: Machine, groups: Sequence[Group]) -> str:
-    has_own_code = not (machine.is_cpu or shares_code(machine.platform))
-    compilations = {
-        (compilation, group.placement.width, group.placement.host, has_own_code and chip)
-        for group in groups
-        for compilation in group.compilations
-        for chip in group.placement.chips
-    }
+    def place(placement: Placement) -> Hashable:
+        """All of a CPU's cores run the same code, and each set of accelerators has its own."""
+        return (placement.width, placement.host) if machine.is_cpu else placement
+
+    compilations = {(x, place(group.placement)) for group in groups for x in group.compilations}
     return (
         f"{count(len(sweep.jobs) * len(sweep.seeds), 'run')}: "
         f"{count(len(sweep.jobs), 'setting')} x {count(len(sweep.seeds), 'seed')}, "

@@ -93,7 +93,6 @@ class TracedPhase:
         self.data = jax.eval_shape(lambda data: data, data)
 
         def step(phase: Phase, *arguments: Any) -> Any:
-            self._convolves = getattr(phase.learner, "convolves", False)
             self._observed = getattr(phase.learner, "observed", ())
             self._unflattens = "unflattened" in vars(type(phase.learner))  # Not by inheritance.
             return _step(phase.learner, *arguments)

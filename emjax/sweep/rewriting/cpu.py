@@ -1,7 +1,4 @@
-"""Replaces some operations of a traced step with equal ones that XLA's CPU backend runs faster.
-
-This works on the trace, after differentiation, so no model has to know of it.
-"""
+"""Operations that XLA's CPU backend runs slowly, each with an equal one that is faster."""
 
 import math
 from collections.abc import Callable
@@ -12,35 +9,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend import core
 
 _LONG = 32  # XLA splits a sum of more terms than this into two slow kernels.
 _SHORT = 4  # The most values whose comparisons are written out.
+# XLA would compute a gather's operands inside it, again for each use and one number at a time.
+_LARGE_GATHER = 4096
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 
-
-def for_a_cpu(closed: Any) -> Any:
-    """The closed jaxpr with the same results, to within rounding."""
-    equations = closed.jaxpr.eqns
-    transposed = {id(x.invars[0]) for x in equations if x.primitive.name == "transpose"}
-    rewritten = [_rewritten(x, any(id(y) in transposed for y in x.outvars)) for x in equations]
-    return core.ClosedJaxpr(closed.jaxpr.replace(eqns=rewritten), closed.consts)
+_apart = jax.lax.optimization_barrier
 
 
-def _rewritten(equation: Any, then_transposed: bool) -> Any:
-    if equation.primitive.name in ("jit", "scan"):
-        return equation.replace(
-            params=equation.params | {"jaxpr": for_a_cpu(equation.params["jaxpr"])}
-        )
-    if (faster := _replacement(equation, then_transposed)) is None:
-        return equation
-    shapes = (jax.ShapeDtypeStruct(x.aval.shape, x.aval.dtype) for x in equation.invars)
-    (call,) = jax.make_jaxpr(faster)(*shapes).jaxpr.eqns
-    return call.replace(invars=equation.invars, outvars=equation.outvars)
-
-
-def _replacement(equation: Any, then_transposed: bool) -> Callable[..., Array] | None:
+def replacement(equation: Any, then_transposed: bool) -> Callable[..., Array] | None:
     name, params = equation.primitive.name, equation.params
+    if name == "gather" and equation.outvars[0].aval.size >= _LARGE_GATHER:
+        return jax.jit(lambda *x: equation.primitive.bind(*_apart(x), **params))
+    if name == "conv_general_dilated" and params["dimension_numbers"] != _usual_layout(equation):
+        return jax.jit(partial(_in_usual_layout, equation))
     if name not in ("dot_general", "reduce_sum", "random_bits", "argmax"):
         return None
     first = equation.invars[0].aval
@@ -50,6 +34,8 @@ def _replacement(equation: Any, then_transposed: bool) -> Callable[..., Array] |
         return partial(_threefry_bits, shape=params["shape"]) if usual else None
     if name == "argmax":
         is_short = params["axes"] == (first.ndim - 1,) and first.shape[-1] <= _SHORT
+        if first.dtype == bool and params["index_dtype"] == np.int32:
+            return partial(_first_true, axis=params["axes"][0])
         usual = first.dtype == np.float32 and params["index_dtype"] == np.int32
         return _argmax_of_few if is_short and usual else None
     if any(x.aval.dtype != np.float32 for x in (*equation.invars, *equation.outvars)):
@@ -70,6 +56,25 @@ def _replacement(equation: Any, then_transposed: bool) -> Callable[..., Array] |
     return None
 
 
+def _usual_layout(convolution: Any) -> jax.lax.ConvDimensionNumbers:
+    """Channels last, as in NHWC and HWIO."""
+    last = convolution.outvars[0].aval.ndim - 1
+    images = 0, last, *range(1, last)
+    return jax.lax.ConvDimensionNumbers(images, (last, last - 1, *range(last - 1)), images)
+
+
+def _in_usual_layout(convolution: Any, images: Array, kernel: Array) -> Array:
+    """Inside a loop, XLA has a fast kernel for no other layout, such as those of the gradients."""
+
+    def moved(x: Array, source: Any, destination: Any) -> Array:
+        return _apart(jnp.moveaxis(_apart(x), source, destination))
+
+    own, usual = convolution.params["dimension_numbers"], _usual_layout(convolution)
+    operands = map(moved, (images, kernel), own, usual)
+    found = convolution.primitive.bind(*operands, **convolution.params | {"dimension_numbers": usual})
+    return moved(found, usual.out_spec, own.out_spec)
+
+
 @partial(jax.jit, static_argnames="precision")
 def _product_over_rows(left: Array, right: Array, precision: Any) -> Array:
     """The gradient of a weight matrix. JAX computes its transpose, which costs XLA a large copy."""
@@ -88,6 +93,14 @@ def _sum_of_first_axes(x: Array, axes: int) -> Array:
 def _sum_of_last_axes(x: Array, axes: int) -> Array:
     terms = math.prod(x.shape[-axes:])
     return jnp.dot(x.reshape(-1, terms), jnp.ones(terms, x.dtype)).reshape(x.shape[:-axes])
+
+
+@partial(jax.jit, static_argnames="axis")
+def _first_true(x: Array, axis: int) -> Array:
+    """The `argmax` of booleans, as a minimum, for which XLA has vector instructions."""
+    size = x.shape[axis]
+    first = jnp.where(x, jax.lax.broadcasted_iota(np.int32, x.shape, axis), size).min(axis)
+    return jnp.where(first == size, 0, first)
 
 
 @jax.jit
