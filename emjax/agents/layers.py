@@ -143,23 +143,39 @@ class ObjectEncoder(nn.Module):
 class LSTMCell(nn.Module):
     """(cell, hidden), inputs -> (cell, hidden). One product gives all four gates.
 
-    `fed` is a further input, as if it were joined to the others.
+    The inputs must have been `projected`, which is done once for all the places of a message. Either
+    part of the state may be NumPy's zeros, which cost nothing. `fed` is a further input, as if it
+    were joined to the others.
     """
 
     width: int
+    inputs: int
 
-    @nn.compact
+    def setup(self) -> None:
+        self.input = Linear(self.inputs, 4 * self.width)
+        self.hidden = Linear(self.width, 4 * self.width)
+        self.fed = Dense(4 * self.width, use_bias=False)
+
+    def projected(self, inputs: Factored) -> Factored:
+        return Factored(inputs.parts, inputs.times(self.input.kernel))
+
     def __call__(
-        self, state: tuple[Array, Array], inputs: Factored, fed: Array | None = None
+        self, state: tuple[Any, Any], inputs: Factored, fed: Array | None = None
     ) -> tuple[Array, Array]:
         cell, hidden = state
-        gates = Linear(inputs.shape[-1], 4 * self.width, name="input")(inputs)
-        gates = gates + Dense(4 * self.width, name="hidden")(hidden)
+        gates = inputs.whole() + (self.input.bias + self.hidden.bias)
+        if not _are_zeros(hidden):
+            gates = gates + hidden @ self.hidden.kernel
         if fed is not None:
-            gates = gates + Dense(4 * self.width, use_bias=False, name="fed")(fed)
+            gates = gates + self.fed(fed)
         enter, forget, update, leave = jnp.split(gates, 4, axis=-1)
-        cell = sigmoid(forget) * cell + sigmoid(enter) * jnp.tanh(update)
+        new = sigmoid(enter) * jnp.tanh(update)
+        cell = new if _are_zeros(cell) else sigmoid(forget) * cell + new
         return cell, sigmoid(leave) * jnp.tanh(cell)
+
+
+def _are_zeros(array: Any) -> bool:
+    return isinstance(array, np.ndarray) and not array.any()
 
 
 class Attention(nn.Module):

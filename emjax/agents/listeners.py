@@ -114,17 +114,19 @@ class LSTMListener(Listener):
 
     def setup(self) -> None:
         super().setup()
-        self.rightwards = stack(self, "forward", self.layers, lambda: LSTMCell(self.width // 2))
-        self.leftwards = stack(self, "backward", self.layers, lambda: LSTMCell(self.width // 2))
+        cell = partial(LSTMCell, self.width // 2, self.width)
+        self.rightwards = stack(self, "forward", self.layers, cell)
+        self.leftwards = stack(self, "backward", self.layers, cell)
 
     def read(self, message: Array) -> Array:
-        x, start = self.embed(message), (jnp.zeros((1, self.width // 2)),) * 2
+        x, start = self.embed(message), (np.zeros((1, self.width // 2), np.float32),) * 2
+
+        def hidden_states(lstm: LSTMCell, x: Factored, reverse: bool) -> Array:
+            prepare = partial(Factored, table=lstm.projected(x).table)
+            return states_of(lstm, start, x.parts.swapaxes(0, 1), prepare, reverse)[1]
+
         for both in zip(self.rightwards, self.leftwards, strict=True):
-            inputs, prepare = x.parts.swapaxes(0, 1), partial(Factored, table=x.table)
-            hidden = [
-                states_of(lstm, start, inputs, prepare, reverse)[1]
-                for lstm, reverse in zip(both, (False, True), strict=True)
-            ]
+            hidden = list(map(hidden_states, both, (x, x), (False, True)))
             x = Factored(jnp.concatenate(hidden, axis=-1).swapaxes(0, 1))
         return x.whole()
 

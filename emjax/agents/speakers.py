@@ -101,8 +101,8 @@ def _after_silence(earlier: Array) -> Array:
 
 class _LSTMCarry(NamedTuple):
     objects: Factored
-    states: tuple[tuple[Array, Array], ...]  # The cell and hidden state of each layer.
-    fed: Array | None  # With input feeding, the vector that the last symbol's logits came from.
+    states: tuple[tuple[Any, Any], ...]  # The cell and hidden state of each layer.
+    fed: Any  # With input feeding, the vector that the last symbol's logits came from.
 
 
 class LSTMSpeaker(EncodingSpeaker):
@@ -123,24 +123,24 @@ class LSTMSpeaker(EncodingSpeaker):
         super().setup()
         self.embed = Embed(self.width, self.learned_start)
         self.first_cell = Linear(self.width, self.width)
-        self.cells = stack(self, "lstm", self.layers, lambda: LSTMCell(self.width))
+        self.cells = stack(self, "lstm", self.layers, lambda: LSTMCell(self.width, self.width))
         self.norm = LayerNorm()
         self.bilinear = Linear(self.width, self.width, use_bias=False)
         self.combine = Linear(2 * self.width, self.width, use_bias=False)
 
     def start(self, encoded: Factored) -> _LSTMCarry:
-        cell, zeros = self.first_cell(encoded.mean())[:, 0], jnp.zeros((1, self.width))
+        cell, zeros = self.first_cell(encoded.mean())[:, 0], np.zeros((1, self.width), np.float32)
         state = jnp.tanh(cell) if self.bounded_start else cell, zeros
         return _LSTMCarry(encoded, (state,) * self.layers, zeros if self.input_feeding else None)
 
     def step(self, carry: _LSTMCarry, symbol: Array) -> tuple[_LSTMCarry, Array, Array]:
-        states = self._next_states(carry.states, self.embed(symbol[:, None])[:, 0], carry.fed)
+        states = self._next_states(carry.states, self._inputs(symbol[:, None])[:, 0], carry.fed)
         attended, weights = self._attend(states[-1][1], carry.objects)
         fed = attended if self.input_feeding else None
         return _LSTMCarry(carry.objects, states, fed), self.output(attended), weights
 
     def all_logits(self, encoded: Factored, earlier: Array) -> tuple[Array, Array]:
-        x, (module, variables) = self.embed(_after_silence(earlier).swapaxes(0, 1)), self.unbind()
+        x, (module, variables) = self._inputs(_after_silence(earlier).swapaxes(0, 1)), self.unbind()
 
         def step(carry: Any, parts: Array) -> tuple[Any, Array]:
             inputs, (before, fed) = x.replace(parts=parts), carry
@@ -153,14 +153,16 @@ class LSTMSpeaker(EncodingSpeaker):
         attended, weights = self._attend(hidden, encoded)
         return self.output(attended).swapaxes(0, 1), weights.swapaxes(0, 1)
 
+    def _inputs(self, symbols: Array) -> Factored:
+        return self.cells[0].projected(self.embed(symbols))
+
     def _next_states(
         self, earlier: Any, inputs: Factored, fed: Array | None
     ) -> tuple[tuple[Array, Array], ...]:
         """Each layer's next cell and hidden state. The last one's hidden state is normalised."""
-        states = []
-        for lstm, state in zip(self.cells, earlier, strict=True):
-            states.append(lstm(state, inputs, fed))
-            inputs, fed = Factored(states[-1][1]), None
+        states = [self.cells[0](earlier[0], inputs, fed)]
+        for lstm, state in zip(self.cells[1:], earlier[1:], strict=True):
+            states.append(lstm(state, lstm.projected(Factored(states[-1][1]))))
         cell, hidden = states.pop()
         return *states, (cell, self.norm(hidden))
 
