@@ -44,7 +44,9 @@ def matrix_rate() -> float:
         for n in (256, 512) if machine.is_cpu else (4096,):
             available = itertools.cycle(x for m in machine.meshes(placement) for x in m.devices)
             matrix = np.full((n, n), 1 / n, np.float32)
-            matrices = [jax.device_put(matrix, device) for device in itertools.islice(available, count)]
+            matrices = [
+                jax.device_put(matrix, device) for device in itertools.islice(available, count)
+            ]
             for _ in range(10):
                 began = time.perf_counter()
                 devices.map(functools.partial(powers_of, matrices), range(count), count)

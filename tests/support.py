@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import json
+import re
 import struct as binary
 import subprocess
 import sys
@@ -120,6 +121,26 @@ def loss_and_gradients(learner, state, batch, symbols=None, key=None):
 def spoken(learner, params, shown):
     """The speaker's turn in testing mode."""
     return Agents(learner.cast, params).speak_of(shown)
+
+
+def along_the_last_axis(module):
+    """The gathers and scatters in StableHLO's text that choose a part of their last axis."""
+
+    def numbers(name, text):
+        found = re.search(name + r" = (?:\[|array<i64:)(.*?)[]>]", text)
+        return list(map(int, re.findall(r"\d+", found[1]))) if found else []
+
+    found = []
+    for text, types in re.findall(
+        r'(?s)"stablehlo.(?:gather|scatter)"(.*?) : \(tensor<(.*?)\)', module
+    ):
+        operand, *_, last = ([*map(int, re.findall(r"(\d+)x", x))] for x in types.split(", "))
+        axis = len(operand) - 1
+        of_update = [1] if axis in numbers("inserted_window_dims", text) else last
+        taken = (numbers("slice_sizes", text) or of_update)[-1]
+        if axis in numbers("(?:start_index_map|to_operand_dims)", text) and taken < operand[-1]:
+            found.append(text)
+    return found
 
 
 @contextlib.contextmanager

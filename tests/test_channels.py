@@ -21,7 +21,7 @@ def test_straight_through_sends_the_policys_samples_with_the_relaxed_gradient():
     logits = jnp.tile(jnp.log(P), (20_000, 1))
     relaxed, straight = (channels.Gumbel(0.7, straight_through=hard) for hard in (False, True))
     sent = np.asarray(straight.send(KEY, logits, 0), float)
-    np.testing.assert_array_equal(sent, channels.Sampled().send(KEY, logits, 0))
+    np.testing.assert_array_equal(sent, np.eye(3)[relaxed.send(KEY, logits, 0).argmax(axis=-1)])
     assert stats.chisquare(sent.sum(0), 20_000 * P).pvalue > 1e-3
     grads = [
         jax.grad(lambda x, c=c: c.send(KEY, x, 0)[:, 0].sum())(logits) for c in (relaxed, straight)

@@ -56,7 +56,6 @@ def test_loops_and_whole_messages_equal_one_symbol_at_a_time(settings, monkeypat
     found = computed(outcome, *built(point))
     unroll_up_to(monkeypatch, 3)
     monkeypatch.setattr(Speaking, "_takes_whole_messages", False)
-    monkeypatch.setattr(emjax.agents.gru, "MOST_UNROLLED", 0)
     chex.assert_trees_all_close(found, computed(outcome, *built(point)), rtol=1e-4, atol=1e-5)
     assert len(np.unique(found[1].length)) > 1
 

@@ -8,7 +8,7 @@ from typing import Any
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from emjax.agents.factored import Factored
 
@@ -60,8 +60,16 @@ class Dense(_QuickParameters, nn.Dense):
     pass
 
 
-class LayerNorm(_QuickParameters, nn.LayerNorm):
-    epsilon: float = 1e-5
+class LayerNorm(_QuickParameters):
+    """Flax's, in the form that a GPU computes in the fewest kernels."""
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        scale = self.param("scale", nn.initializers.ones, x.shape[-1:])
+        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
+        centred = x - x.mean(axis=-1, keepdims=True)
+        variance = jnp.square(centred).mean(axis=-1, keepdims=True)
+        return centred * lax.rsqrt(variance + 1e-5) * scale + bias  # type: ignore[no-any-return]
 
 
 class Linear(_QuickParameters):
@@ -125,15 +133,15 @@ class ObjectEncoder(nn.Module):
         if self.pooling == "embeddings":
             return Factored(Embed(self.width, name="embed")(objects.sum(1, keepdims=True)).whole())
         width = self.width // parts if self.pooling == "concat" else self.width
-        project = Dense(width, name="project")
+        project = Linear(features, width, name="project")
         if self.pooling == "linear":
-            return Factored(project(objects.sum(axis=1, keepdims=True)))
+            return Factored(project(Factored(objects.sum(axis=1, keepdims=True))))
         if self.pooling == "average_first":
-            vectors = Factored(_gelu(project(objects.mean(axis=1, keepdims=True))))
+            vectors = Factored(_gelu(project(Factored(objects).mean())))
         elif self.one_hot and features <= width:
-            vectors = Factored(objects, _gelu(project(jnp.eye(features))))
+            vectors = Factored(objects, _gelu(project.kernel + project.bias))
         else:
-            vectors = Factored(_gelu(project(objects)))
+            vectors = Factored(_gelu(project(Factored(objects))))
         if self.pooling == "concat":
             joined = vectors.whole().reshape(n, 1, -1)
             return Factored(jnp.pad(joined, ((0, 0), (0, 0), (0, self.width % parts))))
@@ -206,7 +214,7 @@ class Attention(nn.Module):
         def by_head(array: Array) -> Array:
             return array.reshape(*array.shape[:-1], self.heads, -1)
 
-        keys = by_head(memory.times(self.key.kernel)) / math.sqrt(self.width // self.heads)
+        keys = by_head(memory.times(self.key.kernel))
         query, parts = by_head(x.times(self.query.kernel)), memory.parts[..., None, :]
         if memory.shape[-2] == 1:  # nothing to choose from
             weights = jnp.ones((*memory.shape[:-1], self.heads))
@@ -215,7 +223,8 @@ class Attention(nn.Module):
             probe = jnp.einsum("...w,whd,khd->...hk", x.parts, query, keys)
             probe += jnp.sum(by_head(self.query.bias) * keys, axis=-1).T
             # With so few vectors, a fused multiply and sum beats a batch of tiny matrix products.
-            scores = gated(jnp.sum(probe[..., None, :, :] * parts, axis=-1), gate)
+            products = jnp.sum(probe[..., None, :, :] * parts, axis=-1)
+            scores = gated(products / math.sqrt(self.width // self.heads), gate)
             if visible is not None:
                 scores = jnp.where(visible[..., None], scores, -1e30)
             weights = nn.softmax(scores, axis=-2)

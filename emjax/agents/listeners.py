@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from emjax.agents.factored import Factored
 from emjax.agents.layers import (
@@ -91,7 +91,7 @@ class Listener(nn.Module):
     def attention(self, message: Array, objects: Array) -> Array:
         """Each symbol's weights over its own round's object, [rounds, length, vectors]."""
         vectors = self.encoder(objects).whole()
-        return self._weights(jnp.einsum("rtw,rvw->rtv", self.read(message), vectors))
+        return nn.softmax(self._logits(jnp.einsum("rtw,rvw->rtv", self.read(message), vectors)))
 
     def _score(self, symbols: Array, encoded: Factored) -> Array:
         """Scores [rounds, n] against objects [n, vectors, width] or [rounds, n, vectors, width].
@@ -100,11 +100,14 @@ class Listener(nn.Module):
         object's vectors, so the attention vector is never built.
         """
         products = jnp.einsum("...tw,...nvw->...tvn", encoded.probe(symbols), encoded.parts)
-        return jnp.sum(self._weights(products) * products, axis=2).mean(axis=1)
+        logits = self._logits(products)
+        # This is a softmax that divides after the sum, when there are fewer numbers.
+        odds = jnp.exp(logits - lax.stop_gradient(logits.max(axis=2, keepdims=True)))
+        return jnp.mean(jnp.sum(odds * products, axis=2) / odds.sum(axis=2), axis=1)
 
-    def _weights(self, products: Array) -> Array:
+    def _logits(self, products: Array) -> Array:
         scores = products / math.sqrt(self.width) if self.scaled else products
-        return nn.softmax(gated(scores, self.attention_gate), axis=2)
+        return gated(scores, self.attention_gate)
 
 
 class LSTMListener(Listener):

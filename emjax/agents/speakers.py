@@ -140,17 +140,23 @@ class LSTMSpeaker(EncodingSpeaker):
         return _LSTMCarry(carry.objects, states, fed), self.output(attended), weights
 
     def all_logits(self, encoded: Factored, earlier: Array) -> tuple[Array, Array]:
-        x, (module, variables) = self._inputs(_after_silence(earlier).swapaxes(0, 1)), self.unbind()
+        module, variables = self.unbind()
 
-        def step(carry: Any, parts: Array) -> tuple[Any, Array]:
-            inputs, (before, fed) = x.replace(parts=parts), carry
+        def step(carry: Any, inputs: Factored) -> tuple[Any, Array]:
+            before, fed = carry
             states: Any = module.apply(variables, before, inputs, fed, method="_next_states")
             if self.input_feeding:
                 fed, _ = module.apply(variables, states[-1][1], encoded, method="_attend")
             return (states, fed), states[-1][1]
 
-        _, hidden = over_places(step, self.start(encoded)[1:], x.parts)
-        attended, weights = self._attend(hidden, encoded)
+        # The first input is the same in every round, so it takes one row.
+        silence = self._inputs(jnp.zeros((1, 1, self.vocab_size)))[0]
+        carry, first = step(self.start(encoded)[1:], silence)
+        x = self._inputs(earlier.swapaxes(0, 1))
+        _, later = over_places(
+            lambda carry, parts: step(carry, x.replace(parts=parts)), carry, x.parts
+        )
+        attended, weights = self._attend(jnp.concatenate([first[None], later]), encoded)
         return self.output(attended).swapaxes(0, 1), weights.swapaxes(0, 1)
 
     def _inputs(self, symbols: Array) -> Factored:
@@ -216,11 +222,9 @@ class TransformerSpeaker(EncodingSpeaker):
         for layer, earlier in enumerate(carry.inputs):
             inputs.append(jnp.where(places[:, None] == place, x[:, None], earlier))
             # In a compiled loop the place is traced, so later places are hidden and not cut off.
+            every = Factored(inputs[-1]) if layer else self.embed(inputs[-1])
             known = isinstance(place, int)
-            seen, visible = (
-                (inputs[-1][:, : place + 1], None) if known else (inputs[-1], places <= place)
-            )
-            prefix = Factored(seen) if layer else self.embed(seen)
+            prefix, visible = (every[:, : place + 1], None) if known else (every, places <= place)
             x, weights = self._layer(layer, prefix[:, place], prefix, visible, carry.objects)
         return _TransformerCarry(carry.objects, tuple(inputs), place + 1), self.output(x), weights
 

@@ -105,7 +105,9 @@ def _of_all_pairs(operation: Operation, operands: Sequence[Table]) -> list[Table
     if not (keyed & batch and tables[0] and tables[1]):
         return []
     left, right = tables[0], tables[1]
-    keys = tuple(x.moved(own) for t, own in zip((left, right), carried, strict=True) for x in t.keys)
+    keys = tuple(
+        x.moved(own) for t, own in zip((left, right), carried, strict=True) for x in t.keys
+    )
     axes = axes_of(keys)
     if count_of(keys) > _MOST_PAIRS * math.prod(operation.shape[axis] for axis in axes):
         return []
@@ -256,7 +258,8 @@ def _piece_by_piece(operation: Operation, operands: Sequence[Value], axis: int) 
         own = next((a for a, to in carried.items() if to == axis), None)
         each.append([_merged(value)] * count if own is None else _slices(value, own))
     pieces = [
-        _on_tables(one, list(map(_ready, slices, one.axes[1]))) for slices in zip(*each, strict=True)
+        _on_tables(one, list(map(_ready, slices, one.axes[1])))
+        for slices in zip(*each, strict=True)
     ]
     held = sum(math.prod(results[0].held_shape) for results in pieces)
     if not is_worth_a_table(held, math.prod(operation.shape)):

@@ -173,7 +173,9 @@ class Imitation:
         draw_key, deal_key, dropout_key = jax.random.split(key, 3)
         drawn = state.lesson.draw(draw_key, self.learner.batch_size)
         places, messages = (column[drawn] for column in state.lesson.rows)
-        deal = partial(self._deal, deal_key, state.split.applied_to(data), state.split.train, places)
+        deal = partial(
+            self._deal, deal_key, state.split.applied_to(data), state.split.train, places
+        )
         return self.learn(dropout_key, state, deal, messages)
 
     def learn(

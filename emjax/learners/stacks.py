@@ -58,7 +58,7 @@ def by_member(tree: Any, members: Array, size: int) -> Any:
 
 def where_played(members: Array, size: int, new: Any, old: Any) -> Any:
     """`new` for the `members` that have played, and `old` for the others."""
-    return _where(jnp.zeros(size, bool).at[members].set(True), new, old)
+    return _where(jnp.isin(jnp.arange(size), members), new, old)
 
 
 def _where(chosen: Array, new: Any, old: Any) -> Any:

@@ -20,11 +20,14 @@ from emjax.sweep.startup import cpu_cores
 _MOST_THREADS = 8  # Each may take a gigabyte.
 # A function that does less work than so many steps is not worth optimising, for how seldom it runs.
 _SLIGHT = {"enter": 50, "evaluate": 2, "language": 50}
+# Joining small products that share an operand takes more copies, in and out, than it saves.
+_GPU_OPTIONS = {"xla_gpu_dot_merger_threshold_mb": 0}
 
 
 def _cpu_options(optimised: bool) -> dict[str, Any]:
     # LLVM's highest level takes a third longer than 2, for code that is no faster.
     options: dict[str, Any] = {"xla_backend_optimization_level": 2 if optimised else 0}
+    options["xla_cpu_prefer_vector_width"] = 512  # Where the processor has such vectors.
     # Every core has its own runs. And the second pass would drop barriers before XLA fuses.
     options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner,cse_barrier_expander"
     if jax.__version_info__ < (0, 12):  # YNNPACK has the fastest products, but slow reductions
@@ -36,11 +39,10 @@ def _cpu_options(optimised: bool) -> dict[str, Any]:
 
 def _options(functions: PhaseFunctions, name: str, platform: str) -> dict[str, Any]:
     """XLA's options, but for those that the user has chosen. They depend on the setting alone."""
-    if platform != "cpu":
-        return {}
     slight = name in _SLIGHT and functions.work[name] < _SLIGHT[name] * functions.work["advance"]
+    ours = {"cpu": _cpu_options(not slight), "gpu": _GPU_OPTIONS}.get(platform, {})
     chosen = os.environ.get("XLA_FLAGS", "")
-    return {x: value for x, value in _cpu_options(not slight).items() if f"--{x}=" not in chosen}
+    return {x: value for x, value in ours.items() if f"--{x}=" not in chosen}
 
 
 def trace(functions: PhaseFunctions, name: str, width: int, mesh: Mesh) -> Any:

@@ -10,7 +10,6 @@ run's rounding.
 
 import dataclasses
 import math
-from typing import Any
 
 import jax
 from jax.sharding import Mesh

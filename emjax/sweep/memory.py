@@ -67,6 +67,9 @@ def _peak(jaxpr: core.Jaxpr) -> int:
         needed |= inputs
         live += size([var.aval for var in inputs])
         inner = max(map(_peak, core.jaxprs_in_params(equation.params)), default=0)
+        if equation.primitive.name.startswith(("gather", "scatter")):
+            # XLA makes the indices again for each of the operand's axes, and then joins those.
+            inner += 2 * equation.invars[0].aval.ndim * size(equation.invars[1].aval)  # type: ignore[attr-defined]
         peak = max(peak, live + inner)
         live -= size([var.aval for var in equation.outvars if var in needed])
     return peak

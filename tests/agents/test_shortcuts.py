@@ -7,11 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from emjax.agents import layers
-from emjax.agents.convolution import convolve
+from emjax.agents import convolution, layers
 from emjax.agents.factored import Factored
 from emjax.agents.initial import pytorch_init
-from emjax.agents.normalization import rectify_and_normalize
+from emjax.agents.normalization import moments_of
 
 KEY = jax.random.key(0)
 
@@ -51,7 +50,7 @@ def test_folded_attention_equals_flaxs_on_projected_keys_and_values(heads, vecto
             *(dense(name, y).reshape(5, -1, heads, 8 // heads) for name, y in inputs.items())
         )
         norm = {"params": params["params"]["norm"]}
-        return layers.LayerNorm().apply(norm, x + dense("out", read.reshape(5, 8)))
+        return nn.LayerNorm(1e-5).apply(norm, x + dense("out", read.reshape(5, 8)))
 
     assert_same(folded, plain, params, x, parts, table / 2)
 
@@ -65,21 +64,31 @@ def test_encoding_each_value_once_equals_encoding_each_object(pooling):
     assert_same(*(lambda p, m=m: m.apply(p, objects).whole() for m in (once, each)), params)
 
 
-@pytest.mark.parametrize(("width", "inputs", "outputs"), [(8, 3, 8), (6, 8, 4), (5, 4, 40)])
-def test_the_cpus_convolution_equals_the_plain_one(width, inputs, outputs):
-    def plain(x, kernel):
-        return nn.Conv(outputs, (3, 3), use_bias=False).apply({"params": {"kernel": kernel}}, x)
+@pytest.mark.parametrize(
+    ("images", "outputs", "pooled", "in_groups"),
+    [
+        ((2, 7, 8, 3), 8, False, False),
+        ((2, 3, 2, 8), 4, True, False),
+        ((6, 7, 5, 4), 40, True, True),
+    ],
+)
+def test_the_cpus_convolutional_layer_equals_flaxs(images, outputs, pooled, in_groups, monkeypatch):
+    def plain(x, weights):
+        variables = {"params": {"kernel": weights.kernel, "bias": weights.bias}}
+        x = nn.relu(nn.Conv(outputs, (3, 3)).apply(variables, x * weights.scale + weights.shift))
+        return nn.max_pool(x, (2, 2), (2, 2)) if pooled else x
 
+    if in_groups:
+        monkeypatch.setattr(convolution, "_CACHED", 0)
+    kernel, bias = normal(3, 3, images[-1], outputs), normal(outputs)
+    weights = convolution.Weights(*normal(2, images[-1]), kernel, bias)
     assert_same(
-        convolve, plain, normal(2, 7, width, inputs), normal(3, 3, inputs, outputs), atol=1e-4
+        lambda *x: convolution.layer(*x, pooled), plain, normal(*images), weights, atol=1e-3
     )
 
 
-def test_the_cpus_batch_norm_equals_flaxs():
-    def plain(x, bias, scale, shift):
-        variables = {"params": {"scale": scale, "bias": shift}}
-        norm = nn.BatchNorm(use_running_average=False)
-        return norm.apply(variables, nn.relu(x + bias), mutable="batch_stats")[0]
+def test_the_cpus_moments_are_the_mean_and_the_variance():
+    def plain(x):
+        return jnp.stack([x.mean(axis=(0, 1, 2)), x.var(axis=(0, 1, 2))])
 
-    arguments = normal(3, 4, 5, 6), *normal(3, 6)
-    assert_same(lambda *x: rectify_and_normalize(*x, None)[0], plain, *arguments, atol=1e-4)
+    assert_same(moments_of, plain, 3 + normal(6, 4, 5, 6))

@@ -127,10 +127,12 @@ def test_an_inner_loops_kernels_count_once_for_each_trip():
         count_step(MODULE.replace("known_trip_count", "unknown"))
 
 
-def test_the_transformers_step_compiles_for_an_h100_into_few_kernels():
-    flags = ["--workloads=onehot_transformer", "--json"]
+@pytest.mark.parametrize(
+    ("name", "most_kernels"), [("onehot_lstm", 230), ("onehot_transformer", 283)]
+)
+def test_a_one_hot_step_on_an_h100_moves_little_memory_in_few_kernels(name, most_kernels):
+    flags = [f"--workloads={name}", "--json"]
     printed = subprocess.check_output([sys.executable, "-m", "benchmarks.gpu_cost", *flags])
-    found = json.loads(printed)["onehot_transformer"]
-    # Reading and writing a run's state takes 2.4 MiB. The first release had 384 kernels and 18 MiB.
-    assert 100 < found["kernels"] < 320
-    assert 2.4 < found["mib_per_run"] < 12.5
+    found = json.loads(printed)[name]
+    assert 100 < found["kernels"] <= most_kernels
+    assert 2.4 < found["mib_per_run"] < 10  # Reading and writing a run's state takes 2.4 MiB.

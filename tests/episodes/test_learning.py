@@ -58,7 +58,7 @@ def relived(experiment, **settings):
         past = learner.game.experience(KEY[None], Agents(learner.cast, state.params, KEY), 16)
         rows, past = jnp.arange(16), jax.tree.map(lambda x: x[0], past)
         return learner.objective.gradients(
-            jax.random.key(1), state, Batch(rows, rows, None, aux=past)
+            jax.random.key(1), state, lambda: Batch(rows, rows, None, aux=past)
         )
 
     grads, feedback = first()

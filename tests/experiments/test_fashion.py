@@ -16,8 +16,11 @@ from emjax.api.interpreting import interpret
 from emjax.authoring.assembly import assemble
 from emjax.authoring.sources import exported
 from emjax.datasets.fashion import PAIRS, FashionData
+from emjax.sweep import compiler
+from emjax.sweep.compilation import Compilation
 from emjax.sweep.devices import Devices
 from emjax.sweep.machine import Machine
+from emjax.sweep.meshes import mesh_of
 from tests.support import read_csv
 
 TINY = {"arch": "lstm", "width": 32, "batch_size": 32, "eval_rounds": 150, "seeds": 1}
@@ -111,20 +114,15 @@ def test_a_student_learns_its_teachers_names_for_images(dataset, tmp_path):
     assert [float(row["train_acc"]) > 0.8 for row in lessons] == [True]
 
 
+@pytest.mark.compiles
 def test_cpu_devices_share_the_features_and_a_step_does_not_copy_them(dataset):
     features = dataset.read().features
     devices = Devices(Machine("cpu", 2, 0, 0))
-    uploaded = [devices.upload("key", features, device) for device in jax.devices()]
+    uploaded = [devices.upload("key", features, mesh_of([device])) for device in jax.devices()]
     assert [x.unsafe_buffer_pointer() for x in uploaded] == [features.ctypes.data] * 2
 
-    point = Fashion(arch="lstm", width=8, batch_size=8)
-    learner, data, key = assemble(point).learner, assemble(point).inputs.shapes(), jax.random.key(0)
-
-    def steps(state, data):
-        return jax.lax.fori_loop(0, 9, lambda _, state: learner.step(key, state, data)[0], state)
-
-    compiled = jax.jit(steps).lower(jax.eval_shape(learner.init, key, data), data).compile()
-    needs = compiled.memory_analysis()
+    (phase,) = Compilation(assemble(Fashion(arch="lstm", width=8, batch_size=8))).functions
+    needs = compiler.compiled(phase, "advance", 1, mesh_of(jax.devices()[:1])).memory_analysis()
     assert needs.temp_size_in_bytes < 10**8 < 10**10 < needs.argument_size_in_bytes
 
 

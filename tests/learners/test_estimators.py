@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from functools import partial
 
 import flax.linen as nn
 import jax
@@ -57,11 +58,13 @@ def exact_gradients(learner, state, batch, reward):
     return ravel_pytree(jax.jit(jax.grad(loss))(trainable(state.params)))[0]
 
 
-def estimates(learner, state, batch):
-    def one(key):
-        return ravel_pytree(learner.objective.gradients(key, state, batch)[0])[0]
+def estimate(learner, state, batch, key):
+    return ravel_pytree(learner.objective.gradients(key, state, lambda: batch)[0])[0]
 
-    return np.array(jax.jit(jax.vmap(one))(jax.random.split(KEY, DRAWS)))
+
+def estimates(learner, state, batch):
+    each = jax.vmap(partial(estimate, learner, state, batch))
+    return np.array(jax.jit(each)(jax.random.split(KEY, DRAWS)))
 
 
 @pytest.mark.parametrize(
@@ -119,7 +122,7 @@ class Plain(nn.Module):
 def test_the_exact_link_gives_the_exact_gradient(reward, ends, speaker, listener):
     own = speaker(VOCAB, LENGTH, 4), listener
     learner, state, batch = setting(reward, ends, 1, channels.Exact, own)
-    found = ravel_pytree(jax.jit(learner.objective.gradients)(KEY, state, batch)[0])[0]
+    found = jax.jit(partial(estimate, learner, state, batch))(KEY)
     exact = exact_gradients(learner, state, batch, reward)
     assert np.abs(exact).max() > 0.01
     np.testing.assert_allclose(found, exact, atol=1e-5)
@@ -135,7 +138,7 @@ def test_in_reconstruction_the_samples_average_to_the_exact_gradient():
     learner = Learner(game, agents.LinearSpeaker(3, 3, 4), listener, channel=channel, terms=own)
     state = jax.jit(learner.init)(KEY, DATA)
     batch = game.deal(KEY, DATA, state.split.train, jnp.arange(ROUNDS))
-    exact = ravel_pytree(jax.jit(learner.objective.gradients)(KEY, state, batch)[0])[0]
+    exact = jax.jit(partial(estimate, learner, state, batch))(KEY)
     found = estimates(
         replace(learner, channel=channels.Sampled(ends=True), samples=2), state, batch
     )
@@ -182,4 +185,4 @@ def test_the_exact_link_refuses_what_a_play_has_worked_out_from_one_message():
 
     learner, state, batch = setting("accuracy", False, 1, channels.Exact)
     with pytest.raises(emjax.Error, match=r"`aux`.*--samples=8"):
-        jax.eval_shape(replace(learner, play=play).objective.gradients, KEY, state, batch)
+        jax.eval_shape(partial(estimate, replace(learner, play=play), state, batch), KEY)

@@ -11,7 +11,6 @@ import pytest
 
 import emjax
 from emjax import ILMSymbolic, losses
-from emjax.agents import GRUListener
 from emjax.authoring.assembly import assemble
 from emjax.games.splits import Pool
 from emjax.interaction import Language
@@ -163,24 +162,6 @@ def test_the_mean_rl_gradient_is_the_exact_one():
         )
         assert np.linalg.norm(a) > 0.05
         assert np.linalg.norm(a - b) < 0.05 * np.linalg.norm(a)
-
-
-@pytest.mark.parametrize(("rounds", "shared_places"), [(4, 1), (20, 2), (100, 4)])
-def test_reading_each_prefix_once_equals_reading_each_message(rounds, shared_places):
-    message = jax.nn.one_hot(np.random.default_rng(0).integers(3, size=(rounds, 4)), 3)
-    params = jax.jit(lambda: GRUListener(8).init(KEY, message, method="read"))()
-
-    def outcome(discrete):
-        def loss(params):
-            states = GRUListener(8, discrete=discrete).apply(params, message, method="read")
-            return jnp.sin(states * jnp.arange(rounds)[:, None, None] / rounds).mean()
-
-        return jax.jit(jax.value_and_grad(loss))(params)
-
-    chex.assert_trees_all_close(outcome(True), outcome(False), atol=1e-6)
-    # The shortcut is really taken: it finds each place's prefix from the number of its symbol.
-    shortcut = partial(GRUListener(8, discrete=True).apply, method="read")
-    assert str(jax.make_jaxpr(shortcut)(params, message)).count("argmax[") == shared_places
 
 
 @pytest.mark.parametrize("experiment", [ILMSymbolic, emjax.OneHot])

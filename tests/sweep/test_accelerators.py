@@ -17,7 +17,7 @@ from emjax.authoring.assembly import assemble
 from emjax.sweep.compilation import compilations_of
 from emjax.sweep.compiler import _cpu_options
 from emjax.sweep.run_state import Context
-from tests.support import TINY, slow
+from tests.support import TINY, along_the_last_axis, slow
 
 pytestmark = pytest.mark.compiles
 
@@ -37,6 +37,7 @@ POINTS = {
             "listener_learning_rate": 0.1,
         },
     ),
+    "large batch": (emjax.OneHot, TINY | {"batch_size": 512}),
     "fashion": (emjax.Fashion, {}),
     "softmax": (emjax.ILMSymbolic, {"generations": 2}),
     "rl": (emjax.ILMSymbolic, {"link": "rl", "generations": 1}),
@@ -55,7 +56,7 @@ def exported(point):
         wave = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((4, *x.shape), x.dtype), (context, phase.shape)
         )
-        advance = jax.jit(partial(phase.advance, platform="gpu"))
+        advance = jax.jit(partial(phase.advance, platform="tpu"))
         yield jax.export.export(advance, platforms=["tpu", "cuda"])(*wave, data, np.int32(1))
 
 
@@ -72,9 +73,10 @@ def exported(point):
         slow("one generation of shapes", "bfloat16"),
     ],
 )
-def test_every_step_lowers_for_tpu_and_cuda_in_its_precision(name, precision):
+def test_every_step_lowers_for_tpu_and_cuda_in_its_precision_with_no_slow_lookup(name, precision):
     experiment, settings = POINTS[name]
     for lowered in exported(experiment(**settings, precision=precision)):
+        assert not along_the_last_axis(lowered.mlir_module())
         assert lowered.platforms == ("tpu", "cuda")
         products = re.findall(r"stablehlo.(?:dot_general|convolution).*", lowered.mlir_module())
         assert products
@@ -110,14 +112,14 @@ def test_an_accelerators_separate_arrays_give_the_numbers_of_the_cpus_flat_ones(
 
     def both():
         first = phase.enter(wave, None, data)
-        return [phase.advance(wave, first, data, 3, platform=x)[0] for x in ("cpu", "gpu")]
+        return [phase.advance(wave, first, data, 3, platform=x)[0] for x in ("cpu", "gpu", "tpu")]
 
-    flat, separate = jax.jit(both, compiler_options=_cpu_options(optimised=False))()
+    flat, *separate = jax.jit(both, compiler_options=_cpu_options(optimised=False))()
     assert max(
         x.ndim for x in jax.tree.leaves(phase._unflattened_step.result[0].opt_state)
     ) > 1 + bool(more)
     assert flat.steps.tolist() == [3, 3]
-    chex.assert_trees_all_close(separate, flat, rtol=1e-3, atol=1e-4)
+    chex.assert_trees_all_close(flat, *separate, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.slow

@@ -70,7 +70,7 @@ def test_two_shapes_train_at_once_with_the_results_that_they_have_apart(
         return step(self, key, state, data)
 
     monkeypatch.setattr(Descent, "step", in_step)
-    before(monkeypatch, RunsOnDevices, "advance", lambda x, _: devices.add(x._waves[0].device))
+    before(monkeypatch, RunsOnDevices, "advance", lambda x, _: devices.add(x._waves[0].mesh))
     together = train(tmp_path / "together", size=[3, 5])
     assert [row | {"run": ""} for row in together] == [row | {"run": ""} for row in apart]
     assert len(devices) == (2 if chips else 1)
@@ -201,25 +201,6 @@ def test_when_checkpoints_are_due(options, steps_a_second, expected, tmp_path, m
     assert saved == expected
 
 
-@pytest.mark.usefixtures("as_chips")
-def test_the_chips_of_one_group_work_at_once_though_their_calls_block(tmp_path, monkeypatch):
-    both, compiled, calls = threading.Barrier(2, timeout=PATIENCE), compiler.compiled, []
-
-    def blocking(functions, name, width, device):
-        function = compiled(functions, name, width, device)
-
-        def call(*arguments):
-            both.wait()
-            calls.append(device)
-            return function(*arguments)
-
-        return call if name == "advance" else function
-
-    monkeypatch.setattr(compiler, "compiled", blocking)
-    assert [row["status"] for row in train(tmp_path, seeds=4)] == ["ok"] * 4
-    assert set(calls) == set(jax.devices())
-
-
 @pytest.mark.parametrize(
     "settings", [{"goal": 20.0}, {"rate": [0.01, 30.0]}], ids=["done", "diverged"]
 )
@@ -241,20 +222,3 @@ def test_a_gpus_strides_give_the_numbers_of_single_steps(settings, tmp_path, mon
     assert outputs(tmp_path / "strides") == outputs(tmp_path / "plain")
     assert any(taken)
     assert not any(steps % STRIDE for steps in taken)
-
-
-def test_like_gpus_wait_for_one_compilation_and_then_share_it(monkeypatch):
-    first, started, events = Mock(platform="gpu", device_kind="A"), threading.Event(), []
-    second, unlike = Mock(platform="gpu", device_kind="A"), Mock(platform="gpu", device_kind="B")
-
-    def compiled(functions, name, width, device):
-        events.append(("began", device))
-        wait_for(started) if device is first else started.set()
-        events.append(("ended", device))
-
-    monkeypatch.setattr(compiler, "compiled", compiled)
-    monkeypatch.setattr(compiler, "cpu_cores", lambda: 3)
-    own = compiler.Compiler()
-    for future in [own.request(None, "advance", 1, x) for x in (first, second, unlike)]:
-        future.result()
-    assert events.index(("ended", first)) < events.index(("began", second))

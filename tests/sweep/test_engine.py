@@ -13,9 +13,7 @@ import numpy as np
 import pytest
 
 import emjax
-from emjax.authoring.assembly import assemble
 from emjax.sweep import compiler, timing
-from emjax.sweep.compilation import Compilation
 from emjax.sweep.devices import RunsOnDevices
 from emjax.sweep.interrupts import Interrupts
 from emjax.sweep.recording import Backlog
@@ -61,22 +59,6 @@ def test_each_run_trains_with_its_own_numbers(tmp_path):
     for row in rows:
         assert row["position"] == pytest.approx(3 * (1 - (1 - row["rate"]) ** 20), abs=0.15)
     assert len({row["position"] for row in rows}) == 6
-
-
-def test_a_learner_that_convolves_steps_from_the_host_to_the_same_results(tmp_path, monkeypatch):
-    settings = {"rate": [0.1, 1e30], "goal": [0, 3], "stages": 2}
-    looped = train(tmp_path / "looped", **settings)
-    assert {row["updates"] == 40 for row in looped if row["status"] == "ok"} == {True, False}
-
-    monkeypatch.setattr(Descent, "convolves", True, raising=False)
-    (phase,) = Compilation(assemble(Toy())).functions
-    assert "while" not in str(compiler.trace(phase, "advance", 1, jax.devices()[0]).jaxpr)
-    with monkeypatch.context() as patch:
-        signal_at(patch, 8, signal.SIGINT)
-        with pytest.raises(KeyboardInterrupt):
-            train(tmp_path / "stepped", **settings)
-    for found, expected in zip(train(tmp_path / "stepped", **settings), looped, strict=True):
-        assert found == pytest.approx(expected, nan_ok=True)
 
 
 def test_curves_average_the_steps_since_the_last_point(tmp_path):

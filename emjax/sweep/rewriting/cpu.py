@@ -71,7 +71,9 @@ def _in_usual_layout(convolution: Any, images: Array, kernel: Array) -> Array:
 
     own, usual = convolution.params["dimension_numbers"], _usual_layout(convolution)
     operands = map(moved, (images, kernel), own, usual)
-    found = convolution.primitive.bind(*operands, **convolution.params | {"dimension_numbers": usual})
+    found = convolution.primitive.bind(
+        *operands, **convolution.params | {"dimension_numbers": usual}
+    )
     return moved(found, usual.out_spec, own.out_spec)
 
 
