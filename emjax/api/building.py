@@ -10,7 +10,6 @@ from emjax.authoring.experiment import Experiment
 from emjax.learners.protocol import Phase
 from emjax.support.errors import Error
 from emjax.support.settings import specs_of
-from emjax.sweep.keys import first_keys
 from emjax.sweep.options import Options
 
 
@@ -42,6 +41,6 @@ def build_phases(
     (job,) = sweep.jobs
     if job.inheritance:
         raise Error("init_from belongs to a sweep. emjax.load gives the `params` of stored agents.")
-    preflight.check_jobs([job], first_keys(range(1)))
+    preflight.check_jobs([job], range(1))
     draws.check_job(job)
     return job.phases, jax.device_put(job.inputs.read())

@@ -26,8 +26,8 @@ from emjax.sweep import splits
 from emjax.sweep.keys import first_keys
 
 
-def check_jobs(jobs: Sequence[Job], keys: jax.Array) -> None:
-    """Tries out the parts and the splits of some jobs, whose runs start from `keys`."""
+def check_jobs(jobs: Sequence[Job], seeds: range) -> None:
+    """Tries out the parts and the splits of some jobs, whose runs have these `seeds`."""
     tried: set[Hashable] = set()
     for job in jobs:
         if (cast := getattr(job.learner, "cast", None)) is None:  # Its learner is of another kind.
@@ -36,7 +36,7 @@ def check_jobs(jobs: Sequence[Job], keys: jax.Array) -> None:
         check_parts(cast)
         if job.inputs.objects and (kind := splits.kind_of_split(job)) not in tried:
             tried.add(kind)
-            check_splits(cast, keys, splits.data_to_split(job), *_blame(job, cast.game))
+            check_splits(cast, seeds, splits.data_to_split(job), *_blame(job, cast.game))
 
 
 def _blame(job: Job, rules: Rules) -> tuple[str, str]:
@@ -95,12 +95,12 @@ def _check_symbols(cast: Cast) -> None:
         )
 
 
-def check_splits(cast: Cast, keys: jax.Array, data: Data, how: str, remedy: str = "") -> None:
-    """Refuses unless the split of each key will do for the game. `how` says what makes it."""
+def check_splits(cast: Cast, seeds: range, data: Data, how: str, remedy: str = "") -> None:
+    """Refuses unless the split of each seed will do for the game. `how` says what makes it."""
     _check_values(game := cast.game.one_round, data := data._replace(arrays=None))
     if _fixed_split(cast, data):  # Tracing it has checked its sizes.
         return
-    train, held = splits.splits_of(cast, keys, data)
+    train, held = splits.splits_of(cast, first_keys(seeds), data)
     sides = {"training": train, "held-out": game.holds_out and held, "validation": train.set_aside}
     remedy += " Or try another --validation_fraction." if game.validation else ""
     for name, side in ((name, side) for name, side in sides.items() if side):

@@ -21,7 +21,6 @@ from emjax.sweep.engine import Engine
 from emjax.sweep.grid import Row, Run, Sweep
 from emjax.sweep.hosts import Hosts
 from emjax.sweep.interrupts import Interrupts
-from emjax.sweep.keys import first_keys
 from emjax.sweep.machine import Machine
 from emjax.sweep.options import Options
 from emjax.sweep.plan import plan
@@ -75,7 +74,7 @@ def run(
         preflight.check_parts(cast)
     if cast and isinstance(data, Data):
         how = "split()" if callable(cast.game.holdout) else "The split"
-        preflight.check_splits(cast, first_keys(sweep.seeds), data, how)
+        preflight.check_splits(cast, sweep.seeds, data, how)
 
     recorders = [_InMemory() for _ in groups]
     progress = Progress(options.seeds * sum(phase.steps for phase in phases), 0)

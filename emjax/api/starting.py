@@ -15,7 +15,6 @@ from emjax.sweep import tables
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.grid import Run, Sweep
 from emjax.sweep.hosts import Hosts
-from emjax.sweep.keys import first_keys
 from emjax.sweep.machine import Machine
 from emjax.sweep.options import Options
 from emjax.sweep.outline import Outline
@@ -44,7 +43,7 @@ class Start:
         pairs = (zip(group.runs, group.compilations, strict=True) for group in self.groups)
         by_setting = {run.setting: x for pair in pairs for run, x in pair}
         compilations = [by_setting[index] for index in range(len(sweep.jobs))]
-        preflight.check_jobs(sweep.jobs, first_keys(sweep.seeds))
+        preflight.check_jobs(sweep.jobs, sweep.seeds)
         tried = preflight.tried_metrics(sweep.jobs[0], compilations[0].functions[0].language_shapes)
         draws.check_jobs(sweep.jobs, compilations)
         unused = effects.unused_settings(sweep.jobs, compilations)

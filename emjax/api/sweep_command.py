@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+import importlib
 from typing import Any
 
 from emjax.api.training import train_checked
@@ -19,6 +20,12 @@ _SECTIONS = (
     *("Populations", "The dataset", "Reading a table of yours", "Starting from another sweep"),
     *("What is recorded", "Devices and hosts"),
 )
+
+
+def _import_the_report() -> None:
+    """These take a while, in which the compiler has no need of Python."""
+    for name in ("emjax.reporting.report", "scipy.special", "matplotlib.backends.backend_pdf"):
+        importlib.import_module(name)
 
 
 def main(experiment: type[Experiment], **defaults: Any) -> None:
@@ -64,6 +71,7 @@ def main(experiment: type[Experiment], **defaults: Any) -> None:
             settings,
             check=lambda layout: flags.check_columns([layout]),
             defaults=usual,
+            meanwhile=_import_the_report,
         )
         hosts.leave()  # The other processes are not to wait while the leader draws the report.
         if not results._wrote:  # It was a dry run, or this process is not the leader.

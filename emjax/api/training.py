@@ -67,10 +67,12 @@ def train_checked(
     callback: Callable[[Row], object] | None = None,
     check: Callable[[tables.ResultsLayout], None] = lambda layout: None,
     defaults: dict[str, Any] | None = None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Results:
     """`train`, where `check` may refuse the sweep before anything is written.
 
-    `defaults` are a command's own, which its user's `settings` override.
+    `defaults` are a command's own, which its user's `settings` override. `meanwhile` is called in
+    the background, while the first code is being compiled.
     """
     options, saving = options_of(experiment, preset, settings, defaults)
 
@@ -95,6 +97,7 @@ def train_checked(
             workdir,
             hosts,
             check,
+            meanwhile,
         )
 
 
@@ -129,6 +132,7 @@ def _train(
     workdir: Workdir,
     hosts: Hosts,
     check: Callable[[tables.ResultsLayout], None],
+    meanwhile: Callable[[], object],
 ) -> Results:
     flags = given.axes, given.cases, vars(options) | {"process_index": 0}
     hosts.check_same([given.name, *flags], "flags. Only --process_index may differ.")
@@ -150,14 +154,19 @@ def _train(
             start = Start(experiment, given, options, workdir, hosts)
         hosts.lead(start.write)
         say(tables.overview(start.sweep, start.machine, start.groups))
-        rows = _train_groups(start, saving, watching, workdir, hosts)
+        rows = _train_groups(start, saving, watching, workdir, hosts, meanwhile)
     if not given.is_product:  # The work directory may have had these cases in another order.
         rows.sort(key=lambda row: start.order[Run.named(row["run"]).setting])
     return _results(workdir, start.layout, rows, wrote=hosts.leads)
 
 
 def _train_groups(
-    start: Start, saving: Saving, watching: Watching, workdir: Workdir, hosts: Hosts
+    start: Start,
+    saving: Saving,
+    watching: Watching,
+    workdir: Workdir,
+    hosts: Hosts,
+    meanwhile: Callable[[], object],
 ) -> list[Row]:
     sweep, groups, machine, began = start.sweep, start.groups, start.machine, time.monotonic()
     records = workdir.records(start.manifest) if hosts.leads else []
@@ -185,7 +194,13 @@ def _train_groups(
     with Interrupts() as interrupts:
         try:
             with Engine(
-                sweep, machine, saving, progress, interrupts, on_wake=watcher.catch_up
+                sweep,
+                machine,
+                saving,
+                progress,
+                interrupts,
+                on_wake=watcher.catch_up,
+                meanwhile=meanwhile,
             ) as engine:
                 signal = hosts.train(engine, unfinished, recorder_of)
             interrupts.deliver(signal)

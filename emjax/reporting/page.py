@@ -14,7 +14,11 @@ from emjax.reporting import figures
 from emjax.reporting.tables import Table, as_csv, as_latex, as_markdown
 from emjax.support import files
 from emjax.support.escaping import printable
+from emjax.support.forking import on_cores
 from emjax.support.terminal import say
+from emjax.sweep.startup import cpu_cores
+
+_MOST_CORES, _FIGURES_A_CORE = 8, 6
 
 
 class Picture(NamedTuple):
@@ -48,9 +52,10 @@ def write(path: Path, title: str, sections: Iterable[Section]) -> None:
         for entry in files.entries(folder):
             if entry.name not in own:
                 _set_aside(entry, aside / folder.name)
-    page = environment.from_string(template).render(
-        title=title, blocks=list(_saved(sections, folder))
-    )
+    pictures = _Pictures(folder)
+    blocks = list(_saved(sections, folder, pictures))
+    pictures.save()
+    page = environment.from_string(template).render(title=title, blocks=blocks)
     with files.replacing(path) as file:
         file.write(printable(page))
     with files.writing(folder):
@@ -74,13 +79,46 @@ def _set_aside(entry: Path, folder: Path) -> None:
     say(f"{entry} is no part of this report, and is now in {folder}.")
 
 
-def _saved(blocks: Iterable[Any], folder: Path) -> Iterator[dict[str, Any]]:
-    """Saves each block as it comes, so that one figure is in memory at a time."""
+def _contents(picture: Picture) -> dict[str, bytes]:
+    """A figure's files, by their suffixes."""
+    figures.fix_layout(picture.figure)
+    drawn = {suffix: figures.rendered(picture.figure, suffix) for suffix in ("pdf", "png")}
+    return drawn | {"csv": figures.numbers_of(picture.figure).encode()}
+
+
+class _Pictures:
+    """Draws figures on all the cores, and holds only a few for each in memory."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._cores = folder, min(cpu_cores(), _MOST_CORES)
+        self._waiting: list[tuple[Picture, dict[str, Any]]] = []
+
+    def add(self, picture: Picture) -> dict[str, Any]:
+        """What the page shows of it, which is complete after `save`."""
+        width = picture.figure.get_figwidth()
+        shown = {"name": picture.name, "caption": picture.caption, "inches": width}
+        self._waiting.append((picture, shown))
+        if len(self._waiting) == _FIGURES_A_CORE * self._cores:
+            self.save()
+        return shown
+
+    def save(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        drawn = on_cores(_contents, [picture for picture, _ in waiting], self._cores)
+        for (picture, shown), contents in zip(waiting, drawn, strict=True):
+            shown["png"] = base64.b64encode(contents["png"]).decode()
+            for suffix, content in contents.items():
+                with files.replacing(self._folder / f"{picture.name}.{suffix}") as file:
+                    file.buffer.write(content)
+
+
+def _saved(blocks: Iterable[Any], folder: Path, pictures: _Pictures) -> Iterator[dict[str, Any]]:
+    """What the page shows of each block, whose files are saved or left to `pictures`."""
     for block in blocks:
         if isinstance(block, str):
             yield {"text": block}
         elif isinstance(block, Section):
-            if inside := list(_saved(block.blocks, folder)):
+            if inside := list(_saved(block.blocks, folder, pictures)):
                 yield {"section": block, "blocks": inside}
         elif isinstance(block, Table):
             for suffix, convert in {"md": as_markdown, "tex": as_latex, "csv": as_csv}.items():
@@ -88,16 +126,4 @@ def _saved(blocks: Iterable[Any], folder: Path) -> Iterator[dict[str, Any]]:
                     file.write(convert(block))
             yield {"table": block}
         else:
-            figures.fix_layout(block.figure)
-            for suffix in ("pdf", "png"):
-                content = figures.rendered(block.figure, suffix)
-                with files.replacing(folder / f"{block.name}.{suffix}") as file:
-                    file.buffer.write(content)
-            with files.replacing(folder / f"{block.name}.csv") as file:
-                file.write(figures.numbers_of(block.figure))
-            yield {
-                "name": block.name,
-                "caption": block.caption,
-                "inches": block.figure.get_figwidth(),
-                "png": base64.b64encode(content).decode(),
-            }
+            yield pictures.add(block)

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import cache
 from typing import Any
 
 from emjax.support.errors import Error
@@ -41,8 +42,10 @@ class Engine:
         interrupts: Interrupts,
         languages: bool = True,
         on_wake: Callable[[], None] = lambda: None,
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> None:
-        self.on_wake = on_wake
+        """The writer calls `meanwhile` when it has yet to be given anything to store."""
+        self.on_wake, self._meanwhile = on_wake, cache(lambda: self.writer.submit(meanwhile))
         self._sweep, self._machine, self._progress = sweep, machine, progress
         self.interrupts, self.display, self.stopping = interrupts, Display(progress), False
         self.writer = ThreadPoolExecutor(1, "emjax-writer")
@@ -141,6 +144,7 @@ class Engine:
             with self._progress.hidden():
                 self._data[key] = self._sweep.jobs[group.runs[0].setting].inputs.read()
         self._devices.compile(group, 0, self._shared.functions)
+        self._meanwhile()
         backlog = self._backlogs[group] = Backlog(self.writer)
         loop = TrainingLoop(self._shared, group, (key, self._data[key]), recorder, backlog)
         self._training[group] = self._threads.submit(loop.train)
