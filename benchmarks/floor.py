@@ -3,12 +3,15 @@
 import contextlib
 import functools
 import itertools
+import math
 import time
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend import core
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from emjax.authoring.assembly import assemble
 from emjax.sweep.compilation import Compilation
@@ -17,13 +20,32 @@ from emjax.sweep.hosts import Hosts
 from emjax.sweep.machine import Machine, Placement
 
 
-def flops_of_a_step(point: Any) -> float:
-    """As XLA counts them before it optimises, and with no CPU's widened convolutions."""
+def _flops(jaxpr: Any) -> float:
+    """Those of the matrix products and the convolutions. Of branches, the cheapest counts."""
+
+    def of(equation: Any) -> float:
+        name, params = equation.primitive.name, equation.params
+        if name == "dot_general":
+            left, ((summed, _), _) = equation.invars[0].aval, params["dimension_numbers"]
+            terms = math.prod(left.shape[axis] for axis in summed)
+        elif name == "conv_general_dilated":
+            kernel = equation.invars[1].aval
+            terms = kernel.size // kernel.shape[params["dimension_numbers"].rhs_spec[0]]
+        else:
+            inner = [_flops(x) for x in core.jaxprs_in_params(params)]
+            return min(inner) if name == "cond" else sum(inner) * params.get("length", 1)  # type: ignore[no-any-return]
+        return 2.0 * terms * equation.outvars[0].aval.size  # type: ignore[no-any-return]
+
+    return sum(map(of, jaxpr.eqns))
+
+
+def flops_of(point: Any, method: str = "step", phase: int = 0) -> float:
+    """The arithmetic of a learner's `step` or `evaluate`, shortcuts included."""
     job = assemble(point)
-    learner, state = job.learner, Compilation(job).functions[0].shape.learner
-    traced = jax.jit(learner.step).trace(jax.random.key(0), state, job.inputs.shapes())
-    costs: Any = traced.lower(lowering_platforms=("tpu",)).cost_analysis()
-    return float(costs["flops"])
+    state = Compilation(job).functions[phase].shape.learner
+    function = getattr(job.phases[phase].learner, method)
+    closed = jax.make_jaxpr(function)(jax.random.key(0), state, job.inputs.shapes())
+    return _flops(dce_jaxpr(closed.jaxpr, [True] * len(closed.jaxpr.outvars))[0])
 
 
 def matrix_rate() -> float:

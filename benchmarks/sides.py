@@ -1,12 +1,15 @@
 """The contestants. Each has `rate(seconds)`, in run-steps a second."""
 
+import itertools
 import math
 import multiprocessing
 import os
 import time
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
+import jax
 import numpy as np
 
 import emjax
@@ -20,10 +23,11 @@ from emjax.sweep.plan import plan
 
 
 def data_for(point: Any) -> Any:
-    """A symbolic game's own data, or noise in the shape of a dataset."""
+    """A game's own data, or noise in the shape of a dataset."""
     inputs = assemble(point).inputs
-    if (shapes := inputs.shapes()) is None or shapes.arrays is None:
+    if not isinstance(point, emjax.Fashion | emjax.ILMShapes):
         return inputs.read()
+    shapes = inputs.shapes()
     ((name, shape),) = shapes.arrays.items()
     stimuli, rng = allocate(shape), np.random.default_rng(0)
     noise = rng.uniform(0, 256 if stimuli.dtype == np.uint8 else 2, (2, *stimuli.shape[1:]))
@@ -101,15 +105,15 @@ class TorchSide:
 class EmjaxSide:
     """The engine's own groups, placement and compiled step."""
 
-    def __init__(self, point: Any, seeds: int, vectorize: int = 0) -> None:
+    def __init__(self, point: Any, seeds: int, vectorize: int = 0, phase: int = 0) -> None:
         sweep = Sweep((assemble(point),), range(seeds))
         machine = Machine.find(0, vectorize, Hosts())
         groups, devices = plan(sweep, machine, stored=[]), Devices(machine)
         self.width, data = groups[0].placement.width, data_for(point)
         self._groups = [RunsOnDevices(sweep, group, ("data", data), devices) for group in groups]
         self._seeds, self._step = seeds, 0
-        for runs in self._groups:
-            runs.begin(phase=0)
+        for runs, index in itertools.product(self._groups, range(phase + 1)):
+            runs.begin(index)
         self._timed(1)  # this compiles
         self._rate = self._timed(1)
 
@@ -126,3 +130,33 @@ class EmjaxSide:
         if any((runs.state().steps != self._step).any() for runs in self._groups):
             raise emjax.Error("A run stopped early, so the timing is void.")
         return self._rate
+
+    def evaluation_rate(self, seconds: float) -> float:
+        """Evaluations of a run, a second."""
+        return self._seeds * _calls_a_second(lambda: [x.evaluate() for x in self._groups], seconds)
+
+
+class JitSide:
+    """One run in a user's own loop, which calls `jax.jit(learner.step)` from Python."""
+
+    def __init__(self, point: Any, phase: int = 0) -> None:
+        phases, self._key = assemble(point).phases[: phase + 1], jax.random.key(0)
+        self._data, self._state = jax.device_put(data_for(point)), None
+        for each in phases:
+            self._state = jax.jit(each.begin)(self._key, self._state, self._data)
+        self._step = jax.jit(phases[-1].learner.step)
+        self.rate(0)
+
+    def rate(self, seconds: float) -> float:
+        def step() -> None:
+            self._state, _ = jax.block_until_ready(self._step(self._key, self._state, self._data))
+
+        return _calls_a_second(step, seconds)
+
+
+def _calls_a_second(call: Callable[[], object], seconds: float) -> float:
+    calls, began = 0, time.perf_counter()
+    while not calls or time.perf_counter() - began < seconds:
+        call()
+        calls += 1
+    return calls / (time.perf_counter() - began)

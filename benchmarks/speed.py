@@ -59,7 +59,7 @@ def _rivals(point: Any, options: Benchmark) -> dict[str, tuple[Any, str]]:
 
 
 def _compare(name: str, options: Benchmark, matrix_rate: float) -> Iterator[dict[str, Any]]:
-    point, flops = WORKLOADS[name], floor.flops_of_a_step(WORKLOADS[name])
+    point, flops = WORKLOADS[name], floor.flops_of(WORKLOADS[name])
     counts = [n for n in options.listed("seeds") if n]
     counts = counts or ([32] if jax.default_backend() == "cpu" else [*steps.RUNS_ON_AN_ACCELERATOR])
     if isinstance(point, emjax.Fashion | emjax.ILMShapes):

@@ -1,7 +1,17 @@
 """The settings whose steps the benchmarks measure, by name."""
 
+from typing import Any
+
 import emjax
+from emjax.api.interpreting import interpret
 from emjax.authoring.experiment import Experiment
+
+
+def as_its_command_has_it(kind: Any, preset: str | None = None, **settings: Any) -> Any:
+    """The experiment with these settings, and with the defaults that it fits to them."""
+    (job,) = interpret(kind, preset, settings).jobs
+    return kind(**{name: job.settings[name] for name in job.settings.specs})
+
 
 # Fewer images than the datasets have change no step, and still overflow every cache.
 WORKLOADS: dict[str, Experiment] = {

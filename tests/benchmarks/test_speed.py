@@ -24,11 +24,11 @@ def test_the_benchmark_times_both_sides_and_whole_sweeps(unoptimised):
 
 
 def test_the_flops_of_a_step_are_near_those_of_its_largest_products():
-    from benchmarks.floor import flops_of_a_step
+    from benchmarks.floor import flops_of
 
     # The speaker's encoder: forwards, for its gradient, and in the moving average.
     encoder = 3 * 2 * 480 * 49 * 768 * 256
-    assert encoder < flops_of_a_step(emjax.Fashion()) < 1.6 * encoder
+    assert encoder < flops_of(emjax.Fashion()) < 1.6 * encoder
 
 
 @pytest.mark.parametrize("arch", ["lstm", "transformer"])
