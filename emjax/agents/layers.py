@@ -13,6 +13,8 @@ from jax import Array, lax
 from emjax.agents.factored import Factored
 
 _gelu = partial(nn.gelu, approximate=False)
+# With no more than these to attend over, a fused multiply and sum beats many tiny matrix products.
+_FEW_NUMBERS = 100
 
 
 def sigmoid(x: Array) -> Array:
@@ -186,6 +188,20 @@ def _are_zeros(array: Any) -> bool:
     return isinstance(array, np.ndarray) and not array.any()
 
 
+def _products(probe: Array, vectors: Array) -> Array:
+    """Those of `vectors` [..., n, width] with `probe` [..., heads, width], as [..., n, heads]."""
+    if math.prod(vectors.shape[-2:]) > _FEW_NUMBERS:
+        return jnp.einsum("...hk,...nk->...nh", probe, vectors)
+    return jnp.sum(probe[..., None, :, :] * vectors[..., None, :], axis=-1)
+
+
+def _weighted_sum(weights: Array, vectors: Array) -> Array:
+    """That of `vectors` [..., n, width] by `weights` [..., n, heads], as [..., heads, width]."""
+    if math.prod(vectors.shape[-2:]) > _FEW_NUMBERS:
+        return jnp.einsum("...nh,...nk->...hk", weights, vectors)
+    return jnp.sum(weights[..., None] * vectors[..., None, :], axis=-3)
+
+
 class Attention(nn.Module):
     """Scaled dot-product attention with its residual connection and layer norm.
 
@@ -215,20 +231,19 @@ class Attention(nn.Module):
             return array.reshape(*array.shape[:-1], self.heads, -1)
 
         keys = by_head(memory.times(self.key.kernel))
-        query, parts = by_head(x.times(self.query.kernel)), memory.parts[..., None, :]
+        query, parts = by_head(x.times(self.query.kernel)), memory.parts
         if memory.shape[-2] == 1:  # nothing to choose from
             weights = jnp.ones((*memory.shape[:-1], self.heads))
         else:
             # einsum takes the cheapest order for these sizes.
             probe = jnp.einsum("...w,whd,khd->...hk", x.parts, query, keys)
             probe += jnp.sum(by_head(self.query.bias) * keys, axis=-1).T
-            # With so few vectors, a fused multiply and sum beats a batch of tiny matrix products.
-            products = jnp.sum(probe[..., None, :, :] * parts, axis=-1)
+            products = _products(probe, parts)
             scores = gated(products / math.sqrt(self.width // self.heads), gate)
             if visible is not None:
                 scores = jnp.where(visible[..., None], scores, -1e30)
             weights = nn.softmax(scores, axis=-2)
-        mixed = jnp.sum(weights[..., None] * parts, axis=-3)
+        mixed = _weighted_sum(weights, parts)
         values = by_head(memory.times(self.value.kernel))
         out = self.out.kernel.reshape(self.heads, -1, self.width)
         if x.table is None:

@@ -99,7 +99,8 @@ class Listener(nn.Module):
         A symbol's product with its attention vector is the weighted sum of its products with the
         object's vectors, so the attention vector is never built.
         """
-        products = jnp.einsum("...tw,...nvw->...tvn", encoded.probe(symbols), encoded.parts)
+        by_vector = encoded.parts.swapaxes(-3, -2)  # Otherwise, all the products are transposed.
+        products = jnp.einsum("...tw,...vnw->...tvn", encoded.probe(symbols), by_vector)
         logits = self._logits(products)
         # This is a softmax that divides after the sum, when there are fewer numbers.
         odds = jnp.exp(logits - lax.stop_gradient(logits.max(axis=2, keepdims=True)))

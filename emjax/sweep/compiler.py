@@ -11,15 +11,14 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from emjax.sweep import meshes
+from emjax.sweep import meshes, rewriting
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.phase import PhaseFunctions
 from emjax.sweep.run_state import Context
 from emjax.sweep.startup import cpu_cores
 
 _MOST_THREADS = 8  # Each may take a gigabyte.
-# A function that does less work than so many steps is not worth optimising, for how seldom it runs.
-_SLIGHT = {"enter": 50, "evaluate": 2, "language": 50}
+_SLIGHT_EVALUATION = 2**25  # Bytes of work, which take some milliseconds unoptimised.
 # Joining small products that share an operand takes more copies, in and out, than it saves.
 _GPU_OPTIONS = {"xla_gpu_dot_merger_threshold_mb": 0}
 
@@ -37,10 +36,19 @@ def _cpu_options(optimised: bool) -> dict[str, Any]:
     return options
 
 
+def _is_slight(functions: PhaseFunctions, name: str) -> bool:
+    """Whether a function does too little to be worth optimising, for how seldom it runs."""
+    work = functions.work
+    if name == "evaluate":
+        return work[name] < min(2 * work["advance"], _SLIGHT_EVALUATION)
+    return name in ("enter", "language") and work[name] < 50 * work["advance"]
+
+
 def _options(functions: PhaseFunctions, name: str, platform: str) -> dict[str, Any]:
     """XLA's options, but for those that the user has chosen. They depend on the setting alone."""
-    slight = name in _SLIGHT and functions.work[name] < _SLIGHT[name] * functions.work["advance"]
-    ours = {"cpu": _cpu_options(not slight), "gpu": _GPU_OPTIONS}.get(platform, {})
+    ours = {"cpu": _cpu_options(not _is_slight(functions, name)), "gpu": _GPU_OPTIONS}.get(
+        platform, {}
+    )
     chosen = os.environ.get("XLA_FLAGS", "")
     return {x: value for x, value in ours.items() if f"--{x}=" not in chosen}
 
@@ -63,6 +71,8 @@ def trace(functions: PhaseFunctions, name: str, width: int, mesh: Mesh) -> Any:
         shared, donated = [functions.data, np.int32(0)], [1]
     else:
         function = getattr(functions, name)
+        if not _is_slight(functions, name):
+            function = rewriting.for_platform(meshes.platform_of(mesh), function)
     jitted = jax.jit(
         meshes.on_each_device(function, mesh),
         donate_argnums=donated,
