@@ -1,8 +1,8 @@
 """Times whole calls, with all that they trace, read and write, and with a warm compilation cache.
 
 The command, `train` and `run` stand beside PyTorch's steps alone, without its start. The floor of
-`load` is reading a checkpoint with Orbax. That of `measure` is SciPy's Hamming distances between all
-pairs of rows, and that of the report is saving as many figures with nothing in their axes.
+`load` is reading a checkpoint with Orbax. That of `measure` is SciPy's Hamming distances between
+all pairs of rows, and that of the report is saving as many figures with nothing in their axes.
 """
 
 import contextlib
@@ -24,7 +24,7 @@ from benchmarks.sides import TorchSide
 from emjax.reporting import figures, style
 from emjax.sweep.startup import cpu_cores
 
-_MODEL = {"arch": "lstm", "values": 9, "vocab_size": 12}
+_MODEL: dict[str, Any] = {"arch": "lstm", "values": 9, "vocab_size": 12}
 _SWEEPS = {"small": {"seeds": 2, "steps": 600}, "large": {"seeds": 12, "steps": 4000}}
 _ROWS = {"small": 300, "large": 8000}  # Of the language that is measured.
 
@@ -71,11 +71,11 @@ def timings(size: str, folder: Path, turns: int, seconds: float) -> Iterator[Tim
         command = [sys.executable, "-m", "experiments.onehot", *flags]
         subprocess.run(command, capture_output=True, check=True)
 
-    point, cores = emjax.OneHot(**_MODEL), cpu_cores()  # type: ignore[arg-type]
+    point, cores = emjax.OneHot(**_MODEL), cpu_cores()
     with contextlib.closing(TorchSide(point, "eager", 1, cores, "cpu")) as rival:
         in_pytorch = "PyTorch", sweep["seeds"] * sweep["steps"] / rival.rate(turns * seconds)
     by_command(steps=1)  # These fill the cache.
-    learner, data = emjax.build(emjax.OneHot, **_MODEL)  # type: ignore[arg-type]
+    learner, data = emjax.build(emjax.OneHot, **_MODEL)
     emjax.run(learner, data, 1)
 
     def train() -> None:

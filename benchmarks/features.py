@@ -140,8 +140,8 @@ def _cell(timing: Timing) -> str:
     ratio = timing.seconds / timing.of_other
     time = f"{timing.seconds:.1f} s" if timing.seconds >= 1 else f"{1000 * timing.seconds:.3g} ms"
     if timing.other == "PyTorch":
-        return f"{time}, {1 / ratio:.1f}× as fast as PyTorch"
-    return f"{time}, {ratio:.1f}× the floor"
+        return f"{time}, {1 / ratio:.1f} times as fast as PyTorch"
+    return f"{time}, {ratio:.1f} times the floor"
 
 
 def table(**given: Any) -> str:

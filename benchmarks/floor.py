@@ -33,8 +33,8 @@ def _flops(jaxpr: Any) -> float:
             terms = kernel.size // kernel.shape[params["dimension_numbers"].rhs_spec[0]]
         else:
             inner = [_flops(x) for x in core.jaxprs_in_params(params)]
-            return min(inner) if name == "cond" else sum(inner) * params.get("length", 1)  # type: ignore[no-any-return]
-        return 2.0 * terms * equation.outvars[0].aval.size  # type: ignore[no-any-return]
+            return min(inner) if name == "cond" else sum(inner) * params.get("length", 1)
+        return 2.0 * terms * equation.outvars[0].aval.size
 
     return sum(map(of, jaxpr.eqns))
 

@@ -42,7 +42,7 @@ class Benchmark(Settings):
     turns: int = setting(5, "Timings of each side.", least=1)
     seconds: float = setting(2.0, "About how long one timing lasts.", least=0.01)
     sweep_steps: int = setting(emjax.OneHot.steps, "The steps of the default sweep.", least=2)
-    baseline: str = setting("9a5a15f", "The commit that a cold start is compared with.")
+    baseline: str = setting("a2c8ec1", "The commit that a start is compared with.")
     json: bool = setting(False, "Print the figures as JSON.")
 
     def listed(self, name: str) -> list[Any]:

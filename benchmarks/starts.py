@@ -18,10 +18,14 @@ from emjax.support.terminal import say
 _ROOT = Path(__file__).parent.parent
 
 
-def _cold(checkout: Path, *flags: str) -> float:
-    """The seconds of the whole command for one step, with no compilation cache."""
-    say(f"Timing a cold start: {checkout.name} {' '.join(flags)}")
-    variables = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false", "PYTHONPATH": str(checkout)}
+def _start(checkout: Path, *flags: str, cache: Path | None = None) -> float:
+    """The seconds of the whole command for one step, with this compilation `cache` or with none."""
+    say(f"Timing a {'warm' if cache else 'cold'} start: {checkout.name} {' '.join(flags)}")
+    variables = os.environ | {
+        "JAX_ENABLE_COMPILATION_CACHE": str(bool(cache)),
+        "JAX_COMPILATION_CACHE_DIR": str(cache or ""),
+        "PYTHONPATH": str(checkout),
+    }
     with tempfile.TemporaryDirectory() as workdir:
         command = [sys.executable, "-m", "experiments.onehot", "--seeds=2", "--steps=1", *flags]
         command, began = [*command, f"--workdir={workdir}"], time.monotonic()
@@ -44,20 +48,25 @@ def _extract(commit: str, folder: Path) -> bool:
 
 
 def measure(baseline: str, steps: int, turns: int) -> dict[str, float]:
-    """Ratios of times, each the median over `turns`. Two shapes train for `steps`."""
+    """Times and their ratios, each the median over `turns`. Two shapes train for `steps`."""
 
     def ratio(first: Callable[[], float], second: Callable[[], float]) -> float:
         return statistics.median(first() / second() for _ in range(turns))
 
     found = {}
     with tempfile.TemporaryDirectory() as folder:
-        if _extract(baseline, old := Path(folder, "baseline")):
-            found[f"a cold start, over that of {baseline}"] = ratio(
-                lambda: _cold(_ROOT), lambda: _cold(old)
-            )
+        has_old = _extract(baseline, old := Path(folder, "baseline"))
+        for kind, cache in {"cold": None, "warm": Path(folder, "cache")}.items():
+            sides = [partial(_start, x, cache=cache) for x in (_ROOT, old)[: 1 + has_old]]
+            # The first turn fills the cache.
+            times = [[side() for side in sides] for _ in range(turns + bool(cache))][-turns:]
+            found[f"seconds of a {kind} start"] = statistics.median(x[0] for x in times)
+            if has_old:
+                ratios = (ours / theirs for ours, theirs in times)
+                found[f"a {kind} start, over that of {baseline}"] = statistics.median(ratios)
         for arch in ("lstm", "transformer"):
             long, short = (
-                partial(_cold, _ROOT, f"--arch={arch}", f"--message_length={n}") for n in (30, 2)
+                partial(_start, _ROOT, f"--arch={arch}", f"--message_length={n}") for n in (30, 2)
             )
             found[f"a cold start with 30 symbols, over 2: {arch}"] = ratio(long, short)
 

@@ -103,7 +103,7 @@ class Softmax(Channel):
 
 
 class _WithLuck(Channel):
-    """A channel whose random numbers do not depend on the logits, so that it can draw them first."""
+    """A channel whose random numbers do not depend on the logits, so it can draw them first."""
 
     def _luck(self, key: Array, shape: tuple[int, ...]) -> Array:
         """The random numbers for logits of this shape."""

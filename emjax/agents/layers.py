@@ -71,7 +71,7 @@ class LayerNorm(_QuickParameters):
         bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
         centred = x - x.mean(axis=-1, keepdims=True)
         variance = jnp.square(centred).mean(axis=-1, keepdims=True)
-        return centred * lax.rsqrt(variance + 1e-5) * scale + bias  # type: ignore[no-any-return]
+        return centred * lax.rsqrt(variance + 1e-5) * scale + bias
 
 
 class Linear(_QuickParameters):
@@ -153,9 +153,9 @@ class ObjectEncoder(nn.Module):
 class LSTMCell(nn.Module):
     """(cell, hidden), inputs -> (cell, hidden). One product gives all four gates.
 
-    The inputs must have been `projected`, which is done once for all the places of a message. Either
-    part of the state may be NumPy's zeros, which cost nothing. `fed` is a further input, as if it
-    were joined to the others.
+    The inputs must have been `projected`, which is done once for all the places of a message.
+    Either part of the state may be NumPy's zeros, which cost nothing. `fed` is a further input, as
+    if it were joined to the others.
     """
 
     width: int

@@ -43,7 +43,7 @@ def each_row_once(function: Callable[..., Result], *arguments: Any) -> Result:
     planned = [value.without_keys.array for value in plan.follow(closed, [])]
     is_cheaper = not closed.effects and work_for(planned) <= _MOST_WORK * plan.plain_work
     arrays = iter(computed(planned) if is_cheaper else core.jaxpr_as_fun(closed)())
-    return jax.tree.map(lambda x: next(arrays) if isinstance(x, Array) else x, results[0])  # type: ignore[no-any-return]
+    return jax.tree.map(lambda x: next(arrays) if isinstance(x, Array) else x, results[0])
 
 
 def known_below(count: int, values: ArrayLike) -> Array:
@@ -111,7 +111,7 @@ def _of_lookup(gather: Operation, indices: Value) -> Value:
 
 
 def _of_few_values(value: Value, count: int, dtype: Any) -> Value:
-    """Whole numbers that stand for themselves within 0 to below `count`, as a table with that key."""
+    """Whole numbers, which may be clipped to below `count`, as a table whose key they are."""
     is_whole = isinstance(value, Table) and value.is_whole
     if not (is_whole and count > 1 and is_worth_a_table(count, math.prod(value.shape))):
         return value

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -65,6 +65,7 @@ def trace(functions: PhaseFunctions, name: str, width: int, mesh: Mesh) -> Any:
     state = functions.previous if name == "enter" else functions.shape
     own = placed((context, state), meshes.by_run(mesh), width * mesh.size)
     shared, donated = [functions.data], []
+    function: Callable[..., Any]
     if name in ("advance", "stride"):
         platform, in_strides = meshes.platform_of(mesh), name == "stride"
         function = partial(functions.advance, platform=platform, in_strides=in_strides)

@@ -3,9 +3,9 @@
 A group of runs is cut into waves. A wave is one call of a compiled function. On accelerators it is
 one program over all the group's devices, each of which has a `vmap` over `width` runs.
 
-A CPU gains nothing from `vmap`, so there the width is 1. Each core counts as a device, and takes the
-next wave when it is free. The compiled code then does not depend on the grid, and neither does a
-run's rounding.
+A CPU gains nothing from `vmap`, so there the width is 1. Each core counts as a device, and takes
+the next wave when it is free. The compiled code then does not depend on the grid, and neither does
+a run's rounding.
 """
 
 import dataclasses

@@ -21,8 +21,9 @@ STRIDE = 25
 class PhaseFunctions(TracedPhase):
     """The functions that the engine compiles for a phase.
 
-    Each takes the contexts and the states of one device's runs, as arrays [runs, ...], and then arguments that
-    all runs share. They use the phase's traces, and run none of the learner's own code.
+    Each takes the contexts and the states of one device's runs, as arrays [runs, ...], and then
+    arguments that all runs share. They use the phase's traces, and run none of the learner's own
+    code.
     """
 
     def enter(self, contexts: Context, previous: RunState | None, data: Any) -> RunState:

@@ -23,6 +23,31 @@ def test_the_benchmark_times_both_sides_and_whole_sweeps(unoptimised):
     assert "| ilm_rl " in _as_text(found)
 
 
+def test_the_table_of_features_has_each_way_of_calling(unoptimised):
+    flags = "--features=iterated,listener_lessons,calls --sizes=small --turns=1 --seconds=0.05"
+    printed = subprocess.check_output([sys.executable, "-m", "benchmarks.features", *flags.split()])
+    rows = [
+        [x.strip() for x in line.split("|")[1:-1]] for line in printed.decode().splitlines()[2:]
+    ]
+    assert [row[1] for row in rows if row[2].endswith("PyTorch")] == [
+        *("a step in a sweep", "a step under your jit"),
+        *("the command", "train", "run"),
+    ]
+    assert sum(row[2].endswith("the floor") for row in rows) == 1 + 3 + 3
+
+
+def test_every_feature_has_settings_that_its_command_takes(tmp_path):
+    from benchmarks.features import FEATURES, point_of
+    from emjax.authoring.assembly import assemble
+
+    for name, feature in FEATURES.items():
+        for size in ("small", "large"):
+            learner = assemble(point_of(feature, size, tmp_path)).phases[feature.phase].learner
+            assert getattr(learner, "role", "") == name.removesuffix("_lessons") * bool(
+                feature.phase
+            )
+
+
 def test_the_flops_of_a_step_are_near_those_of_its_largest_products():
     from benchmarks.floor import flops_of
 
@@ -56,13 +81,14 @@ def test_the_vmapped_rival_learns_in_every_run(arch):
 def test_the_ratios_of_starts_compare_the_right_commands(monkeypatch):
     from benchmarks import starts
 
-    def cold(checkout, *flags):
-        return (1 if checkout == starts._ROOT else 4) * (3 if "--message_length=30" in flags else 1)
+    def start(checkout, *flags, cache=None):
+        usual = (1 if checkout == starts._ROOT else 4) if cache is None else 0.5
+        return usual * (3 if "--message_length=30" in flags else 1)
 
-    monkeypatch.setattr(starts, "_cold", cold)
+    monkeypatch.setattr(starts, "_start", start)
     monkeypatch.setattr(starts, "_extract", lambda *_: True)
     monkeypatch.setattr(starts.whole, "observed", lambda _, seeds, **x: {"seconds": 1 / seeds})
-    assert list(starts.measure("old", 10, 1).values()) == [0.25, 3, 3, 2]
+    assert list(starts.measure("old", 10, 1).values()) == [1, 0.25, 0.5, 1, 3, 3, 2]
 
 
 def test_the_accelerators_benchmark_runs_on_a_cpu_without_tfds(tmp_path, unoptimised):

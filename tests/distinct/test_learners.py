@@ -1,6 +1,6 @@
 """A learner's gradients with each distinct row once are those of the plain order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import chex
 import flax.linen as nn
@@ -19,7 +19,7 @@ LARGE_BATCH = TINY | {"vocab_size": 4, "batch_size": ROUNDS}
 
 
 class Reader(nn.Module):
-    """A listener as a user would write it. Its last layer alone has 7 outputs."""
+    """A listener as a user would write it."""
 
     regularised: str
 
@@ -84,5 +84,9 @@ def test_the_gradients_are_the_plain_ones_from_fewer_rows(point, monkeypatch):
 def test_dropout_and_batch_norm_see_every_round(regularised, monkeypatch):
     point = Own(**LARGE_BATCH | {"arch": "gru"}, regularised=regularised)
     found, plain = in_both_orders(point, monkeypatch, lambda gradients: jax.jit(gradients)())
+    monkeypatch.undo()
+    # The layer after it has a row for each round. Otherwise it has one for each message.
+    assert ROUNDS in rows_of_products(gradients_of(point), outputs=7)
+    assert ROUNDS not in rows_of_products(gradients_of(replace(point, regularised="no")), outputs=7)
     chex.assert_trees_all_close(found, plain, rtol=1e-3, atol=1e-5)
     assert bool(jax.tree.leaves(found[2])) == (regularised == "batch norm")
