@@ -103,8 +103,13 @@ def test_a_users_speaker_is_looped_only_if_that_changes_nothing(carries, loops, 
     learner, data = built(emjax.OneHot(**TINY, message_length=3, kl_weight=0))
     learner = dataclasses.replace(learner, speaker=Own(8, 3, 8, carries))
     unrolled = computed(outcome, learner, data)
+
+    def scans():
+        return str(jax.make_jaxpr(lambda: outcome(learner, data))()).count("scan[")
+
+    of_the_game = scans()
     monkeypatch.setattr(decoding, "MOST_UNROLLED", 1)
-    assert ("scan" in str(jax.make_jaxpr(lambda: outcome(learner, data))())) == loops
+    assert (scans() > of_the_game) == loops
     chex.assert_trees_all_close(computed(outcome, learner, data), unrolled, rtol=1e-4, atol=1e-5)
 
 

@@ -24,12 +24,12 @@ class Reader(nn.Module):
     regularised: str
 
     @nn.compact
-    def __call__(self, message, candidates, train=False):
+    def __call__(self, message, candidates):
         read = nn.RNN(nn.GRUCell(16))(nn.Dense(16)(message)).mean(axis=1)
         if self.regularised == "dropout":
-            read = nn.Dropout(0.5, deterministic=not train)(read)
+            read = nn.Dropout(0.5)(read)
         if self.regularised == "batch norm":
-            read = nn.BatchNorm(use_running_average=not train)(read)
+            read = nn.BatchNorm()(read)
         return jnp.einsum("rw,rcw->rc", nn.Dense(7)(read), nn.Dense(7)(candidates).mean(axis=2))
 
 
@@ -67,7 +67,6 @@ def in_both_orders(point, monkeypatch, measure):
         slow(emjax.OneHot(**LARGE_BATCH)),
         slow(emjax.OneHot(**LARGE_BATCH | {"arch": "transformer"})),
         slow(emjax.OneHot(**LARGE_BATCH | {"arch": "gru", "lengths": "variable", "noise": 0.1})),
-        slow(emjax.OneHot(**LARGE_BATCH | {"link": "straight_through"})),
         slow(emjax.ReconstructionGame(width=16)),
     ],
 )

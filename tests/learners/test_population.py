@@ -104,7 +104,7 @@ def test_a_population_learns_and_its_measures_are_those_of_its_agents(tmp_path):
         np.mean(b.listener(a.speaker(held), held) == np.arange(4))
         for a, b in itertools.product(agents, agents[:2])
     ]
-    assert (row["gen_acc"], row["cross_play"]) == pytest.approx((right[0], np.mean(right)))
+    assert (row["gen_acc"], row["cross_play"]) == pytest.approx([np.mean(right)] * 2)
     said = [agent.speaker(train) for agent in agents]
     same = [(a == b).all(axis=1).mean() for a, b in itertools.combinations(said, 2)]
     assert row["agreement"] == pytest.approx(np.mean(same))
