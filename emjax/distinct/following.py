@@ -39,7 +39,8 @@ def each_row_once(function: Callable[..., Result], *arguments: Any) -> Result:
         results.append(function(*arguments))
         return [x for x in jax.tree.leaves(results[0]) if isinstance(x, Array)]
 
-    closed, plan = jax.make_jaxpr(arrays_of_result)(), _Plan()
+    with jax.softmax_custom_jvp(False):  # No table could be followed through that rule.
+        closed, plan = jax.make_jaxpr(arrays_of_result)(), _Plan()
     planned = [value.without_keys.array for value in plan.follow(closed, [])]
     is_cheaper = not closed.effects and work_for(planned) <= _MOST_WORK * plan.plain_work
     arrays = iter(computed(planned) if is_cheaper else core.jaxpr_as_fun(closed)())

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from emjax.sweep import meshes, rewriting
+from emjax.sweep import meshes
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.phase import PhaseFunctions
 from emjax.sweep.run_state import Context
@@ -65,15 +65,12 @@ def trace(functions: PhaseFunctions, name: str, width: int, mesh: Mesh) -> Any:
     state = functions.previous if name == "enter" else functions.shape
     own = placed((context, state), meshes.by_run(mesh), width * mesh.size)
     shared, donated = [functions.data], []
-    function: Callable[..., Any]
     if name in ("advance", "stride"):
         platform, in_strides = meshes.platform_of(mesh), name == "stride"
         function = partial(functions.advance, platform=platform, in_strides=in_strides)
         shared, donated = [functions.data, np.int32(0)], [1]
     else:
         function = getattr(functions, name)
-        if not _is_slight(functions, name):
-            function = rewriting.for_platform(meshes.platform_of(mesh), function)
     jitted = jax.jit(
         meshes.on_each_device(function, mesh),
         donate_argnums=donated,

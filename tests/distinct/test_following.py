@@ -17,14 +17,13 @@ TARGETS = rng.integers(4, size=ROUNDS)  # No round has the last object.
 NOISE = np.float32(rng.gumbel(size=(ROUNDS, 3, 2)))
 
 
-def rows_of_products(function, *arguments, outputs=None):
-    """How many vectors each matrix product gives, or each whose vectors have so many `outputs`."""
+def rows_of_products(function, *arguments):
+    """For each matrix product in the function's trace, how many vectors it gives."""
 
     def of(jaxpr):
         for equation in jaxpr.eqns:
             if equation.primitive.name == "dot_general":
-                *rows, width = equation.outvars[0].aval.shape or (1,)
-                yield from [np.prod(rows)] * (outputs in (None, width))
+                yield np.prod(equation.outvars[0].aval.shape[:-1])
             for inner in jax.extend.core.jaxprs_in_params(equation.params):
                 yield from of(inner)
 

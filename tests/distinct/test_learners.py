@@ -1,6 +1,6 @@
 """A learner's gradients with each distinct row once are those of the plain order."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import chex
 import flax.linen as nn
@@ -25,7 +25,7 @@ class Reader(nn.Module):
 
     @nn.compact
     def __call__(self, message, candidates):
-        read = nn.RNN(nn.GRUCell(16))(nn.Dense(16)(message)).mean(axis=1)
+        read = nn.RNN(nn.GRUCell(19))(nn.Dense(16)(message)).mean(axis=1)
         if self.regularised == "dropout":
             read = nn.Dropout(0.5)(read)
         if self.regularised == "batch norm":
@@ -83,9 +83,14 @@ def test_the_gradients_are_the_plain_ones_from_fewer_rows(point, monkeypatch):
 def test_dropout_and_batch_norm_see_every_round(regularised, monkeypatch):
     point = Own(**LARGE_BATCH | {"arch": "gru"}, regularised=regularised)
     found, plain = in_both_orders(point, monkeypatch, lambda gradients: jax.jit(gradients)())
-    monkeypatch.undo()
-    # The layer after it has a row for each round. Otherwise it has one for each message.
-    assert ROUNDS in rows_of_products(gradients_of(point), outputs=7)
-    assert ROUNDS not in rows_of_products(gradients_of(replace(point, regularised="no")), outputs=7)
     chex.assert_trees_all_close(found, plain, rtol=1e-3, atol=1e-5)
     assert bool(jax.tree.leaves(found[2])) == (regularised == "batch norm")
+
+
+def test_dropout_and_batch_norm_end_a_table():
+    def has_every_round(regularised):
+        """Whether the listener's summary of the message is ever held for each round."""
+        point = Own(**LARGE_BATCH | {"arch": "gru", "width": 8}, regularised=regularised)
+        return f"f32[{ROUNDS},19]" in str(jax.make_jaxpr(gradients_of(point))())
+
+    assert list(map(has_every_round, ["no", "dropout", "batch norm"])) == [False, True, True]
