@@ -17,7 +17,7 @@ def as_its_command_has_it(kind: Any, **settings: Any) -> Any:
 _COARSE: dict[str, Any] = {
     name: value
     for name, value in emjax.ILMShapes.presets["coarse"].items()
-    if name in specs_of(emjax.ILMShapes)
+    if name in specs_of(emjax.ILMShapes) and name != "method"
 } | {"generations": 1, "train_examples": 512}
 # Fewer images than the datasets have change no step, and still overflow every cache.
 WORKLOADS: dict[str, Experiment] = {

@@ -11,6 +11,7 @@ from emjax import Data
 from emjax.games import Attributes, Discrimination
 from emjax.games.distractors import draw_candidates
 from emjax.games.evaluation.discrimination import chance_of_success
+from emjax.games.evaluation.surveys import Survey, in_turn
 from emjax.games.splits import Pool
 
 KEY = jax.random.key(0)
@@ -90,3 +91,9 @@ def test_one_set_follows_another_without_the_rows_that_fill_them_up():
     rows, size, *_ = first.followed_by(second)
     assert rows[:size].tolist() == [7, 8, 3]
     assert np.flatnonzero(first.mask(10)).tolist() == [7, 8]
+
+
+@pytest.mark.parametrize("objects", [7, 12, 33, 48])
+def test_a_survey_in_which_every_round_is_right_has_a_mean_of_exactly_1(objects):
+    _, weights = in_turn(Pool.of(jnp.arange(objects), jnp.ones(objects, bool)), 1000)
+    assert jax.jit(Survey({}, weights).mean)(np.ones(1000, np.float32)) == 1

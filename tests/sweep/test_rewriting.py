@@ -36,8 +36,8 @@ def test_other_random_bits_are_left_alone(kind):
         np.testing.assert_array_equal(found, jax.random.bits(key, (5,), dtype))
 
 
-@pytest.mark.parametrize("count", [1, 2, 4])
-def test_the_best_of_a_few_values_is_numpys_with_ties_and_nan_too(count):
+@pytest.mark.parametrize("count", [1, 2, 4, 5])
+def test_the_best_of_some_values_is_numpys_with_ties_and_nan_too(count):
     values = np.float32([-np.inf, 0, 1, np.inf, np.nan])
     every_row = values[np.array(list(np.ndindex(*[5] * count)))]
 
@@ -45,23 +45,25 @@ def test_the_best_of_a_few_values_is_numpys_with_ties_and_nan_too(count):
         return [x.argmax(axis=-1), x[:4].argmax(axis=0), (x > 0).argmax(axis=-1)]
 
     found, text = rewritten(function, every_row)
-    assert "argmax_of_few" in text
+    assert ("argmax_of_few" in text, "argmax_of_many" in text) == (count < 5, True)
     chex.assert_trees_all_equal(found, function(every_row))
 
 
-def test_sums_and_the_gradients_of_weights_are_numpys():
+def test_sums_and_the_gradients_of_a_layer_are_numpys():
     rng = np.random.default_rng(0)
     x, weights, back = (np.float32(rng.normal(size=n)) for n in [(6, 7, 40), (40, 3), (6, 7, 3)])
     axes = [0, (0, 1), 1, 2, (1, 2), (0, 2), None]
 
     def function(x, weights):
-        gradient = jax.grad(lambda weights: jnp.vdot(x @ weights, back))(weights)
-        return [gradient, (x > 0).sum(axis=2), *(x.sum(axis=axis) for axis in axes)]
+        gradients = jax.grad(lambda x, weights: jnp.vdot(x @ weights, back), (0, 1))(x, weights)
+        return [*gradients, (x > 0).sum(axis=2), *(x.sum(axis=axis) for axis in axes)]
 
     found, text = rewritten(function, x, weights)
-    assert all(name in text for name in ("over_rows", "of_first_axes", "of_last_axes"))
-    gradient = np.einsum("abw,abo->wo", x, back)
-    expected = [gradient, (x > 0).sum(axis=2), *(x.sum(axis=axis) for axis in axes)]
+    assert all(
+        name in text for name in ("over_rows", "with_transpose", "of_first_axes", "of_last_axes")
+    )
+    gradients = back @ weights.T, np.einsum("abw,abo->wo", x, back)
+    expected = [*gradients, (x > 0).sum(axis=2), *(x.sum(axis=axis) for axis in axes)]
     chex.assert_trees_all_close(found, expected, atol=1e-4)
 
 

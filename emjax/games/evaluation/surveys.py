@@ -55,7 +55,9 @@ class Survey(NamedTuple):
     def mean(self, values: Array) -> Array:
         """The mean of `values` [rounds, ...], less the rounds whose "counts" is false."""
         weights = self.weights * self.record.get("counts", 1)
-        return jnp.tensordot(weights, values, 1, precision="highest") / weights.sum()
+        # Both sums round alike, as a product would not. So a perfect score is exactly 1.
+        weighted = jnp.expand_dims(weights, range(1, jnp.ndim(values))) * values
+        return weighted.sum(axis=0) / weights.sum()
 
 
 def two_parts_of_loss(survey: Survey, sought: Array) -> dict[str, Array]:

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 _LONG = 32  # XLA splits a sum of more terms than this into two slow kernels.
+_VECTOR = 16  # The numbers in the widest of registers.
 _SHORT = 4  # The most values whose comparisons are written out.
 # XLA would compute a gather's operands inside it, again for each use and one number at a time.
 _LARGE_GATHER = 4096
@@ -18,40 +19,60 @@ _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 
 _apart = jax.lax.optimization_barrier
 
+Faster = Callable[..., Array] | None
 
-def replacement(equation: Any, then_transposed: bool) -> Callable[..., Array] | None:
+
+def replacement(equation: Any, then_transposed: bool) -> Faster:
     name, params = equation.primitive.name, equation.params
     if name == "gather" and equation.outvars[0].aval.size >= _LARGE_GATHER:
         return jax.jit(lambda *x: equation.primitive.bind(*_apart(x), **params))
     if name == "conv_general_dilated" and params["dimension_numbers"] != _usual_layout(equation):
         return jax.jit(partial(_in_usual_layout, equation))
-    if name not in ("dot_general", "reduce_sum", "random_bits", "argmax"):
-        return None
-    first = equation.invars[0].aval
     if name == "random_bits":
-        threefry = str(first.dtype) == "key<fry>" and jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
-        usual = threefry and params["bit_width"] == 32 and math.prod(params["shape"]) < 2**31
-        return partial(_threefry_bits, shape=params["shape"]) if usual else None
-    if name == "argmax":
-        is_short = params["axes"] == (first.ndim - 1,) and first.shape[-1] <= _SHORT
-        if first.dtype == bool and params["index_dtype"] == np.int32:
-            return partial(_first_true, axis=params["axes"][0])
-        usual = first.dtype == np.float32 and params["index_dtype"] == np.int32
-        return _argmax_of_few if is_short and usual else None
+        return _for_random_bits(equation.invars[0].aval, params)
+    if name == "argmax" and params["index_dtype"] == np.int32:
+        return _for_argmax(equation.invars[0].aval, *params["axes"])
+    if name not in ("dot_general", "reduce_sum"):
+        return None
     if any(x.aval.dtype != np.float32 for x in (*equation.invars, *equation.outvars)):
         return None
     if name == "dot_general":
-        (left, right), batch = params["dimension_numbers"]
-        over_rows = tuple(left) == tuple(right) == tuple(range(len(left))) and not batch[0]
-        matrices = all(x.aval.ndim == len(left) + 1 for x in equation.invars)
-        if over_rows and matrices and then_transposed:
-            return partial(_product_over_rows, precision=params["precision"])
+        return _for_product(equation, then_transposed)
+    return _for_sum(equation.invars[0].aval, sorted(params["axes"]))
+
+
+def _for_random_bits(keys: Any, params: Any) -> Faster:
+    threefry = str(keys.dtype) == "key<fry>" and jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
+    usual = threefry and params["bit_width"] == 32 and math.prod(params["shape"]) < 2**31
+    return partial(_threefry_bits, shape=params["shape"]) if usual else None
+
+
+def _for_argmax(x: Any, axis: int) -> Faster:
+    if x.dtype != np.float32:
+        return partial(_first_true, axis=axis) if x.dtype == bool else None
+    is_short = axis == x.ndim - 1 and x.shape[-1] <= _SHORT
+    return _argmax_of_few if is_short else partial(_argmax_of_many, axis=axis)
+
+
+def _for_product(equation: Any, then_transposed: bool) -> Faster:
+    (left, right), batch = equation.params["dimension_numbers"]
+    (x, y), precision = (operand.aval for operand in equation.invars), equation.params["precision"]
+    if batch[0]:
         return None
-    axes = sorted(params["axes"])
-    if math.prod(first.shape[axis] for axis in axes) >= _LONG and first.size > _LONG**2:
+    over_rows = tuple(left) == tuple(right) == tuple(range(len(left)))
+    if over_rows and x.ndim == y.ndim == len(left) + 1 and then_transposed:
+        return partial(_product_over_rows, precision=precision)
+    with_transpose = x.ndim > 1 and y.ndim == 2 and (*left, *right) == (x.ndim - 1, 1)
+    if with_transpose and y.shape[0] > _VECTOR and y.shape[0] % _VECTOR:
+        return partial(_product_with_transpose, precision=precision)
+    return None
+
+
+def _for_sum(x: Any, axes: list[int]) -> Faster:
+    if math.prod(x.shape[axis] for axis in axes) >= _LONG and x.size > _LONG**2:
         if axes == list(range(len(axes))):
             return partial(_sum_of_first_axes, axes=len(axes))
-        if axes == list(range(first.ndim - len(axes), first.ndim)):
+        if axes == list(range(x.ndim - len(axes), x.ndim)):
             return partial(_sum_of_last_axes, axes=len(axes))
     return None
 
@@ -84,6 +105,13 @@ def _product_over_rows(left: Array, right: Array, precision: Any) -> Array:
     return jnp.dot(right.T, left, precision=precision).T
 
 
+@partial(jax.jit, static_argnames="precision")
+def _product_with_transpose(x: Array, matrix: Array, precision: Any) -> Array:
+    """The gradient of a layer's inputs. It is faster if they fill whole registers."""
+    padded = jnp.pad(matrix, [(0, -len(matrix) % _VECTOR), (0, 0)])
+    return jnp.dot(x, padded.T, precision=precision)[..., : len(matrix)]
+
+
 @partial(jax.jit, static_argnames="axes")
 def _sum_of_first_axes(x: Array, axes: int) -> Array:
     """XLA uses vector instructions in a product with ones, and none in a sum."""
@@ -103,6 +131,12 @@ def _first_true(x: Array, axis: int) -> Array:
     size = x.shape[axis]
     first = jnp.where(x, jax.lax.broadcasted_iota(np.int32, x.shape, axis), size).min(axis)
     return jnp.where(first == size, 0, first)
+
+
+@partial(jax.jit, static_argnames="axis")
+def _argmax_of_many(x: Array, axis: int) -> Array:
+    x = _apart(x)  # If XLA computed it twice, rounding might leave no value equal to the maximum.
+    return _first_true((x == x.max(axis, keepdims=True)) | jnp.isnan(x), axis)  # type: ignore[no-any-return]
 
 
 @jax.jit
