@@ -55,9 +55,11 @@ class Survey(NamedTuple):
     def mean(self, values: Array) -> Array:
         """The mean of `values` [rounds, ...], less the rounds whose "counts" is false."""
         weights = self.weights * self.record.get("counts", 1)
-        # Both sums round alike, as a product would not. So a perfect score is exactly 1.
-        weighted = jnp.expand_dims(weights, range(1, jnp.ndim(values))) * values
-        return weighted.sum(axis=0) / weights.sum()
+        # Only the differences from one round are rounded, so a perfect score is exactly 1.
+        values = jnp.asarray(values, float)
+        base = jnp.nan_to_num(values[weights.argmax()], posinf=0, neginf=0)
+        weighted = jnp.expand_dims(weights, range(1, values.ndim)) * (values - base)
+        return base + weighted.sum(axis=0) / weights.sum()
 
 
 def two_parts_of_loss(survey: Survey, sought: Array) -> dict[str, Array]:

@@ -136,7 +136,8 @@ def _first_true(x: Array, axis: int) -> Array:
 @partial(jax.jit, static_argnames="axis")
 def _argmax_of_many(x: Array, axis: int) -> Array:
     x = _apart(x)  # If XLA computed it twice, rounding might leave no value equal to the maximum.
-    return _first_true((x == x.max(axis, keepdims=True)) | jnp.isnan(x), axis)  # type: ignore[no-any-return]
+    has_nan = jnp.isnan(x).any(axis, keepdims=True)  # The first NaN wins, as in JAX.
+    return _first_true(jnp.where(has_nan, jnp.isnan(x), x == x.max(axis, keepdims=True)), axis)
 
 
 @jax.jit
