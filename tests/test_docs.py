@@ -50,7 +50,7 @@ def cut_snippet(code):
     return re.sub(r"steps=\d+", "steps=4", code)
 
 
-def plan(experiment, preset, settings, check, defaults):
+def plan(experiment, preset, settings, check, defaults, meanwhile=None):
     job = interpret(experiment, preset, settings, defaults).jobs[-1]
     state = shape_of_run(job.phases, data := job.inputs.shapes()).learner
     jax.eval_shape(job.phases[-1].learner.step, key_shape(), state, data)
