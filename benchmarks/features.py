@@ -106,7 +106,7 @@ def point_of(feature: Feature, size: str, folder: Path) -> Any:
 
 
 def _timings(feature: Feature, point: Any, options: Table, rate: float) -> Iterator[Timing]:
-    """The seconds for which one run has one core. `rate` is all the cores' FLOPs a second."""
+    """The seconds that one run takes. `rate` is all the cores' FLOPs a second."""
     cores = cpu_cores()
     engine, own = EmjaxSide(point, cores, phase=feature.phase), JitSide(point, feature.phase)
     sides: dict[str, Callable[[float], float]] = {

@@ -221,8 +221,8 @@ class TransformerSpeaker(EncodingSpeaker):
         x, inputs, place, places = symbol, [], carry.place, jnp.arange(self.message_length)
         for layer, earlier in enumerate(carry.inputs):
             inputs.append(jnp.where(places[:, None] == place, x[:, None], earlier))
-            # In a compiled loop the place is traced, so later places are hidden and not cut off.
             every = Factored(inputs[-1]) if layer else self.embed(inputs[-1])
+            # In a compiled loop the place is traced, so later places are hidden and not cut off.
             known = isinstance(place, int)
             prefix, visible = (every[:, : place + 1], None) if known else (every, places <= place)
             x, weights = self._layer(layer, prefix[:, place], prefix, visible, carry.objects)

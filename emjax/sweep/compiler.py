@@ -46,9 +46,8 @@ def _is_slight(functions: PhaseFunctions, name: str) -> bool:
 
 def _options(functions: PhaseFunctions, name: str, platform: str) -> dict[str, Any]:
     """XLA's options, but for those that the user has chosen. They depend on the setting alone."""
-    ours = {"cpu": _cpu_options(not _is_slight(functions, name)), "gpu": _GPU_OPTIONS}.get(
-        platform, {}
-    )
+    by_platform = {"cpu": _cpu_options(not _is_slight(functions, name)), "gpu": _GPU_OPTIONS}
+    ours = by_platform.get(platform, {})
     chosen = os.environ.get("XLA_FLAGS", "")
     return {x: value for x, value in ours.items() if f"--{x}=" not in chosen}
 
