@@ -15,7 +15,7 @@ from jax import Array
 from emjax.losses import cross_entropy
 from emjax.support.checks import is_zero
 
-__all__ = ["Channel", "Exact", "Gumbel", "Sampled", "Softmax", "greedy"]
+__all__ = ["Channel", "Continuous", "Exact", "Gumbel", "Sampled", "Softmax", "greedy"]
 
 Sender = Callable[[Array, Any], Array]
 """Takes logits [rounds, vocab] and their place in the message, and gives the symbols to send."""
@@ -100,6 +100,19 @@ class Softmax(Channel):
 
     def send(self, key: Array, logits: Array, step: Array) -> Array:
         return jax.nn.softmax(logits)
+
+
+@dataclass(frozen=True)
+class Continuous(Channel):
+    """Sends real vectors, in testing too: the tanh of the logits."""
+
+    continuous: ClassVar[bool] = True
+
+    def send(self, key: Array, logits: Array, step: Array) -> Array:
+        return self.test(logits)
+
+    def test(self, logits: Array) -> Array:
+        return jnp.tanh(logits)
 
 
 class _WithLuck(Channel):

@@ -37,6 +37,7 @@ class ResultColumns:
         select_by: the column by which a paper picks its best ten seeds.
         plotted: the columns in the report's figures and comparisons, if not the usual ones.
         metrics: a function of the language for each of the `results` that comes from one.
+        of_objects: more columns, which a game of episodes has only if it has meanings.
     """
 
     results: tuple[str, ...] = ()
@@ -46,6 +47,21 @@ class ResultColumns:
     select_by: str | None = None
     plotted: tuple[str, ...] = ()
     metrics: Mapping[str, Metric] = field(default_factory=dict)
+    of_objects: "ResultColumns | None" = None
+
+    def about_objects(self) -> Self:
+        """These columns, with those `of_objects`."""
+        if (more := self.of_objects) is None:
+            return self
+        return dataclasses.replace(
+            self,
+            results=(*self.results, *more.results),
+            extras={**more.extras, **self.extras},
+            held_out=more.held_out,
+            plotted=(*self.plotted, *more.plotted),
+            metrics={**more.metrics, **self.metrics},
+            of_objects=None,
+        )
 
     def with_frequencies(self) -> Self:
         """These columns, with the two results that --frequencies adds."""

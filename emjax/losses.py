@@ -64,17 +64,20 @@ def advantages(rewards: Array, values: Array, discount: ArrayLike, decay: ArrayL
     Args:
         rewards: [steps, ...], with zeros after an episode's end.
         values: the same shape and zeros, predicted before each step.
-        discount: what a reward is multiplied by for each step until it.
+        discount: what a reward is multiplied by for each step until it. It may have the same shape,
+            with 0 after the steps at which a return ends.
         decay: λ. With 1, the estimate is the return less the value.
     """
     chex.assert_equal_shape([rewards, values])
     later = jnp.concatenate([values[1:], jnp.zeros_like(values[:1])])
 
-    def add(following: Array, surprise: Array) -> tuple[Array, Array]:
-        return (surprise + discount * decay * following,) * 2
+    def add(following: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
+        surprise, kept = step
+        return (surprise + kept * following,) * 2
 
     surprises = rewards + discount * later - values
-    return jax.lax.scan(add, jnp.zeros_like(surprises[0]), surprises, reverse=True)[1]
+    steps = surprises, jnp.broadcast_to(jnp.multiply(discount, decay), surprises.shape)
+    return jax.lax.scan(add, jnp.zeros_like(surprises[0]), steps, reverse=True)[1]
 
 
 def entropy(logits: Array) -> Array:

@@ -1,6 +1,6 @@
 """Speakers, listeners and actors, as Flax modules."""
 
-from emjax.agents.actors import Actor, Critic
+from emjax.agents.actors import Actor, Critic, MemorylessActor, PooledCritic
 from emjax.agents.detectors import DetectorListener, DetectorSpeaker
 from emjax.agents.gru import GRUListener, GRUSpeaker
 from emjax.agents.linear import LinearListener, LinearSpeaker
@@ -19,7 +19,9 @@ __all__ = [
     "LSTMSpeaker",
     "LinearListener",
     "LinearSpeaker",
+    "MemorylessActor",
     "Perception",
+    "PooledCritic",
     "Reconstructor",
     "Regressor",
     "Speaker",

@@ -1,12 +1,15 @@
 """The networks of a game of episodes: agents that act and speak, and a critic of them all."""
 
+import inspect
+import itertools
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from emjax.agents.layers import Dense
+from emjax.agents.layers import Dense, LayerNorm
 
 
 class Actor(nn.Module):
@@ -41,10 +44,62 @@ class Actor(nn.Module):
         update, candidate = jnp.split(Dense(2 * self.width, name="cell")(both), 2, axis=1)
         hidden, total = hidden + nn.sigmoid(update) * (jnp.tanh(candidate) - hidden), total + inputs
         known = jnp.concatenate([inputs, hidden, nn.LayerNorm()(total)], axis=1)
+        return (hidden, total), *self._logits(known)
+
+    @nn.nowrap
+    def _logits(self, known: Array) -> tuple[Array, Array]:
         outputs = self.actions + self.message_length * self.vocab_size
         actions, message = jnp.split(Dense(outputs, name="output")(known), [self.actions], axis=1)
         # Its first messages already depend on what it knows, which gives a hearer a start.
-        return (hidden, total), actions, 4 * message.reshape(len(seen), -1, self.vocab_size)
+        return actions, 4 * message.reshape(len(known), -1, self.vocab_size)
+
+
+class MemorylessActor(Actor):
+    """Two layers on what it sees and hears in this step. That includes its last action."""
+
+    def start(self, episodes: Array) -> Any:
+        return ()
+
+    @nn.compact
+    def __call__(self, memory: Any, seen: Array, heard: Array) -> tuple[Any, Array, Array]:
+        # What it sees has a layer of its own, which speaking and acting in one step can share.
+        sight = nn.relu(LayerNorm(name="norm")(Dense(self.width, name="sight")(seen)))
+        hearing = Dense(self.width, name="hearing")(heard.reshape(len(heard), -1))
+        return memory, *self._logits(nn.relu(Dense(self.width, name="hidden")(sight) + hearing))
+
+
+class Attending(nn.Module):
+    """Gives any `actor` one sum of the messages that it hears, weighted by attention.
+
+    As in TarMAC (Das et al., 2019), the hearer has a query and each sender a key. Here the key is
+    the message itself, so nothing crosses beside the channel.
+    """
+
+    actor: Any
+
+    def start(self, episodes: Array) -> Any:
+        return self.actor.start(episodes) if hasattr(self.actor, "start") else None
+
+    @nn.compact
+    def __call__(self, memory: Any, seen: Array, heard: Array, *more: Any) -> Any:
+        known = jnp.hstack([x.reshape(len(seen), -1) for x in jax.tree.leaves((seen, memory))])
+        keys = heard.reshape(*heard.shape[:2], -1)
+        scores = jnp.sum(Dense(keys.shape[-1], name="query")(known)[:, None] * keys, axis=-1)
+        loudness = jnp.minimum(jnp.abs(keys).sum(axis=-1), 1)  # It is 0 for those not heard.
+        weights = nn.softmax(jnp.where(loudness > 0, scores + jnp.log(loudness + 1e-9), -1e9))
+        pooled = jnp.sum(weights[..., None, None] * heard, axis=1, keepdims=True)
+        return self.actor(memory, seen, pooled, *more)
+
+
+def asked_for(actor: Any) -> list[str]:
+    """The names of the arguments that an actor needs after its memory, `seen` and `heard`."""
+    if isinstance(actor, Attending):
+        return asked_for(actor.actor)
+    more = list(inspect.signature(type(actor).__call__).parameters.values())[4:]
+    needed = itertools.takewhile(
+        lambda x: x.default is x.empty and x.kind is x.POSITIONAL_OR_KEYWORD, more
+    )
+    return [x.name for x in needed]
 
 
 class Critic(nn.Module):
@@ -58,3 +113,16 @@ class Critic(nn.Module):
         """[n, agents], for `knowledge` [n, features]."""
         hidden = nn.relu(nn.LayerNorm()(Dense(self.width, name="input")(knowledge)))
         return Dense(self.agents, name="output")(nn.relu(Dense(self.width, name="hidden")(hidden)))
+
+
+class PooledCritic(nn.Module):
+    """A critic of agents that are alike. It judges each by what that sees, and by everyone's sum."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, seen: Array) -> Array:
+        """[n, agents], for what they have `seen`, [n, agents, features]."""
+        everyone = Dense(self.width, name="everyone")(seen.sum(axis=1, keepdims=True))
+        hidden = nn.relu(LayerNorm(name="norm")(Dense(self.width, name="own")(seen) + everyone))
+        return Dense(1, name="output")(nn.relu(Dense(self.width, name="hidden")(hidden)))[..., 0]

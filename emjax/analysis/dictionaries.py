@@ -56,6 +56,8 @@ class Dictionary:
             place is replaced with another message's.
         order: how much accuracy is lost if the symbols of a message are put in another order.
         names: of the attributes and of their values, if they are known.
+        of_actions: true if a symbol stands for what a hearer does after it, in episodes. The
+            accuracy is then the share of its actions that stay as they were.
     """
 
     entries: list[Entry]
@@ -64,6 +66,7 @@ class Dictionary:
     places: np.ndarray
     order: float
     names: Names | None = None
+    of_actions: bool = False
 
     @property
     def score(self) -> float:
@@ -97,6 +100,11 @@ class Dictionary:
 
     def summary(self) -> str:
         places = ", ".join(f"{x:.2f}" for x in self.places.mean(axis=1))
+        if self.of_actions:
+            return (
+                f"The dictionary's score is {self.score:.2f}. The share of the hearer's actions "
+                f"that change when the symbol at each place is replaced is {places}."
+            )
         order = "" if math.isnan(self.order) else f" Another word order costs {self.order:.2f}."
         return (
             f"The dictionary's score is {self.score:.2f}. Of an accuracy of {self.accuracy:.2f}, "
@@ -108,8 +116,8 @@ class Dictionary:
 
 
 def dictionary(
-    speaker: Callable[..., ArrayLike],
-    listener: Callable[..., ArrayLike],
+    speaker: Any,
+    listener: Callable[..., ArrayLike] | None = None,
     meanings: ArrayLike | None = None,
     objects: ArrayLike | None = None,
     *,
@@ -120,7 +128,8 @@ def dictionary(
     """What each of a pair's symbols stands for, and how far the listener agrees.
 
     Args:
-        speaker: from `emjax.load`, or any function from objects to messages [n, length].
+        speaker: from `emjax.load`, or any function from objects to messages [n, length]. A loaded
+            team of episodes takes its place and the listener's, and needs only `by_place`.
         listener: the same, or a function from messages to meanings, or one from messages and
             candidates to the index of each message's choice.
         meanings: whole numbers from 0, [n, attributes]. A loaded speaker knows its own.
@@ -129,6 +138,8 @@ def dictionary(
         ends: whether symbol 0 ends a message. A loaded speaker knows that too.
         trials: the most substitutions that are tried.
     """
+    if listener is None and (of_team := getattr(speaker, "tested_dictionary", None)):
+        return of_team(by_place)
     if listener is None:
         raise Error("A dictionary needs a listener, and this run has none.")
     if not (isinstance(trials, int) and 1 <= trials <= _MOST_TRIALS):

@@ -20,10 +20,15 @@ def of_probes(trials: Trials, chooses: bool, ends: bool) -> dict[str, np.ndarray
     meanings, messages, answers = (
         trials[f"probe_{name}"].astype(np.int64) for name in ("meanings", "messages", "answers")
     )
-    record = Record(meanings, messages, answers, chooses, ends)
+    return of_record(Record(meanings, messages, answers, chooses, ends))
+
+
+def of_record(record: Record, actions: tuple[str, Any] | None = None) -> dict[str, np.ndarray]:
+    """`actions` names the one attribute and its values, if a hearer's action is the answer."""
+    named = {"dictionary_actions": np.array([actions[0], *actions[1]])} if actions else {}
     by_place, anywhere = record.dictionary(), record.dictionary(by_place=False)
     entries = [(-1, *x[1:]) if x.place is None else x for x in by_place.entries + anywhere.entries]
-    return {
+    return named | {
         "dictionary_entries": np.array(entries, float).reshape(-1, len(Entry._fields)),
         "dictionary_gains": np.array(by_place.gains + anywhere.gains, float),
         "dictionary_places": by_place.places,
@@ -45,4 +50,8 @@ def stored(trials: Trials, by_place: bool = True, names: Names | None = None) ->
             entries.append(entry if by_place else entry._replace(place=None))
             gains.append(gain)
     accuracy, order = (float(trials[f"dictionary_{name}"]) for name in ("accuracy", "order"))
-    return Dictionary(entries, gains, accuracy, trials["dictionary_places"], order, names)
+    if of_actions := "dictionary_actions" in trials:
+        attribute, *values = trials["dictionary_actions"].tolist()
+        names = [attribute], [values]
+    places = trials["dictionary_places"]
+    return Dictionary(entries, gains, accuracy, places, order, names, of_actions)

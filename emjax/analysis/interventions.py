@@ -51,6 +51,10 @@ class Plan(NamedTuple):
         lots = rng.rand(len(reordered), length).astype(np.float32)
         return cls(bases, places, donors, reordered, lots)
 
+    def originals(self, messages: int) -> np.ndarray:
+        """For each of the `questions` about so many `messages`, the one that it was made from."""
+        return np.concatenate([np.arange(messages), self.bases, self.reordered])
+
     def questions(self, messages: Any, ends: bool) -> Any:
         """`messages` [n, length], then the substitutions, then the reorderings.
 

@@ -12,7 +12,7 @@ from emjax.authoring.learner import words_of
 from emjax.channels import Channel
 from emjax.games.data import Data
 from emjax.games.evaluation.surveys import uses_key
-from emjax.games.rules import Rules
+from emjax.games.rules import AnyRules, Rules
 from emjax.games.splits import Pool
 from emjax.games.views import Game
 from emjax.interaction import Language
@@ -39,7 +39,7 @@ def check_jobs(jobs: Sequence[Job], seeds: range) -> None:
             check_splits(cast, seeds, splits.data_to_split(job), *_blame(job, cast.game))
 
 
-def _blame(job: Job, rules: Rules) -> tuple[str, str]:
+def _blame(job: Job, rules: AnyRules) -> tuple[str, str]:
     """What makes a job's split, and what to try if that will not do."""
     if callable(rules.holdout):
         return "split()", ""
@@ -62,14 +62,14 @@ def _check_names(cast: Cast, settings: Values) -> None:
 def check_parts(cast: Cast) -> None:
     """Refuses a misspelt method of the game or the channel, and symbols that are not one-hot."""
     spelling.check_part(type(cast.channel), Channel)
-    if not cast.game.has_episodes:
-        spelling.check_part(type(cast.game.one_round.views), Game)
+    if isinstance(cast.game, Rules):
+        spelling.check_part(type(cast.game.views), Game)
         spelling.check_part(type(cast.game), Rules)
     if type(cast.channel).test is not Channel.test:  # That one gives the likeliest symbol.
         _check_symbols(cast)
 
 
-def _check_values(game: Rules, data: Data) -> None:
+def _check_values(game: AnyRules, data: Data) -> None:
     """Refuses what JAX would take in silence, such as a value that is out of range."""
     largest = np.max(np.asarray(data.meanings), axis=0)
     for sizes in (getattr(game, "sizes", ()), game.deals_one_hot and game.views.sizes):  # type: ignore[attr-defined]
@@ -97,7 +97,7 @@ def _check_symbols(cast: Cast) -> None:
 
 def check_splits(cast: Cast, seeds: range, data: Data, how: str, remedy: str = "") -> None:
     """Refuses unless the split of each seed will do for the game. `how` says what makes it."""
-    _check_values(game := cast.game.one_round, data := data._replace(arrays=None))
+    _check_values(game := cast.game, data := data._replace(arrays=None))
     if _fixed_split(cast, data):  # Tracing it has checked its sizes.
         return
     train, held = splits.splits_of(cast, first_keys(seeds), data)

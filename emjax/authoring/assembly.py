@@ -10,10 +10,9 @@ import numpy as np
 from emjax.authoring import gates, groups
 from emjax.authoring.experiment import Experiment
 from emjax.authoring.hooks import fresh_copy, hooks_of, own_attributes, working_copy
-from emjax.authoring.inputs import with_objects
+from emjax.authoring.inputs import has_objects, with_objects
 from emjax.authoring.learner import channel_of, learner_of, named_by
-from emjax.authoring.one_round import OneRound
-from emjax.authoring.outcomes import measures_of
+from emjax.authoring.outcomes import columns_of, measures_of
 from emjax.job import Changes, Code, Inheritance, Inputs, Job
 from emjax.learners import customised
 from emjax.learners.protocol import Phase
@@ -24,7 +23,7 @@ from emjax.support.source_code import digest_of_source, names_read
 # The settings that change what an agent's inputs mean, perhaps without changing their shape.
 _OF_INPUTS = {
     *("message_length", "objects", "attributes", "values", "backbone", "weights_id", "size"),
-    *("shapes", "environment", "players", "items"),
+    *("shapes", "environment", "players", "items", "environment_options"),
 }
 
 
@@ -62,7 +61,7 @@ def assemble(given: Experiment) -> Job:
         traceable=traceable,
         parts_with=partial(_parts, experiment),
         name=kind.name,
-        columns=kind.columns,
+        columns=columns_of(experiment),
         measures=measures_of(experiment),
         figures=dict(experiment.figures()),
         inheritance=_inheritance(experiment, usual),
@@ -70,9 +69,10 @@ def assemble(given: Experiment) -> Job:
     )
 
 
-def prepared(given: Experiment) -> tuple[Any, Inputs]:
+def prepared(given: Any) -> tuple[Any, Inputs]:
     """A working copy of an experiment, and its data. A game without objects has none."""
-    return with_objects(given) if isinstance(given, OneRound) else (working_copy(given), Inputs())
+    experiment = working_copy(given)
+    return with_objects(given) if has_objects(experiment) else (experiment, Inputs())
 
 
 def _phases(experiment: Experiment) -> list[Phase]:
@@ -112,9 +112,10 @@ def _does_without_choice(phases_with: Any) -> bool:
 
 def _parts(experiment: Experiment, changes: Changes) -> Iterator[Any]:
     """The settings of lessons count even in one generation, since a sweep may gain more."""
-    copy = fresh_copy(experiment, **changes)
-    if isinstance(copy, OneRound):
+    copy: Any = fresh_copy(experiment, **changes)
+    if has_objects(copy):
         yield type(copy).object_source(copy)  # The copy's own is pinned to the unchanged source.
+    if isinstance(copy, groups.Chain):
         yield _phases(fresh_copy(copy, generations=1))
         copy = fresh_copy(copy, generations=2)
     yield _phases(copy)

@@ -10,15 +10,23 @@ from emjax.authoring.hooks import working_copy
 from emjax.authoring.one_round import OneRound
 from emjax.authoring.sources import Source
 from emjax.authoring.splitting import has_own_split
+from emjax.authoring.with_meanings import WithMeanings
 from emjax.job import Inputs
 from emjax.support.digests import digest
 from emjax.support.errors import Error
 from emjax.support.frozen import with_fields
 
 
-def with_objects(given: OneRound) -> tuple[OneRound, Inputs]:
+def has_objects(experiment: Any) -> bool:
+    """A game of one round needs some. Any other has them if its `meanings()` gives any."""
+    if not isinstance(experiment, WithMeanings):
+        return False
+    return isinstance(experiment, OneRound) or experiment.meanings() is not None
+
+
+def with_objects(given: WithMeanings) -> tuple[WithMeanings, Inputs]:
     """A working copy whose hooks all see one source of objects, and the data that comes of it."""
-    experiment = working_copy(given)
+    experiment: Any = working_copy(given)
     usual, rows = experiment.object_source(), experiment.meanings()
     source = usual.with_meanings(rows, f"{type(given).__name__}.meanings()")
     is_listed = source is not usual
@@ -26,7 +34,8 @@ def with_objects(given: OneRound) -> tuple[OneRound, Inputs]:
     experiment = working_copy(experiment, meanings=meanings, object_source=lambda: source)
 
     def own_arrays() -> Any:
-        return arrays if jax.tree.leaves(arrays := experiment.arrays()) else None
+        arrays = experiment.arrays() if isinstance(given, OneRound) else None
+        return arrays if jax.tree.leaves(arrays) else None
 
     @functools.cache
     def summary() -> tuple[Any, dict[str, str]]:

@@ -7,7 +7,7 @@ import optax
 
 from emjax.authoring import groups, parts, splitting
 from emjax.authoring.experiment import Experiment
-from emjax.authoring.one_round import OneRound
+from emjax.authoring.inputs import has_objects
 from emjax.authoring.optimizers import transformations
 from emjax.channels import Channel
 from emjax.games.rules import AnyRules
@@ -44,12 +44,12 @@ def learner_of(experiment: Experiment) -> Learner:
     return dataclasses.replace(learner, transformation=each)
 
 
-def rules_of(experiment: Experiment) -> AnyRules:
+def rules_of(experiment: Any) -> AnyRules:
     rules = experiment.rules()
-    if not isinstance(experiment, OneRound):
+    if not has_objects(experiment):
         return rules
     source = experiment.object_source()
-    return splitting.with_split(rules.one_round, experiment, source, experiment.split)
+    return splitting.with_split(rules, experiment, source, experiment.split)
 
 
 def channel_of(experiment: Experiment) -> Channel:

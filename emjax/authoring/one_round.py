@@ -6,14 +6,12 @@ from typing import Any
 import jax
 import optax
 
-from emjax.authoring import expectations, graphs, groups, measures, parts, splitting
-from emjax.authoring.experiment import Experiment
+from emjax.authoring import expectations, generations, graphs, groups, measures, parts
 from emjax.authoring.groups.agents import check_architecture, widths
-from emjax.authoring.groups.generations import is_iterated
 from emjax.authoring.groups.messages import check_lengths
 from emjax.authoring.groups.training import check_listener_rate
 from emjax.authoring.optimizers import in_lessons
-from emjax.authoring.sources import Source
+from emjax.authoring.with_meanings import WithMeanings
 from emjax.channels import Channel
 from emjax.games.data import Data
 from emjax.games.features import scalings_of
@@ -23,7 +21,6 @@ from emjax.games.views import Game, view
 from emjax.job import Metric
 from emjax.learners import chains
 from emjax.learners.learner import Learner
-from emjax.learners.matching import Matching, random_pairs
 from emjax.learners.population import Population
 from emjax.learners.protocol import Phase
 from emjax.support.errors import Error
@@ -47,25 +44,14 @@ STEPS_TAKEN = ("speaker_steps", "listener_steps", "end_to_end_steps")
 class OneRound(
     groups.StartingPoint,
     groups.Generations,
-    groups.Validation,
     groups.Estimator,
     groups.ListenerRate,
     groups.Populations,
     groups.Lengths,
     groups.Architecture,
-    Experiment,
+    WithMeanings,
 ):
     """A game of one round, on objects. A subclass gives its `rules`, `speaker` and `listener`."""
-
-    @expectations.SOURCE
-    def object_source(self) -> Source:
-        """Where the objects come from. This one has none, and leaves them to `meanings`."""
-        return Source(origin=type(self).__name__)
-
-    @expectations.MEANINGS
-    def meanings(self) -> Any:
-        """Every object, as whole numbers from 0, [objects, attributes]."""
-        return self.object_source().meanings()
 
     @expectations.ARRAYS
     def arrays(self) -> Any:
@@ -77,13 +63,6 @@ class OneRound(
         """How the agents see the meanings."""
         return self.object_source().views()
 
-    @expectations.SPLIT
-    def split(self, key: jax.Array) -> Any:
-        """Which objects are held out: a bool for each, or their rows. It runs under `jit`."""
-        source = self.object_source()
-        rules = splitting.with_holdout(self.rules().one_round, self, source)
-        return rules.held_out(key, source.shapes())
-
     @expectations.SPEAKER
     def speaker(self) -> Any:
         """The speaker, an `extend.Speaker`."""
@@ -93,11 +72,6 @@ class OneRound(
     def listener(self) -> Any:
         """The listener, a Flax module."""
         raise Error(f"{type(self).__name__} needs listener().")
-
-    @expectations.MATCHING
-    def matching(self) -> Matching:
-        """Who plays whom in a population: a function of (key, sizes)."""
-        return random_pairs
 
     def agents(self) -> dict[str, Any]:
         return {"speaker": self.speaker(), "listener": self.listener()}
@@ -123,20 +97,14 @@ class OneRound(
 
     def phases(self, learner: Learner) -> list[Phase]:
         """Plain training is a chain of one generation."""
-        if is_iterated(self):
-            phases = chains.iterated(
-                learner,
-                self.steps,
-                self.generations,
-                supervised_steps=self.supervised_steps,
-                lesson_fraction=self.lesson_fraction,
-                remove_duplicates=self.duplicates == "remove",
-                supervised_threshold=self.supervised_threshold,
-                student=in_lessons(self, learner, self.supervised_steps),
-            )
-        else:
-            players = _population(self, learner) if groups.is_populous(self) else learner
-            phases = chains.equal_steps(players, self.steps, self.generations)
+        populous = groups.is_populous(self)
+        phases = generations.phases(
+            self,
+            learner,
+            _population(self, learner) if populous else learner,
+            in_lessons(self, learner, self.supervised_steps),
+            remove_duplicates=self.duplicates == "remove",
+        )
         if self.teaching_steps:
             pupil = in_lessons(self, learner, self.teaching_steps)
             phases.append(chains.teaching(pupil, self.teaching_steps, phases[-1]))
@@ -149,16 +117,10 @@ class OneRound(
         check_architecture(self)
         check_lengths(self)
         check_listener_rate(self)
-        if self.freeze != "none" and is_iterated(self):
-            raise Error(
-                f"--freeze={self.freeze} needs --generations=1 or --method=equal_steps: in "
-                "iterated learning, each generation's fresh agents must learn."
-            )
-        if groups.is_populous(self) and is_iterated(self):
-            raise Error(
-                f"--speakers={self.speakers} and --listeners={self.listeners} need "
-                "--generations=1, as chances of an update do: a chain has one teacher."
-            )
+        sizes = (
+            f"--speakers={self.speakers} and --listeners={self.listeners}, or chances of an update,"
+        )
+        generations.check(self, sizes if groups.is_populous(self) else "")
 
 
 def _population(experiment: OneRound, learner: Learner) -> Population:
@@ -168,7 +130,7 @@ def _population(experiment: OneRound, learner: Learner) -> Population:
         learner,
         *sizes,
         match=experiment.matching(),
-        graph=graphs.weights(experiment.graph, max(sizes), experiment.communities),
+        graph=parts.graph(experiment, max(sizes)),
         chances=dict(zip(ROLES, map(graphs.chances, chances), strict=True)),
     )
 

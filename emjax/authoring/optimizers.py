@@ -1,6 +1,7 @@
 """Gives each of a learner's agents the optimiser that its experiment has for it."""
 
 import dataclasses
+from typing import Any
 
 import optax
 
@@ -18,7 +19,10 @@ def transformations(experiment: Experiment, cast: Cast) -> dict[str, optax.Gradi
     return {name: experiment.transformation(name) for name in names}
 
 
-def in_lessons(experiment: Experiment, learner: Learner, steps: int) -> Learner:
-    """`learner` as a student. Its optimisers are those for a budget of so many `steps`."""
-    shorter = working_copy(experiment, steps=steps)
+def in_lessons(experiment: Experiment, learner: Learner, steps: int, **changes: Any) -> Learner:
+    """`learner` as a student. Its optimisers are those for a budget of so many `steps`.
+
+    `changes` are other settings that differ in a lesson.
+    """
+    shorter = working_copy(experiment, steps=steps, **changes)
     return dataclasses.replace(learner, transformation=transformations(shorter, learner.cast))

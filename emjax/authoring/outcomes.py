@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -9,10 +10,10 @@ import numpy as np
 from emjax.analysis import dictionary_arrays
 from emjax.authoring import gates, parts
 from emjax.authoring.experiment import Experiment
-from emjax.authoring.inputs import has_own_views
+from emjax.authoring.inputs import has_objects, has_own_views
 from emjax.authoring.one_round import OneRound, usual_metrics
 from emjax.interaction import Language
-from emjax.job import Measures, Metric, Trials
+from emjax.job import Measures, Metric, ResultColumns, Trials
 from emjax.support.errors import Error
 from emjax.support.settings import specs_of
 
@@ -21,32 +22,37 @@ _OF_EVERY_CURVE = ("phase", "step", "batch_acc", "entropy", "kl")
 _REPLACEABLE = ("mean_length", "weighted_length", dictionary_arrays.COLUMN)
 
 
-def measures_of(experiment: Experiment) -> Measures:
+def columns_of(experiment: Experiment) -> ResultColumns:
+    columns = experiment.columns
+    return columns.about_objects() if has_objects(experiment) else columns
+
+
+def measures_of(experiment: Any) -> Measures:
     """What a working copy of an experiment measures. Refuses a name that another column has."""
-    usual = (
-        usual_metrics(experiment)
-        if isinstance(experiment, OneRound)
-        else experiment.columns.metrics
-    )
+    is_one_round, source = isinstance(experiment, OneRound), None
+    if has_objects(experiment):
+        source = experiment.object_source()
+    usual = {**columns_of(experiment).metrics, **(source.metrics() if source else {})}
+    usual = usual_metrics(experiment) if is_one_round else usual
     own, curves, scores = experiment.metrics(), experiment.curves(), experiment.scores()
-    columns = {*_OF_EVERY_ROW, *specs_of(type(experiment)), *experiment.columns.results}
+    columns = {*_OF_EVERY_ROW, *specs_of(type(experiment)), *columns_of(experiment).results}
     _refuse_taken("metrics", own, columns - {*usual, *_REPLACEABLE})
     metrics: dict[str, Metric] = {**usual, **own}
     if scores:
         _refuse_taken(
             "scores", scores, {*columns, *_OF_EVERY_CURVE, *metrics, *experiment.terms(), *curves}
         )
-    if not isinstance(experiment, OneRound):
-        evaluation = experiment.rules().evaluation
-        return Measures(metrics, curves, scores, evaluation.finished, legend=evaluation.legend)
+    evaluation = None if is_one_round else experiment.rules().evaluation
     return Measures(
         metrics,
         curves,
         scores,
-        finish=partial(_finished, experiment),
+        finish=partial(evaluation.finished, ends=parts.has_ends(experiment))
+        if evaluation
+        else partial(_finished, experiment),
         trial_columns=partial(_trial_columns, experiment),
         of_trials=_of_trials,
-        legend=experiment.object_source().legend,
+        legend=(source or experiment.rules().evaluation).legend,
     )
 
 
@@ -55,8 +61,9 @@ def _refuse_taken(hook: str, names: Collection[str], others: set[str]) -> None:
         raise Error(f"In {hook}(), {taken[0]!r} needs another name: a column has that one.")
 
 
-def _trial_columns(experiment: OneRound, names: Collection[str]) -> list[str]:
-    column, has_labels = dictionary_arrays.COLUMN, experiment.object_source().has_labels
+def _trial_columns(experiment: Any, names: Collection[str]) -> list[str]:
+    column = dictionary_arrays.COLUMN
+    has_labels = not has_objects(experiment) or experiment.object_source().has_labels
     is_wanted = column in experiment.columns.results and has_labels
     return [column] if is_wanted and "probe_answers" in names else []
 

@@ -12,16 +12,18 @@ from emjax.agents.gru import GRUListener, GRUSpeaker
 from emjax.agents.linear import LinearListener, LinearSpeaker
 from emjax.agents.listeners import Listener, LSTMListener, TransformerListener
 from emjax.agents.speakers import LSTMSpeaker, Speaker, TransformerSpeaker
+from emjax.authoring import graphs
 from emjax.authoring.groups import Architecture, Lengths, ListenerRate, Messages, Optimizer
 from emjax.authoring.groups.agents import listeners_arch, widths
-from emjax.channels import Channel, Exact, Gumbel, Sampled, Softmax
+from emjax.authoring.groups.populations import Graph
+from emjax.channels import Channel, Continuous, Exact, Gumbel, Sampled, Softmax
 from emjax.learners.cast import Cast
 from emjax.learners.optimizers import Flattened
 from emjax.support.checks import is_zero
 from emjax.support.errors import Error
 from emjax.support.frozen import with_fields
 
-__all__ = ["channel", "listener", "rate_of", "speaker", "transformation"]
+__all__ = ["channel", "graph", "listener", "rate_of", "speaker", "transformation"]
 
 _SPEAKERS: dict[str, Any] = {
     "lstm": LSTMSpeaker,
@@ -88,10 +90,15 @@ def channel(flags: Messages) -> Channel:
     """The channel of --link."""
     shared = {"ends": has_ends(flags), "noise": flags.noise}
     if flags.link not in ("gumbel", "straight_through"):
-        kind = {"softmax": Softmax, "exact": Exact}.get(flags.link, Sampled)
-        return kind(**shared)  # type: ignore[arg-type]
+        kinds = {"softmax": Softmax, "exact": Exact, "continuous": Continuous}
+        return kinds.get(flags.link, Sampled)(**shared)  # type: ignore[arg-type]
     cooling = flags.cooling_steps, flags.final_temperature
     return Gumbel(flags.temperature, flags.link == "straight_through", *cooling, **shared)  # type: ignore[arg-type]
+
+
+def graph(flags: Graph, members: int) -> Any:
+    """The weights [members, members] of --graph, or None if anyone plays with anyone."""
+    return graphs.weights(flags.graph, members, flags.communities)
 
 
 def rate_of(

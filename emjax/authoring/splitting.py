@@ -10,13 +10,13 @@ from jax import Array
 from emjax.authoring.groups import HeldOutNumber, HeldOutShare, Validation
 from emjax.authoring.hooks import working_copy
 from emjax.authoring.sources.base import Source
-from emjax.games.rules import Rules
+from emjax.games.rules import AnyRules, Rules
 from emjax.games.splits import USUAL_SHARE, Holdout
 from emjax.games.views import Game
 from emjax.sweep.keys import key_shape
 
 
-def with_holdout(rules: Rules, flags: Validation, source: Source) -> Rules:
+def with_holdout(rules: AnyRules, flags: Validation, source: Source) -> AnyRules:
     """--holdout applies to any rules, and so does the flag for its size if they name none."""
     holdout = holdout_of(flags, source) if rules.holdout is None else rules.holdout
     if isinstance(holdout, int | float) and source.sampling.kind not in ("random", "classes"):
@@ -33,7 +33,7 @@ def holdout_of(flags: Validation, source: Source) -> Holdout:
     return source.sampling.of_size(round(share * source.count))
 
 
-def with_split(rules: Rules, flags: Validation, source: Source, split: Any) -> Rules:
+def with_split(rules: AnyRules, flags: Validation, source: Source, split: Any) -> AnyRules:
     """The rules that train: with the flags, and with the hook `split` if it has its own to say."""
     rules = with_holdout(rules, flags, source)
     if source.has_own_split:

@@ -9,9 +9,8 @@ import optax
 import emjax
 from emjax import agents, environments, games, learners, terms
 from emjax.authoring import toolkit as extend
-from emjax.authoring.toolkit import groups, parts
+from emjax.authoring.toolkit import groups, parts, sources
 
-_BUILT_IN = ("switch_riddle", "tiny_hanabi", "matrix_game", "trade_comm")
 _MOST_STEPS = 10_000
 _HEADLINE = {
     "reward": "reward",
@@ -19,6 +18,54 @@ _HEADLINE = {
     "reward_scrambled": "scrambled",
     "consistency": "consistency",
     "influence": "influence",
+}
+_OF_MEANINGS = {
+    "holdout_reward": "held out",
+    "val_reward": "validation",
+    "topsim": "TopSim",
+}
+_EXTRAS = {
+    "mean_length": "length",
+    "dictionary_score": "dictionary",
+    "cut_short": "cut short",
+    "cross_play": "cross-play",
+    "agreement": "agreement",
+    "reached": "reached",
+    "steps_to_reach": "steps to reach",
+}
+# The names of other columns, which a number in an environment's `info` cannot have.
+_TAKEN = (
+    *("run", "setting", "seed", "status", "emjax_version", "phase", "step", "entropy"),
+    *("batch_acc", "batch_reward", "policy_loss", "value_loss", "entropy_bonus"),
+)
+
+# What the presets of each benchmark share. All presets were chosen on seeds from 100.
+_CROWD = {
+    "sharing": "all",
+    "critic": "pooled",
+    "pooling": "sum",
+    "delay": 0,
+    "width": 64,
+    "vocab_size": 32,
+    "epochs": 1,
+    "schedule": "cosine",
+    "learning_rate": 0.003,
+    "entropy_weight": 0.0,
+    "eval_episodes": 4000,
+}
+_JUNCTION = _CROWD | {"arch": "mlp", "discount": 0.85, "gae_lambda": 0.9, "batch_size": 32}
+_PREY = _CROWD | {"discount": 0.95, "batch_size": 32}
+
+
+def _benchmark(environment: str, shared: dict[str, Any], steps: int, **own: Any) -> dict[str, Any]:
+    """A preset whose entropy bonus cools in good time, and which is evaluated four times."""
+    budget = {"steps": steps, "entropy_cooling_steps": steps * 4 // 5, "eval_every": steps // 4}
+    return {environment: shared | budget | own | {"environment": environment}}
+
+
+_WITH_MEANINGS: dict[str, Any] = {
+    "applies": extend.gives_meanings,
+    "needs": "a class with meanings()",
 }
 
 
@@ -38,8 +85,15 @@ class _World(extend.Settings, section="The game"):
 
     environment: str = extend.setting(
         "switch_riddle",
-        f"One of {', '.join(_BUILT_IN)}, or the name of one of JaxMARL's.",
+        f"One of {', '.join(environments.BUILT_IN)}, or the name of one of JaxMARL's.",
         applies=lambda s: _goes_by_name(type(s)),
+    )
+    environment_options: str = extend.setting(
+        "",
+        "Options for that environment, as in 'max_steps=30 num_agents=4'. JaxMARL's make gets them.",
+        applies=lambda s: _goes_by_name(type(s)),
+        needs="an environment that --environment names",
+        optional=True,
     )
     players: int = extend.setting(
         3,
@@ -71,62 +125,56 @@ class _World(extend.Settings, section="The game"):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Team(extend.Settings, section="The agents"):
-    """Whose weights are whose."""
+class _Language(extend.Settings, section="What is recorded"):
+    """Whose messages are a run's language."""
 
-    sharing: str = extend.choice(
-        "none all",
-        "Whether each agent has its own weights, or all have one set, and know their role.",
+    language_of: str = extend.setting(
+        "",
+        "The agent whose messages are the language and the dictionary, if not the first.",
+        optional=True,
     )
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Proximal(extend.Settings, section="Training"):
-    """Proximal policy optimisation, and its evaluation."""
-
-    action_entropy_weight: float = extend.setting(0.3, "The same for the entropy of the actions.")
-    epochs: int = extend.setting(
-        2, "How often a step learns from its episodes.", least=1, most=1000
-    )
-    minibatches: int = extend.setting(
-        2, "The parts into which a step cuts its episodes, for an update each.", least=1, most=4096
-    )
-    clip_range: float = extend.setting(0.2, "How far PPO lets a probability's ratio move from 1.")
-    discount: float = extend.setting(
-        0.99, "What a reward is multiplied by for each step until it.", most=1
-    )
-    gae_lambda: float = extend.setting(0.95, "The λ of generalised advantage estimation.", most=1)
-    eval_episodes: int = extend.setting(
-        10_000,
-        "The episodes of an evaluation, with the messages, muted and scrambled.",
-        least=2,
-        most=10**7,
-        section="What is recorded",
+    language_steps: int = extend.setting(
+        0,
+        "How many of that agent's messages make up its name for a meaning. 0 means as many as it "
+        "sends in the episode where it sends the fewest.",
+        most=_MOST_STEPS,
+        **_WITH_MEANINGS,
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Episodes(
     groups.StartingPoint,
-    _Proximal,
+    _Language,
+    groups.Chain,
+    groups.Teams,
+    groups.PPO,
     groups.Entropy,
     groups.Optimizer,
-    groups.Messages,
-    _Team,
-    groups.Networks,
+    groups.Talk,
+    groups.TeamNetworks,
+    groups.HeldOutShare,
+    groups.Sampling,
     _World,
-    extend.Experiment,
+    extend.WithMeanings,
 ):
     """Train agents that talk while they act, and find out whether anyone listens."""
 
     name = "episodes"
     columns = extend.ResultColumns(
-        results=("generation", *_HEADLINE),
+        results=("generation", *_HEADLINE, *_EXTRAS, "team_steps", "end_to_end_steps"),
         headline=_HEADLINE,
+        extras=_EXTRAS,
         held_out="reward",
         plotted=("reward", "reward_muted", "reward_scrambled"),
-    ).adding(cut_short="cut short", reached="reached", steps_to_reach="steps to reach")
-    # These, and the defaults, were chosen on seeds 100 to 103.
+        of_objects=extend.ResultColumns(
+            results=(*_OF_MEANINGS, "posdis", "bosdis"),
+            extras=_OF_MEANINGS,
+            held_out="holdout_reward",
+            plotted=("holdout_reward",),
+            metrics=extend.OF_ALL_MEANINGS,
+        ),
+    )
     presets: ClassVar = {
         "speaker_listener": {
             "environment": "MPE_simple_speaker_listener_v4",
@@ -139,19 +187,45 @@ class Episodes(
             "gae_lambda": 0.8,
             "steps": 2500,
         },
+        **_benchmark("junction_easy", _JUNCTION, 1500),
+        **_benchmark("junction_medium", _JUNCTION, 4000),
+        **_benchmark("junction_hard", _JUNCTION, 4000),
+        **_benchmark("prey_easy", _PREY, 4000),
+        **_benchmark("prey_medium", _PREY, 4000),
     }
 
-    link: str = extend.adjusted(
-        default="gumbel",
-        choices=("rl", "softmax", "gumbel", "straight_through", "none"),
-        help="What is sent in training. rl sends samples, which PPO trains. softmax sends whole "
-        "distributions. gumbel sends Gumbel-softmax samples, and straight_through sends discrete "
-        "samples with their gradient. With none, nobody hears anything.",
+    holdout: str = extend.adjusted(
+        help="Which meanings are held out: random ones, classes, which are all with some values of "
+        "the first attribute, combinations of values that are each trained on, or none.",
+        **_WITH_MEANINGS,
     )
-    noise: float = extend.adjusted(applies=lambda s: s.link != "none")
+    holdout_fraction: float = extend.adjusted(
+        applies=lambda s: extend.gives_meanings(s) and s.holdout != "none",
+        needs="a class with meanings(), and another --holdout than none",
+    )
+    validation_fraction: float = extend.adjusted(
+        help="The share of the training meanings that is set aside to choose settings on, which "
+        "adds val_reward.",
+        **_WITH_MEANINGS,
+    )
+    frequencies: str = extend.adjusted(
+        help="How often each meaning is dealt in training: uniform, or zipf, by their order.",
+        **_WITH_MEANINGS,
+    )
+    lesson_fraction: float = extend.adjusted(
+        help="In iterated learning, the share of the training meanings whose episodes a new team "
+        "imitates. Without meanings, it is a share of the last team's episodes."
+    )
+    supervised_steps: int = extend.adjusted(
+        default=200, help="In iterated learning, the steps in which a new team imitates the last."
+    )
+    entropy_weight: float = extend.adjusted(
+        default=0.02, applies=lambda s: s.link not in ("softmax", "continuous")
+    )
     batch_size: int = extend.adjusted(default=128, help="The episodes of a training step.")
     entropy_cooling_steps: int = extend.adjusted(
         help="The steps in which both entropy weights fall linearly to 0. With 0 they stay.",
+        applies=lambda s: True,
     )
     stop_at: float = extend.adjusted(
         help="A run ends at the first evaluation with this reward or more. 0 means never.",
@@ -159,7 +233,6 @@ class Episodes(
         most=3e38,
     )
 
-    entropy_weight: float = 0.02
     width: int = 32
     vocab_size: int = 16
     message_length: int = 1
@@ -172,13 +245,8 @@ class Episodes(
     )
     def make_environment(self) -> Any:
         """An object with agents, action_space(name), reset(key), step_env(key, state, actions)."""
-        own = {
-            "switch_riddle": environments.SwitchRiddle(self.players),
-            "tiny_hanabi": environments.TinyHanabi(),
-            "matrix_game": environments.MatrixGame(),
-            "trade_comm": environments.TradeComm(self.items),
-        }
-        return own.get(self.environment) or environments.from_jaxmarl(self.environment, _BUILT_IN)
+        sizes = {"players": self.players, "items": self.items}
+        return environments.named(self.environment, self.environment_options, **sizes)
 
     @extend.hook(
         "a function of the environment's state that gives [hearers, senders], or None",
@@ -188,9 +256,13 @@ class Episodes(
         """Who hears whom, as a function of the state, or None to leave that to the environment."""
         return None
 
+    def object_source(self) -> sources.Source:
+        return sources.of_meanings(self)
+
     def rules(self) -> games.Episodic:
         idle = [name.strip() for name in self.idle.split("+") if name]
-        adapter = environments.Adapter(self.make_environment(), self.hearing(), idle)
+        attributes = 0 if (meanings := self.meanings()) is None else len(meanings[0])
+        adapter = environments.Adapter(self.make_environment(), self.hearing(), idle, attributes)
         if not 0 < (horizon := self.horizon or adapter.max_steps) <= _MOST_STEPS:
             name = type(adapter.environment).__name__
             raise emjax.Error(
@@ -202,10 +274,19 @@ class Episodes(
             horizon=int(horizon),
             message_shape=(self.message_length, self.vocab_size),
             critic=_unlike("critic", adapter.agents),
+            pooled_critic=self.critic == "pooled",
             talks=self.link != "none",
+            delay=self.delay,
+            pooling=self.pooling,
+            length_cost=self.length_cost,
             discount=self.discount,
             gae_lambda=self.gae_lambda,
             eval_episodes=self.eval_episodes,
+            language_of=self.language_of,
+            language_steps=self.language_steps,
+            taken=frozenset(
+                [*_TAKEN, *extend.specs_of(type(self)), *self.columns.about_objects().results]
+            ),
         )
 
     def roles(self) -> dict[str, str]:
@@ -219,8 +300,10 @@ class Episodes(
 
     def agents(self) -> dict[str, Any]:
         rules, sizes = self.rules(), (self.vocab_size, self.message_length, self.width)
-        actor = agents.Actor(max(rules.adapter.actions), *sizes)
-        critic = agents.Critic(len(rules.roles), self.width)
+        kind = agents.Actor if self.arch == "gru" else agents.MemorylessActor
+        actor, count = kind(max(rules.adapter.actions), *sizes), len(rules.roles)
+        is_pooled = self.critic == "pooled"
+        critic = agents.PooledCritic(self.width) if is_pooled else agents.Critic(count, self.width)
         return dict.fromkeys(self.roles().values(), actor) | {rules.critic: critic}
 
     def channel(self) -> emjax.channels.Channel:
@@ -230,30 +313,46 @@ class Episodes(
         return self.rules().relive
 
     def terms(self) -> dict[str, Any]:
-        weights = self.action_entropy_weight, self.entropy_weight
-        bonuses = {
-            name: terms.EntropyBonus(weights[turn], self.entropy_cooling_steps, turn)
-            for turn, name in enumerate(("actions", "messages"))
-        }
-        return {
+        channel, cooling = self.channel(), self.entropy_cooling_steps
+        bonuses = {"actions": terms.EntropyBonus(self.action_entropy_weight, cooling, turn=0)}
+        if not channel.continuous:
+            bonuses["messages"] = terms.EntropyBonus(self.entropy_weight, cooling, turn=1)
+        found = {
             "policy_loss": terms.ClippedPolicy(self.clip_range),
             "value_loss": terms.value_loss,
             "entropy_bonus": terms.Sum(bonuses),
         }
+        is_charged = self.lengths == "variable" and not channel.reinforced
+        return found | ({"talk_cost": terms.talk_cost} if is_charged else {})
 
     def transformation(self, agent: str) -> optax.GradientTransformation:
         return parts.transformation(self, self.learning_rate, self.epochs * self.minibatches)
 
     def phases(self, learner: emjax.Learner) -> list[emjax.Phase]:
         proximal = learners.Proximal.of(learner, self.epochs, self.minibatches)
-        return [emjax.Phase(proximal, self.steps, generation=1, name="end_to_end")]
+        players: Any = proximal
+        if self.members > 1:
+            players = learners.Population(
+                proximal,
+                sizes=dict.fromkeys(learner.game.roles, self.members),
+                match=self.matching(),
+                graph=parts.graph(self, self.members),
+            )
+        student = extend.in_lessons(self, proximal, self.supervised_steps, epochs=1, minibatches=1)
+        return extend.generations.phases(self, proximal, players, student)
 
     def check(self) -> None:
-        self.rules().adapter.check()
+        self.rules().check()
+        groups.check_lengths(self)
+        extend.generations.check(self, f"--members={self.members}" if self.members > 1 else "")
         if self.batch_size % self.minibatches:
             raise emjax.Error(
                 f"--minibatches={self.minibatches} must divide --batch_size={self.batch_size}."
             )
+
+    @classmethod
+    def complete(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return sources.without_table(cls, given)
 
     @classmethod
     def fitted_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Checks an environment with JaxMARL's interface, and gives its dicts as arrays [agents, ...]."""
 
 import contextlib
+import inspect
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,12 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from emjax.environments import jaxmarl
+from emjax.environments import info, jaxmarl
 from emjax.support.checks import check_shape, describe
 from emjax.support.errors import Error
 
 Hearing = Callable[[Any], Any]
-"""Takes an environment's state. Gives [hearers, senders], true where the last message arrives."""
+"""Takes an environment's state. Gives [hearers, senders], true where a message arrives."""
 
 MOST_AGENTS, MOST_ACTIONS = 256, 2**16
 _MASKS = ("get_avail_actions", "get_legal_moves")  # Hanabi has the second.
@@ -33,20 +34,52 @@ class Moment(NamedTuple):
     """How things stand before the agents act. Each array has an axis for the agents.
 
     Attributes:
-        seen: [agents, features], each one's observation, flattened and filled up with zeros.
+        observations: each agent's, as the environment gave it. They are a tuple.
+        seen: [agents, features], the same, flattened and filled up with zeros.
         allowed: [agents, actions], true for those that it may take.
-        hears: [agents, agents], true where the first hears what the second said a step ago.
-        is_playing: [agents], false once its episode has ended.
+        hears: [agents, agents], true where the first hears the second's message in this step.
+        is_done: [agents], true once its part, or the whole episode, has ended for good.
+        is_alive: [agents], false while it is absent.
+        is_new: [agents], true if whoever has this name was not there a step ago.
     """
 
+    observations: Any
     seen: Array
     allowed: Array
     hears: Array
-    is_playing: Array
+    is_done: Array
+    is_alive: Array
+    is_new: Array
+
+    @property
+    def goes_on(self) -> Array:
+        """Whether the episode has yet to end. It has no axis for the agents."""
+        return ~self.is_done.all(axis=-1)
+
+    @property
+    def is_playing(self) -> Array:
+        return self.is_alive & ~self.is_done
 
     @property
     def has_choice(self) -> Array:
         return self.is_playing & (self.allowed.sum(axis=-1) > 1)
+
+
+class Transition(NamedTuple):
+    """What a step gives: the `rewards` [agents], and the numbers in its `info` by their names."""
+
+    state: Any
+    moment: Moment
+    rewards: Array
+    info: dict[str, Array]
+
+
+class _Form(NamedTuple):
+    """What one traced step has shown: the state's types, and the names in the step's `info`."""
+
+    types: Any
+    presence: tuple[str, ...]
+    numbers: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +89,13 @@ class Adapter:
     Attributes:
         hearing: who hears whom, in place of the environment's own `who_hears`.
         idle: agents that always take their first legal action.
+        attributes: the length of the meaning that its `reset` takes, or 0 if that takes none.
     """
 
     environment: Any
     hearing: Hearing | None = None
     idle: Sequence[str] = ()
+    attributes: int = 0
 
     def __post_init__(self) -> None:
         for part in ("agents", "action_space", "reset", "step_env"):
@@ -80,7 +115,7 @@ class Adapter:
 
     def check(self) -> None:
         """Traces a reset and a step, and refuses what they give if it has the wrong form."""
-        self._state_types  # noqa: B018
+        self._form  # noqa: B018
 
     @property
     def _name(self) -> str:
@@ -108,24 +143,46 @@ class Adapter:
                 )
         return tuple(map(int, counts))
 
+    @property
+    def any_meaning(self) -> Array | None:
+        """One that will do for tracing."""
+        return jnp.zeros(self.attributes, jnp.int32) if self.attributes else None
+
     @cached_property
     def features(self) -> tuple[int, ...]:
         """How many numbers each agent sees."""
-        seen = jax.eval_shape(lambda key: self._vectors(self._reset(key)[0]), jax.random.key(0))
-        return tuple(len(x) for x in seen)
+
+        def vectors(key: Array, meaning: Any) -> list[Array]:
+            return self._vectors(self._reset(key, meaning)[0])
+
+        return tuple(map(len, jax.eval_shape(vectors, jax.random.key(0), self.any_meaning)))
+
+    @property
+    def has_turnover(self) -> bool:
+        """Whether agents come and go."""
+        return bool(self._form.presence) or hasattr(self.environment, "who_starts")
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        """The names of the numbers in a step's `info`."""
+        return self._form.numbers
+
+    @property
+    def state_structure(self) -> Any:
+        return jax.tree.structure(self._form.types)
 
     @cached_property
-    def _state_types(self) -> Any:
+    def _form(self) -> _Form:
         """A step may turn a whole number into a float, so the first state takes its types."""
 
-        def one_step(key: Array) -> tuple[Any, Any]:
-            observations, first = self._reset(key)
-            self._moment(observations, first, jnp.ones(len(self.agents), bool))
-            actions = jnp.zeros(len(self.agents), jnp.int32)
-            return first, self._step(key, first, actions, jnp.ones(len(self.agents), bool))[0]
+        def one_step(key: Array, meaning: Any) -> tuple[Any, ...]:
+            observations, first = self._reset(key, meaning)
+            moment = self._first_moment(observations, first)
+            step, presence = self._step(key, first, moment, jnp.zeros(len(self.agents), jnp.int32))
+            return first, step.state, presence, step.info
 
         try:
-            first, later = jax.eval_shape(one_step, jax.random.key(0))
+            first, later, *entries = jax.eval_shape(one_step, jax.random.key(0), self.any_meaning)
         except (
             jax.errors.ConcretizationTypeError,
             jax.errors.TracerIntegerConversionError,
@@ -140,61 +197,78 @@ class Adapter:
                 f"{self._name}.step_env() must give a state with the shapes that reset() gave, "
                 f"{before}. It gave {after}."
             )
-        return jax.tree.map(
+        types = jax.tree.map(
             lambda x, y: x.dtype if x.dtype == y.dtype else jnp.result_type(x, y), first, later
         )
+        return _Form(types, *map(tuple, entries))
 
-    def reset(self, key: Array) -> tuple[Any, Moment]:
-        observations, state = self._reset(key)
+    def reset(self, key: Array, meaning: Array | None = None) -> tuple[Any, Moment]:
+        observations, state = self._reset(key, meaning)
         state = self._typed(state)
-        return state, self._moment(observations, state, jnp.ones(len(self.agents), bool))
+        return state, self._first_moment(observations, state)
 
-    def step(
-        self, key: Array, state: Any, moment: Moment, actions: Array
-    ) -> tuple[Any, Moment, Array]:
-        """The next state and moment, and the rewards [agents].
-
-        An episode that has ended stays, and an agent whose part has ended is paid no more.
-        """
-        later, then, rewards = self._step(key, state, actions, moment.is_playing)
-        goes_on = moment.is_playing.any()
-        state = jax.tree.map(lambda x, y: jnp.where(goes_on, x, y), self._typed(later), state)
+    def step(self, key: Array, state: Any, moment: Moment, actions: Array) -> Transition:
+        """An episode that has ended stays, and an agent whose part has ended is paid no more."""
+        step, _ = self._step(key, state, moment, actions)
+        later = self._typed(step.state)
+        state = jax.tree.map(lambda x, y: jnp.where(moment.goes_on, x, y), later, state)
         pays_all = getattr(self.environment, "pays_after_done", None)
         if pays_all is None:
             pays_all = jaxmarl.pays_the_fallen(self.environment)
-        return state, then, jnp.where(goes_on if pays_all else moment.is_playing, rewards, 0)
+        is_paid = moment.goes_on if pays_all else ~moment.is_done
+        return step._replace(state=state, rewards=jnp.where(is_paid, step.rewards, 0))
 
     def _typed(self, state: Any) -> Any:
-        return jax.tree.map(jnp.asarray, state, self._state_types)
+        return jax.tree.map(jnp.asarray, state, self._form.types)
 
-    def _reset(self, key: Array) -> tuple[Any, Any]:
-        if not isinstance(found := self.environment.reset(key), tuple) or len(found) != 2:
+    def _reset(self, key: Array, meaning: Array | None) -> tuple[Any, Any]:
+        arguments = (key, meaning) if self.attributes else (key,)
+        try:
+            inspect.signature(self.environment.reset).bind(*arguments)
+        except TypeError:
+            wanted = "(key, meaning), since there are" if self.attributes else "(key), without"
+            raise Error(
+                f"{self._name}.reset() must take {wanted} meanings() in the experiment."
+            ) from None
+        if not isinstance(found := self.environment.reset(*arguments), tuple) or len(found) != 2:
             raise Error(
                 f"{self._name}.reset() must give (observations, state), not {describe(found)}."
             )
         self._by_agent(found[0], "reset()", "observations")
         return found
 
+    def _first_moment(self, observations: Any, state: Any) -> Moment:
+        nobody = jnp.zeros(len(self.agents), bool)
+        is_alive = ~nobody
+        if who_starts := getattr(self.environment, "who_starts", None):
+            what = f"{self._name}.who_starts()"
+            is_alive = info.for_each_agent(who_starts(state), self.agents, what)
+        return self._moment(observations, state, nobody, is_alive, nobody)
+
     def _step(
-        self, key: Array, state: Any, actions: Array, was_playing: Array
-    ) -> tuple[Any, Moment, Array]:
+        self, key: Array, state: Any, before: Moment, actions: Array
+    ) -> tuple[Transition, dict[str, Array]]:
+        """The environment's own step, and the entries of its `info` by which agents come and go."""
         found = self.environment.step_env(key, state, dict(zip(self.agents, actions, strict=True)))
         if not isinstance(found, tuple) or len(found) != 5:
             raise Error(
                 f"{self._name}.step_env() must give (observations, state, rewards, dones, info), "
                 f"not {describe(found)}."
             )
-        observations, state, rewards, dones, _ = found
+        observations, state, rewards, dones, entries = found
         self._by_agent(observations, "step_env()", "observations")
         if not isinstance(dones, Mapping) or "__all__" not in dones:
             raise Error(f'{self._name}.step_env() must give its dones as a dict with "__all__".')
         done = [self._number(dones.get(x, False), "done") for x in (*self.agents, "__all__")]
-        is_playing = was_playing & (jnp.stack(done[:-1]) + done[-1] == 0)
+        is_done = before.is_done | (jnp.stack(done[:-1]) + done[-1] != 0)
         rewards = [
             self._number(x, "reward") for x in self._by_agent(rewards, "step_env()", "rewards")
         ]
-        moment = self._moment(observations, state, is_playing)
-        return state, moment._replace(hears=moment.hears & was_playing), jnp.stack(rewards)
+        presence, numbers = info.read(entries, self.agents, f"{self._name}.step_env()")
+        is_alive = presence.get("alive", jnp.ones_like(is_done))
+        is_new = ~before.is_alive | presence.get("completed", False)
+        moment = self._moment(observations, state, is_done, is_alive, is_new)
+        return Transition(state, moment, jnp.stack(rewards), numbers), presence
 
     def _number(self, value: Any, what: str) -> Array:
         if np.size(value) != 1:
@@ -227,7 +301,9 @@ class Adapter:
 
         return list(map(vector, self.agents))
 
-    def _moment(self, observations: Any, state: Any, is_playing: Array) -> Moment:
+    def _moment(
+        self, observations: Any, state: Any, is_done: Array, is_alive: Array, is_new: Array
+    ) -> Moment:
         vectors, count = self._vectors(observations), len(self.agents)
         for name, vector, size in zip(self.agents, vectors, self.features, strict=True):
             if len(vector) != size:
@@ -239,9 +315,10 @@ class Adapter:
         hearing = self.hearing or getattr(self.environment, "who_hears", None)
         hears = jnp.asarray(hearing(state) if hearing else ~np.eye(count, dtype=bool), bool)
         check_shape(hears, "Who hears whom must be", hearers=count, senders=count)
-        playing = is_playing[:, None]
-        allowed = self._allowed(state, is_playing)
-        return Moment(jnp.where(playing, seen, 0), allowed, hears & playing, is_playing)
+        is_playing = is_alive & ~is_done
+        own = tuple(observations[name] for name in self.agents)
+        seen, hears = jnp.where(is_playing[:, None], seen, 0), hears & is_playing[:, None]
+        return Moment(own, seen, self._allowed(state, is_playing), hears, is_done, is_alive, is_new)
 
     def _allowed(self, state: Any, is_playing: Array) -> Array:
         """The environment takes an action from everyone. Those who have no say give their first."""

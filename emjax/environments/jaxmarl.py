@@ -3,10 +3,13 @@
 That package is optional. The rules are those of its version 0.2.0.
 """
 
+import ast
 import contextlib
 import difflib
 import functools
+import inspect
 import io
+import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -53,8 +56,10 @@ def _quietly() -> Iterator[None]:
 
 
 @functools.cache
-def make(name: str, built_in: tuple[str, ...]) -> Any:
-    """`built_in` has the names of emjax's own, for a message."""
+def make(
+    name: str, built_in: tuple[str, ...] = (), options: tuple[tuple[str, str], ...] = ()
+) -> Any:
+    """`built_in` has the names of emjax's own, for a message. `options` are names and texts."""
     ours = f"--environment={name} is none of {', '.join(built_in)}"
     # An environment's arrays must not belong to any one trace.
     with _quietly(), jax.ensure_compile_time_eval():
@@ -71,11 +76,39 @@ def make(name: str, built_in: tuple[str, ...]) -> Any:
                 f"{ours}, nor one of JaxMARL's." + "".join(f" Did you mean {x}?" for x in close)
             )
         try:
-            return jaxmarl.make(name)
-        except (ImportError, ValueError) as error:
-            raise Error(f"JaxMARL's {name} needs another package: {error}") from None
-        except TypeError as error:
-            raise Error(
-                f"JaxMARL's {name} needs arguments: {error}. Give them to jaxmarl.make in your own "
-                "make_environment()."
-            ) from None
+            environment = jaxmarl.make(name, **{x: _literal(text) for x, text in options})
+        except Exception as error:  # An environment can fail on an option in almost any way.
+            raise Error(f"JaxMARL's {name} {_cause(error, bool(options))}") from None
+    _check_read(environment, name, [option for option, _ in options])
+    return environment
+
+
+def _cause(error: Exception, has_options: bool) -> str:
+    if isinstance(error, ImportError) or (isinstance(error, ValueError) and not has_options):
+        return f"needs another package: {error}"
+    if has_options:
+        return f"cannot be made with these --environment_options: {error!r}"
+    return (
+        f"needs arguments: {error}. Give them in --environment_options, or to jaxmarl.make in your "
+        "own make_environment()."
+    )
+
+
+def _check_read(environment: Any, name: str, options: list[str]) -> None:
+    """Many environments take any keyword, and drop in silence one that they do not know."""
+    kinds = [x for x in type(environment).__mro__ if x.__module__.startswith("jaxmarl.")]
+    wrapped = getattr(environment, "_env", None)  # A wrapper passes its options on.
+    kinds += type(wrapped).__mro__[:-1] if wrapped else ()
+    for option in options:
+        if not any(
+            re.search(rf"\b{re.escape(option)}\b", inspect.getsource(x.__init__)) for x in kinds
+        ):  # type: ignore[misc]
+            raise Error(f"--environment_options names {option}, which JaxMARL's {name} lacks.")
+
+
+def _literal(text: str) -> Any:
+    """A number, a bool or the like, as Python writes it. Any other word is a string."""
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from emjax.environments.adapter import Adapter
 from emjax.games.data import Data
 from emjax.games.episodes import Episodic
 from emjax.games.rules import AnyRules
@@ -19,11 +20,10 @@ def drawing_parts(
     rules: AnyRules, key: Any, data: Any
 ) -> dict[str, tuple[Callable[..., Any], ...]]:
     """Each such function with the shapes of its arguments, by the name that a message gives it."""
+    found: dict[str, Any] = {"split()": (rules.split, key, data)} if callable(rules.holdout) else {}
     if isinstance(rules, Episodic):
-        return {ENVIRONMENT: (partial(_episode, rules.adapter.environment), key)}
-    game, found = rules.one_round, dict[str, Any]()
-    if callable(game.holdout):
-        found["split()"] = game.split, key, data
+        return found | {ENVIRONMENT: (partial(_episode, rules.adapter), key)}
+    game = rules.one_round
     if type(game.views).speaker_view is not Game.speaker_view:
         split = jax.eval_shape(game.begin, key, data)
         found[f"A view of {type(game.views).__name__}"] = (
@@ -35,8 +35,9 @@ def drawing_parts(
     return found
 
 
-def _episode(environment: Any, key: jax.Array) -> Any:
-    seen, state = environment.reset(key)
+def _episode(adapter: Adapter, key: jax.Array) -> Any:
+    environment, meaning = adapter.environment, adapter.any_meaning
+    seen, state = environment.reset(key) if meaning is None else environment.reset(key, meaning)
     actions = dict.fromkeys(environment.agents, jnp.int32(0))
     return seen, state, environment.step_env(key, state, actions)[:4]
 

@@ -21,6 +21,8 @@ def former_rule(game: AnyRules) -> str | None:
         environment = game.adapter.environment
         if hasattr(environment, "get_legal_moves"):
             return "illegal moves were allowed"
+        if game.adapter.has_turnover:
+            return "agents did not come and go"
         if not jaxmarl.pays_the_fallen(environment) and _has_early_ends(game):
             return "an agent whose part had ended still acted and was paid"
     elif isinstance(game, Reconstruction) and game.validation:
@@ -36,7 +38,7 @@ def _has_early_ends(game: Episodic) -> bool:
     def step(carry: Any, key: Array) -> tuple[Any, Array]:
         (state, moment), (acting, stepping) = carry, jax.random.split(key)
         actions = jax.random.categorical(acting, jnp.where(moment.allowed, 0.0, -jnp.inf))
-        state, moment, _ = game.adapter.step(stepping, state, moment, actions)
+        state, moment, _, _ = game.adapter.step(stepping, state, moment, actions)
         return (state, moment), moment.is_playing.any() & ~moment.is_playing.all()
 
     def episode(key: Array) -> Array:

@@ -1,6 +1,6 @@
 """A kind of game: how it splits its objects, and how it deals and marks a round."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -39,16 +39,22 @@ class Marks(NamedTuple):
     choice: Turn | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class AnyRules:
     """What a learner asks of any game, whether it has one round or whole episodes.
 
     Attributes:
+        holdout: how many objects are held out, or as a float what share of them. It may also be a
+            function from a key to a bool for each object, or to the held-out rows. With None
+            it is what an experiment's flags say, or else a quarter.
+        validation: the share of the training objects that is set aside to validate on.
         seen_through: the agents that the others see through, which learn and are inherited with
             the speaker.
         has_episodes: whether the agents are a team that acts in an environment.
     """
 
+    holdout: Holdout | None = None
+    validation: float = 0.0
     seen_through: ClassVar[tuple[str, ...]] = ()
     has_episodes: ClassVar[bool] = False
 
@@ -67,11 +73,6 @@ class AnyRules:
         raise Error("This needs a game of one round, with a speaker and a listener.")
 
     @property
-    def holds_out(self) -> bool:
-        """Whether the game keeps some objects from training."""
-        return False
-
-    @property
     def deals_one_hot(self) -> bool:
         """Whether every part of a batch's `shown` and `table` is one-hot, for shortcuts."""
         return False
@@ -81,9 +82,43 @@ class AnyRules:
         """The values that decide what the agents' inputs mean."""
         raise NotImplementedError
 
-    def begin(self, key: Array, data: Any) -> Split | None:
-        """A run's split, or None in a game without objects."""
-        return None
+    @property
+    def fewest(self) -> int:
+        """The fewest objects that each side of the split needs."""
+        return 1
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether the game keeps some objects from training."""
+        return self.holdout != 0
+
+    def split(self, key: Array, data: Data) -> Split:
+        """The two sides. They depend on the key and the meanings, and on none of the arrays."""
+        if not isinstance(data, Data):
+            raise Error(f"data must be emjax.Data.of(meanings). It is {describe(data)}.")
+        return splits.of(self.holdout, key, data, self.fewest)
+
+    def held_out(self, key: Array, data: Data) -> Array:
+        """For each object, whether `holdout` keeps it from training."""
+        return splits.of(self.holdout, key, data, self.fewest).holdout.mask(len(data.meanings))
+
+    def begin(self, key: Array, data: Any) -> Any:
+        """A run's split, with how it draws its training objects. A game without any has None."""
+        split = self.split(key, data)
+        if self.validation:
+            split = self.with_validation(jax.random.fold_in(key, 2), data, split)
+        train, holdout = split
+        if data.frequencies is not None:
+            train = train.weighted(data.frequencies)
+        return Split(train, holdout)
+
+    def with_validation(self, key: Array, data: Data, split: Split) -> Split:
+        """Sets aside training objects that are as new to the agents as the held-out ones are."""
+        return splits.with_validation(key, data, split, self.validation, self.holdout)
+
+    def equipped(self, modules: Mapping[str, Any], roles: Mapping[str, str]) -> Mapping[str, Any]:
+        """The agents' modules by their names, with anything that the rules add to them."""
+        return modules
 
     def batch(
         self,
@@ -108,17 +143,11 @@ class Rules(AnyRules):
 
     Attributes:
         views: how the agents see the meanings.
-        holdout: how many objects are held out, or as a float what share of them. It may also be a
-            function from a key to a bool for each object, or to the held-out rows. With None
-            it is what an experiment's flags say, or else a quarter.
-        validation: the share of the training objects that is set aside to validate on.
         scaled: the data's arrays that each run scales by its own training objects.
     """
 
     views: Game
     _: KW_ONLY
-    holdout: Holdout | None = None
-    validation: float = 0.0
     scaled: tuple[str, ...] = ()
 
     def deal(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
@@ -150,40 +179,12 @@ class Rules(AnyRules):
     def surroundings(self) -> Game:
         return self.views
 
-    @property
-    def fewest(self) -> int:
-        """The fewest objects that each side of the split needs."""
-        return 1
-
-    @property
-    def holds_out(self) -> bool:
-        return self.holdout != 0
-
-    def split(self, key: Array, data: Data) -> Split:
-        """The two sides. They depend on the key and the meanings, and on none of the arrays."""
-        if not isinstance(data, Data):
-            raise Error(f"data must be emjax.Data.of(meanings). It is {describe(data)}.")
-        return splits.of(self.holdout, key, data, self.fewest)
-
-    def held_out(self, key: Array, data: Data) -> Array:
-        """For each object, whether `holdout` keeps it from training."""
-        return splits.of(self.holdout, key, data, self.fewest).holdout.mask(len(data.meanings))
-
     def begin(self, key: Array, data: Data) -> Split:
-        """A run's split, with how it draws its training objects and what it takes from them."""
-        split = self.split(key, data)
-        if self.validation:
-            split = self.with_validation(jax.random.fold_in(key, 2), data, split)
-        train, holdout = split
-        if data.frequencies is not None:
-            train = train.weighted(data.frequencies)
+        """A run's split, with what it takes from its training objects."""
+        train, holdout = super().begin(key, data)
         if self.scaled and data.arrays is not None:
             train = train._replace(scalings=scalings_of(self.scaled, data, train))
         return Split(train, holdout)
-
-    def with_validation(self, key: Array, data: Data, split: Split) -> Split:
-        """Sets aside training objects that are as new to the agents as the held-out ones are."""
-        return splits.with_validation(key, data, split, self.validation, self.holdout)
 
     def batch(
         self,

@@ -6,29 +6,51 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from emjax.environments.adapter import Adapter, Moment
-from emjax.support.checks import check_shape, describe
-from emjax.support.errors import Error
+from emjax.environments.adapter import Moment
+from emjax.games.senses import Actors, Situation
+from emjax.interaction import Turn
 
-_MOST_STEPS_TOLD = 16  # An agent is told the step one-hot up to this, and always as a share.
-RULED_OUT = -1e9
+
+class Deal(NamedTuple):
+    """The episodes that are to be played.
+
+    Attributes:
+        numbers: [episodes]. Those with one number get the same random keys from the environment.
+        meanings: [episodes, attributes], or None in a game without any.
+    """
+
+    numbers: Array
+    meanings: Any = None
+
+
+class Script(NamedTuple):
+    """What the agents are made to do and say, [steps, episodes, agents, ...]. None leaves it free.
+
+    Attributes:
+        messages: symbols [..., length], where -1 leaves a place to the agent. Or vectors
+            [..., length, vocab], where NaN does.
+    """
+
+    actions: Any = None
+    messages: Any = None
+
+
+UNSCRIPTED = Script()
 
 
 class Mind(NamedTuple):
-    """What the agents carry from one step to the next.
+    """What the agents carry from one step to the next. `Situation` explains the first two.
 
     Attributes:
-        memories: of each network, by its name, with rows for all the agents that it plays.
-        actions: [episodes, agents], the last ones, or -1.
-        sent: [episodes, agents, length, vocab], the last messages, after any noise.
+        under_way: for each step of the delay, the messages [episodes, agents, length, vocab] that
+            have yet to arrive, after any noise. The oldest come first.
     """
 
     memories: dict[str, Any]
-    actions: Array
-    sent: Array
+    last_actions: Array
+    under_way: Array
 
 
 class Step(NamedTuple):
@@ -36,9 +58,12 @@ class Step(NamedTuple):
 
     Attributes:
         message: as it was sent, before any noise.
+        length: the symbols before its end.
         log_prob: of the message, or zeros if the channel has none.
-        knowledge: [episodes, features], what all the agents see and remember, for a critic.
+        knowledge: what the critic is told.
         goes_on: [episodes], false if the episode has ended by the end of this step.
+        info: the environment's numbers [episodes], by their names.
+        state: the environment's, after the step, if it was asked for.
         extra: whatever a `Probe` has given.
     """
 
@@ -47,68 +72,80 @@ class Step(NamedTuple):
     action: Array
     message_logits: Array
     message: Array
+    length: Array
     log_prob: Array
-    knowledge: Array
+    knowledge: Any
     reward: Any = None
     goes_on: Any = None
+    info: Any = None
+    state: Any = None
     extra: Any = None
+
+    def at_the_end(self, values: Array) -> Array:
+        """Of `values` [steps, episodes, ...], those of each episode's last step."""
+        last = self.moment.goes_on.sum(axis=0) - 1
+        return values[last, jnp.arange(len(last))]
 
 
 Interference = Callable[[Array, Moment], Array]
 """Takes what was sent [episodes, agents, length, vocab], and gives what arrives in its place."""
 
-Probe = Callable[[Array, Mind, Moment, Array], Any]
-"""Takes a key, and the mind, the moment and the number of a step before the agents act."""
+Probe = Callable[[Array, Situation, Array], Any]
+"""Takes a key, the situation before the agents act, and the messages that arrive in it."""
 
 
 @dataclass(frozen=True)
 class Unrolling:
-    """Some `agents`, which are `learners.Agents`, in an environment.
+    """Some `actors` in their environment.
 
     Attributes:
-        message_shape: (length, vocab).
         talks: false if nobody hears anything.
+        delay: the steps until a message is heard.
+        pools_knowledge: whether the critic is told what each agent sees, [episodes, agents, ...].
+            If not, it gets all that they see and remember as one row.
     """
 
-    adapter: Adapter
-    agents: Any
-    horizon: int
-    message_shape: tuple[int, int]
+    actors: Actors
     talks: bool = True
-
-    @property
-    def _networks(self) -> dict[str, np.ndarray]:
-        """The numbers of the agents that each network plays."""
-        names = [min(self.agents.names_of(role)) for role in self.adapter.agents]
-        return {name: np.flatnonzero(np.array(names) == name) for name in names}
+    delay: int = 1
+    pools_knowledge: bool = False
 
     def play(
         self,
         key: Array,
-        episodes: int,
+        deal: Deal,
+        script: Script = UNSCRIPTED,
         interference: Interference | None = None,
         probe: Probe | None = None,
+        keeps_states: bool = False,
     ) -> Step:
         """New episodes. In testing, each agent takes its likeliest action."""
-        reset_key, step_keys = self._keys(key)
-        state, moment = jax.vmap(self.adapter.reset)(jax.random.split(reset_key, episodes))
+        adapter, (reset_key, step_keys) = self.actors.adapter, self._keys(key)
 
-        def step(carry: Any, inputs: tuple[Array, Array]) -> tuple[Any, Step]:
-            (state, moment, mind), (keys, number) = carry, inputs
-            moment = moment._replace(hears=moment.hears & (number > 0) & self.talks)
-            if interference:
-                mind = mind._replace(sent=interference(mind.sent, moment))
-            extra = probe(keys[4], mind, moment, number) if probe else None
-            mind, record = self._act(keys, mind, moment, number)
-            own_keys = jax.random.split(keys[3], episodes)
-            state, moment, reward = jax.vmap(self.adapter.step)(
+        def step(carry: Any, inputs: tuple[Array, Array, Script]) -> tuple[Any, Step]:
+            (state, moment, mind, spoke), (keys, number, told) = carry, inputs
+            # A message arrives if its sender was playing, and has not left or been replaced since.
+            spoke &= moment.is_alive & ~moment.is_new
+            spoke = jnp.concatenate([spoke, moment.is_playing[None]])
+            moment = moment._replace(hears=moment.hears & spoke[0, :, None] & self.talks)
+            mind, record = self._act(keys, mind, moment, number, told, interference, probe)
+            own_keys = _for_each(keys[3], deal)
+            state, moment, reward, info = jax.vmap(adapter.step)(
                 own_keys, state, moment, record.action
             )
-            record = record._replace(reward=reward, goes_on=moment.is_playing.any(axis=1))
-            return (state, moment, mind), record._replace(extra=extra)
+            kept = state if keeps_states else None
+            record = record._replace(reward=reward, goes_on=moment.goes_on, info=info, state=kept)
+            return (state, self._as_read(moment), mind, spoke[1:]), record
 
-        start = state, moment, self._first_mind(episodes)
-        return jax.lax.scan(step, start, (step_keys, jnp.arange(self.horizon)))[1]
+        state, moment = jax.vmap(adapter.reset)(_for_each(reset_key, deal), deal.meanings)
+        nobody = jnp.zeros((self.delay, *moment.is_alive.shape), bool)
+        start = state, self._as_read(moment), self._first_mind(len(deal.numbers)), nobody
+        return jax.lax.scan(step, start, (step_keys, jnp.arange(self.actors.horizon), script))[1]
+
+    def first_states(self, key: Array, deal: Deal) -> Any:
+        """The environment's states, from which `play` starts with this key."""
+        keys = _for_each(self._keys(key)[0], deal)
+        return jax.vmap(self.actors.adapter.reset)(keys, deal.meanings)[0]
 
     def replay(self, key: Array, played: Step) -> Step:
         """What the agents now make of the episodes that they `played` with this key.
@@ -117,106 +154,97 @@ class Unrolling:
         made anew with the same noise, so that the gradient crosses the channel through time.
         """
 
-        def step(mind: Mind, inputs: tuple[Array, Array, Step]) -> tuple[Mind, Step]:
-            keys, number, past = inputs
-            return self._act(keys, mind, past.moment, number, past)
+        def step(mind: Mind, inputs: Any) -> tuple[Mind, Step]:
+            keys, moment, number, told = inputs
+            return self._act(keys, mind, moment, number, told)
 
-        inputs = self._keys(key)[1], jnp.arange(self.horizon), played
+        messages = played.message if self.actors.agents.channel.reinforced else None
+        script, numbers = Script(played.action, messages), jnp.arange(len(played.action))
+        inputs = self._keys(key)[1], played.moment, numbers, script
         return jax.lax.scan(step, self._first_mind(played.action.shape[1]), inputs)[1]
 
+    def reaches(self, steps: Step) -> Array:
+        """[steps, episodes, hearers, senders], true where what is said in that step is heard."""
+        hears = steps.moment.hears
+        return jnp.concatenate([hears[self.delay :], jnp.zeros_like(hears[: self.delay])])
+
+    def is_heard(self, steps: Step) -> Array:
+        """[steps, episodes, agents], whether anyone hears what the agent says in that step."""
+        return self.reaches(steps).any(axis=-2)
+
     def _keys(self, key: Array) -> tuple[Array, Array]:
-        keys = jax.random.split(key, (1 + self.horizon, 5))
+        keys = jax.random.split(key, (1 + self.actors.horizon, 5))
         return keys[0, 0], keys[1:]
 
+    def _as_read(self, moment: Moment) -> Moment:
+        """The observations are kept in their own form only for an actor that takes them so."""
+        return moment if self.actors.read_observations else moment._replace(observations=None)
+
     def _first_mind(self, episodes: int) -> Mind:
-        shape = episodes, len(self.adapter.agents)
-        memories = {
-            name: self.agents.apply(name, jnp.arange(episodes * len(own)), method="start")
-            for name, own in self._networks.items()
-        }
-        return Mind(memories, jnp.full(shape, -1), jnp.zeros((*shape, *self.message_shape)))
+        shape = episodes, len(self.actors.adapter.agents)
+        silence = jnp.zeros((self.delay, *shape, *self.actors.message_shape))
+        return Mind(self.actors.first_memories(episodes), jnp.full(shape, -1), silence)
 
     def _act(
-        self, keys: Array, mind: Mind, moment: Moment, number: Array, past: Step | None = None
+        self,
+        keys: Array,
+        mind: Mind,
+        moment: Moment,
+        number: Array,
+        told: Script,
+        interference: Interference | None = None,
+        probe: Probe | None = None,
     ) -> tuple[Mind, Step]:
-        heard = self.heard(mind.sent[:, None], moment)
-        memories, action_logits, logits = self.think(keys[0], mind, moment, number, heard)
-        if past is not None:
-            action = past.action
-        elif self.agents.training:
+        """With no delay the agents think twice from one memory: to speak, and then to act."""
+        actors = self.actors
+        situation = actors.with_newcomers(Situation(*mind[:2], moment, number))
+
+        def think(sent: Array) -> tuple[dict[str, Any], Array, Array]:
+            return actors.think(keys[0], situation, actors.heard(sent[:, None], moment.hears))
+
+        if self.delay:
+            arriving = mind.under_way[0]
+        else:
+            silence = jnp.zeros(mind.under_way.shape[1:])
+            turn = self._say(keys[2], think(silence)[2], told.messages)
+            arriving = turn.heard
+        arriving = interference(arriving, moment) if interference else arriving
+        memories, action_logits, logits = think(arriving)
+        if self.delay:
+            turn = self._say(keys[2], logits, told.messages)
+        if told.actions is not None:
+            action = told.actions
+        elif actors.agents.training:
             action = jax.random.categorical(keys[1], action_logits)
         else:
             action = action_logits.argmax(axis=-1)
-        flat = -1, *self.message_shape
-        is_given = past is not None and self.agents.channel.reinforced
-        symbols = past.message.reshape(flat) if past and is_given else None
-        turn = self.agents.send(logits.reshape(flat), keys[2], symbols)
-        message, sent = (x.reshape(logits.shape) for x in (turn.message, turn.heard))
         log_prob = jnp.zeros(action.shape) if turn.log_prob is None else turn.log_prob
-        known = jax.tree.leaves((memories, self._seen(mind, moment, number)))
+        said = turn.logits, turn.message, turn.length, log_prob
+        record = Step(moment, action_logits, action, *said, self._knowledge(situation, memories))
+        under_way = jnp.concatenate([mind.under_way, turn.heard[None]])[1:]
+        extra = probe(keys[4], situation, arriving) if probe else None
+        return Mind(memories, action, under_way), record._replace(extra=extra)
+
+    def _say(self, key: Array, logits: Array, forced: Array | None) -> Turn:
+        """Everyone's messages as one turn, whose arrays are [episodes, agents, ...]."""
+        send, rows = self.actors.agents.send, logits.reshape(-1, *logits.shape[2:])
+        turn = send(rows, key)
+        if forced is not None:
+            if forced.ndim < logits.ndim:
+                symbols = jax.nn.one_hot(forced, logits.shape[-1])
+                forced = jnp.where(forced[..., None] < 0, jnp.nan, symbols)
+            forced = forced.reshape(rows.shape)
+            turn = send(rows, key, jnp.where(jnp.isnan(forced), turn.message, forced))
+        return jax.tree.map(lambda x: x.reshape(*logits.shape[:2], *x.shape[1:]), turn)
+
+    def _knowledge(self, situation: Situation, memories: dict[str, Any]) -> Array:
+        seen = self.actors.seen(situation)
+        if self.pools_knowledge:
+            return seen * situation.moment.is_alive[..., None]
         # A sum over many steps may be large, and the critic's inputs are to be of one size.
-        knowledge = jnp.arcsinh(jnp.hstack([x.reshape(len(action), -1) for x in known]))
-        record = action_logits, action, logits, message, log_prob.reshape(action.shape), knowledge
-        return Mind(memories, action, sent), Step(moment, *record)
-
-    def heard(self, sent: Array, moment: Moment) -> Array:
-        """[episodes, hearers, senders, length, vocab], from what is `sent` to each, or to all."""
-        heard = sent * moment.hears[..., None, None]
-        is_anonymous = getattr(self.adapter.environment, "hears_anonymously", False)
-        return heard.sum(axis=2, keepdims=True) if is_anonymous else heard
-
-    def _seen(self, mind: Mind, moment: Moment, number: Array) -> Array:
-        episodes, agents, actions = moment.allowed.shape
-        told = jax.nn.one_hot(number, min(self.horizon, _MOST_STEPS_TOLD))
-        own = (
-            jnp.eye(agents),
-            jax.nn.one_hot(mind.actions, actions),
-            told,
-            number[None] / self.horizon,
-        )
-        more = (jnp.broadcast_to(x, (episodes, agents, x.shape[-1])) for x in own)
-        return jnp.concatenate([moment.seen, *more], axis=-1)
-
-    def think(
-        self, key: Array, mind: Mind, moment: Moment, number: Array, heard: Array
-    ) -> tuple[dict[str, Any], Array, Array]:
-        """The next memories, and the logits [episodes, agents, ...] of the actions and messages."""
-        seen, (episodes, _, actions) = self._seen(mind, moment, number), moment.allowed.shape
-        memories, outputs = {}, []
-        for (name, own), own_key in zip(
-            self._networks.items(), jax.random.split(key, len(self._networks)), strict=True
-        ):
-            inputs = (_rows_of(x, own) for x in (seen, heard))
-            found = self.agents.apply(name, mind.memories[name], *inputs, key=own_key)
-            what, rows = f"The agent {name!r} must give", episodes * len(own)
-            if not isinstance(found, tuple) or len(found) != 3:
-                raise Error(
-                    f"{what} (memory, action logits, message logits), not {describe(found)}."
-                )
-            memories[name], acting, speaking = found
-            length, vocab = self.message_shape
-            check_shape(acting, f"{what} action logits", n=rows, actions=actions)
-            check_shape(speaking, f"{what} message logits", n=rows, length=length, vocab=vocab)
-            outputs.append(
-                [x.reshape(episodes, len(own), *x.shape[1:]) for x in (acting, speaking)]
-            )
-        order = np.argsort(np.concatenate(list(self._networks.values())))
-        acting, speaking = (
-            _in_order(jnp.concatenate(x, axis=1), order) for x in zip(*outputs, strict=True)
-        )
-        return memories, jnp.where(moment.allowed, acting, RULED_OUT), speaking
+        known = jax.tree.leaves((memories, seen))
+        return jnp.arcsinh(jnp.hstack([x.reshape(len(seen), -1) for x in known]))
 
 
-def _in_order(array: Array, agents: np.ndarray) -> Array:
-    """`array[:, agents]`. A slice has a far cheaper gradient, where one will do."""
-    is_range = np.all(np.diff(agents) == 1)
-    return array[:, agents[0] : agents[-1] + 1] if is_range else array[:, agents]
-
-
-def _rows_of(array: Array, agents: np.ndarray) -> Array:
-    return _in_order(array, agents).reshape(-1, *array.shape[2:])
-
-
-def is_heard(steps: Step) -> Array:
-    """[steps, episodes, agents], whether anyone hears what the agent says in that step."""
-    return jnp.pad(steps.moment.hears[1:].any(axis=2), ((0, 1), (0, 0), (0, 0)))
+def _for_each(key: Array, deal: Deal) -> Array:
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, deal.numbers)

@@ -6,10 +6,14 @@ from typing import Any
 from jax import Array
 
 from emjax.games.data import Data
+from emjax.games.rules import ROLES
 from emjax.learners.imitation import Imitation
 from emjax.learners.learner import Learner
+from emjax.learners.lessons import Lessons
 from emjax.learners.protocol import Phase, afresh, carry_on
+from emjax.learners.proximal import Proximal
 from emjax.learners.teaching import Teaching
+from emjax.learners.team_imitation import TeamImitation
 from emjax.support.errors import Error
 
 
@@ -31,6 +35,7 @@ def iterated(
         steps: the most steps of play in a generation.
         generations: how many there are.
         supervised_steps: the most steps in which the new speaker imitates, and then the listener.
+            In episodes, the whole team imitates at once.
         lesson_fraction: the share of the training meanings that a teacher names for its student.
         remove_duplicates: whether a lesson keeps only the first meaning of each message.
         supervised_threshold: a batch accuracy that ends imitation early. 0 means none.
@@ -40,19 +45,27 @@ def iterated(
         raise Error("Iterated learning needs a Learner: a chain has one teacher.")
     if not 0 < lesson_fraction <= 1:
         raise Error(f"lesson_fraction={lesson_fraction} must be above 0, and at most 1.")
-    lesson = lesson_fraction, remove_duplicates, supervised_threshold
-    student = student or learner
-    if generations > 1:
-        student = dataclasses.replace(student, game=student.game.one_round.in_lessons())
-    speaking, listening = (Imitation(student, role, *lesson) for role in ("speaker", "listener"))
-    phases = [Phase(learner, steps, afresh, 1, "end_to_end")]
+    phases, student = [Phase(learner, steps, afresh, 1, "end_to_end")], student or learner
+    if generations == 1:
+        return phases
+    first, *others = _lessons(student, lesson_fraction, supervised_threshold, remove_duplicates)
     for generation in range(2, generations + 1):
         phases += [
-            Phase(speaking, supervised_steps, _new_student, generation, "speaker"),
-            Phase(listening, supervised_steps, _change_role, generation, "listener"),
+            Phase(first, supervised_steps, _new_student, generation, first.role),
+            *(Phase(x, supervised_steps, _change_role, generation, x.role) for x in others),
             Phase(learner, steps, _graduate, generation, "end_to_end"),
         ]
     return phases
+
+
+def _lessons(
+    student: Learner, fraction: float, threshold: Any, remove_duplicates: bool
+) -> list[Lessons]:
+    """A team learns together, and a pair one after the other."""
+    if isinstance(student, Proximal):
+        return [TeamImitation(student, "team", fraction, threshold)]
+    student = dataclasses.replace(student, game=student.game.one_round.in_lessons())
+    return [Imitation(student, role, fraction, threshold, remove_duplicates) for role in ROLES]
 
 
 def equal_steps(learner: Any, steps: int, generations: int) -> list[Phase]:
@@ -78,7 +91,7 @@ def naive(
     The first imitates random messages, or with `untrained_founder` those of an untrained speaker.
     The other arguments are those of `iterated`.
     """
-    lesson = lesson_fraction, remove_duplicates, threshold, untrained_founder
+    lesson = lesson_fraction, threshold, remove_duplicates, untrained_founder
     speaking = Imitation(student, "speaker", *lesson)
     return [
         Phase(speaking, steps, _new_student, generation, "speaker")
@@ -92,11 +105,11 @@ def teaching(pupil: Learner, steps: int, last: Phase) -> Phase:
     return last._replace(learner=learner, steps=steps, enter=Teaching.after, name="teaching")
 
 
-def _new_student(learner: Imitation, key: Array, teacher: Any, data: Data) -> Any:
+def _new_student(learner: Lessons, key: Array, teacher: Any, data: Data) -> Any:
     return learner.taught_by(teacher, key, data)
 
 
-def _change_role(lessons: Imitation, key: Array, student: Any, data: Data) -> Any:
+def _change_role(lessons: Lessons, key: Array, student: Any, data: Data) -> Any:
     return student._replace(opt_state=lessons.learner.optimizers.init(lessons.own(student.params)))
 
 

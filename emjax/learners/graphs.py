@@ -1,5 +1,6 @@
 """A population on a graph: weights [members, members] say which listeners a speaker meets."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -49,12 +50,16 @@ def shares(graph: Any) -> np.ndarray:
     return weights / weights.sum(axis=1, keepdims=True) / len(weights)
 
 
-def pairs(graph: Any, key: Array, sizes: dict[str, int]) -> dict[str, Array]:
-    """A matching in which each speaker draws a listener. Any other agent is drawn uniformly."""
+def pairs(graph: Any, roles: Sequence[str], key: Array, sizes: dict[str, int]) -> dict[str, Array]:
+    """A matching in which each speaker draws a neighbour for each of the game's other `roles`.
+
+    Any other agent is drawn uniformly.
+    """
     keys, count = dict(zip(sizes, jax.random.split(key, len(sizes)), strict=True)), len(graph)
     others = {role: jax.random.randint(keys[role], (count,), 0, x) for role, x in sizes.items()}
-    listeners = jax.random.categorical(keys["listener"], jnp.log(jnp.float32(graph)))
-    return others | {"speaker": jnp.arange(count), "listener": listeners}
+    odds = jnp.log(jnp.float32(graph))
+    neighbours = {role: jax.random.categorical(keys[role], odds) for role in roles[1:]}
+    return others | neighbours | {roles[0]: jnp.arange(count)}
 
 
 def at_each_distance(graph: Any) -> dict[int, np.ndarray]:

@@ -1,28 +1,26 @@
 """A student learns a teacher's language, supervised (Perkins, 2021, §3.1 and §3.3)."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from emjax import losses
-from emjax.distinct import each_row_once, known_below
+from emjax.distinct import known_below
 from emjax.games.data import Data
 from emjax.games.evaluation.base import MOST_EVALUATED
 from emjax.games.evaluation.surveys import RoundArrays, Survey, in_blocks, in_turn
 from emjax.games.rules import Rules
 from emjax.games.splits import Pool, Split
 from emjax.interaction import Batch, Language, as_symbols
-from emjax.learners.cast import CHANNEL, Cast, Networks
-from emjax.learners.learner import Learner
-from emjax.learners.optimizers import statistics, trainable, with_trainable
+from emjax.learners.cast import Networks
+from emjax.learners.lessons import REMEDY, Lessons
 from emjax.learners.play import Agents
-from emjax.learners.protocol import Metrics, reaches
+from emjax.learners.protocol import Metrics
 from emjax.support.errors import Error
 
 
@@ -36,49 +34,24 @@ class LessonState(NamedTuple):
 
 @jax.tree_util.register_static
 @dataclass(frozen=True, eq=False)
-class Imitation:
+class Imitation(Lessons):
     """Trains one agent on a lesson, which is a teacher's messages for some training meanings.
 
-    Perception learns with the speaker. For the listener it is frozen, running statistics and all.
+    The `role` "speaker" learns to say the messages, and "listener" to understand them. Perception
+    learns with the speaker. For the listener it is frozen, running statistics and all.
 
     Attributes:
-        learner: gives the agents, the game, the optimisers and the batch size.
-        role: the "speaker" learns to say the messages, and the "listener" to understand them.
-        lesson_fraction: the share of the training meanings that is in the lesson.
         remove_duplicates: whether the lesson keeps only the first meaning of each message.
-        threshold: a batch accuracy that ends the phase. 0 means none.
         untrained_founder: with no teacher, whether the messages are an untrained speaker's, or
             else random.
     """
 
-    learner: Learner
-    role: str
-    lesson_fraction: float
     remove_duplicates: bool = False
-    threshold: Any = 0.0
     untrained_founder: bool = False
-    plays: ClassVar[bool] = False
-
-    @property
-    def cast(self) -> Cast:
-        return self.learner.cast
 
     @property
     def game(self) -> Rules:
         return self.learner.game.one_round
-
-    def members(self, agent: str) -> None:
-        """A lesson has one student, and its state has no axis for members."""
-
-    def member(self, state: LessonState, *numbers: Any) -> LessonState:
-        return state
-
-    @property
-    def observed(self) -> tuple[str, ...]:
-        return self.learner.observed
-
-    def init(self, key: Array, data: Data) -> LessonState:
-        return self.taught_by(None, key, data)
 
     def taught_by(self, teacher: Any, key: Array, data: Data) -> LessonState:
         """A fresh student, with a lesson from the state `teacher`, which may be None."""
@@ -89,15 +62,11 @@ class Imitation:
         # The learner takes the first four, so that a seed has the same split under every method.
         choose_key, babble_key = jax.random.split(key, 6)[4:]
 
-        numbers, size = split.train.rows, split.train.size
-        if data.frequencies is None:
-            order = jax.random.permutation(choose_key, len(numbers))
-        else:  # This is drawing without replacement, so frequent meanings tend to be taught.
-            odds = jnp.log(jnp.asarray(data.frequencies)[numbers])
-            order = jnp.argsort(-odds - jax.random.gumbel(choose_key, odds.shape))
-        capacity = math.ceil(self.lesson_fraction * len(numbers))
-        places = Pool.of(order, order < size).rows[:capacity]
-        rows = jnp.concatenate([numbers[places], split.holdout.rows])
+        places, keep = self.chosen(choose_key, split.train, data.frequencies)
+        capacity, rows = (
+            len(places),
+            jnp.concatenate([split.train.rows[places], split.holdout.rows]),
+        )
         if teacher or self.untrained_founder:
             known = teacher.params if teacher else learner.fresh(babble_key, data, split)
             messages = self._names(known, split.applied_to(data), rows)
@@ -107,7 +76,6 @@ class Imitation:
             babble = jax.random.randint(babble_key, shape, 0, speaker.vocab_size)
             messages = as_symbols(Agents(learner.cast, params).given(babble).message)
 
-        keep = jnp.arange(capacity) < jnp.maximum(1, jnp.round(self.lesson_fraction * size))
         if self.remove_duplicates:
             keep &= first_occurrences(messages[:capacity])
         lesson = Pool.of((places, messages[:capacity]), keep)
@@ -125,21 +93,14 @@ class Imitation:
 
     def check_teachable(self, params: Networks, split: Split, data: Data) -> None:
         learner, key = self.learner, jax.random.key(0)
-        remedy = "Use --generations=1 or --method=equal_steps, and no --teaching_steps."
-        if learner.channel.continuous:
-            raise Error(f"A lesson needs discrete symbols, and channel() is continuous. {remedy}")
-        if CHANNEL in params and self.role == "speaker":
-            raise Error(
-                f"A speaker's lesson has its logits stand for symbols, and channel() learns what "
-                f"they stand for. {remedy}"
-            )
+        self.check_channel(params)
         batch = self.game.batch(key, data, split)
         played = Agents(learner.cast, params).play(key, batch)
         first, *others = played.turns
         if others or jnp.shape(first.shown) != played.batch.shown.shape:
             raise Error(
                 "A lesson needs one message about batch.shown in each round, and play() has a "
-                f"dialogue, or gives the speaker something else. {remedy}"
+                f"dialogue, or gives the speaker something else. {REMEDY}"
             )
 
     def own(self, params: Networks) -> Networks:
@@ -183,25 +144,15 @@ class Imitation:
     ) -> tuple[Any, Metrics]:
         """One update towards `messages` [rounds, length], of a state's `params` and `opt_state`."""
 
-        def loss(weights: Networks) -> tuple[Array, tuple[Metrics, Networks]]:
-            params = with_trainable(state.params, weights)
-            agents = Agents(self.cast, params, dropout_key, learning=tuple(weights))
+        def attempt(agents: Agents) -> tuple[Array, Array]:
             symbols = known_below(self.cast.module("speaker").vocab_size, messages)
             loss, record = self._attempt(agents, deal(), symbols)
-            metrics = {"batch_acc": record["right"].mean(), f"{self.role}_loss": loss}
-            return loss, (metrics, statistics(agents.variables))
+            return loss, record["right"].mean()
 
-        gradient = jax.grad(partial(each_row_once, loss), has_aux=True)
-        grads, (metrics, running) = gradient(trainable(self.own(state.params)))
-        descend = self.learner.optimizers.descend
-        params, opt_state = descend(state.params, state.opt_state, grads, running)
-        return state._replace(params=params, opt_state=opt_state), metrics
+        return self.improved(dropout_key, state, attempt)
 
     def unflattened(self) -> "Imitation":
         return replace(self, learner=self.learner.unflattened())
-
-    def done(self, metrics: Metrics) -> Array:
-        return reaches(metrics, {"batch_acc": self.threshold})
 
     def evaluate(self, key: Array, state: LessonState, data: Data) -> Metrics:
         """Agreement with the teacher, on the lesson and on the held-out meanings."""

@@ -27,6 +27,9 @@ from emjax.support.errors import Error
 from emjax.support.frozen import set_fields
 from emjax.terms import Sum, standard
 
+Update = Callable[[TrainState, Any], tuple[TrainState, Metrics]]
+"""Takes a state, and the number of an update within its step."""
+
 
 @jax.tree_util.register_static
 @dataclass(frozen=True, eq=False)
@@ -103,7 +106,7 @@ class Learner:
         modules = {name: x for name, x in named.items() if x is not None} | dict(self.agents)
         roles = Cast.roles_of(modules, self.roles, self.game.roles)
         parts = self.channel, self.play, self.dropout, self.precision
-        return Cast(self.game, modules, roles, *parts)
+        return Cast(self.game, self.game.equipped(modules, roles), roles, *parts)
 
     @cached_property
     def optimizers(self) -> Optimizers:
@@ -122,7 +125,26 @@ class Learner:
     def step(self, key: Array, state: TrainState, data: Data) -> tuple[TrainState, Metrics]:
         """Trains on one batch. Returns the next state, and each term and curve by its name."""
         state = self.after_reset(key, state, data, lambda resets, old, new: new)
-        return self.updated(state, *self.gradients(key, state, data))
+        gathered = self.gathered(key, state, data)
+
+        def update(state: TrainState, number: Any) -> tuple[TrainState, Metrics]:
+            return self.updated(state, *self.gradients_on(gathered, number, key, state, data))
+
+        return self.in_updates(update, state)
+
+    def gathered(self, key: Array, state: TrainState, data: Data) -> Any:
+        """What all the updates of a step learn from. This learner has one, which deals its own."""
+        return None
+
+    def gradients_on(
+        self, gathered: Any, number: Any, key: Array, state: TrainState, data: Data
+    ) -> tuple[Networks, Feedback]:
+        """The gradients of the update with this `number`, in the step with this `key`."""
+        return self.gradients(key, state, data)
+
+    def in_updates(self, update: Update, state: TrainState) -> tuple[TrainState, Metrics]:
+        """The state after all the updates of a step, and what to record of them."""
+        return update(state, 0)
 
     def updated(
         self, state: TrainState, grads: Networks, feedback: Feedback

@@ -29,5 +29,5 @@ def checked_pairs(match: Matching, key: Array, sizes: dict[str, int]) -> dict[st
         raise Error(f"A matching must give a dict for {roles}. It gave {describe(pairs)}.")
     for seat, members in pairs.items():
         what = f"A matching must give the {seat}'s members as"
-        check_shape(members, what, pairs=jnp.size(pairs["speaker"]))
+        check_shape(members, what, pairs=jnp.size(pairs[next(iter(sizes))]))
     return {seat: jnp.asarray(members) % sizes[seat] for seat, members in pairs.items()}

@@ -31,7 +31,8 @@ class Population:
     """A learner with several members for some agents. Each gets the mean gradient of its pairs.
 
     Its state is that of `learner`, with a first axis on whatever belongs to an agent. The terms'
-    states belong to the speakers. A reset replaces the oldest listener.
+    states belong to the speakers. A reset replaces the oldest listener. In episodes, a pair is a
+    team, whose speaker and listener are the first two agents of the environment.
 
     Attributes:
         speakers, listeners: the members of the agents in those roles. An agent that has both roles
@@ -39,7 +40,7 @@ class Population:
         sizes: the members of any other agents, by name. The rest have one.
         match: who plays whom in a step.
         graph: in place of that, weights [members, members] by which each speaker draws its
-            listener. Speaker n and listener n count as one member.
+            listener, and a member for any further role. Speaker n and listener n count as one member.
         chances: by name or role, the chance that a member takes its update in a step. It is one
             number for all of them, or one for each.
     """
@@ -60,7 +61,7 @@ class Population:
         if self.graph is not None:
             if self.match is not random_pairs:
                 raise Error("--graph cannot apply beside a matching() of your own.")
-            graphs.check(self.graph, self.members("speaker"), self.members("listener"))
+            graphs.check(self.graph, *self._shape)
         for agent, chances in self.chances.items():
             if np.size(chances) not in (1, size := self.members(agent)):
                 raise Error(
@@ -71,15 +72,22 @@ class Population:
     def cast(self) -> Cast:
         return self.learner.cast
 
+    @property
+    def _pair(self) -> tuple[str, ...]:
+        """The roles of the speaker and of the listener. A game may have only one."""
+        return (self.cast.game.roles * 2)[:2]
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        """The number of speakers, and of listeners."""
+        return self.members(self._pair[0]), self.members(self._pair[1])
+
     @cached_property
     def _members(self) -> dict[str, int]:
         """By the agent's name, for those that were given a number."""
         found: dict[str, int] = {}
-        for agent, size in {
-            "speaker": self.speakers,
-            "listener": self.listeners,
-            **self.sizes,
-        }.items():
+        pair = zip(self._pair, (self.speakers, self.listeners), strict=True)
+        for agent, size in (*pair, *self.sizes.items()):
             name = self.cast.name_of(agent)
             found[name] = max(size, found.get(name, 1))
         return found
@@ -96,11 +104,17 @@ class Population:
     def member(
         self, state: TrainState, speaker: Any = 0, listener: Any = 0, **others: Any
     ) -> TrainState:
-        """The state of one pair, as `learner` takes it. `others` are other agents' numbers."""
-        seat_of, places = self.cast.seat_of, self._places(state.params).items()
-        numbers = {"speaker": speaker, "listener": listener} | {
-            seat_of(x): others[x] for x in others
-        }
+        """The state of one pair, as `learner` takes it. `others` are other agents' numbers.
+
+        Any further role of the game has the listener's number, unless it is among those.
+        """
+        first, *rest = self.cast.game.roles
+        numbers = {first: speaker} | dict.fromkeys(rest, listener)
+        return self._seated(state, numbers | {self.cast.seat_of(x): others[x] for x in others})
+
+    def _seated(self, state: TrainState, numbers: Mapping[str, Any]) -> TrainState:
+        """The state of the members that have these `numbers` in each seat."""
+        places = self._places(state.params).items()
 
         def seated(tree: Any, seat: str) -> Any:
             return jax.tree.map(lambda x: x[numbers.get(seat, 0)], tree)
@@ -109,9 +123,8 @@ class Population:
             {place: seated(stacks[name], seat) for seat, (name, place) in places}
             for stacks in (state.params, state.opt_state)
         )
-        return TrainState(
-            params, opt_state, seated(state.terms, "speaker"), state.steps, state.split
-        )
+        terms = seated(state.terms, self._pair[0])
+        return TrainState(params, opt_state, terms, state.steps, state.split)
 
     def init(self, key: Array, data: Data) -> TrainState:
         """A population's first state. Its first members are the agents of the plain game."""
@@ -135,39 +148,45 @@ class Population:
             {name: take(own, slice(self.members(name))) for name, own in stacks.items()}
             for stacks in (states.params, states.opt_state)
         )
-        terms = take(states.terms, slice(self.members("speaker")))
+        terms = take(states.terms, slice(self._shape[0]))
         return TrainState(params, opt_state, terms, *take((states.steps, states.split), 0))
 
     def pairing(self, key: Array) -> dict[str, Array]:
         """The member in each seat of each pair, in the step that has this key."""
         cast, key = self.cast, jax.random.split(key, 5)[4]
         sizes = {seat: size for name, size in self._members.items() for seat in cast.seats_of(name)}
-        match = self.match if self.graph is None else partial(graphs.pairs, self.graph)
-        return checked_pairs(match, key, sizes)
+        by_graph = partial(graphs.pairs, self.graph, cast.game.roles)
+        return checked_pairs(self.match if self.graph is None else by_graph, key, sizes)
 
     def step(self, key: Array, state: TrainState, data: Data) -> tuple[TrainState, Metrics]:
         learner, pairs = self.learner, self.pairing(key)
-        count = len(pairs["speaker"])
+        speakers, size = pairs[self._pair[0]], self._shape[0]
+        keys, nobody = _keys(key, len(speakers)), jnp.zeros(len(speakers), int)
+        everyone = {seat: pairs.get(seat, nobody) for seat in self._places(state.params)}
 
         def oldest(resets: Array, old: Array, new: Array) -> Array:
             return old.at[resets % self.listeners].set(new)
 
-        def play(key: Array, pair: dict[str, Array]) -> Any:
-            return learner.gradients(key, self.member(state, **pair), data)
+        def gather(key: Array, pair: dict[str, Array]) -> Any:
+            return learner.gathered(key, self._seated(state, pair), data)
+
+        def update(state: TrainState, number: Any) -> tuple[TrainState, Metrics]:
+            def play(own: Any, key: Array, pair: dict[str, Array]) -> Any:
+                return learner.gradients_on(own, number, key, self._seated(state, pair), data)
+
+            def next_terms(interaction: Interaction, pair: dict[str, Array]) -> Any:
+                own = self._seated(after, pair)
+                return learner.next_terms(own.terms, interaction, own.params)
+
+            grads, (metrics, interactions, running) = jax.vmap(play)(gathered, keys, pairs)
+            after = self._descend(state, everyone, grads, running, self._updating(key))
+            terms = by_member(jax.vmap(next_terms)(interactions, pairs), speakers, size)
+            terms = where_played(speakers, size, terms, state.terms)
+            return after._replace(terms=terms), jax.tree.map(jnp.mean, metrics)
 
         state = learner.after_reset(key, state, data, oldest)
-        grads, (metrics, interactions, running) = jax.vmap(play)(_keys(key, count), pairs)
-        everyone = {x: pairs.get(x, jnp.zeros(count, int)) for x in self._places(state.params)}
-        state = self._descend(state, everyone, grads, running, self._updating(key))
-
-        def next_terms(interaction: Interaction, pair: dict[str, Array]) -> Any:
-            own = self.member(state, **pair)
-            return learner.next_terms(own.terms, interaction, own.params)
-
-        speakers, size = pairs["speaker"], self.members("speaker")
-        terms = by_member(jax.vmap(next_terms)(interactions, pairs), speakers, size)
-        terms = where_played(speakers, size, terms, state.terms)
-        return state._replace(terms=terms), jax.tree.map(jnp.mean, metrics)
+        gathered = jax.vmap(gather)(keys, pairs)
+        return learner.in_updates(update, state)
 
     def _updating(self, key: Array) -> dict[str, Array]:
         """For each stack that has chances, whether each member takes its update in this step."""
@@ -233,20 +252,22 @@ class Population:
         )
 
     def evaluate(self, key: Array, state: TrainState, data: Data) -> Metrics:
-        shape, member = (
-            (self.members("speaker"), self.members("listener")),
-            partial(self.member, state),
-        )
-        return population_scores.scores(self.learner, key, member, shape, self.graph, data)
+        roles = self.cast.game.roles
+
+        def team(*numbers: Any) -> TrainState:
+            return self._seated(state, dict(zip(roles, numbers, strict=False)))
+
+        sizes = list(map(self.members, roles))
+        return population_scores.scores(self.learner, key, team, sizes, self.graph, data)
 
     def language(self, state: TrainState, data: Data) -> Language:
         """The first speaker's, with those of the `others`. Each has its own listener's trials."""
 
         def of_one(speaker: Array) -> Language:
-            pair = self.member(state, speaker, speaker % self.members("listener"))
+            pair = self.member(state, speaker, speaker % self._shape[1])
             return self.learner.language(pair, data)
 
-        languages = jax.lax.map(of_one, jnp.arange(size := self.members("speaker")))
+        languages = jax.lax.map(of_one, jnp.arange(size := self._shape[0]))
         first, *others = (take(languages, speaker) for speaker in range(size))
         return first._replace(others=tuple(others))
 
@@ -258,7 +279,7 @@ class Population:
 
     @property
     def observed(self) -> tuple[str, ...]:
-        own = "cross_play", *population_scores.by_distance(self.graph)
+        own = "cross_play", *population_scores.by_distance(self.learner, self.graph)
         return (*self.learner.observed, *own) if self.learner.observed else ()
 
     @property

@@ -37,6 +37,8 @@ _BEFORE_THE_SETTING = {
     **{"stop_at": 0.0, "validation_fraction": 0.0, "graph": "complete", "communities": 2},
     **{"speaker_chances": "1", "listener_chances": "1"},
     **{"smoothing": 0.0, "whitened_channels": 0, "weight_decay": 0.0},
+    **{"delay": 1, "pooling": "apart", "critic": "joint", "members": 1},
+    **{"environment_options": "", "language_of": "", "language_steps": 0},
 }
 # Two games now fit these to their estimator. The first release had the defaults of their classes.
 _FITTING = ("referential", "reconstruction")
@@ -153,7 +155,19 @@ def array(
 
 
 def trials(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """A dictionary had no gains. With gains of 1, it has the score that was stored."""
+    """A dictionary had no gains, and with gains of 1 it has the score that was stored.
+
+    Episodes had one delay, no names for their actions, and nobody who was absent.
+    """
+    if "episode_action" in arrays:
+        steps = arrays["episode_is_playing"].any(axis=2).sum(axis=1)
+        names = arrays["episode_action"][0].astype(str)
+        former = {
+            "episode_delay": np.array(1),
+            "episode_steps": steps,
+            "episode_action_names": names,
+        }
+        arrays = former | arrays
     if "dictionary_entries" not in arrays:
         return arrays
     return {"dictionary_gains": np.ones(len(arrays["dictionary_entries"]))} | arrays

@@ -11,7 +11,7 @@ _THRESHOLDS = _LESSONS | {"applies": lambda s: imitates(s) and plays(s), "most":
 
 
 @dataclass(frozen=True, kw_only=True)
-class Generations(Settings, section="Generations"):
+class Chain(Settings, section="Generations"):
     """A chain of generations, and the lessons between them."""
 
     generations: int = setting(
@@ -39,12 +39,6 @@ class Generations(Settings, section="Generations"):
         static=True,
         **_LESSONS,
     )
-    duplicates: str = choice(
-        "keep remove",
-        "In iterated learning, whether a lesson keeps all the meanings that share a message, or "
-        "only one of them.",
-        **_LESSONS,
-    )
     supervised_steps: int = setting(
         2000,
         "In iterated learning, the steps in which a new speaker learns its teacher's messages, "
@@ -57,6 +51,18 @@ class Generations(Settings, section="Generations"):
         "In iterated learning, a lesson ends early once a batch reaches this accuracy. 0 means "
         "never.",
         **_THRESHOLDS,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generations(Chain, section="Generations"):
+    """A chain in a game of one round, and the ease of teaching its last language."""
+
+    duplicates: str = choice(
+        "keep remove",
+        "In iterated learning, whether a lesson keeps all the meanings that share a message, or "
+        "only one of them.",
+        **_LESSONS,
     )
     threshold: float = setting(
         0.0,
@@ -73,6 +79,6 @@ class Generations(Settings, section="Generations"):
     )
 
 
-def is_iterated(s: Generations) -> bool:
+def is_iterated(s: Chain) -> bool:
     """Whether fresh agents take over from a teacher, and then play."""
     return s.generations > 1 and s.method == "ilm"

@@ -1,14 +1,53 @@
 """The settings of populations."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from emjax.authoring import graphs
 from emjax.authoring.groups.conditions import plays
 from emjax.support.settings import Settings, setting
 
 
+def _most_members(s: Any) -> int:
+    return s.members if isinstance(s, Teams) else max(s.speakers, s.listeners)
+
+
 @dataclass(frozen=True, kw_only=True)
-class Populations(Settings, section="Populations"):
+class Graph(Settings, section="Populations"):
+    """Who plays whom in a population."""
+
+    graph: str = setting(
+        "complete",
+        "Who plays with whom, where number n of each role is one member. complete: anyone. "
+        "ring: itself and its two neighbours. communities: those of its community, whose last "
+        "member also plays with the next one's first. Or a file with a square matrix of weights.",
+        applies=lambda s: plays(s) and _most_members(s) > 1,
+        needs="several --speakers, or in episodes several --members",
+        read=graphs.as_setting,
+    )
+    communities: int = setting(
+        2,
+        "The number of communities, with --graph=communities.",
+        least=2,
+        applies=lambda s: s.graph == "communities",
+        needs="--graph=communities",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Teams(Graph, section="Populations"):
+    """Several members for each role of an environment."""
+
+    members: int = setting(
+        1,
+        "The members of each role. With several, each step makes as many teams of them at random.",
+        least=1,
+        most=128,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Populations(Graph, section="Populations"):
     """Several speakers and listeners, and who plays whom."""
 
     speakers: int = setting(
@@ -24,22 +63,6 @@ class Populations(Settings, section="Populations"):
         least=1,
         most=1024,
         applies=plays,
-    )
-    graph: str = setting(
-        "complete",
-        "Who plays with whom, where speaker n and listener n are one member. complete: anyone. "
-        "ring: itself and its two neighbours. communities: those of its community, whose last "
-        "member also plays with the next one's first. Or a file with a square matrix of weights.",
-        applies=lambda s: plays(s) and max(s.speakers, s.listeners) > 1,
-        needs="several --speakers",
-        read=graphs.as_setting,
-    )
-    communities: int = setting(
-        2,
-        "The number of communities, with --graph=communities.",
-        least=2,
-        applies=lambda s: s.graph == "communities",
-        needs="--graph=communities",
     )
     speaker_chances: str = setting(
         "1",

@@ -3,7 +3,14 @@
 from emjax.authoring.sources.base import Source
 from emjax.authoring.sources.exported import Exported, dataset_of, with_dataset
 from emjax.authoring.sources.own_features import of_features, with_features, with_table_or_features
-from emjax.authoring.sources.symbolic import Grid, ObjectTable, of_symbols, with_table
+from emjax.authoring.sources.symbolic import (
+    Grid,
+    ObjectTable,
+    of_meanings,
+    of_symbols,
+    with_table,
+    without_table,
+)
 
 __all__ = [
     "Exported",
@@ -12,9 +19,11 @@ __all__ = [
     "Source",
     "dataset_of",
     "of_features",
+    "of_meanings",
     "of_symbols",
     "with_dataset",
     "with_features",
     "with_table",
     "with_table_or_features",
+    "without_table",
 ]

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from emjax.authoring.groups import Symbols
+from emjax.authoring.groups import Sampling, Symbols
 from emjax.authoring.limits import count_meanings
 from emjax.authoring.sources.base import Source
 from emjax.authoring.sources.sampling import Sampler, refuse_columns, wanted_columns
@@ -52,6 +52,17 @@ def with_table(kind: type[Symbols], given: dict[str, Any]) -> dict[str, Any]:
     shape = " x ".join(str(len(values)) for values in table.legend.values)
     say(f"{path}: {len(table.rows):,} objects, of {shape} values.")
     return given | {"objects": [table]}
+
+
+def without_table(kind: type[Sampling], given: dict[str, Any]) -> dict[str, Any]:
+    """The `given` settings of a sweep whose objects have no columns for a flag to name."""
+    refuse_columns(wanted_columns(specs_of(kind), given), "a table of objects, and this has none")
+    return given
+
+
+def of_meanings(settings: Sampling) -> Source:
+    """A source that leaves its objects to `meanings()`, and has these settings for their split."""
+    return Source(origin=type(settings).__name__, sampling=Sampler.of(settings))
 
 
 def of_symbols(settings: Symbols) -> Source:

@@ -43,13 +43,18 @@ class AnyEvaluation:
 
     Attributes:
         rules: those of the game.
-        undefined_scores: the scores that may be NaN in a sound run.
         training_score: the score that --stop_at watches.
+        score_word: what that is called in the name of another column.
     """
 
     rules: Any
-    undefined_scores: ClassVar[tuple[str, ...]] = ()
     training_score: ClassVar[str] = "train_acc"
+    score_word: ClassVar[str] = "accuracy"
+
+    @property
+    def undefined_scores(self) -> tuple[str, ...]:
+        """The scores that may be NaN in a sound run."""
+        return ()
 
     def progress(self, rounds: Interaction) -> Metrics:
         """How well a training batch went, for the learning curve."""
@@ -63,8 +68,20 @@ class AnyEvaluation:
         """What the agents say, with some rounds for the report."""
         raise NotImplementedError
 
-    def finished(self, language: Language) -> Language:
-        """The language of a game without objects, as it is to be measured and stored."""
+    def held_out_score(self, scores: Metrics) -> Array:
+        """The one of `scores` that is on held-out objects, with the messages of testing."""
+        raise NotImplementedError
+
+    def namings(self, key: Array, agents: Any, split: Any, data: Any) -> Survey | None:
+        """The speaker's "message" in rounds on the training objects, if the game has objects."""
+        raise NotImplementedError
+
+    def shared_by(self, key: Array, teams: int) -> tuple[Any, Array]:
+        """The rules and the keys with which each of so many teams is evaluated."""
+        return self.rules, jnp.broadcast_to(key, (teams, *key.shape))
+
+    def finished(self, language: Language, ends: bool) -> Language:
+        """The language of episodes, as it is to be measured and stored. Symbol 0 may be an end."""
         return language
 
     def legend(self) -> Legend:
@@ -206,9 +223,13 @@ class Evaluation(AnyEvaluation):
         """How far a student agrees with its teacher, on its lesson and on held-out objects."""
         return self.scores(data, lesson, exam)
 
-    def held_out_accuracy(self, scores: Metrics) -> Array:
-        """The one of `scores` that is on held-out objects, with the messages of testing."""
+    def held_out_score(self, scores: Metrics) -> Array:
         return scores["gen_acc"]
+
+    def namings(self, key: Array, agents: Players, split: Split, data: Data) -> Survey:
+        train, data = split.train.first(MOST_EVALUATED), split.applied_to(data)
+        rounds = max(len(train.rows), self.fewest_rounds(agents, split, data))
+        return self.play(key, agents, data, [train], [in_turn(train, rounds)])[0]
 
     def usual_view(self, data: Data, objects: Array) -> Array:
         """The speaker's view that stands for each of `objects` in the language."""

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax.environments.adapter import Moment
-from emjax.games.unrolling import Mind, Step, Unrolling, is_heard
+from emjax.games.senses import Situation
+from emjax.games.unrolling import Deal, Step, Unrolling
 from emjax.interaction import as_symbols
 
 MOST_COUNTED = 4096
@@ -28,7 +29,7 @@ def scrambled(sent: Array, moment: Moment) -> Array:
     return jnp.take_along_axis(sent, donors[..., None, None], axis=0)
 
 
-def message_action_counts(steps: Step) -> Array:
+def message_action_counts(steps: Step, is_heard: Array) -> Array:
     """[agents, messages, actions]: how often each agent chose an action after each message.
 
     The message is its latest that anyone hears, which may be of the same step.
@@ -38,9 +39,10 @@ def message_action_counts(steps: Step) -> Array:
     if vocab**length > MOST_COUNTED:
         return jnp.zeros((agents, 1, actions))
     codes = as_symbols(steps.message) @ vocab ** jnp.arange(length)
-    latest = jax.lax.cummax(jnp.where(is_heard(steps), jnp.arange(horizon)[:, None, None], -1))
+    latest = jax.lax.cummax(jnp.where(is_heard, jnp.arange(horizon)[:, None, None], -1))
     said = jnp.take_along_axis(codes, jnp.maximum(latest, 0), axis=0)
-    counted = jnp.float32(steps.moment.has_choice & (latest >= 0))
+    arrived = jax.lax.cummax(steps.moment.is_new * jnp.arange(horizon)[:, None, None])
+    counted = jnp.float32(steps.moment.has_choice & (latest >= arrived))
     counts = jnp.zeros((agents, vocab**length, actions))
     return counts.at[jnp.arange(agents), said, steps.action].add(counted)
 
@@ -53,22 +55,23 @@ def consistency(counts: Array) -> Array:
     return totals @ jnp.maximum(both - _bits(joint).sum(axis=1), 0) / totals.sum()
 
 
-def influence(unrolling: Unrolling, key: Array, episodes: int) -> Array:
+def influence(unrolling: Unrolling, key: Array, deal: Deal) -> Array:
     """How many bits of its next action a message decides, whenever a hearer has a choice.
 
     All else is held fixed, and each message of one sender is forced in turn. They are weighted by
     how often that sender sends them at that step.
     """
 
-    def probe(key: Array, mind: Mind, moment: Moment, number: Array) -> tuple[Array, Array]:
+    def probe(key: Array, situation: Situation, sent: Array) -> tuple[Array, Array]:
+        actors, moment = unrolling.actors, situation.moment
         agents = moment.hears.shape[1]
-        messages, weights = jax.vmap(_commonest, 1)(mind.sent, moment.hears.any(axis=1))
+        messages, weights = jax.vmap(_commonest, 1)(sent, moment.hears.any(axis=1))
         senders = jax.random.categorical(key, jnp.where(moment.hears, 0.0, -1e9))
         is_forced = jax.nn.one_hot(senders, agents, dtype=bool)[..., None, None]
 
         def action(forced: Array) -> Array:
-            heard = unrolling.heard(jnp.where(is_forced, forced, mind.sent[:, None]), moment)
-            logits = unrolling.think(key, mind, moment, number, heard)[1]
+            heard = actors.heard(jnp.where(is_forced, forced, sent[:, None]), moment.hears)
+            logits = actors.think(key, situation, heard)[1]
             return jax.nn.one_hot(logits.argmax(axis=-1), logits.shape[-1])
 
         actions = jax.lax.map(action, messages.swapaxes(0, 1))
@@ -77,7 +80,7 @@ def influence(unrolling: Unrolling, key: Array, episodes: int) -> Array:
         counted = moment.has_choice & moment.hears.any(axis=2)
         return jnp.sum(bits * counted), counted.sum()
 
-    bits, counts = unrolling.play(key, episodes, probe=probe).extra
+    bits, counts = unrolling.play(key, deal, probe=probe).extra
     return bits.sum() / counts.sum()
 
 

@@ -50,7 +50,7 @@ class ReconstructionEvaluation(Evaluation):
         found = self.scores(data, lesson, exam)
         return found | ({} if exam is None else {"holdout_acc_discrete": found["holdout_acc"]})
 
-    def held_out_accuracy(self, scores: Metrics) -> Array:
+    def held_out_score(self, scores: Metrics) -> Array:
         return scores.get("holdout_acc_discrete", scores["holdout_acc"])
 
     def details(self, rounds: Interaction) -> RoundArrays:
@@ -84,9 +84,9 @@ class ReconstructionEvaluation(Evaluation):
 class RegressionEvaluation(ReconstructionEvaluation):
     """An accuracy is R², which is undefined for objects that do not vary."""
 
-    undefined_scores = (
-        *("train_acc", "val_acc", "holdout_acc", "holdout_acc_discrete", "weighted_acc"),
-    )
+    @property
+    def undefined_scores(self) -> tuple[str, ...]:
+        return "train_acc", "val_acc", "holdout_acc", "holdout_acc_discrete", "weighted_acc"
 
     def record(self, rounds: Interaction) -> RoundArrays:
         """Rounds that a play has marked by its own idea of success have no "error"."""
