@@ -31,7 +31,8 @@ def load(
     Args:
         workdir: a sweep's work directory. It is only read, and the sweep may still be running.
         seed: the run's seed, if the sweep has several.
-        speaker, listener: which ones, in a population.
+        speaker, listener: which members, in a population. In episodes, the environment's first
+            agent is the speaker, and all the others have the listener's number.
         generation: whose agents, counted from 1. By default they are the latest.
         step: after how many steps of play in that generation, if --keep_every kept that step.
         **settings: the run's value for each setting that the sweep varies.
@@ -50,6 +51,15 @@ def load(
         raise Error(f"{run.name} diverged, and has no usable agents.")
     if is_latest and position != (len(job.phases) - 1, job.phases[-1].steps):
         warnings.warn(f"{run.name} is unfinished, at step {position.step:,}.", stacklevel=2)
-    if job.learner.cast.game.has_episodes:
-        return Team(job.learner.cast, state.learner.params)
-    return agents_of(job, state.learner, speaker, listener)
+    learner, roles = job.learner, job.learner.cast.game.roles
+    for name, number, role in (
+        ("speaker", speaker, roles[0]),
+        ("listener", listener, roles[:2][-1]),
+    ):
+        if number not in range(size := learner.members(role) or 1):
+            raise Error(f"{name}={number!r} must be from 0 to {size - 1}.")
+    trained = getattr(state.learner, "finished", state.learner)  # Before any teaching.
+    pair = learner.member(trained, speaker, listener)
+    if learner.cast.game.has_episodes:
+        return Team(job, learner.cast, pair.params, pair.split)
+    return agents_of(job, pair)

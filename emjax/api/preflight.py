@@ -81,7 +81,7 @@ def _check_values(game: AnyRules, data: Data) -> None:
 
 
 def _check_symbols(cast: Cast) -> None:
-    vocab = getattr(cast.module(cast.first), "vocab_size", 0)
+    _, vocab = cast.message_shape
     if cast.channel.continuous or not vocab:
         return
     params = cast.channel.init(jax.random.key(0), vocab)
@@ -165,7 +165,7 @@ def tried_metrics(job: Job, shapes: Language) -> dict[str, float]:
 
 def _random_language(job: Job, shapes: Language) -> Language:
     rng, cast = np.random.default_rng(0), getattr(job.learner, "cast", None)
-    vocab = getattr(cast and cast.module(cast.first), "vocab_size", 2)
+    vocab = (cast and cast.message_shape[1]) or 2
     meanings, messages, turns = jax.tree.map(
         lambda x: rng.integers(vocab, size=x.shape, dtype=np.int32),
         (shapes.meanings, shapes.messages, shapes.turns),

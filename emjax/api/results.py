@@ -36,6 +36,8 @@ def cross_play(
     The speaker says what its stored language has. A pair of runs with other objects, or with
     messages of another shape, has NaN. `attrs["objects"]` says which objects were used.
 
+    In episodes it is the reward when the row's speaker joins the rest of the column's team.
+
     Args:
         workdir: a sweep's work directory. Each run counts in its latest generation.
         objects: "all", or those that the listener's run has as "train" or as "held_out".

@@ -201,14 +201,9 @@ class TrainedAgents(_Pair):
     named: dict[str, TrainedAgent]
 
 
-def agents_of(job: Job, state: Any, speaker: int, listener: int) -> TrainedAgents:
-    """The agents in a run's `state`. In a population, those with these numbers."""
+def agents_of(job: Job, state: Any) -> TrainedAgents:
+    """The agents in the `state` of one pair."""
     learner = job.learner
-    for role, index in (("speaker", speaker), ("listener", listener)):
-        if index not in range(size := learner.members(role) or 1):
-            raise Error(f"{role}={index!r} must be from 0 to {size - 1}.")
-    state = getattr(state, "finished", state)  # Before any teaching.
-    state = learner.member(state, speaker, listener)
     cast, params, game = learner.cast, state.params, _game_of(job, learner.cast, state)
     hearing = TrainedListener(cast, params, game) if learner.plays else None
     agents = TrainedAgents(TrainedSpeaker(cast, params, game), hearing)

@@ -76,6 +76,13 @@ class Cast:
         """The name of the agent in the game's first role, which is usually the speaker."""
         return self.roles[self.game.roles[0]]
 
+    @property
+    def message_shape(self) -> tuple[int, int]:
+        """The length of a message, and the size of the vocabulary."""
+        speaker = self.modules[self.first]
+        own = getattr(speaker, "message_length", 0), getattr(speaker, "vocab_size", 0)
+        return getattr(self.game, "message_shape", own)
+
     def split(self, key: jax.Array, data: Any) -> Split | None:
         """The split of the run that starts from `key`."""
         return self.game.begin(jax.random.split(key, 4)[0], data)

@@ -54,7 +54,7 @@ class _NewAgents(Agents):
         self.named: set[Path] = set()  # The parameters whose initialiser a user has named.
         self._init_keys = keys
         self._postponed: list[tuple[Any, ...]] = []  # Calls inside lax.scan or the like.
-        vocab_size = getattr(cast.module(cast.first), "vocab_size", 0)
+        _, vocab_size = cast.message_shape
         if (params := cast.channel.init(keys[CHANNEL], vocab_size)) is not None:
             self.variables[CHANNEL] = {"params": params}
 

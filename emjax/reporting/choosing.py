@@ -10,8 +10,6 @@ from emjax.reporting.study import generation_of, is_number
 from emjax.support.errors import Error
 from emjax.sweep.grid import Row
 
-VALIDATION = "val_acc"
-
 
 def by_setting(rows: Sequence[Row], varied: Sequence[str]) -> dict[tuple[Any, ...], list[Row]]:
     """The rows of each setting's latest generation, by its values for the settings that vary."""
@@ -87,7 +85,7 @@ def best(
     for own in ranked(rows, varied, by, lowest):
         chosen.setdefault(tuple(own[0][name] for name in within), own)
     if not chosen:
-        advice = " Train with --validation_fraction." if by == VALIDATION else ""
+        advice = " Train with --validation_fraction." if by.startswith("val_") else ""
         raise Error(f"No run has a value for {by}.{advice}")
     kept = {id(row) for own in chosen.values() for row in own}
     return [row for row in rows if id(row) in kept]

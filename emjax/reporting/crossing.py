@@ -12,11 +12,13 @@ import scipy
 
 from emjax.games.data import Data
 from emjax.games.evaluation.base import MOST_EVALUATED
-from emjax.games.splits import Pool
+from emjax.games.splits import Pool, Split
 from emjax.interaction import Language
 from emjax.job import DATASET, Job
+from emjax.learners import guests
 from emjax.learners.cast import Cast
 from emjax.learners.play import Agents
+from emjax.reporting import crossed_teams
 from emjax.reporting.choosing import latest
 from emjax.reporting.results import BaseResults
 from emjax.store.archive import Archive
@@ -39,18 +41,33 @@ class Side(NamedTuple):
     """One run, as a speaker and as a listener.
 
     Attributes:
-        messages: [objects, length], for each of `meanings`. Symbol 0 is no symbol if it `ends`.
-        understands: its listener's accuracy on any messages, under a renaming [length, vocab].
+        meanings, messages: its language, [objects, ...]. Symbol 0 is no symbol if it `ends`. In
+            episodes a message is the first, and without meanings there are none.
+        understands: its listener's accuracy with another side's speaker, whose symbols get a
+            renaming [length, vocab]. In episodes it is the reward.
     """
 
     meanings: np.ndarray
     messages: np.ndarray
     vocab: int
-    ends: bool
-    understands: Callable[[np.ndarray, np.ndarray], Any]
+    cast: Cast
+    params: Any
+    understands: Callable[["Side", np.ndarray], Any]
+
+    @property
+    def ends(self) -> bool:
+        return self.cast.channel.ends
+
+    @property
+    def can_be_relabelled(self) -> bool:
+        """Without meanings nothing says which symbols of two runs are alike, so all are tried."""
+        are_few = self.vocab - self.ends <= _MOST_PERMUTED
+        return not self.cast.channel.continuous and (are_few or len(self.meanings) > 0)
 
     def can_hear(self, other: "Side") -> bool:
         shapes = ((x.messages.shape, x.vocab, x.ends) for x in (self, other))
+        if self.cast.game.has_episodes and guests.misfit(self.cast, other.cast):
+            return False
         return len(set(shapes)) == 1 and np.array_equal(self.meanings, other.meanings)
 
 
@@ -67,11 +84,11 @@ def matrix_of(sides: dict[str, Side], objects: str, relabel: bool | str) -> Any:
         if not listener.can_hear(speaker):
             return np.nan
         renamings = _renamings(speaker, listener, relabel)
-        return max(float(listener.understands(speaker.messages, x)) for x in renamings)
+        return max(float(listener.understands(speaker, x)) for x in renamings)
 
     import pandas
 
-    used = OBJECTS[objects]
+    used = OBJECTS[objects] if any(len(x.meanings) for x in sides.values()) else "new episodes"
     if any(len(side.meanings) > MOST_EVALUATED for side in sides.values()):
         used += f" (a sample of up to {MOST_EVALUATED:,})"
     matrix = pandas.DataFrame(
@@ -83,6 +100,7 @@ def matrix_of(sides: dict[str, Side], objects: str, relabel: bool | str) -> Any:
         pandas.Index(list(sides), name=f"listener, on {used}"),
     )
     matrix.attrs["objects"] = used
+    matrix.attrs["score"] = next(iter(sides.values())).cast.game.evaluation.score_word
     return matrix
 
 
@@ -109,12 +127,12 @@ def sides_of(
     def side(name: str) -> Side:
         run, language = Run.named(name), results.language(rows[name])
         cast = (job := sweep.jobs[run.setting]).learner.cast
-        if not job.learner.plays or cast.game.has_episodes or cast.channel.continuous:
+        if not job.learner.plays or (cast.channel.continuous and not cast.game.has_episodes):
             raise Error("Cross-play needs a speaker and a listener, and discrete symbols.")
         state = archive.at(run, rows[name]["generation"], rows[name]["steps"]).state.learner
-        state = job.learner.member(state)
-        speaker = cast.module("speaker")
-        messages = _padded(language, speaker.message_length)
+        state, (length, vocab) = job.learner.member(state), cast.message_shape
+        said = language.meanings, _padded(language, length)
+        meanings, messages = said if job.inputs.objects else (x[:0] for x in said)
         if run.setting not in listening:
             if data is not None:
                 _check_given(data, job, state, language._replace(messages=messages))
@@ -123,7 +141,7 @@ def sides_of(
             listening[run.setting] = _listening(cast, loaded[key], objects)
         own = jax.device_put((state.params, state.split))
         understands = functools.partial(listening[run.setting], *own)
-        return Side(language.meanings, messages, speaker.vocab_size, cast.channel.ends, understands)
+        return Side(meanings, messages, vocab, cast, own[0], understands)
 
     return {name: side(name) for name in names}
 
@@ -168,39 +186,51 @@ def _on_device(data: Any) -> Any:
 
 
 def _listening(cast: Cast, data: Any, objects: str) -> Callable[..., Any]:
-    """A setting's accuracy, as a function of a run's parameters and split, and of what it hears."""
-    game = cast.game.one_round
-    if objects == "held_out" and not game.holds_out:
+    """A setting's score, as a function of a run's parameters and split, and of what it hears."""
+    if objects == "held_out" and not cast.game.holds_out:
         raise Error("Nothing is held out in this game, so choose other `objects`.")
-    sample = np.random.RandomState(0).permutation(len(data.meanings))
+    sample = data and np.random.RandomState(0).permutation(len(data.meanings))
+
+    def pool_of(split: Split) -> Pool:
+        everything = Pool.whole(jax.numpy.asarray(sample))._replace(peers=split.train.peers)
+        pool = {"all": everything, "train": split.train, "held_out": split.holdout}[objects]
+        return pool.first(MOST_EVALUATED)
 
     @jax.jit
     def accuracy(data: Any, params: Any, split: Any, messages: Any, renaming: Any) -> Any:
         agents, data = Agents(cast, params), split.applied_to(data)
-        if not game.evaluation.is_plain(agents, split, data):
+        evaluation = cast.game.one_round.evaluation
+        if not evaluation.is_plain(agents, split, data):
             raise Error("Cross-play needs a play with one message about the speaker's object.")
-        everything = Pool.whole(jax.numpy.asarray(sample))._replace(peers=split.train.peers)
-        pool = {"all": everything, "train": split.train, "held_out": split.holdout}[objects]
         heard = renaming[np.arange(len(renaming)), messages]
-        return game.evaluation.accuracy_with(heard, agents, pool.first(MOST_EVALUATED), data)
+        return evaluation.accuracy_with(heard, agents, pool_of(split), data)
 
-    return functools.partial(accuracy, data)
+    def score(params: Any, split: Any, speaker: Side, renaming: np.ndarray) -> Any:
+        if not cast.game.has_episodes:
+            return accuracy(data, params, split, speaker.messages, renaming)
+        teams = cast, speaker.cast, params, speaker.params
+        return crossed_teams.reward(*teams, data, split and pool_of(split), renaming)
+
+    return score
 
 
 def _padded(language: Language, length: int) -> np.ndarray:
-    return np.array(
-        [[*message, *[0] * (length - len(message))] for message in language.messages], int
-    )
+    return np.array([[*message, *[0] * length][:length] for message in language.messages], int)
 
 
 def _renamings(speaker: Side, listener: Side, relabel: bool | str) -> Iterator[np.ndarray]:
     """The names [length, vocab] to try for the speaker's symbols. The end keeps its own."""
     length, vocab, first = speaker.messages.shape[1], speaker.vocab, int(speaker.ends)
     orders: Any = [range(first, vocab)]
+    if relabel and not speaker.can_be_relabelled:
+        raise Error(
+            f"`relabel` needs discrete symbols. Without meanings() it tries every renaming, so it "
+            f"takes up to {_MOST_PERMUTED} of them."
+        )
     if relabel and vocab - first <= _MOST_PERMUTED:
         orders = itertools.permutations(orders[0])
     yield from (np.tile([*range(first), *order], (length, 1)) for order in orders)
-    if not relabel:
+    if not (relabel and len(speaker.messages)):
         return
 
     def likeliest(together: np.ndarray) -> list[int]:

@@ -12,7 +12,6 @@ from matplotlib.ticker import MaxNLocator
 from emjax.analysis.statistics import mean_interval
 from emjax.games.evaluation.surveys import LOSS_PARTS
 from emjax.reporting import style
-from emjax.reporting.choosing import VALIDATION
 from emjax.reporting.page import Picture
 from emjax.reporting.study import Condition, Study, is_number, label
 
@@ -162,7 +161,7 @@ def learning(study: Study) -> Iterator[Picture]:
         return
     present = {name for condition in conditions for row in condition.curves for name in row}
     x_label = "Steps, over all generations" if study.generational else "Steps"
-    columns = study.accuracies + ([VALIDATION] if VALIDATION in present else [])
+    columns = study.accuracies + [x for x in [study.columns.validation] if x in present]
     caption = f"Learning curves: {BANDS}"
     if study.generational:
         caption += " Supervised steps are left out, unless a method has no others."
@@ -201,6 +200,8 @@ def generations(study: Study) -> Iterator[Picture]:
         f"Across generations: {BANDS}",
         bands(study, conditions, columns, "Generation", points),
     )
+    if "topsim" not in columns:
+        return
     yield Picture(
         "accuracy_and_topsim",
         "A point for each run and generation. Later generations are larger.",

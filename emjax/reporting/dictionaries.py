@@ -22,6 +22,11 @@ _TERMS = (
     "symbol is put into another message. Moves is how often the listener's answer then gains the "
     "value, and effect is how often it does so while its other attributes stay."
 )
+_TERMS_OF_ACTIONS = (
+    "Purity is the share of a symbol's uses after which a hearer takes that action. In each trial "
+    "the speaker is made to say the symbol where the hearer would have done something else. Moves "
+    "and effect are how often the hearer then takes that action."
+)
 
 
 def _commonest(found: Dictionary, most: int) -> list[Any]:
@@ -34,10 +39,12 @@ def of_run(condition: Condition, trials: dict[str, np.ndarray]) -> Iterator[Tabl
         return
     listed = _commonest(found, _MOST_LISTED)
     some = f" These are the {len(listed)} commonest entries." * (len(listed) < len(found.entries))
-    caption = f"What each symbol stands for at each place. {_TERMS} {found.summary()}{some}"
+    terms = _TERMS_OF_ACTIONS if found.of_actions else _TERMS
+    caption = f"What each symbol stands for at each place. {terms} {found.summary()}{some}"
     yield Table("dictionary", caption, *found.table(listed))
     anywhere: Any = dictionary_arrays.stored(trials, by_place=False, names=condition.legend)
-    if anywhere.score >= found.score > 0 or anywhere.score > found.score:
+    is_as_good = anywhere.score >= found.score > 0 or anywhere.score > found.score
+    if is_as_good and len(found.places) > 1:
         caption = (
             "What each symbol stands for wherever it is. Here it is tested in the place of another "
             f"symbol for the same attribute, and the score is {anywhere.score:.2f}."
@@ -45,7 +52,7 @@ def of_run(condition: Condition, trials: dict[str, np.ndarray]) -> Iterator[Tabl
         yield Table(
             "dictionary_any_place", caption, *anywhere.table(_commonest(anywhere, _MOST_LISTED))
         )
-    if found.entries:
+    if found.entries and not found.of_actions:
         caption = (
             "Left: how far the speaker and the listener each bear out an entry of the dictionary. "
             "Right: the accuracy that an attribute loses if the symbol at a place is replaced."

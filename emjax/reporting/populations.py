@@ -45,23 +45,26 @@ def between_runs(study: Study) -> Iterator[Picture | str]:
         runs = list(crossing.sound_runs(results))
         try:
             sides = crossing.sides_of(results, runs[:_MOST_RUNS], "all")
-            matrices = [crossing.matrix_of(sides, "all", relabel) for relabel in (False, True)]
+            ways = (False, True) if all(x.can_be_relabelled for x in sides.values()) else (False,)
+            matrices = [crossing.matrix_of(sides, "all", relabel) for relabel in ways]
         except Error as error:
             yield f"There is no cross-play for {name}. {error}"
             continue
-        side = 1.6 + 0.12 * len(matrices[0])
-        figure, axes = style.panels(2, 2, (side, side), (1.8, 1.0))
-        for ax, matrix, title in zip(axes, matrices, ("As sent", "Relabelled"), strict=True):
-            image = ax.imshow(matrix.to_numpy(), vmin=0, vmax=1, cmap="viridis")
+        side, score = 1.6 + 0.12 * len(matrices[0]), matrices[0].attrs["score"]
+        low, high = (0, 1) if score == "accuracy" else (np.nanmin(matrices), np.nanmax(matrices))
+        figure, axes = style.panels(len(ways), len(ways), (side, side), (1.8, 1.0))
+        for ax, matrix, title in zip(axes, matrices, ("As sent", "Relabelled"), strict=False):
+            image = ax.imshow(matrix.to_numpy(), vmin=low, vmax=high, cmap="viridis")
             places, names = np.arange(len(matrix)), list(matrix.index)
             ax.set_xticks(places, names, rotation=90, fontsize=6)
             ax.set_yticks(places, names if ax is axes[0] else [""] * len(names), fontsize=6)
             ax.set(title=title, xlabel="Listener", ylabel="Speaker")
-        figure.colorbar(image, ax=axes, shrink=0.7, label="Accuracy")
+        figure.colorbar(image, ax=axes, shrink=0.7, label=score.capitalize())
         some = f" These are the first {_MOST_RUNS} runs." if len(runs) > _MOST_RUNS else ""
         caption = (
             f"Cross-play in {name}: each run's speaker with each run's listener, on "
-            f"{matrices[0].attrs['objects']}. On the right, the symbols are first renamed to suit "
-            f"the listener.{some}"
+            f"{matrices[0].attrs['objects']}.{some}"
         )
+        if len(ways) > 1:
+            caption += " On the right, the symbols are first renamed to suit the listener."
         yield Picture(f"cross_play_{number}" if number else "cross_play", caption, figure)

@@ -12,6 +12,7 @@ from emjax.reporting import (
     curves,
     dictionaries,
     episodes,
+    example_episode,
     languages,
     page,
     populations,
@@ -147,13 +148,13 @@ def _languages(study: Study, options: ReportOptions) -> Iterator[Section | str]:
 
 def _of_run(condition: Condition, trained: StoredRun) -> Iterator[Table | Picture | str]:
     trials = trained.outcome.trials()
-    if "episode_action" in trials:
-        yield from episodes.of_run(condition, trials)
-        return
-    if trained.outcome.has_language():
-        yield languages.language(condition, trained)
-    else:
+    is_episodic = "episode_action" in trials
+    if is_episodic:
+        yield from example_episode.of_run(condition, trials)
+    if not trained.outcome.has_language():
         yield "This run's file in languages/ is missing. The sweep's command rebuilds it."
+    elif not is_episodic or "episode_meaning" in trials:
+        yield languages.language(condition, trained)
     if not trials and condition.settings["steps"] is not None:
         yield "This run's file in trials/ is missing. The sweep's command rebuilds it."
     yield from dictionaries.of_run(condition, trials)

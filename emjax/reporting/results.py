@@ -68,16 +68,17 @@ class BaseResults:
         return dataclasses.replace(self, rows=rows)
 
     def best(
-        self, by: str = choosing.VALIDATION, within: str | Sequence[str] = (), lowest: bool = False
+        self, by: str | None = None, within: str | Sequence[str] = (), lowest: bool = False
     ) -> Self:
         """These results, with only the setting whose mean of the column `by` is the best.
 
         Args:
-            by: a column of the results, which should be on the validation side.
+            by: a column of the results, which should be on the validation side. By default it is
+                `val_acc`, or in episodes `val_reward`.
             within: settings, for each of whose values a best setting is chosen.
             lowest: whether less is better.
         """
-        self._layout.check_column(by)
+        self._layout.check_column(by := by or self._layout.columns.validation)
         within = [within] if isinstance(within, str) else list(within)
         refuse_unknown(within, [*self._layout.columns.specs, *self._layout.varied, "experiment"])
         if by.startswith(("gen_acc", "holdout_", "cross_play")):

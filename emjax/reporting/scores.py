@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from emjax.reporting import style
-from emjax.reporting.choosing import VALIDATION, best
+from emjax.reporting.choosing import best
 from emjax.reporting.page import Picture
 from emjax.reporting.study import Condition, Study, is_number
 from emjax.reporting.tables import Table
@@ -21,17 +21,17 @@ def summaries(study: Study) -> Iterator[Table]:
 
 def chosen(study: Study) -> Iterator[Table]:
     """The best setting on the validation side: of each experiment, and of each kind of agent."""
-    rows = study.rows
-    if not study.varied or not any(is_number(row.get(VALIDATION)) for row in rows):
+    rows, validation = study.rows, study.columns.validation
+    if not study.varied or not any(is_number(row.get(validation)) for row in rows):
         return
     within = [x for x in ("experiment", "attention", "method") if x in study.varied]
     within = within if len(within) < len(study.varied) else []
     _, headers, cells = tables.summaries(
-        study.layout, best(rows, study.varied, VALIDATION, within)
+        study.layout, best(rows, study.varied, validation, within)
     )[0]
     caption = (
         f"The best setting{' for each ' if within else ''}{' and '.join(within)}, chosen by its "
-        "mean validation accuracy. The held-out figures had no part in that choice."
+        "mean on the validation side. The held-out figures had no part in that choice."
     )
     yield Table("best", caption, headers, cells)
 

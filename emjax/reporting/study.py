@@ -123,12 +123,16 @@ class Study(NamedTuple):
         """The column of held-out accuracy, or of training accuracy if nothing was held out."""
         name = self.columns.held_out
         rows = [row for c in self.conditions for row in (*c.curves, *(t.row for t in c.ok()))]
-        return name if not rows or any(row.get(name) is not None for row in rows) else "train_acc"
+        is_measured = not rows or any(row.get(name) is not None for row in rows)
+        return name if is_measured else (*self.columns.plotted, "train_acc")[0]
 
     @property
     def accuracies(self) -> list[str]:
         """The columns whose learning curves are drawn."""
-        return list(self.columns.plotted or dict.fromkeys(("train_acc", self.held_out)))
+        plotted = self.columns.plotted or ("train_acc", self.held_out)
+        return list(
+            dict.fromkeys(self.held_out if x == self.columns.held_out else x for x in plotted)
+        )
 
     @property
     def structure(self) -> list[str]:

@@ -30,6 +30,8 @@ _TITLES = {
     "reward": "Reward",
     "reward_muted": "Reward, muted",
     "reward_scrambled": "Reward, scrambled",
+    "holdout_reward": "Reward on held-out meanings",
+    "val_reward": "Reward on validation meanings",
     "generation": "Generation",
     "val_acc": "Validation accuracy",
     "information_loss": "Information loss, in nats",

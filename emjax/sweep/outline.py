@@ -30,6 +30,11 @@ class StoredColumns(NamedTuple):
     select_by: str | None
     plotted: Sequence[str] = ()
 
+    @property
+    def validation(self) -> str:
+        """The column by which settings are chosen."""
+        return "val_reward" if "val_reward" in self.results else "val_acc"
+
     def joined(self, other: "StoredColumns") -> "StoredColumns":
         """The columns of both experiments' results, in one table."""
         specs = self.specs | {name: x for name, x in other.specs.items() if name not in self.specs}

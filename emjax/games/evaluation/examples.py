@@ -52,7 +52,8 @@ def in_words(adapter: Adapter, trials: Arrays) -> Arrays:
     """What is stored of those. The first episode's actions and states become text."""
     kept = {n: x for n, x in trials.items() if not n.startswith(("episode_state_", "probe_"))}
     actions = trials["episode_action"][0]
-    words = {"action_names": wording.actions_of(adapter, np.arange(actions.shape[1]), actions)}
+    names = wording.actions_of(adapter, np.arange(actions.shape[1]), actions)
+    words = {"agents": np.array(adapter.agents), "action_names": names}
     if wording.tells_of_states(adapter):
         form = adapter.state_structure
         states = form.unflatten(trials[f"episode_state_{x}"] for x in range(form.num_leaves))
