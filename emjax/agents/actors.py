@@ -116,7 +116,7 @@ class Critic(nn.Module):
 
 
 class PooledCritic(nn.Module):
-    """A critic of agents that are alike. It judges each by what that sees, and by everyone's sum."""
+    """A critic of agents that are alike. It goes by what one sees, and by everyone's sum."""
 
     width: int
 

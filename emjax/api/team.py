@@ -111,8 +111,8 @@ class Team:
             raise Error(f"with_agent() takes a team from emjax.load, not {describe(other)}.")
         if difference := guests.misfit(self._cast, other._cast):
             raise Error(f"{name} cannot join this team: the two runs differ in their {difference}.")
-        mixed = guests.with_guest(self._cast, self._params, name, other._cast, other._params)
-        return Team(self._job, *mixed, self._split)
+        cast, params = guests.with_guest(self._cast, self._params, name, other._cast, other._params)
+        return Team(self._job, cast, params, self._split)
 
     def tested_dictionary(self, by_place: bool) -> Dictionary:
         """What `emjax.dictionary` gives for this team."""

@@ -115,7 +115,7 @@ def _parts(experiment: Experiment, changes: Changes) -> Iterator[Any]:
     copy: Any = fresh_copy(experiment, **changes)
     if has_objects(copy):
         yield type(copy).object_source(copy)  # The copy's own is pinned to the unchanged source.
-    if isinstance(copy, groups.Chain):
+    if isinstance(experiment, groups.Chain):
         yield _phases(fresh_copy(copy, generations=1))
         copy = fresh_copy(copy, generations=2)
     yield _phases(copy)

@@ -8,12 +8,13 @@ import jax
 import numpy as np
 
 from emjax.agents.speakers import Speaker
-from emjax.authoring.hooks import hook, takes
+from emjax.authoring.hooks import hook
 from emjax.authoring.sources.base import Source
 from emjax.channels import Channel
 from emjax.games.rules import AnyRules, Rules
 from emjax.games.views import Game
 from emjax.learners.protocol import Phase
+from emjax.support.checks import takes
 
 
 def _is_array(value: Any) -> bool:

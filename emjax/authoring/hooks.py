@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from emjax.support.checks import describe
+from emjax.support.checks import describe, takes
 from emjax.support.errors import Error
 from emjax.support.frozen import set_fields
 from emjax.support.settings import once_a_class, specs_of
@@ -53,17 +53,6 @@ def hooks_of(kind: type) -> dict[str, Hook]:
     return {
         name: _DECLARED[x] for name, x in attributes if inspect.isfunction(x) and x in _DECLARED
     }
-
-
-def takes(function: Any, count: int) -> bool:
-    """Whether `function` can be called with so many arguments."""
-    try:
-        inspect.signature(function).bind(*range(count))
-    except TypeError:
-        return False
-    except ValueError:  # Some built-in functions have no signature.
-        pass
-    return not isinstance(function, type)
 
 
 class _Checked:

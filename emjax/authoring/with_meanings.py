@@ -7,9 +7,9 @@ import jax
 
 from emjax.authoring import expectations, groups, splitting
 from emjax.authoring.experiment import Experiment
-from emjax.authoring.hooks import takes
 from emjax.authoring.sources import Source
 from emjax.learners.matching import Matching, random_pairs
+from emjax.support.checks import takes
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -90,7 +90,7 @@ class _World(extend.Settings, section="The game"):
     )
     environment_options: str = extend.setting(
         "",
-        "Options for that environment, as in 'max_steps=30 num_agents=4'. JaxMARL's make gets them.",
+        "Options for that environment, as in 'max_steps=30 vision=2'. JaxMARL's make gets them.",
         applies=lambda s: _goes_by_name(type(s)),
         needs="an environment that --environment names",
         optional=True,

@@ -1,4 +1,4 @@
-"""Small environments, and the field's benchmarks. Each has JaxMARL's interface, and no base class."""
+"""Small environments and benchmarks. Each has JaxMARL's interface, and no base class."""
 
 from emjax.environments.adapter import MOST_AGENTS, Adapter, Discrete
 from emjax.environments.matrix_game import MatrixGame

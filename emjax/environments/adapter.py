@@ -1,7 +1,6 @@
 """Checks an environment with JaxMARL's interface, and gives its dicts as arrays [agents, ...]."""
 
 import contextlib
-import inspect
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from emjax.environments import info, jaxmarl
-from emjax.support.checks import check_shape, describe
+from emjax.support.checks import check_shape, describe, takes
 from emjax.support.errors import Error
 
 Hearing = Callable[[Any], Any]
@@ -223,13 +222,9 @@ class Adapter:
 
     def _reset(self, key: Array, meaning: Array | None) -> tuple[Any, Any]:
         arguments = (key, meaning) if self.attributes else (key,)
-        try:
-            inspect.signature(self.environment.reset).bind(*arguments)
-        except TypeError:
+        if not takes(self.environment.reset, len(arguments)):
             wanted = "(key, meaning), since there are" if self.attributes else "(key), without"
-            raise Error(
-                f"{self._name}.reset() must take {wanted} meanings() in the experiment."
-            ) from None
+            raise Error(f"{self._name}.reset() must take {wanted} meanings() in the experiment.")
         if not isinstance(found := self.environment.reset(*arguments), tuple) or len(found) != 2:
             raise Error(
                 f"{self._name}.reset() must give (observations, state), not {describe(found)}."

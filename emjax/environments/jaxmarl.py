@@ -99,10 +99,10 @@ def _check_read(environment: Any, name: str, options: list[str]) -> None:
     kinds = [x for x in type(environment).__mro__ if x.__module__.startswith("jaxmarl.")]
     wrapped = getattr(environment, "_env", None)  # A wrapper passes its options on.
     kinds += type(wrapped).__mro__[:-1] if wrapped else ()
+    makers = (vars(kind)["__init__"] for kind in kinds if "__init__" in vars(kind))
+    words = {word for x in makers for word in re.findall(r"\w+", inspect.getsource(x))}
     for option in options:
-        if not any(
-            re.search(rf"\b{re.escape(option)}\b", inspect.getsource(x.__init__)) for x in kinds
-        ):  # type: ignore[misc]
+        if option not in words:
             raise Error(f"--environment_options names {option}, which JaxMARL's {name} lacks.")
 
 

@@ -7,13 +7,13 @@ import jax
 import numpy as np
 
 from emjax.environments.adapter import Adapter
-from emjax.support.checks import describe
+from emjax.support.checks import describe, takes
 from emjax.support.errors import Error
 
 
 def _method(adapter: Adapter, name: str) -> Any:
     method = getattr(adapter.environment, name, None)
-    return method if callable(method) else None
+    return method if takes(method, 1) else None
 
 
 def tells_of_states(adapter: Adapter) -> bool:

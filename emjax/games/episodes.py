@@ -132,7 +132,7 @@ class Episodic(AnyRules):
         targets: Callable[[Pool], Array] | None = None,
         held_out: bool = False,
     ) -> Batch:
-        """Only the meanings of the episodes. The rest depends on the agents, who have yet to play."""
+        """Only the episodes' meanings. The rest depends on the agents, who have yet to play."""
         places: Any = jnp.arange(rounds)
         if not self.has_meanings:
             return Batch(places, places[:, None], None)  # type: ignore[arg-type]

@@ -17,7 +17,9 @@ def _form(cast: Cast) -> dict[str, Any]:
     return game.form | {"--lengths": cast.channel.ends, "--link": cast.channel.continuous}
 
 
-def with_guest(host: Cast, params: Networks, role: str, guest: Cast, own: Networks) -> Any:
+def with_guest(
+    host: Cast, params: Networks, role: str, guest: Cast, own: Networks
+) -> tuple[Cast, Networks]:
     """The cast and the parameters in which `role` is played as in `guest`, whose are `own`.
 
     Any other roles that shared their weights with that one keep the host's, and so does a channel.

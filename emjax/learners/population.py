@@ -40,7 +40,7 @@ class Population:
         sizes: the members of any other agents, by name. The rest have one.
         match: who plays whom in a step.
         graph: in place of that, weights [members, members] by which each speaker draws its
-            listener, and a member for any further role. Speaker n and listener n count as one member.
+            listener, and a member for any further role. Number n of each counts as one member.
         chances: by name or role, the chance that a member takes its update in a step. It is one
             number for all of them, or one for each.
     """

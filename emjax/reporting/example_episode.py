@@ -104,7 +104,8 @@ def _doings(episode: _Episode, step: int) -> str:
         done = ", ".join(filter(None, [cells["Said"] and f"says {cells['Said']}", cells["Did"]]))
         return done and f"{episode.names[agent]}: {done}."
 
-    return " ".join(filter(None, map(of_one, np.flatnonzero(episode["is_playing"][step]))))
+    playing = np.flatnonzero(episode["is_playing"][step]).tolist()
+    return " ".join(filter(None, map(of_one, playing)))
 
 
 def _numbers(values: np.ndarray) -> str:

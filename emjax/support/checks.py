@@ -1,5 +1,6 @@
 """Checks on the values that a user's own code returns. They look at shapes, so work under jit."""
 
+import inspect
 import numbers
 from collections.abc import Mapping
 from typing import Any
@@ -35,3 +36,14 @@ def check_shape(value: Any, what: str, **axes: int | None) -> None:
 def is_zero(number: Any) -> bool:
     """Whether `number` is known to be 0, so that its work can be left out. A tracer never is."""
     return isinstance(number, numbers.Real) and number == 0
+
+
+def takes(function: Any, count: int) -> bool:
+    """Whether `function` can be called with so many arguments."""
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # Some built-in functions have no signature.
+        pass
+    return not isinstance(function, type)

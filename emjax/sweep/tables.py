@@ -66,7 +66,7 @@ class ResultsLayout(NamedTuple):
             return not all(math.isclose(row[name], row[whole], rel_tol=1e-5) for row in known)
 
         own = [name for name in self.own_results if not SERIES.fullmatch(name)]
-        parts = [name for name in own if name.partition(".")[0] in self.columns.headline]
+        parts = [name for name in own if name.partition(".")[0] in self.columns.results]
         return [x for x in own if x not in parts] + list(filter(differs, parts))[:_MOST_PARTS]
 
     def check_column(self, name: str, wanted: str = "a column") -> None:

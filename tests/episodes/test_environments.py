@@ -28,7 +28,7 @@ def returns(environment, policy, episodes=20_000):
         (state, moment), total = adapter.reset(key), 0
         for step in range(environment.max_steps):
             own = jax.random.fold_in(key, step)
-            state, moment, reward = adapter.step(own, state, moment, policy(state, step))
+            state, moment, reward, _ = adapter.step(own, state, moment, policy(state, step))
             total += reward
         return total
 
@@ -51,7 +51,7 @@ def test_a_visitor_hears_only_the_last_one():
     adapter = Adapter(environments.SwitchRiddle())
     room, moment = adapter.reset(KEY)
     assert not moment.hears.any()
-    later, then, _ = adapter.step(jax.random.key(1), room, moment, jnp.zeros(3, int))
+    later, then, _, _ = adapter.step(jax.random.key(1), room, moment, jnp.zeros(3, int))
     assert np.argwhere(then.hears).tolist() == [[later.visitor, room.visitor]]
     assert np.flatnonzero(then.has_choice) == np.flatnonzero(then.seen) == later.visitor
 
@@ -90,7 +90,7 @@ def test_an_episode_that_has_ended_pays_no_more_and_has_no_choices():
     assert moment.allowed.sum(axis=1).tolist() == [2, 7]
     right, paid = jnp.array([0, state["digit"]]), []
     for _ in range(2):
-        state, moment, reward = adapter.step(KEY, state, moment, right)
+        state, moment, reward, _ = adapter.step(KEY, state, moment, right)
         paid.append(reward.tolist())
     assert (paid, state["waited"]) == ([[1000, 1000], [0, 0]], 0.5)
     assert not moment.has_choice.any()
@@ -110,6 +110,10 @@ def stepping(change):
         ({"reset": lambda self, key: Vault().reset(key)[0]}, r"must give \(observations, state\)"),
         ({"who_hears": lambda self, state: np.ones(2)}, "Who hears whom must be"),
         ({"get_avail_actions": lambda self, state: {"scout": [1]}}, "has none for 'thief'"),
+        ({"reset": lambda self, key, meaning: None}, r"must take \(key\), without meanings"),
+        ({"action_names": lambda self, name: ["one"]}, "a name for each of its 10 actions"),
+        ({"as_grid": lambda self, state: ["ab", "c"]}, "rows of one length"),
+        (stepping(lambda *x: (*x[:4], {"alive": np.ones(3)})), "a bool for each of the 2 agents"),
         (stepping(lambda *x: x[:4]), "must give .*dones, info"),
         (stepping(lambda a, b, c, d, e: (a, b, c["thief"], d, e)), "rewards as a dict"),
         (stepping(lambda a, b, c, d, e: (a, b, c, {}, e)), '"__all__"'),
@@ -131,7 +135,15 @@ def test_a_mistake_in_an_environment_is_named_before_anything_is_written(tmp_pat
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"arch": "gru"}, "--arch is not a setting"),
+        ({"layers": 2}, "--layers is not a setting"),
+        ({"holdout_fraction": 0.5}, "--holdout_fraction needs a class with meanings"),
+        ({"language_of": "warden"}, "--language_of=warden is none of the agents"),
+        ({"members": 2, "generations": 2}, "--members=2 would need --generations=1"),
+        ({"graph": "ring"}, "--graph needs .* several --members"),
+        ({"link": "continuous", "lengths": "variable"}, "--lengths needs a --link with symbols"),
+        ({"environment_options": "rooms=2"}, "names rooms. switch_riddle has these: none"),
+        ({"environment": "prey_easy", "environment_options": "size=x"}, "size=x is not a whole"),
+        ({"environment": "junction_easy", "environment_options": "roads=3"}, "roads must be 0, 1"),
         ({"items": 5}, "--items needs --environment=trade_comm"),
         ({"batch_size": 9}, "--minibatches=2 must divide"),
         ({"idle": "warden"}, "--idle=warden is none of the agents player_0"),
@@ -166,6 +178,19 @@ def test_jaxmarls_environments_go_by_name(name):
     state = jax.eval_shape(learner.init, KEY, data)
     assert "batch_reward" in jax.eval_shape(learner.step, KEY, state, data)[1]
     assert "influence" in jax.eval_shape(learner.evaluate, KEY, state, data)
+
+
+@pytest.mark.oracle
+def test_jaxmarls_make_gets_the_options_and_one_that_it_would_drop_is_refused():
+    def rules(options):
+        return emjax.Episodes(
+            environment="MPE_simple_spread_v3", environment_options=options
+        ).rules()
+
+    found = rules("max_steps=10 num_agents=4 action_type=Discrete")
+    assert (found.horizon, len(found.roles)) == (11, 4)
+    with pytest.raises(emjax.Error, match="max_stesp"):
+        rules("max_stesp=10")
 
 
 @pytest.mark.oracle

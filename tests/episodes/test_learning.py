@@ -55,7 +55,9 @@ def relived(experiment, **settings):
     @jax.jit
     def first():
         state = learner.init(KEY, data)
-        past = learner.game.experience(KEY[None], Agents(learner.cast, state.params, KEY), 16)
+        past = learner.game.experience(
+            KEY[None], Agents(learner.cast, state.params, KEY), jnp.zeros((1, 16, 1))
+        )
         rows, past = jnp.arange(16), jax.tree.map(lambda x: x[0], past)
         return learner.objective.gradients(
             jax.random.key(1), state, lambda: Batch(rows, rows, None, aux=past)

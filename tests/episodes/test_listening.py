@@ -1,6 +1,7 @@
 """The measures of listening, on scripted agents whose values are known."""
 
 import math
+from types import SimpleNamespace
 
 import flax.linen as nn
 import jax
@@ -10,7 +11,6 @@ import pytest
 
 import emjax
 from emjax.authoring.assembly import assemble
-from emjax.environments.adapter import Moment
 from emjax.games.evaluation import listening
 from examples.vault import Heist
 
@@ -92,7 +92,7 @@ def test_a_hook_says_who_hears_whom():
 def test_a_scrambled_message_is_from_another_episode_in_which_its_sender_was_heard():
     hears = np.random.default_rng(0).random((30, 3, 3)) < 0.2
     sent = jnp.broadcast_to(jnp.arange(30.0)[:, None, None, None], (30, 3, 1, 1))
-    donors = np.int32(listening.scrambled(sent, Moment(None, None, hears, None)))[..., 0, 0]
+    donors = np.int32(listening.scrambled(sent, SimpleNamespace(hears=hears)))[..., 0, 0]
     for sender in range(3):
         heard = np.flatnonzero(hears[:, :, sender].any(axis=1))
         assert donors[heard, sender].tolist() == np.roll(heard, -1).tolist()

@@ -13,6 +13,7 @@ from emjax.api.opening import OPENER
 from emjax.authoring.assembly import assemble
 from emjax.environments import Discrete
 from emjax.environments.adapter import Adapter
+from emjax.games.unrolling import Deal
 from examples.vault import Heist, Vault
 from tests.support import built_from, read_csv
 
@@ -31,7 +32,7 @@ def first_episodes(kind, episodes=64, **settings):
 
     def play():
         agents = emjax.learners.Agents(learner.cast, learner.init(KEY, data).params, KEY)
-        return learner.game.unrolling(agents).play(KEY, episodes)
+        return learner.game.unrolling(agents).play(KEY, Deal(jnp.arange(episodes)))
 
     return jax.device_get(jax.jit(play)())
 
@@ -248,7 +249,7 @@ def test_jaxmarls_environments_play_to_their_end_by_their_own_rules(name):
         if name == "hanabi" or "SMAX" in name:
             masks = getattr(environment, "get_legal_moves", environment.get_avail_actions)(state)
             is_legal = jnp.array([masks[x][own] for x, own in named.items()], bool).all()
-        *carry, paid = adapter.step(key, state, moment, actions)
+        *carry, paid, _ = adapter.step(key, state, moment, actions)
         due = jnp.array([rewards[x] for x in adapter.agents], float).ravel()
         return tuple(carry), (paid, due * goes_on, is_legal | ~goes_on, dones["__all__"])
 

@@ -1,4 +1,4 @@
-"""The evaluation of agents in episodes: their returns, their language, and whether anyone listens."""
+"""The evaluation of a team: its returns, its language, and whether anyone listens."""
 
 import dataclasses
 import math
@@ -57,7 +57,7 @@ class EpisodicEvaluation(AnyEvaluation):
         return {"batch_reward": rounds.reward.mean()}
 
     def results(self, key: Array, agents: Any, split: Any, data: Any) -> Metrics:
-        """Each condition has the same random numbers, so the controls differ by the messages alone."""
+        """Each condition has the same luck, so the controls differ by the messages alone."""
         rules, train, (key, probe_key) = self.rules, split and split.train, jax.random.split(key)
         conditions = [_Condition("{}" if x == "all" else f"{{}}_{x}", x, train) for x in HEARING]
         if rules.holds_out:

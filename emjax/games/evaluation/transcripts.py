@@ -34,7 +34,7 @@ class Transcripts(NamedTuple):
 
 
 def with_one_luck(meanings: Array) -> Deal:
-    """Episodes in which the environment draws the same numbers, so that only the meanings differ."""
+    """Episodes in which the environment draws the same numbers, and only the meanings differ."""
     return Deal(jnp.zeros(len(meanings), int), meanings)
 
 
