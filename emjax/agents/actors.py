@@ -11,6 +11,8 @@ from jax import Array
 
 from emjax.agents.layers import Dense, LayerNorm
 
+_MEAN_OF_RELU = 0.4  # of a standard normal number
+
 
 class Actor(nn.Module):
     """An agent with a memory. Any module with these two methods can take its place.
@@ -44,28 +46,42 @@ class Actor(nn.Module):
         update, candidate = jnp.split(Dense(2 * self.width, name="cell")(both), 2, axis=1)
         hidden, total = hidden + nn.sigmoid(update) * (jnp.tanh(candidate) - hidden), total + inputs
         known = jnp.concatenate([inputs, hidden, nn.LayerNorm()(total)], axis=1)
-        return (hidden, total), *self._logits(known)
-
-    @nn.nowrap
-    def _logits(self, known: Array) -> tuple[Array, Array]:
         outputs = self.actions + self.message_length * self.vocab_size
         actions, message = jnp.split(Dense(outputs, name="output")(known), [self.actions], axis=1)
         # Its first messages already depend on what it knows, which gives a hearer a start.
-        return actions, 4 * message.reshape(len(known), -1, self.vocab_size)
+        return (hidden, total), actions, 4 * message.reshape(len(seen), -1, self.vocab_size)
 
 
-class MemorylessActor(Actor):
-    """Two layers on what it sees and hears in this step. That includes its last action."""
+class MemorylessActor(nn.Module):
+    """Acts on its observation and on what it hears in this step, and says what it observes.
 
-    def start(self, episodes: Array) -> Any:
-        return ()
+    It is not told its role or the time, which only blur the symbols of agents that are alike.
+
+    Attributes:
+        features: the numbers at the start of `seen` that are its observation.
+    """
+
+    actions: int
+    vocab_size: int
+    message_length: int
+    width: int
+    features: int
 
     @nn.compact
-    def __call__(self, memory: Any, seen: Array, heard: Array) -> tuple[Any, Array, Array]:
-        # What it sees has a layer of its own, which speaking and acting in one step can share.
-        sight = nn.relu(LayerNorm(name="norm")(Dense(self.width, name="sight")(seen)))
-        hearing = Dense(self.width, name="hearing")(heard.reshape(len(heard), -1))
-        return memory, *self._logits(nn.relu(Dense(self.width, name="hidden")(sight) + hearing))
+    def __call__(self, memory: None, seen: Array, heard: Array) -> tuple[None, Array, Array]:
+        import os
+
+        V = os.environ.get("V", "")
+        sight = LayerNorm(name="norm")(Dense(self.width, name="sight")(seen[:, : self.features]))
+        hearing = 4 * Dense(self.width, name="hearing")(heard.reshape(len(heard), -1))
+        hidden = nn.relu(Dense(self.width, name="hidden")(nn.relu(sight + hearing)))
+        # Features with a mean of about 0 give different observations different first symbols.
+        centred = nn.relu(sight) - _MEAN_OF_RELU
+        if "m" in V:
+            centred = jnp.hstack([centred, hidden])
+        message = 4 * Dense(self.message_length * self.vocab_size, name="message")(centred)
+        actions = Dense(self.actions, name="action")(hidden)
+        return memory, actions, message.reshape(len(seen), -1, self.vocab_size)
 
 
 class Attending(nn.Module):

@@ -10,7 +10,7 @@ import numpy as np
 from emjax.authoring import gates, groups
 from emjax.authoring.experiment import Experiment
 from emjax.authoring.hooks import fresh_copy, hooks_of, own_attributes, working_copy
-from emjax.authoring.inputs import has_objects, with_objects
+from emjax.authoring.inputs import has_objects, with_objects, without_objects
 from emjax.authoring.learner import channel_of, learner_of, named_by
 from emjax.authoring.outcomes import columns_of, measures_of
 from emjax.job import Changes, Code, Inheritance, Inputs, Job
@@ -72,7 +72,7 @@ def assemble(given: Experiment) -> Job:
 def prepared(given: Any) -> tuple[Any, Inputs]:
     """A working copy of an experiment, and its data. A game without objects has none."""
     experiment = working_copy(given)
-    return with_objects(given) if has_objects(experiment) else (experiment, Inputs())
+    return with_objects(given) if has_objects(experiment) else without_objects(experiment)
 
 
 def _phases(experiment: Experiment) -> list[Phase]:

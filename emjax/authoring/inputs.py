@@ -24,6 +24,15 @@ def has_objects(experiment: Any) -> bool:
     return isinstance(experiment, OneRound) or experiment.meanings() is not None
 
 
+def without_objects(experiment: Any) -> tuple[Any, Inputs]:
+    """A working copy and its empty data. Refuses a `split()`, which would have no effect."""
+    if isinstance(experiment, WithMeanings):
+        source = experiment.object_source().with_meanings([[0]], "")
+        if has_own_split(working_copy(experiment, object_source=lambda: source), source.count):
+            raise Error(f"{type(experiment).__name__}.split() needs meanings(), and it has none.")
+    return experiment, Inputs()
+
+
 def with_objects(given: WithMeanings) -> tuple[WithMeanings, Inputs]:
     """A working copy whose hooks all see one source of objects, and the data that comes of it."""
     experiment: Any = working_copy(given)

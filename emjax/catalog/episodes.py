@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
 import optax
 
 import emjax
@@ -261,7 +262,7 @@ class Episodes(
 
     def rules(self) -> games.Episodic:
         idle = [name.strip() for name in self.idle.split("+") if name]
-        attributes = 0 if (meanings := self.meanings()) is None else len(meanings[0])
+        attributes = 0 if (meanings := self.meanings()) is None else np.shape(meanings)[1]
         adapter = environments.Adapter(self.make_environment(), self.hearing(), idle, attributes)
         if not 0 < (horizon := self.horizon or adapter.max_steps) <= _MOST_STEPS:
             name = type(adapter.environment).__name__
@@ -299,10 +300,14 @@ class Episodes(
         }
 
     def agents(self) -> dict[str, Any]:
-        rules, sizes = self.rules(), (self.vocab_size, self.message_length, self.width)
-        kind = agents.Actor if self.arch == "gru" else agents.MemorylessActor
-        actor, count = kind(max(rules.adapter.actions), *sizes), len(rules.roles)
-        is_pooled = self.critic == "pooled"
+        rules, adapter = self.rules(), self.rules().adapter
+        sizes = max(adapter.actions), self.vocab_size, self.message_length, self.width
+        actor = (
+            agents.Actor(*sizes)
+            if self.arch == "gru"
+            else agents.MemorylessActor(*sizes, max(adapter.features))
+        )
+        is_pooled, count = self.critic == "pooled", len(rules.roles)
         critic = agents.PooledCritic(self.width) if is_pooled else agents.Critic(count, self.width)
         return dict.fromkeys(self.roles().values(), actor) | {rules.critic: critic}
 

@@ -27,12 +27,14 @@ class Situation(NamedTuple):
         memories: of each network, by its place in the parameters, with rows for all that it plays.
         last_actions: [episodes, agents], or -1 before an agent's first.
         number: that of the step, from 0.
+        seen: [episodes, agents, features]: the observation, the role, the last action and the step.
     """
 
     memories: dict[str, Any]
     last_actions: Array
     moment: Moment
     number: Array
+    seen: Array
 
 
 @dataclass(frozen=True)
@@ -69,16 +71,26 @@ class Actors:
             for name, own in self._networks.items()
         }
 
-    def with_newcomers(self, situation: Situation) -> Situation:
+    def situation(
+        self, memories: dict[str, Any], last_actions: Array, moment: Moment, number: Array
+    ) -> Situation:
         """Those who are new remember nothing."""
-        if not self.adapter.has_turnover:
-            return situation
-        is_new, memories = situation.moment.is_new, {}
-        for name, first in self.first_memories(len(is_new)).items():
-            rows = _rows_of(is_new, self._networks[name])
-            memories[name] = _where(rows, first, situation.memories[name])
-        last_actions = jnp.where(is_new, -1, situation.last_actions)
-        return situation._replace(memories=memories, last_actions=last_actions)
+        episodes, agents, actions = moment.allowed.shape
+        if self.adapter.has_turnover:
+            memories = {
+                name: _where(_rows_of(moment.is_new, self._networks[name]), first, memories[name])
+                for name, first in self.first_memories(episodes).items()
+            }
+            last_actions = jnp.where(moment.is_new, -1, last_actions)
+        own = (
+            jnp.eye(agents),
+            jax.nn.one_hot(last_actions, actions),
+            jax.nn.one_hot(number, min(self.horizon, _MOST_STEPS_TOLD)),
+            number[None] / self.horizon,
+        )
+        more = (jnp.broadcast_to(x, (episodes, agents, x.shape[-1])) for x in own)
+        seen = jnp.concatenate([moment.seen, *more], axis=-1)
+        return Situation(memories, last_actions, moment, number, seen)
 
     def heard(self, sent: Array, hears: Array) -> Array:
         """[episodes, hearers, senders, length, vocab], with one sender if they are pooled.
@@ -97,23 +109,11 @@ class Actors:
             weights /= jnp.maximum(speakers.sum(axis=-1, keepdims=True), 1)
         return jnp.einsum("ehs,ehslv->ehlv", weights, sent)[:, :, None]
 
-    def seen(self, situation: Situation) -> Array:
-        """[episodes, agents, features]: the observation, the role, the last action and the step."""
-        episodes, agents, actions = situation.moment.allowed.shape
-        own = (
-            jnp.eye(agents),
-            jax.nn.one_hot(situation.last_actions, actions),
-            jax.nn.one_hot(situation.number, min(self.horizon, _MOST_STEPS_TOLD)),
-            situation.number[None] / self.horizon,
-        )
-        more = (jnp.broadcast_to(x, (episodes, agents, x.shape[-1])) for x in own)
-        return jnp.concatenate([situation.moment.seen, *more], axis=-1)
-
     def think(
         self, key: Array, situation: Situation, heard: Array
     ) -> tuple[dict[str, Any], Array, Array]:
         """The next memories, and the logits [episodes, agents, ...] of the actions and messages."""
-        seen, networks = self.seen(situation), self._networks
+        seen, networks = situation.seen, self._networks
         memories, outputs = {}, []
         for (name, own), own_key in zip(
             networks.items(), jax.random.split(key, len(networks)), strict=True

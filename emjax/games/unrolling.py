@@ -197,7 +197,7 @@ class Unrolling:
     ) -> tuple[Mind, Step]:
         """With no delay the agents think twice from one memory: to speak, and then to act."""
         actors = self.actors
-        situation = actors.with_newcomers(Situation(*mind[:2], moment, number))
+        situation = actors.situation(mind.memories, mind.last_actions, moment, number)
 
         def think(sent: Array) -> tuple[dict[str, Any], Array, Array]:
             return actors.think(keys[0], situation, actors.heard(sent[:, None], moment.hears))
@@ -238,7 +238,7 @@ class Unrolling:
         return jax.tree.map(lambda x: x.reshape(*logits.shape[:2], *x.shape[1:]), turn)
 
     def _knowledge(self, situation: Situation, memories: dict[str, Any]) -> Array:
-        seen = self.actors.seen(situation)
+        seen = situation.seen
         if self.pools_knowledge:
             return seen * situation.moment.is_alive[..., None]
         # A sum over many steps may be large, and the critic's inputs are to be of one size.

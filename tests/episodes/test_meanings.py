@@ -1,5 +1,8 @@
 """Episodes about meanings: their split, language, dictionary, populations, chains and teams."""
 
+import json
+import subprocess
+import sys
 from dataclasses import dataclass
 
 import chex
@@ -260,8 +263,9 @@ def test_cross_play_is_the_reward_of_a_team_with_another_runs_guide(maze):
 @pytest.mark.slow
 def test_the_language_is_measured_like_any_other_and_the_report_reads_as_words(maze):
     row = maze.rows[0]
-    measured = emjax.measure(maze.workdir / "languages" / f"{row['run']}_generation1.jsonl")
-    assert measured["posdis"] == pytest.approx(row["posdis"])
+    path = maze.workdir / "languages" / f"{row['run']}_generation1.jsonl"
+    command = [sys.executable, "-m", "experiments.measure", path, "--json"]
+    assert json.loads(subprocess.check_output(command))["posdis"] == pytest.approx(row["posdis"])
     dictionary = emjax.dictionary(emjax.load(maze.workdir, seed=0))
     assert dictionary.score == pytest.approx(row["dictionary_score"])
     page = emjax.report(maze.workdir, cross_play=True).read_text("utf-8")
