@@ -69,16 +69,11 @@ class MemorylessActor(nn.Module):
 
     @nn.compact
     def __call__(self, memory: None, seen: Array, heard: Array) -> tuple[None, Array, Array]:
-        import os
-
-        V = os.environ.get("V", "")
         sight = LayerNorm(name="norm")(Dense(self.width, name="sight")(seen[:, : self.features]))
         hearing = 4 * Dense(self.width, name="hearing")(heard.reshape(len(heard), -1))
         hidden = nn.relu(Dense(self.width, name="hidden")(nn.relu(sight + hearing)))
         # Features with a mean of about 0 give different observations different first symbols.
         centred = nn.relu(sight) - _MEAN_OF_RELU
-        if "m" in V:
-            centred = jnp.hstack([centred, hidden])
         message = 4 * Dense(self.message_length * self.vocab_size, name="message")(centred)
         actions = Dense(self.actions, name="action")(hidden)
         return memory, actions, message.reshape(len(seen), -1, self.vocab_size)
