@@ -47,15 +47,23 @@ _CROWD = {
     "pooling": "sum",
     "delay": 0,
     "width": 64,
-    "vocab_size": 32,
+    "batch_size": 16,
     "epochs": 1,
     "schedule": "cosine",
     "learning_rate": 0.003,
+    "gae_lambda": 0.7,
     "entropy_weight": 0.0,
     "eval_episodes": 4000,
 }
-_JUNCTION = _CROWD | {"arch": "mlp", "discount": 0.85, "gae_lambda": 0.9, "batch_size": 32}
-_PREY = _CROWD | {"discount": 0.95, "batch_size": 32}
+_JUNCTION = _CROWD | {"arch": "mlp", "vocab_size": 32, "discount": 0.85}
+_PREY = _CROWD | {
+    "message_length": 4,
+    "vocab_size": 8,
+    "link": "straight_through",
+    "temperature": 2.0,
+    "discount": 0.95,
+    "action_entropy_weight": 0.1,
+}
 
 
 def _benchmark(environment: str, shared: dict[str, Any], steps: int, **own: Any) -> dict[str, Any]:
@@ -190,7 +198,7 @@ class Episodes(
         },
         **_benchmark("junction_easy", _JUNCTION, 1500),
         **_benchmark("junction_medium", _JUNCTION, 4000),
-        **_benchmark("junction_hard", _JUNCTION, 4000),
+        **_benchmark("junction_hard", _JUNCTION, 4000, vocab_size=64),
         **_benchmark("prey_easy", _PREY, 4000),
         **_benchmark("prey_medium", _PREY, 4000),
     }
