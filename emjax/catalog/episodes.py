@@ -288,6 +288,7 @@ class Episodes(
             delay=self.delay,
             pooling=self.pooling,
             length_cost=self.length_cost,
+            cost_steps=self.length_cost_steps,
             discount=self.discount,
             gae_lambda=self.gae_lambda,
             eval_episodes=self.eval_episodes,

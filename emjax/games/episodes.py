@@ -36,6 +36,7 @@ class Episodic(AnyRules):
         delay: the steps until a message is heard.
         pooling: how a hearer gets the messages of several senders.
         length_cost: what an agent pays for each symbol that is heard, if messages can end.
+        cost_steps: the training steps in which that cost grows from 0.
         discount, gae_lambda: of generalised advantage estimation.
         eval_episodes: those of an evaluation, under each of its conditions.
         language_of: the agent whose messages are the language. By default it is the first.
@@ -52,6 +53,7 @@ class Episodic(AnyRules):
     delay: int = 1
     pooling: str = "apart"
     length_cost: Any = 0.0
+    cost_steps: int = 0
     discount: Any = 0.99
     gae_lambda: Any = 0.95
     eval_episodes: int = 10_000
@@ -153,7 +155,7 @@ class Episodic(AnyRules):
         steps = jax.vmap(play, out_axes=1)(keys, meanings)
         is_heard, rewards = unrolling.is_heard(steps), steps.reward
         if agents.channel.ends:
-            rewards -= self.length_cost * steps.length * is_heard
+            rewards -= self._cost(agents) * steps.length * is_heard
         predictions, counts = (
             self._values(keys[0], agents, steps),
             steps.moment.has_choice | is_heard,
@@ -164,6 +166,11 @@ class Episodic(AnyRules):
         found = steps._replace(knowledge=None), advantages, targets
         by_part = jax.tree.map(lambda x: x.swapaxes(0, 1), found)
         return Experience(keys, *by_part, jnp.tile(worth, (len(keys), 1)))  # type: ignore[call-arg]
+
+    def _cost(self, agents: Any) -> Any:
+        """It starts slowly, or the agents would fall silent before anyone had learnt to listen."""
+        share = jnp.minimum(agents.step / self.cost_steps, 1) if self.cost_steps else 1
+        return self.length_cost * share**2
 
     def _values(self, key: Array, agents: Any, steps: Step) -> Array:
         knowledge = jax.lax.stop_gradient(steps.knowledge)
@@ -195,7 +202,7 @@ class Episodic(AnyRules):
             (actions, messages),
             reward=was.reward.sum(axis=0),
             value_errors=errors,
-            aux={"length_cost": (self.length_cost * past.worth * now.length * is_heard).ravel()},
+            aux={"length_cost": (self._cost(agents) * past.worth * now.length * is_heard).ravel()},
         )
 
 

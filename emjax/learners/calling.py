@@ -23,6 +23,7 @@ class Caller:
 
     Attributes:
         training: whether this is a training step. If not, the channel sends what it tests with.
+        step: how many training steps came before this one in its phase.
         variables: each agent's, by its name, with its running statistics as they now are.
     """
 
@@ -36,7 +37,7 @@ class Caller:
     ) -> None:
         """A `key` means training. `learning` has the agents in training mode, if not all are."""
         self.variables, self.training = dict(params), key is not None
-        self.cast, self._key, self._step, self._trace = cast, key, step, get_opaque_trace_state()
+        self.cast, self._key, self.step, self._trace = cast, key, step, get_opaque_trace_state()
         self._learning = () if key is None else params if learning is None else learning
         self._hears_distributions = False
         self._one_hot: list[Any] = []  # The objects whose parts are known to be.
@@ -83,7 +84,7 @@ class Caller:
 
     def _sender(self, key: Array | None, shape: Any) -> Sender:
         if key is not None:
-            return self.channel.sender(key, shape, self._step)
+            return self.channel.sender(key, shape, self.step)
         test = jax.nn.softmax if self._hears_distributions else self.channel.test
         return lambda logits, place: test(logits)
 

@@ -115,7 +115,7 @@ class Agents(Caller):
 
     def record(self, batch: Batch, turns: Sequence[Turn], **fields: Any) -> Interaction:
         (key,) = self.keys(None, 1, None)
-        return Interaction(batch, tuple(turns), step=self._step, key=key, agents=self, **fields)
+        return Interaction(batch, tuple(turns), step=self.step, key=key, agents=self, **fields)
 
     def meet(self, batch: Batch) -> Batch:
         """`batch` as a play gets it."""

@@ -10,6 +10,7 @@ import optax
 from jax import Array
 
 from emjax.games.evaluation.surveys import in_blocks
+from emjax.games.senses import RULED_OUT
 from emjax.games.splits import Pool
 from emjax.games.unrolling import Deal, Script, Step
 from emjax.interaction import Language, as_symbols
@@ -21,6 +22,9 @@ from emjax.support.trees import take
 
 EPISODES = 1024
 """The fewest episodes that a teacher has to choose from, spread evenly over its meanings."""
+
+SMOOTHING = 0.1
+"""The share of a target that goes to all choices alike. Students who are sure would not explore."""
 
 
 class Recording(NamedTuple):
@@ -115,6 +119,9 @@ def _transposed(script: Script) -> Script:
 
 def _marked(logits: Array, taught: Array, counts: Array) -> Array:
     """The cross-entropy, the right choices and all choices, each summed where it `counts`."""
-    loss = optax.softmax_cross_entropy(logits, jax.nn.one_hot(taught, logits.shape[-1]))
+    possible = logits > RULED_OUT / 2
+    spread = possible / possible.sum(axis=-1, keepdims=True)
+    targets = (1 - SMOOTHING) * jax.nn.one_hot(taught, logits.shape[-1]) + SMOOTHING * spread
+    loss = optax.softmax_cross_entropy(logits, targets)
     each = loss, logits.argmax(axis=-1) == taught, counts
     return jnp.stack([jnp.sum(jnp.float32(x), where=counts) for x in each])

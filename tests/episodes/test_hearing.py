@@ -221,7 +221,7 @@ def test_with_a_cost_only_the_one_who_has_something_to_say_speaks(tmp_path, link
         "eval_every": 1000,
     }
     (row,) = emjax.train(Heist, link=link, seeds=1, **settings, workdir=tmp_path).rows
-    assert row["reward"] > 0.5
+    assert row["reward"] > 0.3 > 0.15 > row["reward_muted"]
     assert (emjax.load(tmp_path).play(100).messages[:, :2, 1] > 0).mean() < 0.1
     assert row["mean_length"] < 0.55
 

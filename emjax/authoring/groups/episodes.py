@@ -39,6 +39,13 @@ class Talk(Lengths, section="The messages"):
         help="What an agent pays for each symbol that it says, in the units of its reward, with "
         "--lengths=variable."
     )
+    length_cost_steps: int = setting(
+        500,
+        "The steps in which --length_cost grows from 0, with their square, in each generation. "
+        "With 0 it is paid in full from the start.",
+        applies=lambda s: s.lengths == "variable" and s.length_cost > 0,
+        needs="--length_cost",
+    )
     delay: int = setting(
         1,
         "The steps until a message is heard. With 0, the agents speak, hear and act in one step.",
