@@ -38,11 +38,11 @@ def phases(
 
 
 def check(flags: Any, population: str) -> None:
-    """Refuses what iterated learning cannot have. `population` names any flags that make one."""
+    """Refuses what iterated learning cannot have. `population` starts the refusal of one."""
     if flags.freeze != "none" and is_iterated(flags):
         raise Error(
             f"--freeze={flags.freeze} needs --generations=1 or --method=equal_steps: in "
             "iterated learning, each generation's fresh agents must learn."
         )
     if population and is_iterated(flags):
-        raise Error(f"{population} would need --generations=1: a chain has one teacher.")
+        raise Error(f"{population}: a chain has one teacher.")

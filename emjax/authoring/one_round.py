@@ -117,10 +117,9 @@ class OneRound(
         check_architecture(self)
         check_lengths(self)
         check_listener_rate(self)
-        sizes = (
-            f"--speakers={self.speakers} and --listeners={self.listeners}, or chances of an update,"
-        )
-        generations.check(self, sizes if groups.is_populous(self) else "")
+        sizes = f"--speakers={self.speakers} and --listeners={self.listeners}"
+        refusal = f"{sizes} need --generations=1, as chances of an update do"
+        generations.check(self, refusal if groups.is_populous(self) else "")
 
 
 def _population(experiment: OneRound, learner: Learner) -> Population:

@@ -358,7 +358,8 @@ class Episodes(
     def check(self) -> None:
         self.rules().check()
         groups.check_lengths(self)
-        extend.generations.check(self, f"--members={self.members}" if self.members > 1 else "")
+        refusal = f"--members={self.members} needs --generations=1"
+        extend.generations.check(self, refusal if self.members > 1 else "")
         if self.batch_size % self.minibatches:
             raise emjax.Error(
                 f"--minibatches={self.minibatches} must divide --batch_size={self.batch_size}."

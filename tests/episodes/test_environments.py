@@ -138,7 +138,7 @@ def test_a_mistake_in_an_environment_is_named_before_anything_is_written(tmp_pat
         ({"layers": 2}, "--layers is not a setting"),
         ({"holdout_fraction": 0.5}, "--holdout_fraction needs a class with meanings"),
         ({"language_of": "warden"}, "--language_of=warden is none of the agents"),
-        ({"members": 2, "generations": 2}, "--members=2 would need --generations=1"),
+        ({"members": 2, "generations": 2}, "--members=2 needs --generations=1"),
         ({"graph": "ring"}, "--graph needs .* several --members"),
         ({"link": "continuous", "lengths": "variable"}, "--lengths needs a --link with symbols"),
         ({"environment_options": "rooms=2"}, "names rooms. switch_riddle has these: none"),

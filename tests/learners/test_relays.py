@@ -58,6 +58,6 @@ def test_a_third_agent_that_only_overhears_does_not_part_them():
 def test_a_listener_that_needs_more_than_the_message_says_so():
     point = Eavesdropper(width=8)
     state = jax.jit(assemble(point).learner.init)(jax.random.key(0), assemble(point).inputs.read())
-    _, listener = agents_of(assemble(point), state, 0, 0)
+    _, listener = agents_of(assemble(point), state)
     with pytest.raises(emjax.Error, match=r"these messages alone.*`named`: alice, bob, eve"):
         listener([[0], [1]])

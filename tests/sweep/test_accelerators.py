@@ -137,7 +137,7 @@ def test_built_and_loaded_agents_multiply_in_their_sweeps_precision(precision, m
     key = jax.random.key(0)
     state = jax.eval_shape(learner.init, key, data)
     zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), state)
-    speaker, listener = agents_of(assemble(emjax.OneHot(**settings)), zeros, 0, 0)
+    speaker, listener = agents_of(assemble(emjax.OneHot(**settings)), zeros)
     objects = np.zeros((3, 2), int)
 
     def loaded():
