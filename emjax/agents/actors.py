@@ -71,7 +71,9 @@ class MemorylessActor(nn.Module):
     def __call__(self, memory: None, seen: Array, heard: Array) -> tuple[None, Array, Array]:
         sight = LayerNorm(name="norm")(Dense(self.width, name="sight")(seen[:, : self.features]))
         hearing = 4 * Dense(self.width, name="hearing")(heard.reshape(len(heard), -1))
-        hidden = nn.relu(Dense(self.width, name="hidden")(nn.relu(sight + hearing)))
+        # What a symbol calls for depends on where the hearer is, which a product soon learns.
+        both = jnp.hstack([nn.relu(sight + hearing), sight * hearing])
+        hidden = nn.relu(Dense(self.width, name="hidden")(both))
         # Features with a mean of about 0 give different observations different first symbols.
         centred = nn.relu(sight) - _MEAN_OF_RELU
         message = 4 * Dense(self.message_length * self.vocab_size, name="message")(centred)

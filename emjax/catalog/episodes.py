@@ -55,7 +55,12 @@ _CROWD = {
     "entropy_weight": 0.0,
     "eval_episodes": 4000,
 }
-_JUNCTION = _CROWD | {"arch": "mlp", "vocab_size": 32, "discount": 0.85}
+# Under a low discount, a car gains by putting off a crash, and so it learns to park.
+_JUNCTION = _CROWD | {"arch": "mlp", "vocab_size": 32, "discount": 0.95, "gae_lambda": 0.5}
+# A warm gradient still reaches a speaker that is sure, and can part two cells with one symbol.
+_WARM = {"link": "straight_through", "temperature": 4.0}
+_EASY = {"batch_size": 32, "learning_rate": 0.002, "discount": 0.9, "gae_lambda": 0.7}
+_HARD = {"vocab_size": 64, "discount": 0.98, "action_entropy_weight": 0.35}
 _PREY = _CROWD | {
     "message_length": 4,
     "vocab_size": 8,
@@ -66,10 +71,10 @@ _PREY = _CROWD | {
 }
 
 
-def _benchmark(environment: str, shared: dict[str, Any], steps: int, **own: Any) -> dict[str, Any]:
+def _benchmark(environment: str, flags: dict[str, Any], steps: int) -> dict[str, Any]:
     """A preset whose entropy bonus cools in good time, and which is evaluated four times."""
     budget = {"steps": steps, "entropy_cooling_steps": steps * 4 // 5, "eval_every": steps // 4}
-    return {environment: shared | budget | own | {"environment": environment}}
+    return {environment: flags | budget | {"environment": environment}}
 
 
 _WITH_MEANINGS: dict[str, Any] = {
@@ -196,10 +201,10 @@ class Episodes(
             "gae_lambda": 0.8,
             "steps": 2500,
         },
-        **_benchmark("junction_easy", _JUNCTION, 1500),
-        **_benchmark("junction_medium", _JUNCTION, 4000),
-        **_benchmark("junction_hard", _JUNCTION, 4000, vocab_size=64),
-        **_benchmark("prey_easy", _PREY, 4000),
+        **_benchmark("junction_easy", _JUNCTION | _WARM | _EASY, 1500),
+        **_benchmark("junction_medium", _JUNCTION | _WARM, 4000),
+        **_benchmark("junction_hard", _JUNCTION | _HARD, 6000),
+        **_benchmark("prey_easy", _PREY | {"batch_size": 32}, 6000),
         **_benchmark("prey_medium", _PREY, 4000),
     }
 

@@ -137,7 +137,7 @@ def test_val_acc_and_the_two_losses_equal_brute_force(experiment):
     state = jax.jit(learner.init)(KEY, data)
     state = state._replace(params=jax.tree.map(lambda x: 4 * x, state.params))
     found = jax.jit(learner.evaluate)(KEY, state, data)
-    speaker, listener = agents_of(assemble(experiment(**settings)), state, 0, 0)
+    speaker, listener = agents_of(assemble(experiment(**settings)), state)
 
     def played(pool):
         objects = np.array(data.meanings)[pool.rows[: pool.size]]

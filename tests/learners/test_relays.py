@@ -35,8 +35,6 @@ def loaded(roles, is_overheard=False):
     return agents_of(
         assemble(point),
         jax.jit(assemble(point).learner.init)(jax.random.key(0), assemble(point).inputs.read()),
-        0,
-        0,
     )
 
 
