@@ -34,10 +34,9 @@ def _verdict(condition: Condition) -> str:
         return "the talk does not matter: every agent's return is the same scrambled and muted."
     if (seeds := min(len(returns[0]) for returns in teams.values())) < 2:
         return f"one seed cannot show whether the talk matters.{short}"
-    costs = {
-        names: (compare(scrambled, heard, True), compare(muted, heard, True))
-        for names, (heard, muted, scrambled) in teams.items()
-    }
+    costs = {names: _costs(returns) for names, returns in teams.items()}
+    if all(cost.difference > 0 for cost, _ in costs.values()):  # All lose, so they are one team.
+        costs = {(): _costs(_returns(condition, ""))}
     # Silence is new to the agents, and may confuse them. Scrambled messages are not.
     losing = [cost for cost, _ in costs.values() if cost.difference > 0]
     if any(math.isnan(cost.p) or cost.p * len(losing) < 0.05 for cost in losing):
@@ -56,16 +55,22 @@ def _verdict(condition: Condition) -> str:
     return f"{finding}: {'; '.join(map(clause, dearest))}, paired over {seeds} seeds.{short}"
 
 
+def _costs(returns: Returns) -> tuple[Comparison, Comparison]:
+    """What scrambling the messages costs, and what muting them does."""
+    heard, muted, scrambled = returns
+    return compare(scrambled, heard, True), compare(muted, heard, True)
+
+
+def _returns(condition: Condition, ending: str) -> Returns:
+    return tuple(tuple(condition.values(column + ending).values()) for column in RETURNS)
+
+
 def _teams(condition: Condition) -> dict[tuple[str, ...], Returns]:
     """The agents that have the same returns, and those. Results from before 0.4.0 name none."""
-
-    def returns(ending: str) -> Returns:
-        return tuple(tuple(condition.values(column + ending).values()) for column in RETURNS)
-
-    alike, mean = defaultdict[Returns, list[str]](list), returns("")
+    alike, mean = defaultdict[Returns, list[str]](list), _returns(condition, "")
     own = (x.partition(".") for x in condition.ok()[0].row) if condition.ok() else ()
     for name in (name for column, dot, name in own if column == RETURNS[0] and dot):
-        alike[returns(f".{name}")].append(name)
+        alike[_returns(condition, f".{name}")].append(name)
     if not alike or any(len(own[0]) < len(mean[0]) for own in alike):
         return {(): mean}
     return {tuple(names): own for own, names in alike.items()}

@@ -57,7 +57,8 @@ class ResultsLayout(NamedTuple):
     def own_shown(self, rows: Sequence[Row]) -> list[str]:
         """The added columns that are worth a place in a summary or a figure of these rows.
 
-        One agent's part of a score, such as reward.scout, is so only if it differs from the whole.
+        One agent's part of a score, such as reward.scout, is so only if it differs from the whole,
+        and if there are few such parts.
         """
 
         def differs(name: str) -> bool:
@@ -67,7 +68,8 @@ class ResultsLayout(NamedTuple):
 
         own = [name for name in self.own_results if not SERIES.fullmatch(name)]
         parts = [name for name in own if name.partition(".")[0] in self.columns.results]
-        return [x for x in own if x not in parts] + list(filter(differs, parts))[:_MOST_PARTS]
+        shown = list(filter(differs, parts))
+        return [x for x in own if x not in parts] + (shown if len(shown) <= _MOST_PARTS else [])
 
     def check_column(self, name: str, wanted: str = "a column") -> None:
         """Refuses a name that is not one of the numeric results."""

@@ -121,5 +121,5 @@ def dictionary(rules: Any, probes: Arrays, channel_ends: bool) -> dict[str, np.n
         for name, own in zip(_ACTIONS, numbers.reshape(answers.shape).T, strict=True)
     }
     # A hearer may keep a message for later, so the action that is moved the more stands for it.
-    name = max(_ACTIONS, key=lambda x: np.nan_to_num(records[x].dictionary().score))
+    name = max(_ACTIONS, key=lambda x: np.nanmean(records[x].dictionary().places))
     return dictionary_arrays.of_record(records[name], (name, values))
