@@ -59,7 +59,16 @@ _CROWD = {
 _JUNCTION = _CROWD | {"arch": "mlp", "vocab_size": 32, "discount": 0.95, "gae_lambda": 0.5}
 # A warm gradient still reaches a speaker that is sure, and can part two cells with one symbol.
 _WARM = {"link": "straight_through", "temperature": 4.0}
-_EASY = {"batch_size": 32, "learning_rate": 0.002, "discount": 0.9, "gae_lambda": 0.7}
+# With one symbol, about one seed in five gives two cells the same name for good.
+_EASY = {
+    "message_length": 3,
+    "vocab_size": 16,
+    "batch_size": 32,
+    "learning_rate": 0.002,
+    "discount": 0.9,
+    "gae_lambda": 0.7,
+    "entropy_cooling_steps": 1500,
+}
 _HARD = {"vocab_size": 64, "discount": 0.98, "action_entropy_weight": 0.35}
 _PREY = _CROWD | {
     "message_length": 4,
@@ -74,7 +83,7 @@ _PREY = _CROWD | {
 def _benchmark(environment: str, flags: dict[str, Any], steps: int) -> dict[str, Any]:
     """A preset whose entropy bonus cools in good time, and which is evaluated four times."""
     budget = {"steps": steps, "entropy_cooling_steps": steps * 4 // 5, "eval_every": steps // 4}
-    return {environment: flags | budget | {"environment": environment}}
+    return {environment: budget | flags | {"environment": environment}}
 
 
 _WITH_MEANINGS: dict[str, Any] = {
