@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -141,7 +142,8 @@ def test_cross_play_equals_brute_force(folder):
 def test_one_language_in_other_letters_is_found_among_many_symbols():
     rng = np.random.default_rng(0)
     said, orders = rng.integers(12, size=(200, 2)), np.array([rng.permutation(12) for _ in "ab"])
-    ours = Side(None, said, 12, False, None)
+    cast = SimpleNamespace(channel=emjax.channels.Sampled())
+    ours = Side(np.arange(len(said)), said, 12, cast, None, None)
     for relabel, renaming in ((True, orders[[0, 0]]), ("places", orders)):
         theirs = ours._replace(messages=renaming[[0, 1], said])
         assert any(np.array_equal(x, renaming) for x in _renamings(ours, theirs, relabel))
