@@ -111,7 +111,8 @@ class OneRound(
         return phases
 
     def metrics(self) -> dict[str, Metric]:
-        return usual_metrics(self)
+        length = {"mean_length": measures.mean_length} if parts.has_ends(self) else {}
+        return {**self.columns.metrics, **length, **self.object_source().metrics()}
 
     def check(self) -> None:
         check_architecture(self)
@@ -132,12 +133,6 @@ def _population(experiment: OneRound, learner: Learner) -> Population:
         graph=parts.graph(experiment, max(sizes)),
         chances=dict(zip(ROLES, map(graphs.chances, chances), strict=True)),
     )
-
-
-def usual_metrics(experiment: OneRound) -> dict[str, Metric]:
-    """The metrics of an experiment's columns, messages and objects, which results always have."""
-    length = {"mean_length": measures.mean_length} if parts.has_ends(experiment) else {}
-    return {**experiment.columns.metrics, **length, **experiment.object_source().metrics()}
 
 
 def parts_seen(experiment: OneRound) -> dict[str, int]:

@@ -11,7 +11,7 @@ from emjax.analysis import dictionary_arrays
 from emjax.authoring import gates, parts
 from emjax.authoring.experiment import Experiment
 from emjax.authoring.inputs import has_objects, has_own_views
-from emjax.authoring.one_round import OneRound, usual_metrics
+from emjax.authoring.one_round import OneRound
 from emjax.interaction import Language
 from emjax.job import Measures, Metric, ResultColumns, Trials
 from emjax.support.errors import Error
@@ -29,11 +29,12 @@ def columns_of(experiment: Experiment) -> ResultColumns:
 
 def measures_of(experiment: Any) -> Measures:
     """What a working copy of an experiment measures. Refuses a name that another column has."""
-    is_one_round, source = isinstance(experiment, OneRound), None
-    if has_objects(experiment):
-        source = experiment.object_source()
-    usual = {**columns_of(experiment).metrics, **(source.metrics() if source else {})}
-    usual = usual_metrics(experiment) if is_one_round else usual
+    is_one_round = isinstance(experiment, OneRound)
+    source = experiment.object_source() if has_objects(experiment) else None
+    if is_one_round:
+        usual = OneRound.metrics(experiment)
+    else:
+        usual = {**columns_of(experiment).metrics, **(source.metrics() if source else {})}
     own, curves, scores = experiment.metrics(), experiment.curves(), experiment.scores()
     columns = {*_OF_EVERY_ROW, *specs_of(type(experiment)), *columns_of(experiment).results}
     _refuse_taken("metrics", own, columns - {*usual, *_REPLACEABLE})

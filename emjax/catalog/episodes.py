@@ -59,7 +59,7 @@ _CROWD = {
 _JUNCTION = _CROWD | {"arch": "mlp", "vocab_size": 32, "discount": 0.95, "gae_lambda": 0.5}
 # A warm gradient still reaches a speaker that is sure, and can part two cells with one symbol.
 _WARM = {"link": "straight_through", "temperature": 4.0}
-# With one symbol, about one seed in five gives two cells the same name for good.
+# With one symbol, some seeds stay below a success of 0.99.
 _EASY = {
     "message_length": 3,
     "vocab_size": 16,

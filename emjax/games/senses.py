@@ -12,6 +12,7 @@ from emjax.agents.actors import asked_for
 from emjax.environments.adapter import Adapter, Moment
 from emjax.support.checks import check_shape, describe
 from emjax.support.errors import Error
+from emjax.support.trees import where_rows
 
 POOLINGS = ("apart", "sum", "mean", "attention")
 RULED_OUT = -1e9
@@ -78,7 +79,9 @@ class Actors:
         episodes, agents, actions = moment.allowed.shape
         if self.adapter.has_turnover:
             memories = {
-                name: _where(_rows_of(moment.is_new, self._networks[name]), first, memories[name])
+                name: where_rows(
+                    _rows_of(moment.is_new, self._networks[name]), first, memories[name]
+                )
                 for name, first in self.first_memories(episodes).items()
             }
             last_actions = jnp.where(moment.is_new, -1, last_actions)
@@ -160,10 +163,6 @@ class Actors:
         check_shape(acting, f"{what} action logits", n=rows, actions=actions)
         check_shape(speaking, f"{what} message logits", n=rows, length=length, vocab=vocab)
         return memory, jnp.pad(acting, ((0, 0), (0, max(counts) - actions))), speaking
-
-
-def _where(rows: Array, new: Any, old: Any) -> Any:
-    return jax.tree.map(lambda x, y: jax.vmap(jnp.where)(rows, x, y), new, old)
 
 
 def _in_order(array: Array, agents: np.ndarray) -> Array:

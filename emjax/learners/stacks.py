@@ -9,6 +9,7 @@ import optax
 from jax import Array
 
 from emjax.learners.optimizers import Optimizers
+from emjax.support.trees import where_rows
 
 
 def descended(
@@ -36,7 +37,7 @@ def descended(
     descend = jax.vmap(optimizers.descend, axis_size=size)
     stepped = tuple(x[name] for x in descend(*({name: x} for x in new)))
     if updating is not None:
-        stepped = _where(updating, stepped, old)
+        stepped = where_rows(updating, stepped, old)
     return where_played(members, size, stepped, old)
 
 
@@ -58,8 +59,4 @@ def by_member(tree: Any, members: Array, size: int) -> Any:
 
 def where_played(members: Array, size: int, new: Any, old: Any) -> Any:
     """`new` for the `members` that have played, and `old` for the others."""
-    return _where(jnp.isin(jnp.arange(size), members), new, old)
-
-
-def _where(chosen: Array, new: Any, old: Any) -> Any:
-    return jax.tree.map(lambda x, y: jax.vmap(jnp.where)(chosen, x, y), new, old)
+    return where_rows(jnp.isin(jnp.arange(size), members), new, old)
