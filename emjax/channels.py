@@ -69,6 +69,11 @@ class Channel:
         return type(self).log_prob is not Channel.log_prob
 
     @property
+    def draws(self) -> bool:
+        """Whether the likeliest symbol of what it sends in training is a sample from the logits."""
+        return self.reinforced or isinstance(self, Gumbel)
+
+    @property
     def sends_distributions(self) -> bool:
         """Whether what it sends in training is the speaker's whole policy."""
         return type(self).send is Softmax.send

@@ -4,7 +4,7 @@ import dataclasses
 import numbers
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -48,6 +48,13 @@ class ResultColumns:
     plotted: tuple[str, ...] = ()
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     of_objects: "ResultColumns | None" = None
+
+    of_every_row: ClassVar = "run", "setting", "seed", "status", "emjax_version"
+    of_every_curve: ClassVar = "phase", "step", "batch_acc", "entropy", "kl"
+
+    def all_names(self) -> set[str]:
+        """Those of these columns, and of the ones that all results and all curves have."""
+        return {*self.of_every_row, *self.of_every_curve, *self.about_objects().results}
 
     def about_objects(self) -> Self:
         """These columns, with those `of_objects`."""

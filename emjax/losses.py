@@ -80,6 +80,14 @@ def advantages(rewards: Array, values: Array, discount: ArrayLike, decay: ArrayL
     return jax.lax.scan(add, jnp.zeros_like(surprises[0]), steps, reverse=True)[1]
 
 
+def length_log_prob(logits: Array, message: Array) -> Array:
+    """The log-probability of ending where `message` [..., length, vocab] does, by symbol 0."""
+    log_probs, goes_on = jax.nn.log_softmax(logits), message.argmax(axis=-1) > 0
+    each = jnp.where(goes_on, jax.nn.logsumexp(log_probs[..., 1:], axis=-1), log_probs[..., 0])
+    length = jnp.cumprod(goes_on, axis=-1).sum(axis=-1, keepdims=True)
+    return jnp.sum(each, axis=-1, where=jnp.arange(each.shape[-1]) <= length)
+
+
 def entropy(logits: Array) -> Array:
     """The entropy, in nats, of a policy given as logits [rounds, length, vocab]."""
     chex.assert_rank(logits, 3)

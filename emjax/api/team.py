@@ -59,9 +59,7 @@ class Team:
         self.agents, self._data = cast.game.roles, job.inputs.read()
         self.named = {name: TrainedAgent(cast, params, name) for name in cast.modules}
         self.meanings = self._data and np.array(self._data.meanings)
-        self.holdout = self._data and np.isin(
-            np.arange(len(self.meanings)), split.holdout.rows[: split.holdout.size]
-        )
+        self.holdout = self._data and np.array(split.holdout.mask(len(self.meanings)))
 
     def play(
         self,

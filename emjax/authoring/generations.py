@@ -3,6 +3,7 @@
 from typing import Any
 
 from emjax.authoring.groups.generations import is_iterated
+from emjax.authoring.optimizers import in_lessons
 from emjax.learners import chains
 from emjax.learners.learner import Learner
 from emjax.learners.protocol import Phase
@@ -12,37 +13,35 @@ __all__ = ["check", "phases"]
 
 
 def phases(
-    flags: Any, learner: Learner, players: Any, student: Learner, remove_duplicates: bool = False
+    experiment: Any, learner: Learner, players: Any, remove_duplicates: bool = False, **changes: Any
 ) -> list[Phase]:
     """Plain training is a chain of one generation.
 
     Args:
-        flags: an experiment with that group.
+        experiment: one with that group.
         learner: how a generation of iterated learning plays.
         players: who play otherwise. That is the `learner`, or a population of it.
-        student: the learner of the lessons.
         remove_duplicates: that of `learners.iterated`.
+        **changes: settings that are different in a lesson.
     """
-    if not is_iterated(flags):
-        return chains.equal_steps(players, flags.steps, flags.generations)
+    if not is_iterated(experiment):
+        return chains.equal_steps(players, experiment.steps, experiment.generations)
     return chains.iterated(
         learner,
-        flags.steps,
-        flags.generations,
-        supervised_steps=flags.supervised_steps,
-        lesson_fraction=flags.lesson_fraction,
+        experiment.steps,
+        experiment.generations,
+        supervised_steps=experiment.supervised_steps,
+        lesson_fraction=experiment.lesson_fraction,
         remove_duplicates=remove_duplicates,
-        supervised_threshold=flags.supervised_threshold,
-        student=student,
+        supervised_threshold=experiment.supervised_threshold,
+        student=in_lessons(experiment, learner, experiment.supervised_steps, **changes),
     )
 
 
-def check(flags: Any, population: str) -> None:
-    """Refuses what iterated learning cannot have. `population` starts the refusal of one."""
-    if flags.freeze != "none" and is_iterated(flags):
+def check(experiment: Any) -> None:
+    """Refuses frozen agents in iterated learning."""
+    if experiment.freeze != "none" and is_iterated(experiment):
         raise Error(
-            f"--freeze={flags.freeze} needs --generations=1 or --method=equal_steps: in "
+            f"--freeze={experiment.freeze} needs --generations=1 or --method=equal_steps: in "
             "iterated learning, each generation's fresh agents must learn."
         )
-    if population and is_iterated(flags):
-        raise Error(f"{population}: a chain has one teacher.")

@@ -97,14 +97,8 @@ class OneRound(
 
     def phases(self, learner: Learner) -> list[Phase]:
         """Plain training is a chain of one generation."""
-        populous = groups.is_populous(self)
-        phases = generations.phases(
-            self,
-            learner,
-            _population(self, learner) if populous else learner,
-            in_lessons(self, learner, self.supervised_steps),
-            remove_duplicates=self.duplicates == "remove",
-        )
+        players = _population(self, learner) if groups.is_populous(self) else learner
+        phases = generations.phases(self, learner, players, self.duplicates == "remove")
         if self.teaching_steps:
             pupil = in_lessons(self, learner, self.teaching_steps)
             phases.append(chains.teaching(pupil, self.teaching_steps, phases[-1]))
@@ -118,9 +112,12 @@ class OneRound(
         check_architecture(self)
         check_lengths(self)
         check_listener_rate(self)
-        sizes = f"--speakers={self.speakers} and --listeners={self.listeners}"
-        refusal = f"{sizes} need --generations=1, as chances of an update do"
-        generations.check(self, refusal if groups.is_populous(self) else "")
+        generations.check(self)
+        if groups.is_populous(self) and groups.is_iterated(self):
+            raise Error(
+                f"--speakers={self.speakers} and --listeners={self.listeners} need "
+                "--generations=1, as chances of an update do: a chain has one teacher."
+            )
 
 
 def _population(experiment: OneRound, learner: Learner) -> Population:

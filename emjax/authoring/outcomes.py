@@ -17,8 +17,6 @@ from emjax.job import Measures, Metric, ResultColumns, Trials
 from emjax.support.errors import Error
 from emjax.support.settings import specs_of
 
-_OF_EVERY_ROW = ("run", "setting", "seed", "status")
-_OF_EVERY_CURVE = ("phase", "step", "batch_acc", "entropy", "kl")
 _REPLACEABLE = ("mean_length", "weighted_length", dictionary_arrays.COLUMN)
 
 
@@ -36,14 +34,17 @@ def measures_of(experiment: Any) -> Measures:
     else:
         usual = {**columns_of(experiment).metrics, **(source.metrics() if source else {})}
     own, curves, scores = experiment.metrics(), experiment.curves(), experiment.scores()
-    columns = {*_OF_EVERY_ROW, *specs_of(type(experiment)), *columns_of(experiment).results}
+    evaluation = None if is_one_round else experiment.rules().evaluation
+    declared = columns_of(experiment)
+    columns = {*declared.of_every_row, *specs_of(type(experiment)), *declared.results}
     _refuse_taken("metrics", own, columns - {*usual, *_REPLACEABLE})
     metrics: dict[str, Metric] = {**usual, **own}
     if scores:
         _refuse_taken(
-            "scores", scores, {*columns, *_OF_EVERY_CURVE, *metrics, *experiment.terms(), *curves}
+            "scores",
+            scores,
+            {*columns, *declared.of_every_curve, *metrics, *experiment.terms(), *curves},
         )
-    evaluation = None if is_one_round else experiment.rules().evaluation
     return Measures(
         metrics,
         curves,

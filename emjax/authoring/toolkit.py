@@ -11,7 +11,7 @@ from emjax.authoring.optimizers import in_lessons
 from emjax.authoring.reconstruction import Reconstruction
 from emjax.authoring.referential import FIGURE_2, Referential, candidates_for
 from emjax.authoring.splitting import holdout_of
-from emjax.authoring.with_meanings import WithMeanings, gives_meanings
+from emjax.authoring.with_meanings import WithMeanings
 from emjax.job import ResultColumns
 from emjax.support.legend import Legend
 from emjax.support.settings import Settings, adjusted, assigned, choice, setting, specs_of
@@ -35,7 +35,6 @@ __all__ = [
     "choice",
     "estimator_defaults",
     "generations",
-    "gives_meanings",
     "groups",
     "holdout_of",
     "hook",

@@ -9,7 +9,6 @@ from emjax.authoring import expectations, groups, splitting
 from emjax.authoring.experiment import Experiment
 from emjax.authoring.sources import Source
 from emjax.learners.matching import Matching, random_pairs
-from emjax.support.checks import takes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,8 +36,3 @@ class WithMeanings(groups.Validation, Experiment):
     def matching(self) -> Matching:
         """Who plays whom in a population: a function of (key, sizes)."""
         return random_pairs
-
-
-def gives_meanings(experiment: Any) -> bool:
-    """Whether `meanings()` gives any. One with other arguments is refused when it is assembled."""
-    return takes(experiment.meanings, 0) and experiment.meanings() is not None

@@ -12,7 +12,6 @@ from emjax import agents, environments, games, learners, terms
 from emjax.authoring import toolkit as extend
 from emjax.authoring.toolkit import groups, parts, sources
 
-_MOST_STEPS = 10_000
 _HEADLINE = {
     "reward": "reward",
     "reward_muted": "muted",
@@ -34,11 +33,7 @@ _EXTRAS = {
     "reached": "reached",
     "steps_to_reach": "steps to reach",
 }
-# The names of other columns, which a number in an environment's `info` cannot have.
-_TAKEN = (
-    *("run", "setting", "seed", "status", "emjax_version", "phase", "step", "entropy"),
-    *("batch_acc", "batch_reward", "policy_loss", "value_loss", "entropy_bonus"),
-)
+_OWN_CURVES = "batch_reward", "policy_loss", "value_loss", "entropy_bonus", "team_loss"
 
 # What the presets of each benchmark share. All presets were chosen on seeds from 100.
 _CROWD = {
@@ -87,14 +82,9 @@ def _benchmark(environment: str, flags: dict[str, Any], steps: int) -> dict[str,
 
 
 _WITH_MEANINGS: dict[str, Any] = {
-    "applies": extend.gives_meanings,
+    "applies": groups.gives_meanings,
     "needs": "a class with meanings()",
 }
-
-
-def _goes_by_name(kind: type) -> bool:
-    """Whether the environment of this class is the one that --environment names."""
-    return "environment" in extend.names_read(kind, ["make_environment"])
 
 
 def _unlike(name: str, taken: Collection[str]) -> str:
@@ -103,72 +93,9 @@ def _unlike(name: str, taken: Collection[str]) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _World(extend.Settings, section="The game"):
-    """The environment, and how its episodes are played."""
-
-    environment: str = extend.setting(
-        "switch_riddle",
-        f"One of {', '.join(environments.BUILT_IN)}, or the name of one of JaxMARL's.",
-        applies=lambda s: _goes_by_name(type(s)),
-    )
-    environment_options: str = extend.setting(
-        "",
-        "Options for that environment, as in 'max_steps=30 vision=2'. JaxMARL's make gets them.",
-        applies=lambda s: _goes_by_name(type(s)),
-        needs="an environment that --environment names",
-        optional=True,
-    )
-    players: int = extend.setting(
-        3,
-        "The agents in the switch riddle.",
-        least=2,
-        most=environments.MOST_AGENTS,
-        applies=lambda s: _goes_by_name(type(s)) and s.environment == "switch_riddle",
-        needs="--environment=switch_riddle",
-    )
-    items: int = extend.setting(
-        4,
-        "The items in Trade Comm.",
-        least=2,
-        most=256,
-        applies=lambda s: s.environment == "trade_comm",
-        needs="--environment=trade_comm",
-    )
-    horizon: int = extend.setting(
-        0,
-        "The most steps of an episode. 0 means as many as the environment allows.",
-        most=_MOST_STEPS,
-    )
-    idle: str = extend.setting(
-        "",
-        "Agents that always take their first legal action, as in alice+bob. That closes a channel "
-        "which the environment has of its own.",
-        optional=True,
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Language(extend.Settings, section="What is recorded"):
-    """Whose messages are a run's language."""
-
-    language_of: str = extend.setting(
-        "",
-        "The agent whose messages are the language and the dictionary, if not the first.",
-        optional=True,
-    )
-    language_steps: int = extend.setting(
-        0,
-        "How many of that agent's messages make up its name for a meaning. 0 means as many as it "
-        "sends in the episode where it sends the fewest.",
-        most=_MOST_STEPS,
-        **_WITH_MEANINGS,
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
 class Episodes(
     groups.StartingPoint,
-    _Language,
+    groups.TeamLanguage,
     groups.Chain,
     groups.Teams,
     groups.PPO,
@@ -178,7 +105,7 @@ class Episodes(
     groups.TeamNetworks,
     groups.HeldOutShare,
     groups.Sampling,
-    _World,
+    groups.World,
     extend.WithMeanings,
 ):
     """Train agents that talk while they act, and find out whether anyone listens."""
@@ -223,7 +150,7 @@ class Episodes(
         **_WITH_MEANINGS,
     )
     holdout_fraction: float = extend.adjusted(
-        applies=lambda s: extend.gives_meanings(s) and s.holdout != "none",
+        applies=lambda s: groups.gives_meanings(s) and s.holdout != "none",
         needs="a class with meanings(), and another --holdout than none",
     )
     validation_fraction: float = extend.adjusted(
@@ -286,11 +213,11 @@ class Episodes(
         idle = [name.strip() for name in self.idle.split("+") if name]
         attributes = 0 if (meanings := self.meanings()) is None else np.shape(meanings)[1]
         adapter = environments.Adapter(self.make_environment(), self.hearing(), idle, attributes)
-        if not 0 < (horizon := self.horizon or adapter.max_steps) <= _MOST_STEPS:
+        if not 0 < (horizon := self.horizon or adapter.max_steps) <= environments.MOST_STEPS:
             name = type(adapter.environment).__name__
             raise emjax.Error(
                 f"Give --horizon, the most steps of an episode. {name} "
-                f"has no `max_steps` up to {_MOST_STEPS:,}."
+                f"has no `max_steps` up to {environments.MOST_STEPS:,}."
             )
         return games.Episodic(
             adapter=adapter,
@@ -308,9 +235,7 @@ class Episodes(
             eval_episodes=self.eval_episodes,
             language_of=self.language_of,
             language_steps=self.language_steps,
-            taken=frozenset(
-                [*_TAKEN, *extend.specs_of(type(self)), *self.columns.about_objects().results]
-            ),
+            taken={*self.columns.all_names(), *_OWN_CURVES, *extend.specs_of(type(self))},
         )
 
     def roles(self) -> dict[str, str]:
@@ -345,13 +270,11 @@ class Episodes(
         bonuses = {"actions": terms.EntropyBonus(self.action_entropy_weight, cooling, turn=0)}
         if not channel.continuous:
             bonuses["messages"] = terms.EntropyBonus(self.entropy_weight, cooling, turn=1)
-        found = {
+        return {
             "policy_loss": terms.ClippedPolicy(self.clip_range),
             "value_loss": terms.value_loss,
             "entropy_bonus": terms.Sum(bonuses),
         }
-        is_charged = self.lengths == "variable" and not channel.reinforced
-        return found | ({"talk_cost": terms.talk_cost} if is_charged else {})
 
     def transformation(self, agent: str) -> optax.GradientTransformation:
         return parts.transformation(self, self.learning_rate, self.epochs * self.minibatches)
@@ -366,14 +289,21 @@ class Episodes(
                 match=self.matching(),
                 graph=parts.graph(self, self.members),
             )
-        student = extend.in_lessons(self, proximal, self.supervised_steps, epochs=1, minibatches=1)
-        return extend.generations.phases(self, proximal, players, student)
+        return extend.generations.phases(self, proximal, players, epochs=1, minibatches=1)
 
     def check(self) -> None:
         self.rules().check()
         groups.check_lengths(self)
-        refusal = f"--members={self.members} needs --generations=1"
-        extend.generations.check(self, refusal if self.members > 1 else "")
+        if self.lengths == "variable" and self.length_cost and not self.channel().draws:
+            raise emjax.Error(
+                "--length_cost needs a channel that draws its symbols, so that agents try silence: "
+                "--link=gumbel, straight_through or rl."
+            )
+        extend.generations.check(self)
+        if self.members > 1 and groups.is_iterated(self):
+            raise emjax.Error(
+                f"--members={self.members} needs --generations=1: a chain has one teacher."
+            )
         if self.batch_size % self.minibatches:
             raise emjax.Error(
                 f"--minibatches={self.minibatches} must divide --batch_size={self.batch_size}."
@@ -387,7 +317,7 @@ class Episodes(
     def fitted_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """Each built-in environment has the messages of its rules, and a budget that suits it."""
         specs = extend.specs_of(cls)
-        if not _goes_by_name(cls):
+        if not groups.goes_by_name(cls):
             return {}
         items = given.get("items", specs["items"].default)
         by_name: dict[str, dict[str, Any]] = {

@@ -1,6 +1,6 @@
 """Small environments and benchmarks. Each has JaxMARL's interface, and no base class."""
 
-from emjax.environments.adapter import MOST_AGENTS, Adapter, Discrete
+from emjax.environments.adapter import MOST_AGENTS, MOST_STEPS, Adapter, Discrete
 from emjax.environments.matrix_game import MatrixGame
 from emjax.environments.names import BUILT_IN, named
 from emjax.environments.predator_prey import PredatorPrey
@@ -12,6 +12,7 @@ from emjax.environments.traffic_junction import TrafficJunction
 __all__ = [
     "BUILT_IN",
     "MOST_AGENTS",
+    "MOST_STEPS",
     "Adapter",
     "Discrete",
     "MatrixGame",

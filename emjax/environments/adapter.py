@@ -19,7 +19,7 @@ from emjax.support.errors import Error
 Hearing = Callable[[Any], Any]
 """Takes an environment's state. Gives [hearers, senders], true where a message arrives."""
 
-MOST_AGENTS, MOST_ACTIONS = 256, 2**16
+MOST_AGENTS, MOST_ACTIONS, MOST_STEPS = 256, 2**16, 10_000
 _MASKS = ("get_avail_actions", "get_legal_moves")  # Hanabi has the second.
 
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax.agents.actors import Attending
+from emjax.channels import Channel
 from emjax.environments import wording
 from emjax.environments.adapter import Adapter
 from emjax.games.evaluation.episodes import EpisodicEvaluation
@@ -18,6 +19,7 @@ from emjax.games.senses import POOLINGS, RULED_OUT, Actors
 from emjax.games.splits import Pool
 from emjax.games.unrolling import Deal, Step, Unrolling
 from emjax.interaction import Batch, Interaction, Turn
+from emjax.losses import length_log_prob
 from emjax.support.errors import Error
 
 
@@ -82,7 +84,6 @@ class Episodic(AnyRules):
 
     @property
     def form(self) -> dict[str, Any]:
-        """What the rules of two teams must agree in, if an agent is to move between them."""
         adapter = self.adapter
         return {
             "agents": adapter.agents,
@@ -160,12 +161,11 @@ class Episodic(AnyRules):
             self._values(keys[0], agents, steps),
             steps.moment.has_choice | is_heard,
         )
-        advantages, targets, worth = estimates(
+        advantages, targets = estimates(
             steps, rewards, predictions, counts, self.discount, self.gae_lambda, self.pooled_critic
         )
         found = steps._replace(knowledge=None), advantages, targets
-        by_part = jax.tree.map(lambda x: x.swapaxes(0, 1), found)
-        return Experience(keys, *by_part, jnp.tile(worth, (len(keys), 1)))  # type: ignore[call-arg]
+        return Experience(keys, *jax.tree.map(lambda x: x.swapaxes(0, 1), found))
 
     def _cost(self, agents: Any) -> Any:
         """It starts slowly, or the agents would fall silent before anyone had learnt to listen."""
@@ -181,7 +181,7 @@ class Episodic(AnyRules):
         """The play: the agents go through the batch's `Experience` again, as they now are.
 
         Its turns are the actions and then the messages, with a row for each step, episode and
-        agent. Its `aux` has the "length_cost" of each row, in the units of the advantages.
+        agent.
         """
         if (past := batch.aux) is None:
             past = jax.tree.map(
@@ -193,7 +193,7 @@ class Episodic(AnyRules):
         old, new = (x.action_logits[..., None, :] for x in (was, now))
         log_probs = (jnp.sum(choice * jax.nn.log_softmax(x), axis=(-2, -1)) for x in (new, old))
         actions = _as_turn(choice, new, 1, was.moment.has_choice, past.advantages, *log_probs)
-        of_messages = (now.log_prob, was.log_prob) if agents.channel.reinforced else ()
+        of_messages = _log_probs_of_messages(agents.channel, now, was)
         said, is_heard = (now.message, now.message_logits, now.length), unrolling.is_heard(was)
         messages = _as_turn(*said, is_heard, past.advantages, *of_messages)
         errors = (self._values(key, agents, now) - past.targets) * is_valued(was)
@@ -202,8 +202,20 @@ class Episodic(AnyRules):
             (actions, messages),
             reward=was.reward.sum(axis=0),
             value_errors=errors,
-            aux={"length_cost": (self._cost(agents) * past.worth * now.length * is_heard).ravel()},
         )
+
+
+def _log_probs_of_messages(channel: Channel, now: Step, was: Step) -> tuple[Array, ...]:
+    """The new and old log-probabilities of what PPO treats as an action in a message, if anything.
+
+    A gradient through the hearer does not show what a whole lost symbol would cost. So even where
+    such a gradient teaches the symbols, the reward teaches when to end.
+    """
+    if channel.reinforced:
+        return now.log_prob, was.log_prob
+    if channel.ends and channel.draws:
+        return tuple(length_log_prob(x.message_logits, was.message) for x in (now, was))
+    return ()
 
 
 def _as_turn(

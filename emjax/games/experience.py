@@ -18,20 +18,17 @@ class Experience(NamedTuple):
         key: the one that the episodes were played with.
         steps: their record, [steps, episodes, agents, ...].
         advantages, targets: for the policy and for the critic, [steps, episodes, agents].
-        worth: [agents], what a reward of 1 is in the units of the advantages.
     """
 
     key: Array
     steps: Step
     advantages: Array
     targets: Array
-    worth: Array
 
 
 class Estimates(NamedTuple):
     advantages: Array
     targets: Array
-    worth: Array
 
 
 def is_valued(steps: Step) -> Array:
@@ -69,8 +66,7 @@ def estimates(
     advantages = losses.advantages(rewards, values, discount, decay)
     targets = (advantages + values - mean) * _inverse(spread, mean)
     mean, spread = moments(advantages, counts)
-    worth = _inverse(spread, mean)
-    return Estimates((advantages - mean) * worth * counts, targets, worth)
+    return Estimates((advantages - mean) * _inverse(spread, mean) * counts, targets)
 
 
 def _moments(values: Array, counts: Array) -> tuple[Array, Array]:

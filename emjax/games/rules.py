@@ -83,6 +83,11 @@ class AnyRules:
         raise NotImplementedError
 
     @property
+    def form(self) -> dict[str, Any]:
+        """What two games must agree in, beside their messages, if their agents are to meet."""
+        return {}
+
+    @property
     def fewest(self) -> int:
         """The fewest objects that each side of the split needs."""
         return 1

@@ -11,7 +11,6 @@ from emjax.learners.imitation import Imitation
 from emjax.learners.learner import Learner
 from emjax.learners.lessons import Lessons
 from emjax.learners.protocol import Phase, afresh, carry_on
-from emjax.learners.proximal import Proximal
 from emjax.learners.teaching import Teaching
 from emjax.learners.team_imitation import TeamImitation
 from emjax.support.errors import Error
@@ -62,7 +61,7 @@ def _lessons(
     student: Learner, fraction: float, threshold: Any, remove_duplicates: bool
 ) -> list[Lessons]:
     """A team learns together, and a pair one after the other."""
-    if isinstance(student, Proximal):
+    if student.game.has_episodes:
         return [TeamImitation(student, "team", fraction, threshold)]
     student = dataclasses.replace(student, game=student.game.one_round.in_lessons())
     return [Imitation(student, role, fraction, threshold, remove_duplicates) for role in ROLES]

@@ -7,14 +7,13 @@ from emjax.learners.cast import CHANNEL, Cast, Networks
 
 
 def misfit(host: Cast, guest: Cast) -> str | None:
-    """What two games of episodes differ in, if that keeps an agent from moving between them."""
+    """What two games differ in, if that keeps an agent from moving between them."""
     ours, theirs = (_form(x) for x in (host, guest))
-    return next((name for name in ours if ours[name] != theirs[name]), None)
+    return next((name for name in ours | theirs if ours.get(name) != theirs.get(name)), None)
 
 
 def _form(cast: Cast) -> dict[str, Any]:
-    game: Any = cast.game
-    return game.form | {"--lengths": cast.channel.ends, "--link": cast.channel.continuous}
+    return cast.game.form | {"--lengths": cast.channel.ends, "--link": cast.channel.continuous}
 
 
 def with_guest(

@@ -18,7 +18,7 @@ from emjax.job import DATASET, Job
 from emjax.learners import guests
 from emjax.learners.cast import Cast
 from emjax.learners.play import Agents
-from emjax.reporting import crossed_teams
+from emjax.reporting import crossed_scores
 from emjax.reporting.choosing import latest
 from emjax.reporting.results import BaseResults
 from emjax.store.archive import Archive
@@ -65,10 +65,11 @@ class Side(NamedTuple):
         return not self.cast.channel.continuous and (are_few or len(self.meanings) > 0)
 
     def can_hear(self, other: "Side") -> bool:
-        shapes = ((x.messages.shape, x.vocab, x.ends) for x in (self, other))
-        if self.cast.game.has_episodes and guests.misfit(self.cast, other.cast):
-            return False
-        return len(set(shapes)) == 1 and np.array_equal(self.meanings, other.meanings)
+        return (
+            not guests.misfit(self.cast, other.cast)
+            and (self.messages.shape, self.vocab) == (other.messages.shape, other.vocab)
+            and np.array_equal(self.meanings, other.meanings)
+        )
 
 
 def sound_runs(results: BaseResults) -> dict[str, Row]:
@@ -122,26 +123,27 @@ def sides_of(
         opened.check_game(settings, unread="" if data is None else DATASET)
     except Error as error:
         raise Error(f"Cannot play in {workdir}: {error}") from error
-    listening: dict[int, Callable[..., Any]] = {}
+    checked: set[int] = set()
 
     def side(name: str) -> Side:
         run, language = Run.named(name), results.language(rows[name])
         cast = (job := sweep.jobs[run.setting]).learner.cast
-        if not job.learner.plays or (cast.channel.continuous and not cast.game.has_episodes):
-            raise Error("Cross-play needs a speaker and a listener, and discrete symbols.")
+        score = crossed_scores.of(job.learner)
         state = archive.at(run, rows[name]["generation"], rows[name]["steps"]).state.learner
         state, (length, vocab) = job.learner.member(state), cast.message_shape
         said = language.meanings, _padded(language, length)
         meanings, messages = said if job.inputs.objects else (x[:0] for x in said)
-        if run.setting not in listening:
-            if data is not None:
-                _check_given(data, job, state, language._replace(messages=messages))
-            if (key := job.inputs.key()) not in loaded:
-                loaded[key] = _on_device(job.inputs.read() if data is None else data)
-            listening[run.setting] = _listening(cast, loaded[key], objects)
-        own = jax.device_put((state.params, state.split))
-        understands = functools.partial(listening[run.setting], *own)
-        return Side(meanings, messages, vocab, cast, own[0], understands)
+        if data is not None and run.setting not in checked:
+            _check_given(data, job, state, language._replace(messages=messages))
+            checked.add(run.setting)
+        if (key := job.inputs.key()) not in loaded:
+            loaded[key] = _on_device(job.inputs.read() if data is None else data)
+        if objects == "held_out" and not cast.game.holds_out:
+            raise Error("Nothing is held out in this game, so choose other `objects`.")
+        params, split = jax.device_put((state.params, state.split))
+        pool = split and _pool_of(split, len(loaded[key].meanings), objects)
+        host = crossed_scores.Host(params, split, pool, loaded[key])
+        return Side(meanings, messages, vocab, cast, params, functools.partial(score, cast, host))
 
     return {name: side(name) for name in names}
 
@@ -185,33 +187,12 @@ def _on_device(data: Any) -> Any:
     return jax.device_put(data)
 
 
-def _listening(cast: Cast, data: Any, objects: str) -> Callable[..., Any]:
-    """A setting's score, as a function of a run's parameters and split, and of what it hears."""
-    if objects == "held_out" and not cast.game.holds_out:
-        raise Error("Nothing is held out in this game, so choose other `objects`.")
-    sample = data and np.random.RandomState(0).permutation(len(data.meanings))
-
-    def pool_of(split: Split) -> Pool:
-        everything = Pool.whole(jax.numpy.asarray(sample))._replace(peers=split.train.peers)
-        pool = {"all": everything, "train": split.train, "held_out": split.holdout}[objects]
-        return pool.first(MOST_EVALUATED)
-
-    @jax.jit
-    def accuracy(data: Any, params: Any, split: Any, messages: Any, renaming: Any) -> Any:
-        agents, data = Agents(cast, params), split.applied_to(data)
-        evaluation = cast.game.one_round.evaluation
-        if not evaluation.is_plain(agents, split, data):
-            raise Error("Cross-play needs a play with one message about the speaker's object.")
-        heard = renaming[np.arange(len(renaming)), messages]
-        return evaluation.accuracy_with(heard, agents, pool_of(split), data)
-
-    def score(params: Any, split: Any, speaker: Side, renaming: np.ndarray) -> Any:
-        if not cast.game.has_episodes:
-            return accuracy(data, params, split, speaker.messages, renaming)
-        teams = cast, speaker.cast, params, speaker.params
-        return crossed_teams.reward(*teams, data, split and pool_of(split), renaming)
-
-    return score
+def _pool_of(split: Split, count: int, objects: str) -> Pool:
+    """A sample of the `objects` that a listener is tested on, in a game with `count` of them."""
+    sample = jax.numpy.asarray(np.random.RandomState(0).permutation(count))
+    everything = Pool.whole(sample)._replace(peers=split.train.peers)
+    pools = {"all": everything, "train": split.train, "held_out": split.holdout}
+    return pools[objects].first(MOST_EVALUATED)
 
 
 def _padded(language: Language, length: int) -> np.ndarray:

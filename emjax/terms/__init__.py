@@ -4,7 +4,7 @@ A term is a function from an `Interaction` to one number. It may return `(number
 `curves` is a dict of more numbers to record. A term with state is a `Term`.
 """
 
-from emjax.terms.proximal import ClippedPolicy, talk_cost, value_loss
+from emjax.terms.proximal import ClippedPolicy, value_loss
 from emjax.terms.regularisers import EntropyBonus, KLToAverage, LengthCost
 from emjax.terms.reinforce import Reinforce, ReinforceChoice
 from emjax.terms.rounds import listener_loss, log_likelihood
@@ -24,6 +24,5 @@ __all__ = [
     "listener_loss",
     "log_likelihood",
     "standard",
-    "talk_cost",
     "value_loss",
 ]

@@ -30,8 +30,3 @@ class ClippedPolicy:
 def value_loss(interaction: Interaction) -> Array:
     """Half the critic's mean squared error, in a game of episodes."""
     return optax.l2_loss(interaction.value_errors).mean()
-
-
-def talk_cost(interaction: Interaction) -> Array:
-    """The gradient of the rules' `length_cost`, in episodes whose channel passes gradients."""
-    return interaction.aux["length_cost"].mean()

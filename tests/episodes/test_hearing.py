@@ -14,7 +14,9 @@ from emjax.environments import Discrete
 from emjax.games.experience import estimates
 from emjax.games.unrolling import Deal
 from emjax.learners import Agents
+from emjax.losses import length_log_prob
 from examples.lookout import Passage
+from examples.maze import Maze
 from examples.vault import Heist
 from tests.episodes.test_learning import relived
 from tests.support import built_from
@@ -117,6 +119,20 @@ def test_attention_shares_a_weight_of_1_among_those_who_are_heard_for_any_actor(
     assert np.abs(heard[heard > 0] - 0.5).max() > 0.01
 
 
+def test_the_chance_of_a_length_is_that_of_all_the_messages_that_have_it():
+    logits = jax.random.normal(KEY, (3, 4))
+    chances, expected = np.array(jax.nn.softmax(logits)), np.zeros(4)
+    for symbols in np.ndindex(4, 4, 4):
+        expected[(*symbols, 0).index(0)] += chances[range(3), symbols].prod()
+    messages = jax.nn.one_hot(jnp.array([[0, 0, 0], [2, 0, 0], [3, 1, 0], [1, 1, 2]]), 4)
+    np.testing.assert_allclose(np.exp(length_log_prob(logits, messages)), expected, rtol=1e-5)
+
+
+def test_a_cost_needs_a_channel_that_draws_its_symbols():
+    with pytest.raises(emjax.Error, match="--length_cost needs a channel that draws"):
+        emjax.build(Heist, link="softmax", lengths="variable", length_cost=0.05)
+
+
 def test_real_vectors_arrive_as_they_are_sent():
     heard = sung(Choir(), link="continuous").action_logits
     np.testing.assert_allclose(heard, np.tanh(1) * from_the_others(1), atol=1e-6)
@@ -166,6 +182,17 @@ def test_the_numbers_in_info_are_columns_of_the_last_step():
     assert not {"map", "by", "steps"} & set(found)
 
 
+@pytest.mark.slow
+def test_a_metric_takes_the_place_of_a_number_in_info_with_its_name(tmp_path):
+    class Judged(Maze):
+        def metrics(self):
+            return super().metrics() | {"success": lambda language: 7.0}
+
+    emjax.train(Judged, seeds=1, steps=1, batch_size=4, eval_episodes=4, workdir=tmp_path)
+    header, row = (x.split(",") for x in (tmp_path / "results.csv").read_text("utf-8").splitlines())
+    assert [float(x) for name, x in zip(header, row, strict=True) if name == "success"] == [7]
+
+
 def test_an_actor_gets_its_observation_as_it_was_given_and_needs_only_its_own_actions():
     class Gallery(Choir):
         def action_space(self, name):
@@ -212,16 +239,12 @@ def test_without_a_delay_a_replay_is_what_was_played_and_the_scout_learns(link):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
-@pytest.mark.parametrize("link", ["gumbel", "rl"])
+@pytest.mark.parametrize("link", ["gumbel", "straight_through", "rl"])
 def test_with_a_cost_only_the_one_who_has_something_to_say_speaks(tmp_path, link):
-    settings = {
-        "lengths": "variable",
-        "length_cost": 0.05,
-        "eval_episodes": 1000,
-        "eval_every": 1000,
-    }
-    (row,) = emjax.train(Heist, link=link, seeds=1, **settings, workdir=tmp_path).rows
-    assert row["reward"] > 0.3 > 0.15 > row["reward_muted"]
+    cost = {"link": link, "lengths": "variable", "length_cost": 0.05}
+    budget = {"seeds": 1, "eval_episodes": 1000, "eval_every": 1000}
+    (row,) = emjax.train(Heist, **cost, **budget, workdir=tmp_path).rows
+    assert row["reward"] > 0.6 > 0.15 > row["reward_muted"]
     assert (emjax.load(tmp_path).play(100).messages[:, :2, 1] > 0).mean() < 0.1
     assert row["mean_length"] < 0.55
 

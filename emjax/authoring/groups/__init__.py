@@ -4,9 +4,16 @@ A group has fields and nothing else, so that it takes no names from the classes 
 """
 
 from emjax.authoring.groups.agents import Architecture, Networks, SpeakerAttention
-from emjax.authoring.groups.conditions import imitates, plays
-from emjax.authoring.groups.episodes import PPO, Talk, TeamNetworks
-from emjax.authoring.groups.generations import Chain, Generations
+from emjax.authoring.groups.conditions import gives_meanings, imitates, plays
+from emjax.authoring.groups.episodes import (
+    PPO,
+    Talk,
+    TeamLanguage,
+    TeamNetworks,
+    World,
+    goes_by_name,
+)
+from emjax.authoring.groups.generations import Chain, Generations, is_iterated
 from emjax.authoring.groups.inheritance import StartingPoint
 from emjax.authoring.groups.messages import Lengths, Messages, check_lengths
 from emjax.authoring.groups.objects import ExportedData, Features, Symbols
@@ -37,11 +44,16 @@ __all__ = [
     "StartingPoint",
     "Symbols",
     "Talk",
+    "TeamLanguage",
     "TeamNetworks",
     "Teams",
     "Validation",
+    "World",
     "check_lengths",
+    "gives_meanings",
+    "goes_by_name",
     "imitates",
+    "is_iterated",
     "is_populous",
     "plays",
 ]

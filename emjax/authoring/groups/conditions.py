@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from emjax.support.checks import takes
 from emjax.support.settings import applies, specs_of
 
 
@@ -29,3 +30,8 @@ def is_rewarded(s: Any) -> bool:
 def is_relaxed(s: Any) -> bool:
     """Whether the channel is Gumbel-softmax."""
     return plays(s) and s.link in ("gumbel", "straight_through")
+
+
+def gives_meanings(experiment: Any) -> bool:
+    """Whether `meanings()` gives any. One with other arguments is refused when it is assembled."""
+    return takes(experiment.meanings, 0) and experiment.meanings() is not None

@@ -3,10 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
+from emjax import environments
 from emjax.authoring.groups.agents import Networks
+from emjax.authoring.groups.conditions import gives_meanings
 from emjax.authoring.groups.messages import Lengths
 from emjax.games.senses import POOLINGS
 from emjax.support.settings import Settings, adjusted, choice, setting
+from emjax.support.source_code import names_read
+
+
+def goes_by_name(kind: type) -> bool:
+    """Whether the environment of this class is the one that --environment names."""
+    return "environment" in names_read(kind, ["make_environment"])
 
 
 def _talks(s: Any) -> bool:
@@ -15,6 +23,70 @@ def _talks(s: Any) -> bool:
 
 def _has_symbols(s: Any) -> bool:
     return s.link not in ("none", "continuous")
+
+
+@dataclass(frozen=True, kw_only=True)
+class World(Settings, section="The game"):
+    """The environment, and how its episodes are played."""
+
+    environment: str = setting(
+        "switch_riddle",
+        f"One of {', '.join(environments.BUILT_IN)}, or the name of one of JaxMARL's.",
+        applies=lambda s: goes_by_name(type(s)),
+    )
+    environment_options: str = setting(
+        "",
+        "Options for that environment, as in 'max_steps=30 vision=2'. JaxMARL's make gets them.",
+        applies=lambda s: goes_by_name(type(s)),
+        needs="an environment that --environment names",
+        optional=True,
+    )
+    players: int = setting(
+        3,
+        "The agents in the switch riddle.",
+        least=2,
+        most=environments.MOST_AGENTS,
+        applies=lambda s: goes_by_name(type(s)) and s.environment == "switch_riddle",
+        needs="--environment=switch_riddle",
+    )
+    items: int = setting(
+        4,
+        "The items in Trade Comm.",
+        least=2,
+        most=256,
+        applies=lambda s: s.environment == "trade_comm",
+        needs="--environment=trade_comm",
+    )
+    horizon: int = setting(
+        0,
+        "The most steps of an episode. 0 means as many as the environment allows.",
+        most=environments.MOST_STEPS,
+    )
+    idle: str = setting(
+        "",
+        "Agents that always take their first legal action, as in alice+bob. That closes a channel "
+        "which the environment has of its own.",
+        optional=True,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeamLanguage(Settings, section="What is recorded"):
+    """Whose messages are a run's language."""
+
+    language_of: str = setting(
+        "",
+        "The agent whose messages are the language and the dictionary, if not the first.",
+        optional=True,
+    )
+    language_steps: int = setting(
+        0,
+        "How many of that agent's messages make up its name for a meaning. 0 means as many as it "
+        "sends in the episode where it sends the fewest.",
+        most=environments.MOST_STEPS,
+        applies=gives_meanings,
+        needs="a class with meanings()",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +138,7 @@ class TeamNetworks(Networks, section="The agents"):
     arch: str = choice("gru mlp", "Whether an agent has a memory, or is two layers without one.")
     sharing: str = choice(
         "none all",
-        "Whether each agent has its own weights, or all have one set, and know their role.",
+        "Whether each agent has its own weights, or all have one set. A gru is told its role.",
     )
     critic: str = choice(
         "joint pooled",
