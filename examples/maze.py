@@ -72,6 +72,8 @@ class Maze(emjax.Episodes):
     vocab_size = 8
     holdout = "combinations"
     lesson_fraction = 0.6
+    steps = 250
+    eval_episodes = 500  # Only the goal differs from one episode to the next.
 
     def meanings(self) -> np.ndarray:
         return np.array(list(np.ndindex(SIDE, SIDE)))
