@@ -15,6 +15,8 @@ MOST_COUNTED = 4096
 MOST_FORCED = 32
 """Influence forces a sender's commonest messages, up to so many."""
 
+_ROUNDING = 1e-6  # bits, which a difference of entropies in float32 can be off by
+
 
 def muted(sent: Array, moment: Moment) -> Array:
     return jnp.zeros_like(sent)
@@ -52,7 +54,8 @@ def consistency(counts: Array) -> Array:
     totals = counts.sum(axis=(1, 2))
     joint = counts / jnp.maximum(totals, 1)[:, None, None]
     both = _bits(joint.sum(axis=1)) + _bits(joint.sum(axis=2))
-    return totals @ jnp.maximum(both - _bits(joint).sum(axis=1), 0) / totals.sum()
+    shared = both - _bits(joint).sum(axis=1)
+    return totals @ jnp.where(shared > _ROUNDING, shared, 0) / totals.sum()
 
 
 def influence(unrolling: Unrolling, key: Array, deal: Deal) -> Array:
