@@ -69,7 +69,7 @@ class Channel:
         return type(self).log_prob is not Channel.log_prob
 
     @property
-    def draws(self) -> bool:
+    def draws_symbols(self) -> bool:
         """Whether the likeliest symbol of what it sends in training is a sample from the logits."""
         return self.reinforced or isinstance(self, Gumbel)
 

@@ -294,7 +294,7 @@ class Episodes(
     def check(self) -> None:
         self.rules().check()
         groups.check_lengths(self)
-        if self.lengths == "variable" and self.length_cost and not self.channel().draws:
+        if self.lengths == "variable" and self.length_cost and not self.channel().draws_symbols:
             raise emjax.Error(
                 "--length_cost needs a channel that draws its symbols, so that agents try silence: "
                 "--link=gumbel, straight_through or rl."

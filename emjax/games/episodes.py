@@ -83,7 +83,7 @@ class Episodic(AnyRules):
         return *world, self.talks, self.delay, self.pooling
 
     @property
-    def form(self) -> dict[str, Any]:
+    def must_agree_in(self) -> dict[str, Any]:
         adapter = self.adapter
         return {
             "agents": adapter.agents,
@@ -213,7 +213,7 @@ def _log_probs_of_messages(channel: Channel, now: Step, was: Step) -> tuple[Arra
     """
     if channel.reinforced:
         return now.log_prob, was.log_prob
-    if channel.ends and channel.draws:
+    if channel.ends and channel.draws_symbols:
         return tuple(length_log_prob(x.message_logits, was.message) for x in (now, was))
     return ()
 

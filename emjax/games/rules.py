@@ -83,7 +83,7 @@ class AnyRules:
         raise NotImplementedError
 
     @property
-    def form(self) -> dict[str, Any]:
+    def must_agree_in(self) -> dict[str, Any]:
         """What two games must agree in, beside their messages, if their agents are to meet."""
         return {}
 

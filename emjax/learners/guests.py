@@ -13,7 +13,8 @@ def misfit(host: Cast, guest: Cast) -> str | None:
 
 
 def _form(cast: Cast) -> dict[str, Any]:
-    return cast.game.form | {"--lengths": cast.channel.ends, "--link": cast.channel.continuous}
+    of_channel = {"--lengths": cast.channel.ends, "--link": cast.channel.continuous}
+    return cast.game.must_agree_in | of_channel
 
 
 def with_guest(

@@ -33,10 +33,10 @@ Score = Callable[[Cast, Host, Any, Any], Array]
 def of(learner: Any) -> Score:
     """The score of this learner's game."""
     if learner.cast.game.has_episodes:
-        return lambda cast, host, x, renaming: _reward(cast, x.cast, host, x.params, renaming)
+        return lambda cast, host, guest, names: _reward(cast, guest.cast, host, guest.params, names)
     if not learner.plays or learner.cast.channel.continuous:
         raise Error("Cross-play needs a speaker and a listener, and discrete symbols.")
-    return lambda cast, host, x, renaming: _accuracy(cast, host, x.messages, renaming)
+    return lambda cast, host, guest, names: _accuracy(cast, host, guest.messages, names)
 
 
 @partial(jax.jit, static_argnums=0)
