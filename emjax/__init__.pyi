@@ -12,6 +12,7 @@ from . import terms as terms
 from .analysis.dictionaries import dictionary as dictionary
 from .api.building import build as build
 from .api.building import build_phases as build_phases
+from .api.exporting.exporter import export as export
 from .api.loading import load as load
 from .api.measuring import measure as measure
 from .api.reports import plot as plot

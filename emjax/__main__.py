@@ -17,6 +17,7 @@ _EXPERIMENTS = (
     "referential",
     "reconstruction",
     "episodes",
+    "export",
 )
 _COMMANDS = {name: f"experiments.{name}" for name in _EXPERIMENTS} | {
     f"prepare_{name}": f"data_prep.{name}" for name in ("fashion", "shapes", "images")

@@ -20,7 +20,7 @@ class Batch(struct.PyTreeNode):
     Attributes:
         objects: [rounds], the row of each round's target in the meanings.
         meanings: [rounds, attributes], the meaning of each target.
-        shown: [rounds, parts, features], what the speaker sees of each target.
+        shown: [rounds, ...], what the speaker sees of each target.
         table: what the listener sees of some objects, or None if it has no candidates.
         places: [rounds, candidates], the rows of `table` that are each round's candidates. If it
             is None, `table` has each round's candidates already.
@@ -44,7 +44,7 @@ class Batch(struct.PyTreeNode):
 
     @property
     def candidates(self) -> Any:
-        """What the listener chooses from, [rounds, candidates, parts, features], or None."""
+        """What the listener chooses from, [rounds, candidates, ...], or None."""
         return self.table if self.places is None else self.table[self.places]
 
 

@@ -87,14 +87,19 @@ class ResultColumns:
 
 
 class ObjectSource(Protocol):
-    """What the store asks of a game's objects, to keep an inherited agent from its test.
+    """What is asked of a game's objects, to export agents or keep them from their test.
 
     `authoring.sources.Source` explains each method.
     """
 
+    @property
+    def has_labels(self) -> bool: ...
+
     def meanings(self) -> np.ndarray | None: ...
 
     def legend(self) -> Legend: ...
+
+    def read_again(self, files: Mapping[str, Any]) -> Any: ...
 
     def features(self) -> Mapping[str, Any]: ...
 

@@ -1,7 +1,9 @@
 """Speakers, listeners and actors, as Flax modules."""
 
 from emjax.agents.actors import Actor, Critic, MemorylessActor, PooledCritic
+from emjax.agents.backbones import backbone, normalized
 from emjax.agents.detectors import DetectorListener, DetectorSpeaker
+from emjax.agents.given import Pretrained
 from emjax.agents.gru import GRUListener, GRUSpeaker
 from emjax.agents.linear import LinearListener, LinearSpeaker
 from emjax.agents.listeners import LSTMListener, Reconstructor, Regressor, TransformerListener
@@ -22,9 +24,12 @@ __all__ = [
     "MemorylessActor",
     "Perception",
     "PooledCritic",
+    "Pretrained",
     "Reconstructor",
     "Regressor",
     "Speaker",
     "TransformerListener",
     "TransformerSpeaker",
+    "backbone",
+    "normalized",
 ]

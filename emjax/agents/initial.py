@@ -12,6 +12,8 @@ import numpy as np
 from flax import traverse_util
 from jax import Array
 
+from emjax.agents.given import has_own_weights
+
 Path = tuple[str, ...]
 
 _REDRAWN = ("kernel", "bias", "embedding")
@@ -20,14 +22,14 @@ _REDRAWN = ("kernel", "bias", "embedding")
 def pytorch_init(key: Array, params: Any, keep: Collection[Path] = ()) -> Any:
     """Redraws `params`: embeddings from N(0, 1), and weights and biases uniform in ±1/√fan-in.
 
-    The arrays at the paths in `keep` stay as they are.
+    The arrays at or under the paths in `keep` stay as they are.
     """
     flat = traverse_util.flatten_dict(params)
     # One draw for all the arrays compiles many times faster than a draw each.
     sizes = [jnp.size(flat[path]) for path in sorted(flat)]
     noise = jax.random.uniform(key, (sum(sizes),), minval=np.nextafter(np.float32(-1), 0))
     for path, uniform in zip(sorted(flat), jnp.split(noise, np.cumsum(sizes)[:-1]), strict=True):
-        if path in keep:
+        if _is_kept(path, keep):
             continue
         uniform = uniform.reshape(jnp.shape(flat[path]))
         kernel = flat.get((*path[:-1], "kernel"))
@@ -43,22 +45,28 @@ def with_scaled_embeddings(params: Any, scale: Any, keep: Collection[Path] = ())
 
     def scaled(keys: Any, array: Array) -> Array:
         path = tuple(getattr(key, "key", None) for key in keys)
-        return scale * array if path[-1] == "embedding" and path not in keep else array
+        return scale * array if path[-1] == "embedding" and not _is_kept(path, keep) else array
 
     return jax.tree.map_with_path(scaled, params)
+
+
+def _is_kept(path: tuple[Any, ...], keep: Collection[Path]) -> bool:
+    return any(path[: length + 1] in keep for length in range(len(path)))
 
 
 @contextlib.contextmanager
 def named_initialisers() -> Iterator[set[Path]]:
     """Gives a set, and fills it with the paths of the parameters that have a named initialiser.
 
-    Those are found among the modules that run in this context.
+    Those are found among the modules that run in this context. An NNX module counts as a whole.
     """
     paths: set[Path] = set()
 
     def note(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
         module = context.module
-        if module.scope is not None:
+        if module.scope is not None and has_own_weights(module):
+            paths.add(("params", *module.path))
+        elif module.scope is not None:
             named = {name for name in _REDRAWN if _is_named(module, name)}
             # A layer that is to start at zero must not get a random bias.
             named |= {"bias"} if "kernel" in named else set()

@@ -11,6 +11,8 @@ import numpy as np
 from jax import Array, lax
 
 from emjax.agents.factored import Factored
+from emjax.support.errors import Error
+from emjax.support.shapes import parts_and_features
 
 _gelu = partial(nn.gelu, approximate=False)
 # With no more than these to attend over, a fused multiply and sum beats many tiny matrix products.
@@ -116,7 +118,7 @@ class Embed(_QuickParameters):
 
 
 class ObjectEncoder(nn.Module):
-    """Objects [n, parts, features] -> the vectors that an agent attends over, [n, vectors, width].
+    """Objects [n, ...] -> the vectors that an agent attends over, [n, vectors, width].
 
     `pooling` is "none" for a vector a part. An agent without attention gets a single vector: the
     "average" or the "concat" of the parts' vectors, or with "average_first" that of their average.
@@ -131,7 +133,10 @@ class ObjectEncoder(nn.Module):
 
     @nn.compact
     def __call__(self, objects: Array) -> Factored:
-        n, parts, features = objects.shape
+        n, (parts, features) = len(objects), parts_and_features(objects.shape[1:])
+        objects = objects.reshape(n, parts, features)
+        if self.pooling == "concat" and self.width < parts:
+            raise Error(f"To join {parts} parts, an agent needs a width of at least {parts}.")
         if self.pooling == "embeddings":
             return Factored(Embed(self.width, name="embed")(objects.sum(1, keepdims=True)).whole())
         width = self.width // parts if self.pooling == "concat" else self.width

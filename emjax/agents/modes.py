@@ -7,6 +7,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 
+from emjax.agents.given import blueprint_of, has_own_weights, is_bridge
 from emjax.support.errors import Error
 
 NEEDS_KEY = (
@@ -27,13 +28,24 @@ def mode(training: bool, has_key: bool = True) -> contextlib.AbstractContextMana
     That is what `train()` and `eval()` do in PyTorch. Without `has_key`, dropout is refused.
     """
 
+    def check_key(has_dropout: bool) -> None:
+        if training and not has_key and has_dropout:
+            raise Error(f"A call of an agent with dropout {NEEDS_KEY}")
+
     def set_switch(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
         layer = context.module
+        if has_own_weights(layer) and context.method_name != "setup":
+            blueprint = blueprint_of(layer)
+            check_key(blueprint.has_dropout)
+            if not is_bridge(layer):
+                return call(*args, **kwargs)
+            if context.method_name == "__call__":  # Flax's bridge knows of no modes.
+                method = kwargs.pop("nnx_method", None) or "__call__"
+                return blueprint.call(layer, method, *args, **kwargs)
         switch = next((name for kind, name in _SWITCHES.items() if isinstance(layer, kind)), None)
         if switch is None or context.method_name != "__call__":
             return call(*args, **kwargs)
-        if training and not has_key and isinstance(layer, nn.Dropout):
-            raise Error(f"A call of an agent with dropout {NEEDS_KEY}")
+        check_key(isinstance(layer, nn.Dropout))
         if (own := getattr(layer, switch)) is not None:
             # Flax refuses a switch that is both a field and an argument. This layer is a copy.
             object.__setattr__(layer, switch, own or not training)

@@ -17,6 +17,11 @@ def offers(module: Any, shortcut: str, in_place_of: Sequence[str]) -> bool:
     return False
 
 
+def scores_tables(listener: Any) -> bool:
+    """Whether a listener scores each candidate alone, and so can score a table of them once."""
+    return offers(listener, "score_table", in_place_of=("__call__",))
+
+
 def for_one_hot(module: Any) -> Any:
     """`module`, as it is when each part of its objects is one-hot, if it has a use for that."""
     return module.for_one_hot() if hasattr(module, "for_one_hot") else module

@@ -33,7 +33,7 @@ class Speaker(nn.Module):
     width: int
 
     def encode(self, objects: Array) -> Any:
-        """Turns objects [rounds, parts, features] into vectors [rounds, vectors, width]."""
+        """Turns objects [rounds, ...] into vectors [rounds, vectors, width]."""
         raise NotImplementedError
 
     def start(self, encoded: Any) -> Any:

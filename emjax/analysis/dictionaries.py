@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from emjax.analysis import interventions
+from emjax.support import notebooks
 from emjax.support.errors import Error
 from emjax.support.terminal import render
 
@@ -99,20 +100,27 @@ class Dictionary:
         ]
 
     def summary(self) -> str:
-        places = ", ".join(f"{x:.2f}" for x in self.places.mean(axis=1))
+        score, (first, *others) = (
+            f"The dictionary's score is {self.score:.2f}.",
+            self.places.mean(1),
+        )
+        later = "".join(f", {x:.2f} for symbol {number}" for number, x in enumerate(others, 2))
         if self.of_actions:
             return (
-                f"The dictionary's score is {self.score:.2f}. The share of the hearer's actions "
-                f"that change when the symbol at each place is replaced is {places}."
+                f"{score} The share of the hearer's actions that change is {first:.2f} when the "
+                f"first symbol is replaced{later}."
             )
-        order = "" if math.isnan(self.order) else f" Another word order costs {self.order:.2f}."
+        order = f" Another word order costs {self.order:.2f}." * (not math.isnan(self.order))
         return (
-            f"The dictionary's score is {self.score:.2f}. Of an accuracy of {self.accuracy:.2f}, "
-            f"the places carry {places}.{order}"
+            f"{score} Accuracy is {self.accuracy:.2f}. The accuracy that is lost is {first:.2f} "
+            f"when the first symbol is replaced{later}.{order}"
         )
 
     def __repr__(self) -> str:
         return f"{render(*self.table())}\n\n{self.summary()}"
+
+    def _repr_html_(self) -> str:
+        return notebooks.as_table(self.summary(), *self.table())
 
 
 def dictionary(

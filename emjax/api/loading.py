@@ -2,16 +2,34 @@
 
 import os
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from emjax.api.opening import open_sweep
 from emjax.api.team import Team
 from emjax.api.trained import agents_of
+from emjax.job import Job
 from emjax.store.archive import Archive
+from emjax.store.opening import Opened
 from emjax.support.errors import Error
+from emjax.sweep.grid import Run
+from emjax.sweep.recording import Position
 from emjax.sweep.run_state import has_diverged
+
+
+class StoredAgents(NamedTuple):
+    """The `state` of one pair or team, at a `position` in a run. `speaker` is a number."""
+
+    opened: Opened
+    run: Run
+    position: Position
+    speaker: int
+    state: Any
+
+    @property
+    def job(self) -> Job:
+        return self.opened.sweep.jobs[self.run.setting]
 
 
 def load(
@@ -37,6 +55,25 @@ def load(
         step: after how many steps of play in that generation, if --keep_every kept that step.
         **settings: the run's value for each setting that the sweep varies.
     """
+    members = {"speaker": speaker, "listener": listener}
+    found = find(workdir, seed=seed, **members, generation=generation, step=step, **settings)
+    job, state = found.job, found.state
+    if job.learner.cast.game.has_episodes:
+        return Team(job, job.learner.cast, state.params, state.split)
+    return agents_of(job, state)
+
+
+def find(
+    workdir: str | os.PathLike[str],
+    *,
+    seed: int | None = None,
+    speaker: int = 0,
+    listener: int = 0,
+    generation: int | None = None,
+    step: int | None = None,
+    **settings: Any,
+) -> StoredAgents:
+    """The agents that `load` gives for these arguments, as a state."""
     folder, manifest, sweep = opened = open_sweep(workdir)
     run = sweep.find(seed, settings)
     try:
@@ -50,7 +87,7 @@ def load(
     if has_diverged(state, np):
         raise Error(f"{run.name} diverged, and has no usable agents.")
     if is_latest and position != (len(job.phases) - 1, job.phases[-1].steps):
-        warnings.warn(f"{run.name} is unfinished, at step {position.step:,}.", stacklevel=2)
+        warnings.warn(f"{run.name} is unfinished, at step {position.step:,}.", stacklevel=3)
     learner, roles = job.learner, job.learner.cast.game.roles
     for name, number, role in (
         ("speaker", speaker, roles[0]),
@@ -59,7 +96,4 @@ def load(
         if number not in range(size := learner.members(role) or 1):
             raise Error(f"{name}={number!r} must be from 0 to {size - 1}.")
     trained = getattr(state.learner, "finished", state.learner)  # Before any teaching.
-    pair = learner.member(trained, speaker, listener)
-    if learner.cast.game.has_episodes:
-        return Team(job, learner.cast, pair.params, pair.split)
-    return agents_of(job, pair)
+    return StoredAgents(opened, run, position, speaker, learner.member(trained, speaker, listener))

@@ -11,12 +11,14 @@ from emjax.reporting import plots
 from emjax.reporting.options import ReportOptions
 from emjax.reporting.reading import read_studies
 from emjax.reporting.report import write
-from emjax.support import files
+from emjax.support import files, notebooks
 from emjax.support.errors import Error
 
 
 def report(*workdirs: str | os.PathLike[str], **options: Any) -> Path:
     """Writes report.html, and its figures and tables in report/, into the first of `workdirs`.
+
+    It gives the page's path, which a notebook shows as the page.
 
     Args:
         *workdirs: of sweeps, finished or not. Those with the same scores are compared.
@@ -32,7 +34,8 @@ def report(*workdirs: str | os.PathLike[str], **options: Any) -> Path:
     if not workdirs:
         raise Error("Give a work directory.")
     studies, folder = read_studies(workdirs, OPENER), files.locate(workdirs[0])
-    return write([Results._of_study(study, folder) for study in studies], flags, own)
+    path = write([Results._of_study(study, folder) for study in studies], flags, own)
+    return path if files.in_bucket(path) else notebooks.Page(path)
 
 
 def plot(
@@ -44,7 +47,8 @@ def plot(
         results: what `emjax.train` gave, or a work directory.
         column: a numeric column of the results, which may be a user's own.
         against: a setting, "generation", or another such column. Unless it is "generation", each
-            run is drawn in its latest.
+            run is drawn in its latest. With "step" it draws the learning curves of any `column`
+            of curves.csv.
         axes: matplotlib's, to draw on. By default there is a new figure.
     """
     results = results if isinstance(results, Results) else Results.of(results)

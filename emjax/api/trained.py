@@ -17,12 +17,17 @@ from emjax.games.forms import Form, Forms
 from emjax.interaction import Turn, as_symbols
 from emjax.job import Job
 from emjax.learners.cast import Cast, Networks
-from emjax.learners.play import Agents
+from emjax.learners.enumeration import MOST_MESSAGES, all_messages, count_messages
+from emjax.learners.play import Agents, check_can_sample, sampling
 from emjax.learners.relays import talk_directly
 from emjax.learners.state import TrainState
+from emjax.losses import cross_entropy
 from emjax.support.errors import Error
 from emjax.support.legend import Legend
 from emjax.support.precision import by_default
+from emjax.support.settings import Spec
+
+_PROBABILITIES_AT_ONCE = 2**18
 
 
 class TrainedAgent:
@@ -52,7 +57,19 @@ class TrainedAgent:
         return self._agents(params).apply(self._agent, *inputs, method=method)
 
     def __call__(self, *inputs: Any, method: str = "__call__") -> Any:
-        return jax.device_get(self.apply(self.params, *map(jnp.asarray, inputs), method=method))
+        arrays = (x if isinstance(x, tuple | dict | None) else jnp.asarray(x) for x in inputs)
+        return jax.device_get(self.apply(self.params, *arrays, method=method))
+
+    def spoken(self, params: Any, shown: Array) -> Array:
+        """What `speak` gives, as a pure function."""
+        return self._as_given(self._agents(params).speak(shown, agent=self._agent).message)
+
+    def speak(self, shown: Any) -> np.ndarray:
+        """The messages of any agent that can speak, for what a play would show it."""
+        return np.array(self.spoken(self.params, jnp.float32(shown)))
+
+    def _as_given(self, message: Array) -> Array:
+        return message if self._cast.channel.continuous else as_symbols(message)
 
 
 class _Setup(NamedTuple):
@@ -62,12 +79,14 @@ class _Setup(NamedTuple):
         forms: how they are given objects, and give their answers.
         is_plain: whether the play has just one message, about the speaker's view.
         have_talked: false if the speaker's words reach the listener only through other agents.
+        speaks_of_views: false if the play gives the speaker something else than its view.
     """
 
     job: Job
     forms: Forms
     is_plain: bool
     have_talked: bool
+    speaks_of_views: bool
 
 
 class TrainedSpeaker(TrainedAgent):
@@ -93,31 +112,99 @@ class TrainedSpeaker(TrainedAgent):
         """Whether symbol 0 ends a message."""
         return self._cast.channel.ends
 
+    @property
+    def forms(self) -> Forms:
+        return self._game.forms
+
+    @property
+    def messages(self) -> np.ndarray:
+        """Every message that it could send, [messages, length], in alphabetical order."""
+        length, vocab = self._cast.message_shape
+        if count_messages(length, vocab, self.ends) > MOST_MESSAGES:
+            raise Error(
+                f"This speaker has over {MOST_MESSAGES:,} messages, which are too many to list. "
+                "log_prob(objects, messages) takes those that you choose."
+            )
+        return all_messages(length, vocab, self.ends)
+
+    def _shown(self, agents: Agents, objects: Any) -> Array:
+        shown = self.forms.spoken.prepare(jnp.asarray(objects))
+        return agents.as_met(shown) if self._game.speaks_of_views else shown
+
     def apply(self, params: Any, objects: Any) -> Turn:  # type: ignore[override]
         """The turn for n `objects` in testing mode. It is pure, and checks no values."""
-        agents, form = self._agents(params), self._game.forms.spoken
-        shown = form.prepare(jnp.asarray(objects))
-        return agents.speak(shown) if form.prepare is jnp.float32 else agents.speak_of(shown)
+        agents = self._agents(params)
+        return agents.speak(self._shown(agents, objects))
+
+    def messages_for(self, params: Any, objects: Array) -> Array:
+        """What calling it gives, as a pure function."""
+        return self._as_given(self.apply(params, objects).message)
 
     def __call__(self, objects: Any) -> np.ndarray:  # type: ignore[override]
         """The message [n, length] for each object, or on a continuous channel its vectors."""
+        return self._for_each(TrainedSpeaker._likeliest, objects)
+
+    def sample(self, objects: Any, seed: int = 0) -> np.ndarray:
+        """A message [n, length] for each object, drawn from the speaker's policy."""
+        check_can_sample(self._cast.channel)
+        key = jax.random.key(Spec(0, "").parse("seed", seed))
+        return self._for_each(TrainedSpeaker._sampled, objects, key)
+
+    def log_prob(self, objects: Any, messages: Any) -> np.ndarray:
+        """The log-probability [n] that `sample` gives each object its own of the `messages`."""
+        check_can_sample(self._cast.channel)
+        length, vocab = self._cast.message_shape
+        if len(messages := Form((length,), vocab).check("messages", messages)) != len(objects):
+            raise Error(f"There are {len(objects)} objects but {len(messages)} messages.")
+        return self._for_each(TrainedSpeaker._log_probs, objects, messages)
+
+    def probabilities(self, objects: Any) -> np.ndarray:
+        """The probability [n, messages] that `sample` gives each object each of its `messages`."""
+        check_can_sample(self._cast.channel)
+        size = max(1, _PROBABILITIES_AT_ONCE // len(self.messages))
+        return self._for_each(TrainedSpeaker._probabilities, objects, most=size)
+
+    def _for_each(self, method: Any, objects: Any, more: Any = None, most: int = 0) -> np.ndarray:
+        """What one of the following methods gives, on at most so many objects at once."""
+        size = self._cast.game.one_round.evaluation.block_size
+        objects = self.forms.spoken.check("objects", objects)
         return np.array(
-            _messages(self, self.params, self._game.forms.spoken.check("objects", objects))
+            _in_blocks(self, method, min(most or size, size), self.params, objects, more)
         )
 
+    def _likeliest(self, params: Any, objects: Array, rows: Array, nothing: None) -> Array:
+        return self.messages_for(params, objects)
 
-@partial(jax.jit, static_argnums=0)
-def _messages(speaker: TrainedSpeaker, params: Any, objects: Array) -> Array:
-    def block(some: Array) -> Array:
-        message = speaker.apply(params, some).message
-        return message if speaker._cast.channel.continuous else as_symbols(message)
+    def _sampled(self, params: Any, objects: Array, rows: Array, key: Array) -> Array:
+        agents = sampling(
+            self._cast, self._agents(params).variables, jax.random.fold_in(key, rows[0])
+        )
+        return as_symbols(agents.speak(self._shown(agents, objects)).message)
 
-    return in_blocks(block, objects, speaker._cast.game.one_round.evaluation.block_size)
+    def _log_probs(self, params: Any, objects: Array, rows: Array, messages: Array) -> Array:
+        agents = self._agents(params)
+        said = agents.given(messages[rows]).message
+        return -cross_entropy(agents.dictate(self._shown(agents, objects), said).logits, said)
+
+    def _probabilities(self, params: Any, objects: Array, rows: Array, nothing: None) -> Array:
+        shown = self._shown(agents := self._agents(params), objects)
+        with by_default(self._cast.precision):
+            return jnp.exp(agents.speaking("speaker", shown, None).log_probs(shown).T)
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _in_blocks(
+    speaker: TrainedSpeaker, method: Any, size: int, params: Any, objects: Array, more: Any
+) -> Array:
+    def block(rows: Array) -> Array:
+        return method(speaker, params, objects[rows], rows, more)
+
+    return in_blocks(block, jnp.arange(len(objects)), size)
 
 
 class TrainedListener(TrainedAgent):
     def __init__(self, cast: Cast, params: Networks, game: _Setup) -> None:
-        super().__init__(cast, params, "listener", cast.game.seen_through)
+        super().__init__(cast, params, "listener", cast.seen_through)
         self._game = game
 
     @property
@@ -125,8 +212,17 @@ class TrainedListener(TrainedAgent):
         """Whether it takes candidates."""
         return self._game.forms.chooses
 
+    @property
+    def forms(self) -> Forms:
+        return self._game.forms
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether it hears the speaker's own words, and not those of an agent between them."""
+        return self._game.have_talked
+
     def _check_paired(self) -> None:
-        if not self._game.have_talked:
+        if not self.is_paired:
             speaker, listener = (self._cast.roles[role] for role in ("speaker", "listener"))
             raise Error(
                 f"{speaker!r} and {listener!r} are no pair: in this play, no guess follows from "
@@ -222,11 +318,15 @@ def _game_of(job: Job, cast: Cast, state: TrainState) -> _Setup:
         facts.extend([is_plain, is_plain or talk_directly(cast, params, batch)])
         rounds = agents.play(key, batch)
         said = [turn.shown for turn in rounds.turns if turn.sender == "speaker"]
-        return rounds.batch.shown, (said or [rounds.batch.shown])[0], rounds.batch.table
+        table = batch.table
+        if table is not None:
+            table = table.reshape(-1, *table.shape[cast.game.one_round.table_axes(batch) :])
+        return batch.shown, rounds.batch.shown, (said or [rounds.batch.shown])[0], table
 
-    shown, said, table = jax.eval_shape(inputs, state.params, state.split, data)
-    plain = Forms(Form(said.shape[1:]), None if table is None else Form(table.shape[-2:]))
+    view, shown, said, table = jax.eval_shape(inputs, state.params, state.split, data)
+    plain = Forms(Form(view.shape[1:]), None if table is None else Form(table.shape[1:]))
     forms = cast.game.one_round.forms(plain, data, state.split.train.scalings)
     if said.shape != shown.shape:  # In a dialogue, the speaker takes whatever the play gives it.
-        forms = dataclasses.replace(forms, spoken=plain.spoken)
-    return _Setup(job, forms, *facts)
+        given = Form(said.shape[1:], about="whatever the play gives the speaker")
+        forms = dataclasses.replace(forms, spoken=given)
+    return _Setup(job, forms, *facts, speaks_of_views=said.shape == shown.shape)  # type: ignore[misc]

@@ -126,7 +126,7 @@ def _inheritance(experiment: Experiment, phases: Any) -> Inheritance | None:
         return None
     cast = phases()[0].learner.cast
     names = named_by("init_agents", experiment.init_agents, cast)
-    agents = tuple(sorted(names and {*names, *cast.game.seen_through}))
+    agents = tuple(sorted(names and {*names, *cast.seen_through}))
     computed = partial(_computed, experiment, agents)
     return Inheritance(experiment.init_from, experiment.init_where, agents, computed)
 

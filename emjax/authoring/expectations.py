@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
+from emjax.agents.given import module_of
 from emjax.agents.speakers import Speaker
 from emjax.authoring.hooks import hook
 from emjax.authoring.sources.base import Source
@@ -21,11 +22,16 @@ def _is_array(value: Any) -> bool:
     return isinstance(value, np.ndarray | np.generic | jax.Array) and value.dtype.kind in "biufcV"
 
 
-def _is_speaker(value: Any) -> bool:
-    methods = (getattr(type(value), name, None) for name in ("encode", "start", "step"))
+def _is_module(agent: Any) -> bool:
+    return isinstance(module_of(agent), nn.Module)
+
+
+def _is_speaker(agent: Any) -> bool:
+    module = module_of(agent)
+    methods = (getattr(type(module), name, None) for name in ("encode", "start", "step"))
     complete = all(x not in (None, Speaker.encode, Speaker.start, Speaker.step) for x in methods)
-    sized = hasattr(value, "vocab_size") and hasattr(value, "message_length")
-    return isinstance(value, nn.Module) and complete and sized
+    sized = all(getattr(module, name, 0) for name in ("vocab_size", "message_length"))
+    return _is_module(agent) and complete and sized
 
 
 def _is_term(value: Any) -> bool:
@@ -78,9 +84,13 @@ SPLIT = hook(
     'such a "holdout" and "validation"',
     lambda x: hasattr(x, "shape") or isinstance(x, list | range | Mapping),
 )
-SPEAKER = hook("an extend.Speaker that defines encode, start and step", _is_speaker)
-LISTENER = hook("a Flax module", lambda x: isinstance(x, nn.Module))
-AGENTS = hook("a dict from names to Flax modules", _dict_of(lambda x: isinstance(x, nn.Module)))
+SPEAKER = hook(
+    "an extend.Speaker that defines encode, start and step, or an NNX module that has those, a "
+    "vocab_size and a message_length",
+    _is_speaker,
+)
+LISTENER = hook("a Flax module", _is_module)
+AGENTS = hook("a dict from names to Flax modules", _dict_of(_is_module))
 ROLES = hook("a dict from roles to agents' names", _dict_of(lambda x: isinstance(x, str)))
 MATCHING = hook("a function of (key, sizes) that gives each role's members", lambda x: takes(x, 2))
 CHANNEL = hook("a channels.Channel that defines send(key, logits, step)", _is_channel)

@@ -1,9 +1,11 @@
 """Hooks are the methods that emjax calls on an experiment. A working copy checks what they give."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
+from emjax.agents.given import as_linen
 from emjax.support.checks import describe, takes
 from emjax.support.errors import Error
 from emjax.support.frozen import set_fields
@@ -56,7 +58,10 @@ def hooks_of(kind: type) -> dict[str, Hook]:
 
 
 class _Checked:
-    """A hook of a working copy. Whichever other hook calls it, it refuses a wrong result."""
+    """A hook of a working copy. Whichever other hook calls it, it refuses a wrong result.
+
+    An NNX module in its result takes its Linen form here, where the hook can still make another.
+    """
 
     def __init__(self, experiment: Any, name: str) -> None:
         self._place = f"{type(experiment).__name__}.{name}()"
@@ -72,7 +77,8 @@ class _Checked:
                 f"{self._place} must be a method of ({', '.join(hook.arguments)}) that gives "
                 f"{hook.wanted}.{rename}"
             )
-        if not hook.fits(value := self._method(*arguments, **keywords)):
+        call = functools.partial(self._method, *arguments, **keywords)
+        if not hook.fits(value := as_linen(call(), call)):
             raise Error(
                 f"{self._place} must give {hook.wanted}. It gave {self._misfit(value)}.{rename}"
             )

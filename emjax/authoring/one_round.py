@@ -15,7 +15,7 @@ from emjax.authoring.with_meanings import WithMeanings
 from emjax.channels import Channel
 from emjax.games.data import Data
 from emjax.games.features import scalings_of
-from emjax.games.rules import ROLES
+from emjax.games.rules import PERCEPTION, ROLES
 from emjax.games.splits import Pool, Split
 from emjax.games.views import Game, view
 from emjax.job import Metric
@@ -24,6 +24,7 @@ from emjax.learners.learner import Learner
 from emjax.learners.population import Population
 from emjax.learners.protocol import Phase
 from emjax.support.errors import Error
+from emjax.support.shapes import parts_and_features
 from emjax.terms import standard
 
 EXTRAS = {
@@ -65,7 +66,7 @@ class OneRound(
 
     @expectations.SPEAKER
     def speaker(self) -> Any:
-        """The speaker, an `extend.Speaker`."""
+        """The speaker: an `extend.Speaker`, or an NNX module with the same methods."""
         raise Error(f"{type(self).__name__} needs speaker().")
 
     @expectations.LISTENER
@@ -142,14 +143,15 @@ def parts_seen(experiment: OneRound) -> dict[str, int]:
         data = Split(every, every).applied_to(data)
         return {role: view(views, role, key, data, every.rows) for role in ROLES}
 
-    return {role: x.shape[1] for role, x in jax.eval_shape(both, source.shapes_with_arrays).items()}
+    seen = jax.eval_shape(both, source.shapes_with_arrays)
+    return {role: parts_and_features(x.shape[1:])[0] for role, x in seen.items()}
 
 
 def check_concatenation(experiment: OneRound, flag: str) -> None:
     """An agent that joins an object's parts, because of `flag`, needs some width for each."""
-    agents = experiment.agents()
+    agents, is_perceived = experiment.agents(), PERCEPTION in experiment.roles()
     joining = [x for x in ROLES if getattr(agents.get(x), "pooling", None) == "concat"]
-    for role, count in parts_seen(experiment).items() if joining else ():
+    for role, count in parts_seen(experiment).items() if joining and not is_perceived else ():
         if role in joining and agents[role].width < count:
             width, _ = widths(experiment)[role]
             raise Error(f"{flag} needs a {width} of at least {count}, one a part.")

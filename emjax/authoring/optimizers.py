@@ -13,8 +13,8 @@ from emjax.learners.learner import Learner
 
 
 def transformations(experiment: Experiment, cast: Cast) -> dict[str, optax.GradientTransformation]:
-    """What `transformation()` gives for each agent that has one of its own."""
-    names = [name for name in cast.modules if name not in cast.game.seen_through]
+    """What `transformation()` gives for each agent, and for a channel that learns."""
+    names = list(cast.modules)
     names += [CHANNEL] if type(cast.channel).init is not Channel.init else []
     return {name: experiment.transformation(name) for name in names}
 

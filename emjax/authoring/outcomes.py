@@ -12,6 +12,7 @@ from emjax.authoring import gates, parts
 from emjax.authoring.experiment import Experiment
 from emjax.authoring.inputs import has_objects, has_own_views
 from emjax.authoring.one_round import OneRound
+from emjax.games.rules import PERCEPTION
 from emjax.interaction import Language
 from emjax.job import Measures, Metric, ResultColumns, Trials
 from emjax.support.errors import Error
@@ -93,7 +94,7 @@ def _for_report(experiment: OneRound, language: Language) -> Trials:
     source, ends = experiment.object_source(), parts.has_ends(experiment)
     trials = gates.as_without_gates(language.trials, experiment.agents())
     # The analyses of attention need a weight on each part, for symbols that are never padding.
-    symbolic = not ends and language.vectors is None
+    symbolic = not ends and language.vectors is None and PERCEPTION not in experiment.roles()
     shapes = [(*trials["message"].shape, count) for count in (1, source.parts)]
     kept = {
         name: x

@@ -46,7 +46,7 @@ class ReconstructionGame(groups.Symbols, groups.Features, extend.Reconstruction)
     def listener(self) -> Any:
         if not (arrays := list(self.object_source().features().values())):
             return super().listener()
-        return agents.Regressor(parts.listener(self), arrays[-1].with_parts[1:])
+        return agents.Regressor(parts.listener(self), arrays[-1].kept_shape[1:])
 
     def rules(self) -> games.Rules:
         source, views = self.object_source(), self.game()

@@ -21,6 +21,7 @@ class Data(NamedTuple):
         frequencies: [objects], how often each is a target in training, or None if equally often.
         held_out: [objects], true for those that every run holds out, or None if the game draws.
         validation: the same for the objects that every run validates on, or None.
+        training: true while the rounds of a training step are dealt, and otherwise None.
     """
 
     meanings: Any
@@ -29,6 +30,7 @@ class Data(NamedTuple):
     frequencies: Any = None
     held_out: Any = None
     validation: Any = None
+    training: Any = None
 
     @classmethod
     def of(cls, meanings: ArrayLike, arrays: Any = None) -> "Data":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,11 +10,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax import losses
+from emjax.agents.shortcuts import scores_tables
 from emjax.games.data import Data
 from emjax.games.distractors import InBatch, Request, Shared, Uniform
-from emjax.games.evaluation.discrimination import DiscriminationEvaluation, scores_tables
+from emjax.games.evaluation.discrimination import DiscriminationEvaluation
 from emjax.games.rules import Marks, Rules
 from emjax.games.splits import Peers, Pool, Split
+from emjax.games.views import tells_rows_apart
 from emjax.interaction import Batch
 from emjax.support.checks import check_shape
 
@@ -26,8 +29,8 @@ class Discrimination(Rules):
         candidates: the objects that the listener chooses from, the target included.
         eval_rounds: the fewest rounds on each side in an evaluation that must be sampled.
         per_round: whether uniform distractors have a view of their own in each round.
-        distractors: how the others are chosen, if not uniformly. With `InBatch`, `candidates` is
-            the size of a batch.
+        distractors: how the others are chosen, if not uniformly. With `InBatch`, a training round
+            has all of its batch, and `candidates` is the size of a batch in testing.
         by_meaning: whether the listener must find another object with the target's meaning.
     """
 
@@ -68,7 +71,9 @@ class Discrimination(Rules):
         peer_key, draw_key, view_key = jax.random.split(key, 3)
         objects = pool.rows[targets]
         sought = pool.peers.draw(peer_key, objects) if pool.peers else objects
-        request = Request(data, pool, targets, sought, self.candidates, self.by_meaning)
+        by_meaning = self.by_meaning or not tells_rows_apart(self.views, "listener")
+        see = partial(self.view, "listener", jax.random.key(0), data._replace(training=None))
+        request = Request(data, pool, targets, sought, self.candidates, by_meaning, see)
         drawn = (self.distractors or Uniform(self.per_round))(draw_key, request)
         found = jnp.take_along_axis(drawn.places, drawn.target[:, None], axis=1)[:, 0]
         seen = self.views.views_of_round(view_key, data, objects, drawn.rows, found)
@@ -87,6 +92,12 @@ class Discrimination(Rules):
     @property
     def deals_one_hot(self) -> bool:
         return self.views.parts_are_one_hot and type(self).deal is Discrimination.deal
+
+    @property
+    def marks_the_choice(self) -> bool:
+        """Whether a round is still won by giving its target the highest score."""
+        kind = type(self)
+        return kind.deal is Discrimination.deal and kind.mark is Discrimination.mark
 
     def listener_call(self, listener: Any, batch: Batch) -> tuple[str, tuple[Any, ...]]:
         if not scores_tables(listener):

@@ -1,5 +1,6 @@
 """The ways to choose a round's candidates, which are always from its target's side of the split."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ class Request(NamedTuple):
         sought: [rounds], the row that the listener must find.
         candidates: how many there are in a round, that row included.
         by_meaning: whether an object with its meaning would be as right as that row.
+        see: gives the listener's view of some rows, as it is in testing.
     """
 
     data: Data
@@ -33,13 +35,23 @@ class Request(NamedTuple):
     sought: Array
     candidates: int
     by_meaning: bool
+    see: Callable[[Array], Array]
+
+    def _array(self, name: str) -> Any:
+        return self.data.arrays.get(name) if isinstance(self.data.arrays, Mapping) else None
+
+    def positions(self, rows: Array) -> Array:
+        """Vectors [n, size] that say how close objects are: the data's own, or else the views."""
+        given = self._array("positions")
+        vectors = self.see(rows) if given is None else jnp.asarray(given)[rows]
+        return jnp.float32(vectors).reshape(len(rows), -1)
 
     def alike(self, others: Array) -> Array:
         """[rounds, others], true where finding the other would be as right as finding the sought.
 
         `data.arrays["copies"]` has the first row that is identical to each, if any are identical.
         """
-        copies = self.data.arrays.get("copies")
+        copies = self._array("copies")
         a, b = (x if copies is None else jnp.asarray(copies)[x] for x in (self.sought, others))
         alike = a[:, None] == b
         if self.by_meaning:
@@ -105,20 +117,21 @@ class Shared:
     An object that would be as right as the sought one is left out of that round.
 
     Attributes:
-        hard: whether they are the closest to the sought object in `data.arrays["positions"]`.
+        hard: whether they are the closest to the sought object: in `data.arrays["positions"]`, or
+            without those in the listener's view.
     """
 
     hard: bool = False
 
     def __call__(self, key: Array, request: Request) -> Candidates:
-        data, pool, _, sought, candidates, _ = request
+        pool, sought, candidates = request.pool, request.sought, request.candidates
         draw_key, lot_key, hide_key = jax.random.split(key, 3)
         count = min(max(4 * candidates, NEIGHBOURHOOD * self.hard), len(pool.rows))
         rows, real = _distinct(draw_key, pool, count)
         if self.hard:
-            own, others = (
-                jnp.float32(data.arrays["positions"][x].reshape(len(x), -1)) for x in (sought, rows)
-            )
+            order = jax.random.permutation(lot_key, count)  # Ties then fall at random.
+            rows, real = rows[order], real[order]
+            own, others = request.positions(sought), request.positions(rows)
             own, others = own - others[0], others - others[0]  # This keeps the products small.
             merit = 2 * own @ others.T - jnp.sum(others**2, axis=1)
         else:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from emjax.environments.adapter import Adapter
 from emjax.games.data import Data
 from emjax.games.episodes import Episodic
-from emjax.games.rules import AnyRules
+from emjax.games.rules import ROLES, AnyRules
 from emjax.games.views import Game, view
 
 ENVIRONMENT = "The environment"
@@ -43,5 +43,5 @@ def _episode(adapter: Adapter, key: jax.Array) -> Any:
 
 
 def _views(views: Game, key: jax.Array, split: Any, data: Data) -> Any:
-    shown = split.applied_to(data), split.train.rows[:1]
-    return [view(views, agent, key, *shown) for agent in ("speaker", "listener")]
+    each = [split.applied_to(data, training) for training in (False, True)]
+    return [view(views, agent, key, x, split.train.rows[:1]) for agent in ROLES for x in each]

@@ -134,6 +134,7 @@ class Episodic(AnyRules):
         rounds: int = 1,
         targets: Callable[[Pool], Array] | None = None,
         held_out: bool = False,
+        training: bool = False,
     ) -> Batch:
         """Only the episodes' meanings. The rest depends on the agents, who have yet to play."""
         places: Any = jnp.arange(rounds)

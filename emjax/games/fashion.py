@@ -44,9 +44,12 @@ class Patches(Game):
     def forms(self, plain: Forms, data: Data, scalings: Any) -> Forms:
         """An object is a square of patches, as an example of the dataset has it."""
         *_, patches, channels = data.arrays["features"].shape
-        side = math.isqrt(patches)
+        side, about = math.isqrt(patches), "the `features` of an example of the dataset"
         square = Form(
-            (side, side, channels), None, lambda x: jnp.float32(x.reshape(-1, patches, channels))
+            (side, side, channels),
+            None,
+            lambda x: jnp.float32(x.reshape(-1, patches, channels)),
+            about,
         )
         return plain.of_objects(square) if self._shows_as(Patches) else plain
 

@@ -33,7 +33,7 @@ def unscaled(vectors: Array, scaling: Scaling) -> Array:
 
 @dataclass(frozen=True)
 class Features(Game):
-    """Shows `arrays["features"]`, which is [objects, parts, features], by the run's scaling.
+    """Shows `arrays["features"]`, which is [objects, ..., features], by the run's scaling.
 
     Attributes:
         listeners: the name of the array that the listener has, which may be another.
@@ -57,9 +57,9 @@ class Features(Game):
         """An object is a row of the user's file."""
 
         def row(name: str, shape: tuple[int, ...]) -> Form:
-            return Form(
-                shape, None, lambda x: scaled(x, scalings[name]).reshape(len(x), -1, shape[-1])
-            )
+            kept = data.arrays[name].shape[1:]
+            about = "a row of the features that the agents were trained on, in their own units"
+            return Form(shape, None, lambda x: scaled(x, scalings[name]).reshape(-1, *kept), about)
 
         if not (self.shapes and self._shows_as(Features)):
             return plain
@@ -76,7 +76,8 @@ def _rows(name: str, objects: Array, arrays: Any) -> Array:
 
 def scalings_of(names: Sequence[str], data: Data, train: Pool) -> dict[str, Scaling]:
     """For each of these arrays, the scaling that gives `train` mean 0 and variance 1."""
-    return {name: _scaling(jnp.asarray(data.arrays[name]), train) for name in names}
+    arrays = {name: jnp.asarray(data.arrays[name]) for name in names}
+    return {n: _scaling(x.reshape(len(x), -1, x.shape[-1]), train) for n, x in arrays.items()}
 
 
 def _scaling(array: Array, train: Pool) -> Scaling:

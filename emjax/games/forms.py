@@ -8,8 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from emjax.agents.shortcuts import scores_tables
 from emjax.interaction import Batch
 from emjax.support.errors import Error
+from emjax.support.shapes import is_picture
 
 
 class Form(NamedTuple):
@@ -19,11 +21,20 @@ class Form(NamedTuple):
         shape: the shape of one.
         below: for whole numbers from 0, their limit. None allows any finite numbers.
         prepare: turns n of them into what the networks take.
+        about: what one is, in words.
     """
 
     shape: tuple[int, ...]
     below: int | tuple[int, ...] | None = None
     prepare: Callable[[Array], Array] = jnp.float32
+    about: str = "an agent's view of it, as the game's code made that"
+
+    @property
+    def dtype(self) -> type:
+        """The type in which a user is likely to have them."""
+        if self.below is None:
+            return np.float32
+        return np.uint8 if is_picture(self.shape) else np.int32
 
     def check(self, name: str, given: Any, leading: tuple[int, ...] = (1,)) -> np.ndarray:
         """`given` as an array, which has a number of axes in `leading` before `shape`.
@@ -75,14 +86,20 @@ class Forms:
         candidates = jnp.asarray(candidates)
         leading = candidates.shape[: -len(self.heard.shape)]
         table = self.heard.prepare(candidates.reshape(-1, *self.heard.shape))
-        places = jnp.arange(len(table)).reshape(leading)
+        places = jnp.arange(table.shape[0]).reshape(leading)
         places = jnp.broadcast_to(places, (len(message), leading[-1]))
         return self.scores(agents, message, table, places)
 
     def scores(self, agents: Any, message: Array, table: Array, places: Array) -> Array:
         """The listener's scores [rounds, k], for the candidates at these `places` of a `table`."""
         rounds = jnp.arange(len(message))
-        return agents.listen(message, Batch(rounds, rounds, rounds, table, places))
+        return agents.listen(
+            message, Batch(rounds, rounds, rounds, agents.perceived(table), places)
+        )
+
+    def scores_each_alone(self, listener: Any) -> bool:
+        """Whether the module `listener` gives a candidate the same score among any others."""
+        return scores_tables(listener)
 
     def answer(self, guess: Array) -> Array:
         """What a user gets for the listener's output."""

@@ -8,13 +8,15 @@ from jax import Array
 
 from emjax.games.data import Data
 from emjax.games.evaluation.reconstruction import RegressionEvaluation
+from emjax.games.evaluation.surveys import Players
 from emjax.games.features import Features, Scaling, unscaled
 from emjax.games.forms import Forms
 from emjax.games.reconstruction import Reconstruction
 from emjax.games.rules import Marks
 from emjax.games.splits import Pool
 from emjax.interaction import Batch
-from emjax.support.checks import check_shape
+from emjax.support.checks import describe
+from emjax.support.errors import Error
 
 
 @dataclass(frozen=True)
@@ -63,9 +65,18 @@ class Regression(Reconstruction):
         """The vectors that the listener must give for these rows."""
         return self.targets.listener_view(None, None, objects, data.arrays)
 
+    def table_axes(self, batch: Batch) -> int:
+        return 1
+
+    def perceive(self, batch: Batch, agents: Players) -> Batch:
+        """The listener must give the features themselves."""
+        return batch.replace(shown=agents.perceived(batch.shown))
+
     def mark(self, key: Array | None, batch: Batch, guess: Array) -> Marks:
-        rounds, parts, features = batch.table.shape
-        what = "The listener() must give vectors"
-        check_shape(guess, what, rounds=rounds, parts=parts, features=features)
-        error = jnp.mean(jnp.square(guess - batch.table), axis=(1, 2))
+        if getattr(guess, "shape", None) != batch.table.shape:
+            raise Error(
+                "The listener() must give vectors [rounds, parts, features], or in the shape of "
+                f"the objects, here {list(batch.table.shape)}. It gave {describe(guess)}."
+            )
+        error = jnp.square(guess - batch.table).reshape(len(guess), -1).mean(axis=1)
         return Marks(1 - error[:, None], error)

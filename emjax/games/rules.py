@@ -22,6 +22,9 @@ from emjax.support.errors import Error
 
 ROLES = ("speaker", "listener")
 
+PERCEPTION = "perception"
+"""The role of a network that the agents share, and through which they see every view."""
+
 
 class Marks(NamedTuple):
     """What a game makes of a guess.
@@ -48,14 +51,13 @@ class AnyRules:
             function from a key to a bool for each object, or to the held-out rows. With None
             it is what an experiment's flags say, or else a quarter.
         validation: the share of the training objects that is set aside to validate on.
-        seen_through: the agents that the others see through, which learn and are inherited with
-            the speaker.
+        further_roles: those that the game needs an agent for, besides its players' `roles`.
         has_episodes: whether the agents are a team that acts in an environment.
     """
 
     holdout: Holdout | None = None
     validation: float = 0.0
-    seen_through: ClassVar[tuple[str, ...]] = ()
+    further_roles: ClassVar[tuple[str, ...]] = ()
     has_episodes: ClassVar[bool] = False
 
     @property
@@ -133,13 +135,10 @@ class AnyRules:
         rounds: int = 1,
         targets: Callable[[Pool], Array] | None = None,
         held_out: bool = False,
+        training: bool = False,
     ) -> Batch:
         """So many `rounds` on one side of the split, about its first objects or its `targets`."""
         raise NotImplementedError
-
-    def perceive(self, batch: Batch, agents: Players) -> Batch:
-        """The batch as a play gets it."""
-        return batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +163,7 @@ class Rules(AnyRules):
         raise NotImplementedError
 
     def view(self, agent: str, key: Array, data: Data, objects: Array) -> Array:
-        """What the "speaker" or the "listener" sees of some rows, [n, parts, features]."""
+        """What the "speaker" or the "listener" sees of some rows, [n, ...]."""
         return view(self.views, agent, key, data, objects)
 
     @property
@@ -199,14 +198,28 @@ class Rules(AnyRules):
         rounds: int = 1,
         targets: Callable[[Pool], Array] | None = None,
         held_out: bool = False,
+        training: bool = False,
     ) -> Batch:
         pool = split.holdout if held_out else split.train
         places = targets(pool) if targets else jnp.arange(rounds)
-        return self.deal(key, split.applied_to(data), pool, places)
+        return self.deal(key, split.applied_to(data, training), pool, places)
 
     def deal_to_speaker(self, key: Array, data: Data, pool: Pool, targets: Array) -> Batch:
         """Rounds of which only the speaker's part is needed."""
         return self.deal(key, data, pool, targets)
+
+    def table_axes(self, batch: Batch) -> int:
+        """How many axes of the batch's `table` come before those of one object."""
+        return 2 if batch.places is None else 1
+
+    def perceive(self, batch: Batch, agents: Players) -> Batch:
+        """The batch as a play gets it, if the agents see through a perception."""
+        batch = batch.replace(shown=agents.perceived(batch.shown))
+        if batch.table is None:
+            return batch
+        axes = self.table_axes(batch)
+        seen = agents.perceived(batch.table.reshape(-1, *batch.table.shape[axes:]))
+        return batch.replace(table=seen.reshape(*batch.table.shape[:axes], *seen.shape[1:]))
 
     def listener_call(self, listener: Any, batch: Batch) -> tuple[str, tuple[Any, ...]]:
         """The method with which the module `listener` guesses, and its inputs after the message."""

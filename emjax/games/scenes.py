@@ -12,7 +12,7 @@ from emjax.games.evaluation.reconstruction import ScenesEvaluation
 from emjax.games.evaluation.surveys import Players
 from emjax.games.forms import Form, Forms
 from emjax.games.reconstruction import Reconstruction
-from emjax.games.rules import Marks
+from emjax.games.rules import PERCEPTION, Marks
 from emjax.games.splits import Pool, Split, with_unseen_values
 from emjax.interaction import Batch, Interaction
 from emjax.support.checks import check_shape
@@ -34,8 +34,11 @@ def _recast(roles: int) -> Array:
 
 class _ImageForms(Forms):
     def scores(self, agents: Any, message: Array, table: Array, places: Array) -> Array:
-        vectors = agents.apply("perception", table)[:, 0]
+        vectors = agents.apply(PERCEPTION, table)[:, 0]
         return Scenes.match(agents.apply("listener", message), vectors[places])
+
+    def scores_each_alone(self, listener: Any) -> bool:
+        return True
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,7 +60,7 @@ class Scenes(Reconstruction):
     lessons_have_every_role: bool = False
     every_role: bool = False
 
-    seen_through = ("perception",)
+    further_roles = (PERCEPTION,)
 
     @property
     def evaluation(self) -> ScenesEvaluation:
@@ -65,7 +68,8 @@ class Scenes(Reconstruction):
 
     def forms(self, plain: Forms, data: Data, scalings: Any) -> Forms:
         """An object is an image, with values up to 255."""
-        image = Form(data.arrays["images"].shape[2:], 256, lambda x: as_floats(x[:, None]))
+        about = "an image, with values from 0 to 255"
+        image = Form(data.arrays["images"].shape[2:], 256, lambda x: as_floats(x[:, None]), about)
         return _ImageForms(image, image)
 
     @staticmethod
@@ -102,7 +106,7 @@ class Scenes(Reconstruction):
         return Batch(rows, data.meanings[rows], self.images(data, rows, 1))
 
     def perceive(self, batch: Batch, agents: Players) -> Batch:
-        vectors = agents.apply("perception", batch.shown)
+        vectors = agents.apply(PERCEPTION, batch.shown)
         target = jnp.zeros(len(vectors), int)
         return batch.replace(shown=vectors[:, :1], table=vectors[:, 1:], target=target)
 

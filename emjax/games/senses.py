@@ -95,6 +95,29 @@ class Actors:
         seen = jnp.concatenate([moment.seen, *more], axis=-1)
         return Situation(memories, last_actions, moment, number, seen)
 
+    def explanation(self) -> str:
+        """What an actor is given, in words for someone who has only the exported function."""
+        adapter, is_apart = self.adapter, self._hears_apart
+        heard = "a message from each agent, with zeros for those that it does not hear"
+        if not is_apart:
+            heard = (
+                f"the {'mean' if self.pooling == 'mean' else 'sum'} of the messages that it hears"
+            )
+        return (
+            f"`seen` joins these: the observation, flattened and filled up with zeros to "
+            f"{max(adapter.features)} numbers, where a discrete one is one-hot; the agent's number "
+            f"in that order, one-hot among {len(adapter.agents)}; its last action, one-hot among "
+            f"{max(adapter.actions)}, or zeros at first; the step from 0, one-hot among "
+            f"{min(self.horizon, _MOST_STEPS_TOLD)}, or zeros after those; and the step divided by "
+            f"{self.horizon}. `heard` has {heard}. A symbol is a vector, which is one-hot if it is "
+            f"discrete.{' The end symbol is heard as zeros.' * self.agents.channel.ends}"
+        )
+
+    @property
+    def _hears_apart(self) -> bool:
+        is_anonymous = getattr(self.adapter.environment, "hears_anonymously", False)
+        return self.pooling == "attention" or (self.pooling == "apart" and not is_anonymous)
+
     def heard(self, sent: Array, hears: Array) -> Array:
         """[episodes, hearers, senders, length, vocab], with one sender if they are pooled.
 
@@ -103,8 +126,7 @@ class Actors:
         """
         ends = self.agents.channel.ends
         sent = sent * (jnp.arange(sent.shape[-1]) > 0) if ends else sent
-        is_anonymous = getattr(self.adapter.environment, "hears_anonymously", False)
-        if self.pooling == "attention" or (self.pooling == "apart" and not is_anonymous):
+        if self._hears_apart:
             return sent * hears[..., None, None]
         weights = jnp.float32(hears)
         if self.pooling == "mean":

@@ -127,8 +127,9 @@ class Split(NamedTuple):
     def validation(self) -> Pool | None:
         return self.train.set_aside
 
-    def applied_to(self, data: Data) -> Data:
-        """`data` as the views of this run read it."""
+    def applied_to(self, data: Data, training: bool = False) -> Data:
+        """`data` as the views of this run read it, in testing or in `training`."""
+        data = data._replace(training=training or None)
         if self.train.scalings is None:
             return data
         return data._replace(arrays=data.arrays | {"scalings": self.train.scalings})

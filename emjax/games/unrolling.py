@@ -11,6 +11,7 @@ from jax import Array
 from emjax.environments.adapter import Moment
 from emjax.games.senses import Actors, Situation
 from emjax.interaction import Turn
+from emjax.support.terminal import count
 
 
 class Deal(NamedTuple):
@@ -141,6 +142,25 @@ class Unrolling:
         nobody = jnp.zeros((self.delay, *moment.is_alive.shape), bool)
         start = state, self._as_read(moment), self._first_mind(len(deal.numbers)), nobody
         return jax.lax.scan(step, start, (step_keys, jnp.arange(self.actors.horizon), script))[1]
+
+    def explanation(self) -> str:
+        """How the actors are called in an episode, in words."""
+        timing = f"What an agent says is heard {count(self.delay, 'step')} later."
+        if not self.delay:
+            timing = (
+                "Each step calls an actor twice with the same memory: first with zeros as `heard`, "
+                "for its message, and then with what it hears, for its action and its next memory."
+            )
+        sends = (
+            "the tanh of its logits" if self.actors.agents.channel.continuous else "the likeliest"
+        )
+        return (
+            "An actor takes its memory, `seen` and `heard`, and gives its next memory, the logits "
+            "of its actions and those of its message. Its first memory comes from its function "
+            "`start`, which takes the episodes' numbers, or is None if it has no such function. It "
+            f"takes the likeliest action that is allowed, and each symbol is {sends}. "
+            f"{timing if self.talks else 'Nobody hears anything.'}\n\n{self.actors.explanation()}"
+        )
 
     def first_states(self, key: Array, deal: Deal) -> Any:
         """The environment's states, from which `play` starts with this key."""

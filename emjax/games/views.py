@@ -12,15 +12,15 @@ from jax import Array
 
 from emjax.games.data import Data
 from emjax.games.forms import Form, Forms
-from emjax.support.checks import check_shape
+from emjax.support.checks import check_objects
 from emjax.support.errors import Error
 
 
 class Seen(NamedTuple):
     """What each agent sees in some rounds."""
 
-    speaker: Array  # [rounds, parts, features]
-    listener: Array  # [objects, parts, features]
+    speaker: Array  # [rounds, ...]
+    listener: Array  # [objects, ...]
     image: Array  # [rounds]: which of its object's images the speaker has, if there are several
 
 
@@ -28,19 +28,20 @@ class Seen(NamedTuple):
 class Game:
     """How each agent sees a meaning. Subclasses are frozen dataclasses with pure methods.
 
-    A view may take two more arguments, which it gets if it names them: `arrays`, the experiment's
-    own arrays, and `objects` [n], the row of each meaning, with which to index those.
+    A view may take three more arguments, which it gets if it names them: `arrays`, the experiment's
+    own arrays; `objects` [n], the row of each meaning, with which to index those; and the bool
+    `training`, which is false in every evaluation and in a language.
     """
 
     def speaker_view(self, key: Array, meanings: Array) -> Array:
-        """Turns meanings [n, attributes] into floats [n, parts, features].
+        """Turns meanings [n, attributes] into floats [n, ...], such as [n, parts, features].
 
-        An agent with attention attends over the parts.
+        A built-in agent with attention attends over the parts.
         """
         raise NotImplementedError
 
     def listener_view(self, key: Array, meanings: Array) -> Array:
-        """What the listener sees of each candidate, in any number of parts and features."""
+        """What the listener sees of each candidate, which may have another shape."""
         return self.speaker_view(key, meanings)
 
     # What follows is for the rules, which ask a view what it can do.
@@ -93,7 +94,8 @@ class Attributes(Game):
 
     def forms(self, plain: Forms, data: Data, scalings: Any) -> Forms:
         """An object is its meaning."""
-        meaning = Form((len(self.sizes),), self.sizes, partial(self.speaker_view, None))
+        about = f"its meaning, whose attributes have {list(self.sizes)} values, counted from 0"
+        meaning = Form((len(self.sizes),), self.sizes, partial(self.speaker_view, None), about)
         return plain.of_objects(meaning) if self.parts_are_one_hot else plain
 
     @property
@@ -101,21 +103,31 @@ class Attributes(Game):
         return self._shows_as(Attributes)
 
 
+def _view_of(game: Game, agent: str) -> Any:
+    has_own = agent == "listener" and type(game).listener_view is not Game.listener_view
+    return game.listener_view if has_own else game.speaker_view
+
+
+def tells_rows_apart(game: Game, agent: str) -> bool:
+    """Whether `agent` may see two objects with the same meaning as different ones."""
+    return "objects" in inspect.signature(_view_of(game, agent)).parameters
+
+
 def view(game: Game, agent: str, key: Array, data: Data, objects: Array) -> Array:
     """What `agent` sees of the `objects`, which are rows of the meanings."""
-    has_own = agent == "listener" and type(game).listener_view is not Game.listener_view
-    method = game.listener_view if has_own else game.speaker_view
+    method = _view_of(game, agent)
     name = f"{type(game).__name__}.{method.__name__}"
     signature = inspect.signature(method)
-    offered = {"objects": objects} | ({} if data.arrays is None else {"arrays": data.arrays})
+    offered = {"objects": objects, "training": bool(data.training)}
+    offered |= {} if data.arrays is None else {"arrays": data.arrays}
     more = {x: offered[x] for x in list(signature.parameters)[2:] if x in offered}
     try:
         signature.bind(key, objects, **more)
     except TypeError as error:
         raise Error(
-            f"{name} must take (self, key, meanings), and may add `objects`, and `arrays` if the "
-            f"experiment has arrays(): {error}."
+            f"{name} must take (self, key, meanings), and may add `objects`, `training`, and "
+            f"`arrays` if the experiment has arrays(): {error}."
         ) from None
     seen = method(key, jnp.asarray(data.meanings)[objects], **more)
-    check_shape(seen, f"{name} must give", n=len(objects), parts=None, features=None)
+    check_objects(seen, f"{name} must give", len(objects))
     return jnp.asarray(seen, jnp.float32)

@@ -25,6 +25,7 @@ class Caller:
         training: whether this is a training step. If not, the channel sends what it tests with.
         step: how many training steps came before this one in its phase.
         variables: each agent's, by its name, with its running statistics as they now are.
+        called: the names of the agents that have been called so far.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class Caller:
         self.variables, self.training = dict(params), key is not None
         self.cast, self._key, self.step, self._trace = cast, key, step, get_opaque_trace_state()
         self._learning = () if key is None else params if learning is None else learning
+        self.called: set[str] = set()
         self._hears_distributions = False
         self._one_hot: list[Any] = []  # The objects whose parts are known to be.
 
@@ -100,12 +102,14 @@ class Caller:
         module, place = self.module(agent), self.cast.place_of(agent, self.variables)
         if not all(hasattr(module, x) for x in ("encode", "start", "step", "vocab_size")):
             raise Error(f"The agent {agent!r} cannot speak, since it is no extend.Speaker.")
+        self.called.add(self.cast.name_of(agent))
         module = self._seeing(module, shown)
         key = key if place in self._learning else None
         self._check_statistics(place)
         return Speaking(module, self.variables, place, self.channel, self.cast.dropout, key)
 
     def _call(self, agent: str, module: Any, key: Array | None, method: str, *inputs: Any) -> Any:
+        self.called.add(self.cast.name_of(agent))
         place = self.cast.place_of(agent, self.variables)
         has_key = key is not None or get_opaque_trace_state() == self._trace
         (key,) = self.keys(key, 1, None) if place in self._learning else (None,)

@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 
 from emjax.channels import Channel
-from emjax.games.rules import ROLES, AnyRules
+from emjax.games.rules import PERCEPTION, ROLES, AnyRules
 from emjax.games.splits import Split
 from emjax.support.checks import describe
 from emjax.support.errors import Error
@@ -57,6 +57,11 @@ class Cast:
                 )
             if role != name and role in self.modules:
                 raise Error(f"{role!r} is the name of one agent, and the role of another.")
+        if self.seen_through and self.game.has_episodes:
+            raise Error(
+                f"The role {PERCEPTION!r} is for games of one round. In episodes, make that "
+                "network a part of the actor."
+            )
 
     @classmethod
     def roles_of(
@@ -121,6 +126,11 @@ class Cast:
         return params | {x: params[self.place_of(x, params)] for x in (*self.modules, *self.roles)}
 
     @property
+    def seen_through(self) -> tuple[str, ...]:
+        """The name of the agent in the role "perception", if any. Every view goes through it."""
+        return (self.roles[PERCEPTION],) if PERCEPTION in self.roles else ()
+
+    @property
     def with_speaker(self) -> tuple[str, ...]:
         """What a speaker cannot speak without, and which is trained, frozen and kept with it."""
-        return *self.game.seen_through, CHANNEL
+        return *self.seen_through, CHANNEL

@@ -106,7 +106,7 @@ class Imitation(Lessons):
     def own(self, params: Networks) -> Networks:
         """The agents that this role trains."""
         cast = self.cast
-        helpers = cast.game.seen_through if self.role == "speaker" else ()
+        helpers = cast.seen_through if self.role == "speaker" else ()
         return {x: params[x] for x in (cast.place_of(self.role, params), *helpers)}
 
     def _attempt(self, agents: Agents, batch: Batch, messages: Array) -> tuple[Array, RoundArrays]:
@@ -134,9 +134,8 @@ class Imitation(Lessons):
         draw_key, deal_key, dropout_key = jax.random.split(key, 3)
         drawn = state.lesson.draw(draw_key, self.learner.batch_size)
         places, messages = (column[drawn] for column in state.lesson.rows)
-        deal = partial(
-            self._deal, deal_key, state.split.applied_to(data), state.split.train, places
-        )
+        data = state.split.applied_to(data, training=True)
+        deal = partial(self._deal, deal_key, data, state.split.train, places)
         return self.learn(dropout_key, state, deal, messages)
 
     def learn(

@@ -10,10 +10,11 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from emjax.agents.given import Pretrained, as_linen, module_of, prepare_draws
 from emjax.channels import Channel, Sampled
 from emjax.games.data import Data
 from emjax.games.rules import AnyRules
-from emjax.games.splits import Split
+from emjax.games.splits import Pool, Split
 from emjax.interaction import Batch, Interaction, Language
 from emjax.learners.cast import Cast, Networks
 from emjax.learners.new_agents import new_params
@@ -38,7 +39,8 @@ class Learner:
 
     Attributes:
         game: the rules, such as `games.Discrimination`.
-        speaker, listener: the Flax modules of the agents with these names.
+        speaker, listener: the Flax modules of the agents with these names. One that is
+            `agents.Pretrained` starts with its weights.
         agents: more of them, or all, by any names.
         roles: the name of the agent in each role. By default the "speaker" and the "listener" are
             the agents with those names, or else the first and the second.
@@ -101,10 +103,15 @@ class Learner:
             set_fields(self, terms=standard(self.channel))
 
     @cached_property
-    def cast(self) -> Cast:
+    def _given(self) -> dict[str, Any]:
         named = {"speaker": self.speaker, "listener": self.listener}
-        modules = {name: x for name, x in named.items() if x is not None} | dict(self.agents)
-        roles = Cast.roles_of(modules, self.roles, self.game.roles)
+        agents = {name: x for name, x in named.items() if x is not None} | dict(self.agents)
+        return as_linen(agents, lambda: agents)
+
+    @cached_property
+    def cast(self) -> Cast:
+        modules = {name: module_of(agent) for name, agent in self._given.items()}
+        roles = Cast.roles_of(modules, self.roles, (*self.game.roles, *self.game.further_roles))
         parts = self.channel, self.play, self.dropout, self.precision
         return Cast(self.game, self.game.equipped(modules, roles), roles, *parts)
 
@@ -160,9 +167,8 @@ class Learner:
         (target_key, deal_key, play_key, _), size = jax.random.split(key, 4), self.batch_size
 
         def deal() -> Batch:
-            return self.game.batch(
-                deal_key, data, state.split, size, lambda pool: pool.draw(target_key, size)
-            )
+            targets = partial(Pool.draw, key=target_key, n=size)
+            return self.game.batch(deal_key, data, state.split, size, targets, training=True)
 
         return self.objective.gradients(play_key, state, deal)
 
@@ -250,9 +256,12 @@ class Learner:
         return self.cast.split(key, data)
 
     def fresh(self, key: Array, data: Data, split: Split | None) -> Networks:
-        """The parameters of untrained agents."""
+        """The parameters of agents that have yet to play."""
         start = self.initial_values, self.embedding_scale
-        return new_params(self.cast, Sum(self.terms), key, data, split, *start)
+        prepare_draws(self._given.values())
+        params = new_params(self.cast, Sum(self.terms), key, data, split, *start)
+        given = {name: x for name, x in self._given.items() if isinstance(x, Pretrained)}
+        return params | {name: x.over(name, params[name]) for name, x in given.items()}
 
     def joining(self, key: Array, data: Data, split: Split | None) -> TrainState:
         """A first state for agents that join a run, which has its split already."""

@@ -13,10 +13,13 @@ from jax.extend.core import get_opaque_trace_state
 from emjax.agents.initial import Path, named_initialisers, pytorch_init, with_scaled_embeddings
 from emjax.agents.modes import mode
 from emjax.agents.speakers import first_logits
+from emjax.games.rules import PERCEPTION
+from emjax.interaction import Batch
 from emjax.learners.cast import CHANNEL, Cast, Networks
 from emjax.learners.every_message import every_message
 from emjax.learners.play import Agents
 from emjax.learners.speaking import Speaking
+from emjax.support.errors import Error
 from emjax.terms import Sum
 
 
@@ -33,17 +36,27 @@ def new_params(
     _, init_key, play_key, redraw_key = jax.random.split(key, 4)
     numbers = {name: zlib.crc32(name.encode()) for name in (*cast.modules, CHANNEL)}
     agents = _NewAgents(cast, {x: jax.random.fold_in(init_key, numbers[x]) for x in numbers})
-    rounds = agents.play(play_key, cast.game.batch(play_key, data, split))
-    if not all(agents.variables.values()):  # Some agent may be called only by a term.
-        every = every_message(agents, rounds) if cast.channel.enumerates else None
-        terms.each(rounds.replace(key=play_key, every_message=every), terms.init(agents.params))
+    call_everyone(agents, terms, play_key, cast.game.batch(play_key, data, split))
     params = agents.made()
+    if PERCEPTION in cast.modules.keys() - agents.called:
+        raise Error(
+            f"Nothing calls the agent {PERCEPTION!r}. For the others to see through it, give it "
+            f'that role in roles(): {{"{PERCEPTION}": "{PERCEPTION}"}}.'
+        )
     for name in cast.modules:
         own = {name: params[name]}
         if initial_values == "pytorch" and params[name]:
             own = pytorch_init(jax.random.fold_in(redraw_key, numbers[name]), own, agents.named)
         params |= with_scaled_embeddings(own, embedding_scale, agents.named)
     return params
+
+
+def call_everyone(agents: Agents, terms: Sum, key: Array, batch: Batch) -> None:
+    """Plays a batch, and computes the terms too if some agent may be called only by those."""
+    rounds = agents.play(key, batch)
+    if agents.called < agents.cast.modules.keys():
+        every = every_message(agents, rounds) if agents.cast.channel.enumerates else None
+        terms.each(rounds.replace(key=key, every_message=every), terms.init(agents.params))
 
 
 class _NewAgents(Agents):
@@ -60,8 +73,8 @@ class _NewAgents(Agents):
 
     def _call(self, agent: str, module: Any, key: Array | None, method: Any, *inputs: Any) -> Any:
         """Adds the variables that `method` uses, and gives its output."""
-        name = self.cast.name_of(agent)
-        with mode(training=False), named_initialisers() as named:
+        self.called.add(name := self.cast.name_of(agent))
+        with named_initialisers() as named, mode(training=False):
             output, new = module.init_with_output(self._init_keys[name], *inputs, method=method)
         self.named |= {(name, *path) for path in named}
         if get_opaque_trace_state() != self._trace:  # No array may leave it, so zeros stand in.

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -11,12 +12,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from emjax.agents.decoding import as_turn, sent_at_once
-from emjax.games.rules import Marks
+from emjax.channels import Channel, Sampled
+from emjax.games.evaluation.surveys import in_blocks
+from emjax.games.rules import PERCEPTION, Marks
 from emjax.interaction import Batch, Interaction, Turn
 from emjax.learners.calling import Caller
-from emjax.support.checks import check_shape, describe
+from emjax.learners.cast import Cast, Networks
+from emjax.support.checks import check_objects, check_shape, describe
 from emjax.support.errors import Error
 from emjax.support.precision import by_default
+
+_SEEN_AT_ONCE, _FEWEST_SEEN = 2**20, 16  # The numbers in a block of views, and its fewest views.
 
 
 class Agents(Caller):
@@ -31,8 +37,8 @@ class Agents(Caller):
     _marked: tuple[Any, Any] = None, None  # The last guess that was marked, and how right it was.
 
     def speak(self, shown: Array, key: Array | None = None, agent: str = "speaker") -> Turn:
-        """The message of a `Speaker` for `shown` [rounds, parts, features]."""
-        check_shape(shown, "In play(), speak() takes", rounds=None, parts=None, features=None)
+        """The message of a `Speaker` for `shown` [rounds, ...]."""
+        check_objects(shown, "In play(), speak() takes")
         send_key, noise_key, own_key = self.keys(key, 3, "speak()")
         speaking = self.speaking(agent, shown, own_key)
         with by_default(self.cast.precision):
@@ -119,10 +125,20 @@ class Agents(Caller):
 
     def meet(self, batch: Batch) -> Batch:
         """`batch` as a play gets it."""
-        batch = self.cast.game.perceive(batch, self)
+        if self.cast.seen_through:
+            return self.cast.game.one_round.perceive(batch, self)
         if self.cast.game.deals_one_hot:
             self._one_hot += [batch.shown, batch.table]
         return batch
+
+    def perceived(self, views: Array) -> Array:
+        """What any perception makes of `views` [n, ...]. In testing it takes a few at a time."""
+        if not self.cast.seen_through:
+            return views
+        size = len(views) if self.training else max(_FEWEST_SEEN, _SEEN_AT_ONCE // views[0].size)
+        seen = in_blocks(partial(self.apply, PERCEPTION), views, size)
+        check_objects(seen, f"The {PERCEPTION} must give", len(views))
+        return seen
 
     def play(self, key: Array, batch: Batch) -> Interaction:
         """Plays the rounds of `batch`."""
@@ -155,9 +171,13 @@ class Agents(Caller):
         heard = any(a is turn.heard and b is batch and c is guess for a, b, c in self._heard)
         return said and heard and rounds.is_marked_by_game and rounds.right is right
 
-    def speak_of(self, shown: Array) -> Turn:
+    def as_met(self, views: Array) -> Array:
+        """The speaker's `views`, as a play gets them once a game has dealt them."""
+        return self.meet(Batch(jnp.arange(len(views)), views, views)).shown
+
+    def speak_of(self, views: Array) -> Turn:
         """The speaker's turn for the views that a game deals, which it may have to perceive."""
-        return self.speak(self.meet(Batch(jnp.arange(len(shown)), shown, shown)).shown)
+        return self.speak(self.as_met(views))
 
     def dictate(self, shown: Array, message: Array, agent: str = "speaker") -> Turn:
         """A speaker's turn for `shown`, if it is made to send `message`."""
@@ -185,6 +205,20 @@ class Agents(Caller):
         agents = copy.copy(self)
         agents._hears_distributions = True
         return agents
+
+
+def check_can_sample(channel: Channel) -> None:
+    if channel.continuous or type(channel).test is not Channel.test:
+        raise Error(
+            f"On the channel {type(channel).__name__}, a speaker's logits are no distribution over "
+            "the symbols that are sent. So it has neither samples nor probabilities."
+        )
+
+
+def sampling(cast: Cast, params: Networks, key: Array) -> Agents:
+    """Agents in testing mode that draw their symbols from their logits, with no noise."""
+    channel = Sampled(ends=cast.channel.ends)
+    return Agents(dataclasses.replace(cast, channel=channel), params, key, learning=())
 
 
 Play = Callable[[Array, Agents, Batch], Interaction]

@@ -232,7 +232,8 @@ class Population:
         lessons.check_teachable(teachers, state.split, data)
         draw_key, deal_key, dropout_key = jax.random.split(key, 3)
         targets = train.draw(draw_key, learner.batch_size)
-        batch = lessons.game.deal_to_speaker(deal_key, state.split.applied_to(data), train, targets)
+        data = state.split.applied_to(data, training=True)
+        batch = lessons.game.deal_to_speaker(deal_key, data, train, targets)
         messages = as_symbols(Agents(learner.cast, teachers).speak_of(batch.shown).message)
         name, place = self._places(state.params)["speaker"]
 

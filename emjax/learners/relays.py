@@ -26,7 +26,7 @@ def talk_directly(cast: Cast, params: Networks, batch: Batch) -> bool:
 
 
 def _pair(cast: Cast) -> frozenset[str]:
-    return cast.names_of(["speaker", "listener", *cast.game.seen_through])
+    return cast.names_of(["speaker", "listener", *cast.seen_through])
 
 
 class _OthersDeaf(Agents):

@@ -27,7 +27,8 @@ def held_out_accuracy(learner: Any, key: Array, state: Any, data: Any) -> Array:
 
 def topsim(learner: Any, key: Array, state: Any, data: Any) -> Array:
     """TopSim of the likeliest symbols for the held-out meanings, of a speaker with its dropout."""
-    pool, data = state.split.holdout.first(_MOST_COMPARED), state.split.applied_to(data)
+    pool = state.split.holdout.first(_MOST_COMPARED)
+    data = state.split.applied_to(data, training=True)
 
     def once(key: Array) -> Array:
         deal_key, play_key = jax.random.split(key)

@@ -15,6 +15,7 @@ from emjax.readers.columns import Columns, listed
 from emjax.support import host_memory
 from emjax.support.digests import digest
 from emjax.support.errors import Error
+from emjax.support.shapes import is_picture
 from emjax.support.terminal import count, say
 from emjax.support.user_file import damage
 
@@ -28,10 +29,10 @@ class FeatureArray(str):
     A work directory keeps the first three attributes, which are enough to rebuild the agents.
 
     Attributes:
-        shape: as the user gave them: [objects, features], or [objects, parts, features].
+        shape: as the user gave them, such as [objects, features].
         dtype: the type in which they are kept.
         has_copies: whether any two rows are identical.
-        values: [objects, parts, features], or None in a sweep that was only opened.
+        values: in the `kept_shape`, or None in a sweep that was only opened.
         copies: [objects], the first row that is identical to each.
         identities: [objects], a 64-bit digest of each row.
         stored_aliases: what `aliases` gave, in a sweep that was only opened.
@@ -62,8 +63,8 @@ class FeatureArray(str):
         return described | {"has_copies": self.has_copies}
 
     @property
-    def with_parts(self) -> tuple[int, int, int]:
-        return self.shape[0], math.prod(self.shape[1:-1]), self.shape[-1]
+    def kept_shape(self) -> tuple[int, ...]:
+        return kept_shape(self.shape)
 
     @functools.cached_property
     def aliases(self) -> np.ndarray:
@@ -88,6 +89,11 @@ class FeatureArray(str):
     def stands_for(self, values: np.ndarray) -> bool:
         """Whether these are the features that this is the digest of."""
         return _described(values, _digests(np.ascontiguousarray(values)))[0] == self
+
+
+def kept_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Vectors are kept as objects of one part, and all else as it was given."""
+    return (shape[0], 1, shape[1]) if len(shape) == 2 else tuple(shape)
 
 
 def _as(rows: np.ndarray, dtype: str) -> np.ndarray:
@@ -140,21 +146,21 @@ def from_stream(
         next(iter(stream.chunks()), None)  # A file's pickle is refused as such.
     if stream.dtype.kind not in "biuf" and stream.dtype.name != "bfloat16":
         raise Error(f"{name} holds {stream.dtype.name}, and features must be real numbers.")
-    if len(shape) not in (2, 3) or not all(shape):
+    if len(shape) < 2 or not all(shape):
         raise Error(
-            f"{name} has the shape {list(shape)}. Features are [objects, features], or "
-            "[objects, parts, features]."
+            f"{name} has the shape {list(shape)}. Features are [objects, features], "
+            "[objects, parts, features] or [objects, height, width, channels]."
         )
     dtype = np.dtype(stream.dtype.name if stream.dtype.name in _KEPT else np.float32)
     arrays.require_memory(name, math.prod(shape) * dtype.itemsize)
-    with_parts = shape[0], math.prod(shape[1:-1]), shape[-1]
-    values, start = host_memory.allocate(types.SimpleNamespace(shape=with_parts, dtype=dtype)), 0
+    values = host_memory.allocate(types.SimpleNamespace(shape=kept_shape(shape), dtype=dtype))
+    start = 0
     for chunk in stream.chunks():
         own = values[start : start + len(chunk)]
         with np.errstate(over="ignore", invalid="ignore"):
             own[:] = chunk.reshape(own.shape)
             own += dtype.type(0)  # This makes 0 of -0, so that equal rows have equal bytes.
-        if len(broken := np.flatnonzero(~np.isfinite(own).all(axis=(1, 2)))):
+        if len(broken := np.flatnonzero(~np.isfinite(own).all(axis=tuple(range(1, own.ndim))))):
             row = start + broken[0]
             place = f"line {lines[row]}" if lines else f"row {row} (counting from 0)"
             raise Error(f"{name}, {place}: a value is NaN, infinite, or too large for float32.")
@@ -166,10 +172,10 @@ def from_stream(
     features = FeatureArray.stored(content, shape, dtype.name, repeats > 0)
     features.values, features.copies, features.identities = values, copies, _identities(rows)
 
-    parts = f"{count(shape[1], 'part')} of " * (len(shape) == 3)
+    parts = f"{' x '.join(map(str, shape[1:-1]))} parts of " * (math.prod(shape[1:-1]) > 1)
+    each = f"has {parts}{count(shape[-1], 'feature')}"
+    if is_picture(shape[1:]):
+        each = f"is a picture of {shape[1]} x {shape[2]} pixels, with {count(shape[3], 'channel')}"
     copied = f", of which {repeats:,} repeat an earlier one" * (repeats > 0)
-    say(
-        f"{name}: {format}, {count(shape[0], 'object')}{copied}. "
-        f"Each has {parts}{count(shape[-1], 'feature')}."
-    )
+    say(f"{name}: {format}, {count(shape[0], 'object')}{copied}. Each {each}.")
     return features

@@ -109,13 +109,14 @@ def over_seeds(study: Study) -> Iterator[Table | Picture]:
     weights = {c.label: [d.weights for d in own] for c, own in digests.items()}
     yield Picture(
         "attention_weights",
-        "The distribution of attention weights, over all seeds.",
+        "This is the distribution of attention weights over all seeds. A weight near 1 means that "
+        "an agent looks at just one part of the object.",
         _histograms(weights, "Attention weight", "Share of weights"),
     )
     yield table(
         "attention_focus",
-        f"The share of weights within {_NEAR} of 0 or 1, and a symbol's largest weight. Over many "
-        "patches even uniform weights are near 0, so there the second says more.",
+        f"This is the share of weights within {_NEAR} of 0 or 1, and a symbol's largest weight. "
+        "Over many patches even uniform weights are near 0, so there the second says more.",
         {a: f"Near 0 or 1, {a}" for a in _AGENTS} | {f"{a} peak": f"Largest, {a}" for a in _AGENTS},
     )
     both = {
@@ -124,13 +125,13 @@ def over_seeds(study: Study) -> Iterator[Table | Picture]:
     if both:
         yield Picture(
             "discrepancy",
-            "Attention discrepancy in held-out rounds, over all seeds. Successes and failures "
-            "each sum to 1.",
+            "The discrepancy is how far apart the two agents look in a held-out round. It is drawn "
+            "over all seeds, and the shares of the successes and of the failures each sum to 1.",
             _histograms(both, "Attention discrepancy (bits)", "Share of rounds"),
         )
         yield table(
             "discrepancy_means",
-            "Mean attention discrepancy in held-out rounds.",
+            "This is how far apart the two agents look in held-out rounds, in bits.",
             {"success": "Successes", "failure": "Failures", "gap": "Failures less successes"},
         )
     if not any("synonyms" in own[0].numbers for own in digests.values()):
@@ -168,8 +169,8 @@ def of_run(condition: Condition, trials: Trials) -> Iterator[Table | Picture]:
     if "images" in trials:
         yield Picture(
             "attention_maps",
-            "Attention over held-out images, for each symbol. Both agents see the speaker's image "
-            "here. Each map is scaled to its own largest weight.",
+            "Each map shows where an agent looks in a held-out image, for one symbol. Both agents "
+            "see the speaker's image here, and each map is scaled to its own largest weight.",
             _over_images(trials, agents),
         )
 
@@ -182,7 +183,7 @@ def _concepts(condition: Condition, trials: Trials, agents: list[str]) -> Iterat
     rule = "holds its weights' centre of gravity" if "boxes" in trials else "has its largest weight"
     yield Picture(
         "symbol_maps",
-        f"A symbol goes with the concept that {rule}. Darker is more often.",
+        f"A symbol goes with the concept that {rule}. A darker cell is a more frequent pair.",
         _maps(counts, [*names, "none"] if "boxes" in trials else names),
     )
     yield _symbols(trials, counts[agents[0]], names, agents[0])
@@ -204,7 +205,8 @@ def _symbols(trials: Trials, counts: np.ndarray, names: list[str], agent: str) -
             ]
         )
     headers = ["Symbol", "Class", "Uses", "Commonest concepts", "Synonyms", "Held-out success"]
-    return Table("symbols", f"Each symbol in use, by the {agent}'s attention.", headers, rows)
+    caption = f"Each row says what a symbol stands for, going by where the {agent} looks."
+    return Table("symbols", caption, headers, rows)
 
 
 def _maps(counts: dict[str, np.ndarray], names: list[str]) -> Any:

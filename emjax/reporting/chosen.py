@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from emjax.reporting import style
+from emjax.reporting.curves import BANDS
 from emjax.reporting.options import ReportOptions
 from emjax.reporting.page import Picture
 from emjax.reporting.plots import CAPTION, plot
@@ -41,7 +42,8 @@ def plots(study: Study, results: BaseResults, options: ReportOptions) -> Iterato
             yield str(error)
             continue
         name = _file_name(f"plot_{column}_by_{against}", taken)
-        yield Picture(name, f"{style.title_of(column)} against {against}. {CAPTION}", figure)
+        marks = BANDS if against == "step" else CAPTION
+        yield Picture(name, f"{style.title_of(column)} is drawn against {against}. {marks}", figure)
 
 
 def own_figures(

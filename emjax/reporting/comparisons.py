@@ -67,10 +67,12 @@ def comparisons(study: Study, columns: Sequence[str] = ()) -> Iterator[Table | s
         row += [number(result.p, ".2g"), number(p, ".2g")]
     tests = count(sum(not math.isnan(result.p) for result in results), "test")
     caption = (
-        f"B less A, over all seeds{' by ' * bool(study.varied)}{', '.join(study.varied)}: t-tests "
-        "paired by seed where both have the same seeds and splits, and otherwise Welch's. The last "
-        "column is "
-        f"corrected for the {tests} in this table, and the intervals are not."
+        f"Each row compares two settings{' of ' * bool(study.varied)}{', '.join(study.varied)} "
+        "over all seeds, and its difference is B less A. Hedges' g is that difference in standard "
+        "deviations. A p below 0.05 means that luck would seldom give so large a difference. It "
+        "comes from a t-test, which is paired by seed where both have the same seeds and splits, "
+        f"and is otherwise Welch's. The last column is corrected for the {tests} in this table, "
+        "and the intervals are not."
     )
     headers = ["Measure", "A", "B", "Seeds", "Difference", "95% interval", "Hedges' g", "p"]
     yield Table("comparisons", caption, [*headers, "p (Holm)"], rows)

@@ -24,7 +24,10 @@ _OF_LANGUAGES = (
     *("topsim", "posdis", "bosdis", "uniqueness", "mean_length", "dictionary_score"),
     *LOSS_PARTS,
 )
-BANDS = "the mean over seeds. A band is its 95% interval, or with two seeds their range."
+BANDS = (
+    "Each line is the mean over seeds. Its band is the 95% interval of that mean, or with two "
+    "seeds their range."
+)
 
 Series = dict[float, list[float]]  # the runs' values at each x
 
@@ -69,6 +72,7 @@ def _lines(
             draw(ax, condition, column, kinds.index(name) if shared_legend else index, name)
         low = min([0, *(min(line.get_ydata(), default=0) for line in ax.lines)])
         ax.set(title=style.wrapped(title), xlabel=x_label, ylabel=style.title_of(column))
+        style.chance_lines(ax, (condition.chance(column) for condition in group))
         if column in _SHARES and column not in study.columns.plotted:
             ax.set_ylim(low - 0.02, 1.02)
         if not shared_legend:
@@ -152,28 +156,35 @@ def _over_steps(condition: Condition, column: str) -> Series:
     return series
 
 
-def learning(study: Study) -> Iterator[Picture]:
-    def draw(ax: Any, condition: Condition, column: str, kind: int, name: str) -> None:
-        _band(ax, _over_steps(condition, column), kind, name)
-        ax.xaxis.set_major_formatter(lambda x, _: f"{x / 1000:g}k" if x >= 1000 else f"{x:g}")
+def draw_curve(ax: Any, condition: Condition, column: str, kind: int, name: str) -> None:
+    """Draws one setting's learning curve, in the colour and the dashes with the number `kind`."""
+    _band(ax, _over_steps(condition, column), kind, name)
+    ax.xaxis.set_major_formatter(lambda x, _: f"{x / 1000:g}k" if x >= 1000 else f"{x:g}")
 
+
+def steps_title(study: Study) -> str:
+    return "Steps, over all generations" if study.generational else "Steps"
+
+
+def learning(study: Study) -> Iterator[Picture]:
     if not (conditions := study.drawn(lambda condition: condition.curves)):
         return
     present = {name for condition in conditions for row in condition.curves for name in row}
-    x_label = "Steps, over all generations" if study.generational else "Steps"
+    x_label = steps_title(study)
     columns = study.accuracies + [x for x in [study.columns.validation] if x in present]
-    caption = f"Learning curves: {BANDS}"
+    caption = f"These curves show how the scores change as the agents train. {BANDS}"
     if study.generational:
         caption += " Supervised steps are left out, unless a method has no others."
     if any(t.row.get("reached") for condition in conditions for t in condition.trained):
         caption += " A run that has stopped keeps its last value."
-    yield Picture("curves", caption, _lines(study, conditions, columns, x_label, draw))
+    yield Picture("curves", caption, _lines(study, conditions, columns, x_label, draw_curve))
     own = study.layout.own_shown([row for x in conditions for row in x.curves])
     if {*study.structure, *own} & present:
         measures = [name for name in (*_OF_LANGUAGES, *own) if name in present]
-        figure = _lines(study, conditions[:_MOST_LINES], measures, x_label, draw)
+        figure = _lines(study, conditions[:_MOST_LINES], measures, x_label, draw_curve)
         some = f" These are {_MOST_LINES} of the settings." if conditions[_MOST_LINES:] else ""
-        yield Picture("language_curves", f"Other measures during training: {BANDS}{some}", figure)
+        caption = f"These curves show how the other measures change in training. {BANDS}{some}"
+        yield Picture("language_curves", caption, figure)
 
 
 def generations(study: Study) -> Iterator[Picture]:
@@ -197,13 +208,14 @@ def generations(study: Study) -> Iterator[Picture]:
     columns = [x for x in (study.held_out, "topsim", "uniqueness") if x in study.columns.results]
     yield Picture(
         "generations",
-        f"Across generations: {BANDS}",
+        f"These are the scores at the end of each generation. {BANDS}",
         bands(study, conditions, columns, "Generation", points),
     )
     if "topsim" not in columns:
         return
     yield Picture(
         "accuracy_and_topsim",
-        "A point for each run and generation. Later generations are larger.",
+        "Each point is one run in one generation, and later generations are larger. Topographic "
+        "similarity is high where objects that are alike get messages that are alike.",
         _lines(study, conditions, [study.held_out], style.title_of("topsim"), scatter),
     )

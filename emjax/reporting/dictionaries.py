@@ -40,22 +40,25 @@ def of_run(condition: Condition, trials: dict[str, np.ndarray]) -> Iterator[Tabl
     listed = _commonest(found, _MOST_LISTED)
     some = f" These are the {len(listed)} commonest entries." * (len(listed) < len(found.entries))
     terms = _TERMS_OF_ACTIONS if found.of_actions else _TERMS
-    caption = f"What each symbol stands for at each place. {terms} {found.summary()}{some}"
+    caption = (
+        f"Each row says what a symbol stands for at one place. {terms} {found.summary()}{some}"
+    )
     yield Table("dictionary", caption, *found.table(listed))
     anywhere: Any = dictionary_arrays.stored(trials, by_place=False, names=condition.legend)
     is_as_good = anywhere.score >= found.score > 0 or anywhere.score > found.score
     if is_as_good and len(found.places) > 1:
         caption = (
-            "What each symbol stands for wherever it is. Here it is tested in the place of another "
-            f"symbol for the same attribute, and the score is {anywhere.score:.2f}."
+            "Each row says what a symbol stands for wherever it is. It is tested in the place of "
+            f"another symbol for the same attribute, and the score is {anywhere.score:.2f}."
         )
         yield Table(
             "dictionary_any_place", caption, *anywhere.table(_commonest(anywhere, _MOST_LISTED))
         )
     if found.entries and not found.of_actions:
         caption = (
-            "Left: how far the speaker and the listener each bear out an entry of the dictionary. "
-            "Right: the accuracy that an attribute loses if the symbol at a place is replaced."
+            "The left panel shows how far the speaker and the listener each bear out an entry of "
+            "the dictionary. The right one shows the accuracy that an attribute loses if the "
+            "symbol at a place is replaced."
         )
         yield Picture("dictionary_tests", caption, _figure(found, condition.legend.attributes))
 

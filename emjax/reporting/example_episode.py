@@ -71,7 +71,7 @@ def of_run(condition: Condition, trials: dict[str, np.ndarray]) -> Iterator[Pict
     episode = _Episode(
         trials, list(map(str, trials.get("episode_agents", condition.legend.values[0])))
     )
-    steps, caption = int(episode["steps"]), "One episode in testing"
+    steps, caption = int(episode["steps"]), "This is one episode in testing"
     if "episode_meaning" in trials:
         pairs = zip(*condition.legend, episode["meaning"], strict=True)
         caption += ", about " + ", ".join(f"{name} = {values[x]}" for name, values, x in pairs)
@@ -81,18 +81,21 @@ def of_run(condition: Condition, trials: dict[str, np.ndarray]) -> Iterator[Pict
         "episode", caption + " The table goes on where this ends." * is_long, _drawn(episode)
     )
     if "episode_grids" in trials:
-        caption = "The same episode on its grid."
+        caption = "This is the same episode on its grid."
         yield Picture("episode_grids", caption, _grids(trials["episode_grids"]))
     rows = [
         [step + 1, episode.names[x], *episode.cells(step, x).values()]
         for step, x in episode.playing
     ]
-    caption = "The same episode. A message that nobody hears, and a forced action, are left blank."
+    caption = (
+        "Each row is one agent in one step of the same episode. A message that nobody hears, and "
+        "a forced action, are left blank."
+    )
     yield Table("episode_steps", caption, ["Step", "Agent", *episode.cells(0, 0)], rows)
     if "episode_descriptions" in trials:
         told = enumerate(trials["episode_descriptions"].tolist())
         rows = [[step, _doings(episode, step - 1) if step else "", text] for step, text in told]
-        caption = "The same episode in the environment's words. Step 0 is how it began."
+        caption = "The environment tells the same episode in its words. Step 0 is how it began."
         yield Table("episode_words", caption, ["Step", "What happened", "Afterwards"], rows)
 
 

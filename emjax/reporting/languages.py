@@ -40,7 +40,10 @@ def language(condition: Condition, trained: StoredRun) -> Table:
             seen.add(tuple(meaning))
     # Images of one meaning may get different messages.
     names = {meaning: counts.most_common(1)[0][0] for meaning, counts in sorted(said.items())}
-    caption = "The message for each meaning. * marks those that were held out."
+    caption = (
+        "This is the message that the speaker sends for each meaning. A * marks the "
+        "meanings that were held out of training."
+    )
     if stored.turns is not None:
         caption += " These are the speaker's turns in one dialogue; languages/ has every turn."
     if any(counts.total() > 1 for counts in said.values()):
@@ -75,7 +78,7 @@ def example_rounds(
     if "answer" not in trials:
         return
     side = "held-out" if np.all(trials.get("holdout", True)) else "training"
-    caption = f"The first {side} rounds, on discrete symbols."
+    caption = f"These are the first {side} rounds, played with discrete symbols."
     if "images" in trials:
         caption += " A frame marks the listener's choice: solid if right, and dashed if wrong."
         yield Picture("rounds", caption, _scenes(trials))

@@ -19,6 +19,11 @@ from emjax.support.terminal import say
 from emjax.sweep.startup import cpu_cores
 
 _MOST_CORES, _FIGURES_A_CORE = 8, 6
+_MOST_ROWS = 16  # A longer table is folded.
+
+
+class Finding(str):
+    """A paragraph that stands out."""
 
 
 class Picture(NamedTuple):
@@ -55,7 +60,9 @@ def write(path: Path, title: str, sections: Iterable[Section]) -> None:
     pictures = _Pictures(folder)
     blocks = list(_saved(sections, folder, pictures))
     pictures.save()
-    page = environment.from_string(template).render(title=title, blocks=blocks)
+    page = environment.from_string(template).render(
+        title=title, blocks=blocks, most_rows=_MOST_ROWS
+    )
     with files.replacing(path) as file:
         file.write(printable(page))
     with files.writing(folder):
@@ -116,7 +123,7 @@ def _saved(blocks: Iterable[Any], folder: Path, pictures: _Pictures) -> Iterator
     """What the page shows of each block, whose files are saved or left to `pictures`."""
     for block in blocks:
         if isinstance(block, str):
-            yield {"text": block}
+            yield {"text": block, "stands_out": isinstance(block, Finding)}
         elif isinstance(block, Section):
             if inside := list(_saved(block.blocks, folder, pictures)):
                 yield {"section": block, "blocks": inside}

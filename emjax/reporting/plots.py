@@ -1,24 +1,27 @@
 """Draws any column of the results against any setting, or against another column."""
 
+import contextlib
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from emjax.reporting import style
 from emjax.reporting.choosing import check_alike, latest
-from emjax.reporting.curves import mean_and_spread
+from emjax.reporting.curves import draw_curve, mean_and_spread, steps_title
 from emjax.reporting.results import BaseResults
 from emjax.support.errors import Error
+from emjax.support.escaping import as_shown
 from emjax.sweep.grid import Row, rank
 
 CAPTION = (
     "Each small point is a run. Where runs share a place on the horizontal axis, a large one is "
     "their mean, with its 95% interval, or with two runs their range."
 )
+_PLACES_IN_A_CURVE = "run", "seed", "generation", "phase", "step"
 _WIDE_RANGE = 50  # A setting whose largest value is so many times its least gets a log axis.
 _MOST_NAMED = 12  # series in a legend
 
@@ -27,16 +30,52 @@ def plot(results: BaseResults, column: str, against: str, axes: Any = None) -> A
     """What `emjax.plot` does, for results that have been read."""
     layout = results._layout
     layout.check_plot(column, against)
+    if against == "step":
+        return _learning_curves(results, column, axes)
     if against in (specs := layout.columns.specs) and specs[against].optional:
         named = [row | {against: row[against] or "not given"} for row in results.rows]
         results = dataclasses.replace(results, rows=named)
     rows = _drawn(results, column, against)
     if not rows:
         raise Error(f"No run has a value for both {column} and {against}.")
-    with style.applied() if axes is None else style.plain_text():
-        axes = axes or style.panels(1, 1, (4.0, 2.6))[1][0]
+    with _drawing_on(axes) as axes:
         _draw(axes, rows, column, against, layout.varied, layout.columns.specs)
+        style.chance_lines(axes, (condition.chance(column) for condition in results._conditions))
     return axes.figure
+
+
+@contextlib.contextmanager
+def _drawing_on(axes: Any) -> Iterator[Any]:
+    with style.applied() if axes is None else style.plain_text():
+        yield axes or style.panels(1, 1, (4.0, 2.6))[1][0]
+
+
+def _learning_curves(results: BaseResults, column: str, axes: Any) -> Any:
+    study, conditions = results._study, results._conditions
+    rows = [row for condition in conditions for row in condition.curves]
+    known = dict.fromkeys(name for row in rows for name in row if name not in _PLACES_IN_A_CURVE)
+    if column not in known:
+        raise Error(f"{column!r} has no learning curve. These have: {', '.join(known) or 'none'}.")
+    if len(conditions) > len(style.COLORS):
+        raise Error(
+            f"There are {len(conditions):,} settings, and a plot has room for the curves of "
+            f"{len(style.COLORS)}. Choose some with results.where(...)."
+        )
+    with _drawing_on(axes) as axes:
+        for kind, condition in enumerate(conditions):
+            draw_curve(axes, condition, column, kind, style.short(condition.label, 40))
+        style.chance_lines(axes, (condition.chance(column) for condition in conditions))
+        axes.set_xlabel(steps_title(study))
+        axes.set_ylabel(style.title_of(column), parse_math=False)
+        if len(conditions) > 1:
+            entries = style.legend_entries([axes])
+            _legend(axes, study.varied, entries.values(), entries)
+    return axes.figure
+
+
+def _legend(ax: Any, names: Sequence[str], *entries: Any) -> None:
+    title = style.wrapped(", ".join(names), 20)
+    ax.legend(*entries, title=title, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _is_finite(value: Any) -> bool:
@@ -81,7 +120,7 @@ def _draw(
     series = defaultdict(list)
     for row in sorted(rows, key=lambda row: rank(specs, ((x, row[x]) for x in others))):
         # The legend's title has the names of these settings.
-        series[", ".join("-" if row[x] is None else str(row[x]) for x in others)].append(row)
+        series[", ".join(as_shown(row[x]) for x in others)].append(row)
 
     values = sorted({row[against] for row in rows}, key=lambda x: rank(specs, [(against, x)]))
     is_named = isinstance(values[0], str | bool)
@@ -115,6 +154,4 @@ def _draw(
     ax.set_xlabel(style.title_of(against), parse_math=False)
     ax.set_ylabel(style.title_of(column), parse_math=False)
     if len(series) > 1:
-        ax.legend(
-            title=style.wrapped(", ".join(others), 20), loc="upper left", bbox_to_anchor=(1, 1)
-        )
+        _legend(ax, others)

@@ -36,7 +36,9 @@ def _figure_by(
     names = [name for own in measures.values() for name in own.values()]
     if conditions := study.drawn(lambda condition: any(map(condition.values, names))):
         figure = curves.bands(study, conditions, list(measures), style.title_of(against), points)
-        yield Picture(f"by_{against}", f"By {against}: {curves.BANDS}", figure)
+        yield Picture(
+            f"by_{against}", f"These scores are drawn by {against}. {curves.BANDS}", figure
+        )
 
 
 def between_runs(study: Study) -> Iterator[Picture | str]:
@@ -62,8 +64,8 @@ def between_runs(study: Study) -> Iterator[Picture | str]:
         figure.colorbar(image, ax=axes, shrink=0.7, label=score.capitalize())
         some = f" These are the first {_MOST_RUNS} runs." if len(runs) > _MOST_RUNS else ""
         caption = (
-            f"Cross-play in {name}: each run's speaker with each run's listener, on "
-            f"{matrices[0].attrs['objects']}.{some}"
+            f"Each cell shows how well one run's speaker does with one run's listener in "
+            f"{name}, on {matrices[0].attrs['objects']}.{some}"
         )
         if len(ways) > 1:
             caption += " On the right, the symbols are first renamed to suit the listener."

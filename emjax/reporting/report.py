@@ -19,8 +19,9 @@ from emjax.reporting import (
     scores,
     style,
 )
+from emjax.reporting.finding import finding
 from emjax.reporting.options import ReportOptions
-from emjax.reporting.page import Picture, Section
+from emjax.reporting.page import Finding, Picture, Section
 from emjax.reporting.results import BaseResults
 from emjax.reporting.study import FEW_DRAWN, MOST_DRAWN, Condition, StoredRun, Study
 from emjax.reporting.tables import Table
@@ -80,12 +81,14 @@ def _blocks(
     conditions = study.conditions
     planned = [condition for condition in conditions if not condition.is_overtaken]
     runs, waiting = sum(len(c.seeds) for c in planned), sum(c.unfinished for c in planned)
+    alike = study.up_to(common := choosing.common_generation(study.rows, study.varied))
+    yield from map(Finding, finding(alike))
     yield (
-        f"{count(runs, 'run')} in {count(len(planned), 'setting')}, from "
+        f"This report is on {count(runs, 'run')} in {count(len(planned), 'setting')}, from "
         f"{', '.join(study.workdirs.values())}."
     )
     if waiting:
-        yield f"Unfinished: {waiting:,} of these runs. What follows is what has been saved so far."
+        yield f"Of these runs, {waiting:,} have not ended. The report has what is saved so far."
     if len(conditions) > MOST_DRAWN:
         yield f"Figures of each setting show {FEW_DRAWN} of them, evenly spaced in the grid."
     fixed = {
@@ -95,8 +98,6 @@ def _blocks(
         if name not in (*study.varied, "experiment") and value is not None
     }
     yield Section("Settings that do not vary", [" ".join(fixed)], folded=True)
-
-    alike = study.up_to(common := choosing.common_generation(study.rows, study.varied))
     if common:
         yield f"Some chains lag behind others, so all are compared in generation {common}."
 

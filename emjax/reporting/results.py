@@ -10,9 +10,9 @@ from typing import Any, Self
 
 from emjax.interaction import Language
 from emjax.reporting import choosing, pairing
-from emjax.reporting.study import StoredRun, Study
+from emjax.reporting.study import Condition, StoredRun, Study
 from emjax.reporting.tables import Table, as_latex, as_markdown
-from emjax.support import files
+from emjax.support import files, notebooks
 from emjax.support.errors import Error
 from emjax.support.escaping import printable
 from emjax.support.settings import refuse_unknown
@@ -47,18 +47,8 @@ class BaseResults:
     def _repr_html_(self) -> str:
         if self._text or not self.rows:
             return f"<pre>{html.escape(repr(self))}</pre>"
-
-        def line(tag: str, cells: list[Any]) -> str:
-            texts = (html.escape("-" if x is None else printable(str(x))) for x in cells)
-            return f"<tr>{''.join(f'<{tag}>{text}</{tag}>' for text in texts)}</tr>"
-
-        # The class keeps a notebook from taking the text between two $ for mathematics.
-        return "".join(
-            '<table class="tex2jax_ignore mathjax_ignore">'
-            f"<caption>{html.escape(caption)}</caption>"
-            f"{line('th', headers)}{''.join(line('td', row) for row in rows)}</table>"
-            for caption, headers, rows in tables.summaries(self._layout, self.rows)
-        )
+        parts = tables.summaries(self._layout, self.rows)
+        return "".join(notebooks.as_table(*part) for part in parts)
 
     def where(self, **columns: Any) -> Self:
         """These results, with only the rows that have these values."""
@@ -148,7 +138,7 @@ class BaseResults:
             cells = (tables.cell(runs, name) for name in columns)
             rows.append([*values, *(runs[0][name] for name in places), seeds, *cells])
         headers = [*layout.varied, *places, "seeds", *(titles.get(name, name) for name in columns)]
-        return Table("", "The mean over seeds, and its 95% interval.", headers, rows)
+        return Table("", "Each cell is the mean over seeds, and its 95% interval.", headers, rows)
 
     @functools.cached_property
     def _study(self) -> Study:
@@ -161,11 +151,20 @@ class BaseResults:
     @functools.cached_property
     def curves(self) -> list[Row]:
         """The rows of curves.csv, each with its run's seed and the settings that vary."""
+        return [
+            {"run": row["run"]} | {name: x.settings[name] for name in self._study.varied} | row
+            for x in self._conditions
+            for row in x.curves
+        ]
+
+    @property
+    def _conditions(self) -> list[Condition]:
+        """The settings of the `rows`, each with the curves of those runs alone."""
         wanted, found = set(map(self._key, self.rows)), []
         for condition in self._study.conditions if self.rows else ():
             settings = {name: condition.settings[name] for name in self._study.varied}
-            rows = ({"run": row["run"]} | settings | row for row in condition.curves)
-            found += [row for row in rows if self._key(row) in wanted]
+            if curves := [row for row in condition.curves if self._key(settings | row) in wanted]:
+                found.append(dataclasses.replace(condition, curves=curves))
         return found
 
     def to_dataframe(self, table: str = "results") -> Any:

@@ -30,8 +30,9 @@ def chosen(study: Study) -> Iterator[Table]:
         study.layout, best(rows, study.varied, validation, within)
     )[0]
     caption = (
-        f"The best setting{' for each ' if within else ''}{' and '.join(within)}, chosen by its "
-        "mean on the validation side. The held-out figures had no part in that choice."
+        f"This is the best setting{' for each ' if within else ''}{' and '.join(within)}, chosen "
+        "by its mean on the objects that were set aside for validation. The "
+        "held-out figures had no part in that choice."
     )
     yield Table("best", caption, headers, cells)
 
@@ -39,14 +40,19 @@ def chosen(study: Study) -> Iterator[Table]:
 def box_plots(study: Study) -> Iterator[Picture]:
     if not (conditions := study.drawn()):
         return
-    caption = "Each point is a seed. Boxes span the quartiles, and whiskers the range."
-    latest = " The latest generation." * study.generational
-    yield Picture("scores", f"All seeds.{latest} {caption}", _boxes(study, conditions, None))
+    caption = (
+        "Each point is one seed. A box spans the middle half of the seeds, and its whiskers span "
+        "them all. A dotted line marks what guessing would score, where that is known."
+    )
+    latest = " in the latest generation" * study.generational
+    figure = _boxes(study, conditions, None)
+    yield Picture("scores", f"These are the final scores of all seeds{latest}. {caption}", figure)
     if study.columns.select_by and any(len(c.ok()) > tables.TOP for c in conditions):
         selection = f"The best {tables.TOP} seeds of each setting, selected on the test set"
         figure = _boxes(study, conditions, study.columns.select_by)
         figure.suptitle(selection)
-        yield Picture("scores_top10", f"{selection} as in the paper. {caption}", figure)
+        chosen = f"These are the best {tables.TOP} seeds, selected on the test set as in the paper."
+        yield Picture("scores_top10", f"{chosen} {caption}", figure)
 
 
 def _boxes(study: Study, conditions: list[Condition], select_by: str | None) -> Any:
@@ -71,6 +77,8 @@ def _boxes(study: Study, conditions: list[Condition], select_by: str | None) -> 
             spread = np.linspace(-0.22, 0.22, len(values) + 2)[1:-1]
             color = style.COLORS[kinds.index(kind) % len(style.COLORS)]
             ax.scatter(values, y + spread, 9, color, alpha=0.8, linewidths=0, zorder=3)
+            if (chance := condition.chance(column)) is not None:
+                ax.vlines(chance, y - 0.49, y + 0.49, gid="chance", **style.CHANCE)
         ax.set_yticks(range(len(labels)), labels if ax is axes[0] else [""] * len(labels))
         ax.set(xlabel=style.title_of(column), ylim=(len(labels) - 0.4, -0.6))
         if not study.columns.plotted:  # Those may be in any units.

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import statistics
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 from emjax.store.fingerprints import Fingerprint
 from emjax.store.opening import Opener
 from emjax.store.outcome import Outcome, digest_of_held_out
+from emjax.support.errors import Error
 from emjax.support.legend import Legend
 from emjax.support.settings import Spec
 from emjax.sweep import grid
@@ -21,6 +23,14 @@ from emjax.sweep.tables import ResultsLayout
 
 MOST_DRAWN = 48  # settings in a figure
 FEW_DRAWN = 6  # of a larger grid
+_ACCURACIES = (
+    "train_acc",
+    "val_acc",
+    "gen_acc",
+    "holdout_acc",
+    "holdout_acc_discrete",
+    "weighted_acc",
+)
 
 
 def generation_of(row: Row) -> int:
@@ -47,6 +57,15 @@ class StoredRun:
         if self.stored_digest is None and self.outcome.has_language():
             return digest_of_held_out(self.outcome.language())
         return self.stored_digest
+
+    @functools.cached_property
+    def chance(self) -> float | None:
+        """The accuracy of guessing, in a game where that is the same in every round."""
+        try:
+            found = self.outcome.trials().get("chance")
+        except Error:  # The report says so where it shows the run.
+            return None
+        return None if found is None else float(str(found))
 
 
 @dataclasses.dataclass(eq=False)
@@ -89,6 +108,13 @@ class Condition:
         """By seed, where they are defined."""
         rows = (t.row for t in self.ok(generation))
         return {row["seed"]: row[column] for row in rows if is_number(row.get(column))}
+
+    def chance(self, column: str) -> float | None:
+        """What guessing would score in a column, or None if it is no accuracy or nothing says."""
+        if column not in _ACCURACIES or not self.ok():
+            return None
+        measured = self.values("train_chance" if column == "train_acc" else "chance")
+        return statistics.fmean(measured.values()) if measured else self.ok()[0].chance
 
     @property
     def unfinished(self) -> int:

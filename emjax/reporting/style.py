@@ -5,7 +5,7 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import matplotlib
@@ -19,6 +19,9 @@ from emjax.support.escaping import printable
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 DASHES = ("-", "--", "-.", ":") * 2
 MARKERS = "os^DvPX*"
+CHANCE: dict[str, Any] = {"colors": "0.4", "linestyles": ":", "linewidths": 0.8}
+
+_MOST_CHANCES = 4
 
 _TITLES = {
     "train_acc": "Training accuracy",
@@ -85,6 +88,16 @@ def log_axis(ax: Any) -> None:
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}"))
     ax.xaxis.set_minor_formatter(NullFormatter())
+
+
+def chance_lines(ax: Any, chances: Iterable[float | None]) -> None:
+    """Draws a dotted line across what `ax` has for each of the `chances`, unless there are many."""
+    levels = {float(f"{x:.2g}"): x for x in chances if x is not None}.values()
+    left, right = ax.get_xlim()
+    for level in levels if len(levels) <= _MOST_CHANCES else ():
+        ax.hlines(level, left, right, gid="chance", **CHANCE)
+        ax.text(right, level, "chance", color=CHANCE["colors"], size=6, ha="right", va="bottom")
+        ax.set_xlim(left, right)
 
 
 class _Shown(Figure):

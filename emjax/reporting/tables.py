@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from emjax.support.escaping import as_cell, printable
+from emjax.support.escaping import as_cell, as_shown, printable
 from emjax.support.terminal import render
 
 _LATEX = {
@@ -31,13 +31,14 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[Any]]
     marked: frozenset[tuple[int, int]] = frozenset()  # (row, column) of held-out cells
 
-    def cells(self) -> list[list[str]]:
+    def cells(self, rounded: bool = True) -> list[list[str]]:
         """The headers and the rows, as text."""
+
+        def text(cell: Any) -> str:
+            return as_shown(cell if rounded or cell is None else str(cell))
+
         rows = [
-            [
-                ("-" if cell is None else printable(str(cell))) + " *" * ((r, c) in self.marked)
-                for c, cell in enumerate(row)
-            ]
+            [text(cell) + " *" * ((r, c) in self.marked) for c, cell in enumerate(row)]
             for r, row in enumerate(self.rows)
         ]
         return [list(map(printable, self.headers)), *rows]
@@ -66,5 +67,6 @@ def as_latex(table: Table) -> str:
 
 def as_csv(table: Table) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(as_cell, row) for row in table.cells())
+    rows = (map(as_cell, row) for row in table.cells(rounded=False))
+    csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()

@@ -60,11 +60,15 @@ def recall_objects(workdir: Workdir, theirs: Any, ours: Any) -> None:
                 "its own command once more, which records them and trains nothing."
             )
         array.identities, array.stored_aliases = stored["identities"], stored.get("aliases")
-    if (labels := _labels(theirs)) and labels.codes is None:
-        if labels == _labels(ours):
-            labels.codes = _labels(ours).codes
-        elif _path(workdir, labels).exists():
-            labels.codes = read_arrays(_path(workdir, labels), {})["codes"]
+    if (labels := _labels(theirs)) and labels.codes is None and labels == _labels(ours):
+        labels.codes = _labels(ours).codes
+    recall_labels(workdir, theirs)
+
+
+def recall_labels(workdir: Workdir, job: Any) -> None:
+    """Gives a point of the sweep in `workdir` back any labels that it lacks."""
+    if (labels := _labels(job)) and labels.codes is None and _path(workdir, labels).exists():
+        labels.codes = read_arrays(_path(workdir, labels), {})["codes"]
 
 
 def seen_in(job: Any, rows: np.ndarray) -> Seen:

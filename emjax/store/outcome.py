@@ -40,7 +40,7 @@ def _messages(rows: Sequence[list[int]]) -> np.ndarray:
     return np.array(rows, np.int32) if same_length else np.fromiter(rows, object, len(rows))
 
 
-def _as_lines(language: Language) -> str:
+def as_lines(language: Language) -> str:
     """JSON Lines. One format string for the whole file is many times faster than `json.dumps`."""
     fields: dict[str, Any] = {
         "meaning": language.meanings,
@@ -96,7 +96,7 @@ class Outcome:
         self.write_trials(language)
 
     def write_language(self, language: Language) -> None:
-        content = _as_lines(language).encode()
+        content = as_lines(language).encode()
         large = len(language.messages) > _MOST_UNZIPPED
         with files.replacing(self._zipped if large else self._plain) as file:
             file.buffer.write(gzip.compress(content, 3, mtime=0) if large else content)

@@ -33,6 +33,17 @@ def check_shape(value: Any, what: str, **axes: int | None) -> None:
     raise Error(f"{what}{wanted}. It gave {describe(value)}.")
 
 
+def check_objects(value: Any, what: str, count: int | None = None) -> None:
+    """Raises `Error` unless `value` has an array of any shape for each of `count` objects."""
+    shape = getattr(value, "shape", ())
+    if len(shape) < 2 or count not in (None, shape[0]):
+        here = "" if count is None else f", where n is {count}"
+        raise Error(
+            f"{what} an array for each of n objects, such as [n, features], [n, parts, features] "
+            f"or [n, height, width, channels]{here}. It gave {describe(value)}."
+        )
+
+
 def is_zero(number: Any) -> bool:
     """Whether `number` is known to be 0, so that its work can be left out. A tracer never is."""
     return isinstance(number, numbers.Real) and number == 0

@@ -1,4 +1,4 @@
-"""Keeps a user's text from being taken for a command, by a terminal or by a spreadsheet."""
+"""Values as text that neither a terminal nor a spreadsheet takes for a command."""
 
 import re
 
@@ -10,6 +10,13 @@ _SIGNED_NUMBER = re.compile(r"[-+][\d.]*(e[-+]\d+)?")
 def printable(text: str) -> str:
     """`text` with each control character spelt as in Python's source, such as \\x1b."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def as_shown(value: object) -> str:
+    """`value` for a person to read. A long float, as a search draws them, has four digits."""
+    if isinstance(value, float) and value != float(f"{value:.6g}"):
+        value = float(f"{value:.4g}")
+    return "-" if value is None else printable(str(value))
 
 
 def as_cell(text: str) -> str:

@@ -14,7 +14,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from emjax.support.escaping import printable
+from emjax.support import notebooks
+from emjax.support.escaping import as_shown, printable
 
 _LOG_SECONDS = 30
 _MOST_LOGGED, _MOST_SHOWN = 4, 24  # settings whose scores are in a line of a log, or on a terminal
@@ -23,7 +24,7 @@ _HALF_LIFE = 30  # seconds, of the rate: one group of runs may be far slower tha
 
 
 def say(text: str, console: Console | None = None) -> None:
-    console = console or Console(stderr=True)
+    console = console or Console(stderr=True, force_jupyter=False)
     console.print(printable(text), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -49,7 +50,7 @@ def render(headers: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     """Markdown, so that it reads well in a terminal and pastes into a document."""
     table = Table(*map(printable, headers), box=box.MARKDOWN)
     for row in rows:
-        table.add_row(*("-" if cell is None else printable(str(cell)) for cell in row))
+        table.add_row(*map(as_shown, row))
     text = io.StringIO()
     Console(
         file=text, width=10_000, markup=False, emoji=False, color_system=None, force_jupyter=False
@@ -67,7 +68,7 @@ class _BarWithScores(rich.progress.Progress):
 
 
 class Progress:
-    """A bar on a terminal, and a line now and then in a log.
+    """A bar on a terminal or in a notebook, and a line now and then in a log.
 
     The time left comes from the recent rate, without compilation.
 
@@ -80,18 +81,20 @@ class Progress:
         self._timed_steps, self._timed_seconds = 0.0, 0.0
         self._logged = time.monotonic()
         self._lines = 0
-        console = Console(stderr=True, quiet=not shown)
+        self._in_cell = notebooks.Bar() if shown and Console().is_jupyter else None
+        console = Console(stderr=True, quiet=not shown, force_jupyter=False)
         self._bar = _BarWithScores(
             rich.progress.BarColumn(bar_width=20),
             rich.progress.TextColumn("{task.description}", markup=False),
             console=console,
             transient=True,
             refresh_per_second=2,
-            disable=not (console.is_terminal or console.is_jupyter),
+            disable=not console.is_terminal or self._in_cell is not None,
         )
         self._task = self._bar.add_task("", total=total, completed=done)
         room = max(1, min(_MOST_SHOWN, console.height - 4))
-        self.most_scores = _MOST_LOGGED if self._bar.disable else room
+        self._is_log = self._bar.disable and self._in_cell is None
+        self.most_scores = _MOST_LOGGED if self._is_log else room
 
     def __enter__(self) -> "Progress":
         if not self._bar.disable:
@@ -101,6 +104,8 @@ class Progress:
     def __exit__(self, *exception: object) -> None:
         if not self._bar.disable:
             self._bar.stop()
+        if self._in_cell:
+            self._in_cell.clear()
 
     @contextlib.contextmanager
     def hidden(self) -> Iterator[None]:
@@ -133,13 +138,13 @@ class Progress:
 
     def show_scores(self, scores: Mapping[str, Mapping[str, float]], hidden: int = 0) -> None:
         """Some scores for each setting by its label, above the bar or in the log's next line."""
-        width = 0 if self._bar.disable else max(map(len, scores), default=0) + 1
+        width = 0 if self._is_log else max(map(len, scores), default=0) + 1
         lines = [
             f"{label + ':':{width}} " + ", ".join(_score(name, x) for name, x in own.items())
             for label, own in scores.items()
         ]
         lines += [f"and {hidden:,} more in curves.csv"] * bool(hidden)
-        self._bar.scores = printable(("; " if self._bar.disable else "\n").join(lines))
+        self._bar.scores = printable(("; " if self._is_log else "\n").join(lines))
 
     def show(self, activity: str) -> None:
         text = f"{self._done / self._total:4.0%}  {activity}"
@@ -148,8 +153,10 @@ class Progress:
             left = duration((self._total - self._done) / rate)
             text += f"  {rate:,.0f} {self._unit}/s  {left} left"
         self._bar.update(self._task, completed=self._done, description=text)
+        if self._in_cell:
+            self._in_cell.show(self._done / self._total, f"{text}\n{self._bar.scores}")
         # Lines come quickly at first, for an early estimate, and then further apart.
         now = time.monotonic()
-        if self._bar.disable and now - self._logged >= min(2**self._lines - 1, _LOG_SECONDS):
+        if self._is_log and now - self._logged >= min(2**self._lines - 1, _LOG_SECONDS):
             self.say(f"{text}  ({self._bar.scores})" if self._bar.scores else text)
             self._logged, self._lines = now, self._lines + bool(self._timed_steps)

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from emjax.sweep import meshes
+from emjax.sweep import meshes, rewriting
 from emjax.sweep.compilation import Compilation
 from emjax.sweep.phase import PhaseFunctions
 from emjax.sweep.run_state import Context
@@ -68,8 +68,9 @@ def trace(functions: PhaseFunctions, name: str, width: int, mesh: Mesh) -> Any:
         platform, in_strides = meshes.platform_of(mesh), name == "stride"
         function = partial(functions.advance, platform=platform, in_strides=in_strides)
         shared, donated = [functions.data, np.int32(0)], [1]
-    else:
-        function = getattr(functions, name)
+    else:  # These run seldom, so only what would be many times as slow is worth replacing.
+        plain, platform = getattr(functions, name), meshes.platform_of(mesh)
+        function = rewriting.for_platform(platform, plain, only="conv_general_dilated")  # type: ignore[assignment]
     jitted = jax.jit(
         meshes.on_each_device(function, mesh),
         donate_argnums=donated,

@@ -14,7 +14,7 @@ import jax
 
 from emjax.job import Job
 from emjax.support.errors import Error
-from emjax.support.escaping import printable
+from emjax.support.escaping import as_shown, printable
 from emjax.support.settings import Spec, as_flag, refuse_unknown
 from emjax.sweep.keys import key_shape
 from emjax.sweep.traces import digest_of_trace
@@ -227,7 +227,7 @@ def label(settings: Mapping[str, Any], specs: Mapping[str, Spec]) -> str:
     def words(name: str, value: Any) -> str:
         if value is None:
             return f"no {name}" if name in specs and specs[name].optional else ""
-        return value if isinstance(value, str) else f"{name}={value}"
+        return value if isinstance(value, str) else f"{name}={as_shown(value)}"
 
     return printable(", ".join(filter(None, itertools.starmap(words, settings.items()))))
 

@@ -79,6 +79,8 @@ class ResultsLayout(NamedTuple):
             )
 
     def check_plot(self, column: str, against: str) -> None:
+        if against == "step":  # Only the curves themselves say which columns they have.
+            return
         self.check_column(column)
         if against not in (*self.columns.specs, *self.varied, "seed"):
             self.check_column(against, "a setting or a column")
@@ -115,11 +117,12 @@ def summaries(layout: ResultsLayout, rows: Sequence[Row]) -> list[tuple[Any, ...
         if select_by and len(ok) > TOP:
             best.append([*setting, *scores(top(ok, select_by))])
 
-    caption = "All seeds: the mean and its 95% interval, over the runs that did not diverge"
+    caption = "Each score is the mean over all seeds that did not diverge, with its 95% interval"
     parts = [(caption, [*keys, "runs", "diverged", *headline.values()], everyone)]
     if select_by and best:
         caption = (
-            f"The best {TOP} by {headline[select_by]} (as in the paper: selected on the test set)"
+            f"These are the best {TOP} seeds by {headline[select_by]}. As in the paper, they are "
+            "selected on the test set"
         )
         parts.append((caption, [*keys, *headline.values()], best))
     return parts

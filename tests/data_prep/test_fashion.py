@@ -11,10 +11,11 @@ from safetensors.numpy import save_file
 from scipy import stats
 
 import emjax
-from data_prep import _idx, _weights
+from data_prep import _idx
 from data_prep import fashion as export
 from emjax.datasets import fashion
 from emjax.datasets.fashion import CLASSES, PAIRS, FashionData
+from emjax.readers import weights as weight_files
 from tests.support import write_idx
 
 
@@ -71,7 +72,7 @@ def test_a_pickle_that_asks_to_run_code_is_refused_and_runs_none(tmp_path):
     with zipfile.ZipFile(tmp_path / "weights.pth", "w") as archive:
         archive.writestr("archive/data.pkl", pickle.dumps({"weight": Payload()}, protocol=2))
     with pytest.raises(emjax.Error, match="mkdir, which is never run"):
-        _weights.read(tmp_path / "weights.pth")
+        weight_files.read(tmp_path / "weights.pth")
     assert not (tmp_path / "ran").exists()
 
 
@@ -84,7 +85,7 @@ def test_real_items_and_pretrained_weights_give_the_features_that_pytorch_gives(
         missing("Install Debian's dataset-fashion-mnist.")
     export.build(data_dir=tmp_path, backbone="resnet18", images_per_type=2)
     dataset = FashionData(data_dir=tmp_path, backbone="resnet18", images_per_type=2)
-    weights, sources = _weights.download("resnet18"), dataset.metadata()["sources"]
+    weights, sources = weight_files.download("resnet18"), dataset.metadata()["sources"]
     assert sources["items_sha256"] == _idx.SHA256
     assert sources["weights_sha256"] == hashlib.sha256(weights.read_bytes()).hexdigest()
     assert (dataset.path / "contact_sheet.png").exists()
@@ -99,5 +100,5 @@ def test_real_items_and_pretrained_weights_give_the_features_that_pytorch_gives(
     labels = [each[value] for each, value in zip(names, own.meanings[45 + 17], strict=True)]
     assert labels == [CLASSES[c] for c in example["classes"]]
     image = fashion.draw(example["items"], example["boxes"])
-    expected = features_of(resnet(_weights.read(weights)), image[None])[0]
+    expected = features_of(resnet(weight_files.read(weights)), image[None])[0]
     np.testing.assert_allclose(example["features"], expected, rtol=2e-3, atol=1e-3)

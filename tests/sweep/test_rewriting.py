@@ -80,6 +80,21 @@ def test_large_gathers_and_the_gradients_of_convolutions_keep_their_values():
     chex.assert_trees_all_close(found, gradients(x, kernel), rtol=1e-4, atol=1e-3)
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_convolution_of_images_that_are_smaller_than_its_kernel_keeps_its_values(stride):
+    rng = np.random.default_rng(0)
+    x, kernel = (np.float32(rng.normal(size=n)) for n in [(2, 2, 2 * stride, 3), (3, 5, 3, 4)])
+    layout = "NHWC", "HWIO", "NHWC"
+
+    def function(x, kernel):
+        convolved = jax.lax.conv_general_dilated(x, kernel, (1, stride), "SAME", None, None, layout)
+        return jnp.sin(convolved).sum()
+
+    assert "in_usual_layout" in rewritten(function, x, kernel)[1]
+    found, _ = rewritten(both := jax.value_and_grad(function, (0, 1)), x, kernel)
+    chex.assert_trees_all_close(found, both(x, kernel), rtol=1e-4, atol=1e-4)
+
+
 def with_gradient(lookup):
     return lambda x, places: (lookup(x, places), jax.grad(lambda x: lookup(x**2, places).sum())(x))
 

@@ -46,9 +46,9 @@ class Features(Sampling, TableReading, section="The game"):
     """Objects that are a user's own vectors."""
 
     features: str = _file(
-        "Your objects, as [objects, features] or [objects, parts, features]: a .npy, .npz, "
-        "safetensors, PyTorch or CSV file, or a dataset from data_prep. FILE:NAMES picks some of a "
-        "file's arrays or columns.",
+        "Your objects, as [objects, features], [objects, parts, features] or pictures [objects, "
+        "height, width, channels]: a .npy, .npz, safetensors, PyTorch or CSV file, or a dataset "
+        "from data_prep. FILE:NAMES picks some of a file's arrays or columns.",
         FeatureArray.stored,
     )
     listener_features: str = _file(

@@ -1,6 +1,6 @@
 """Where an experiment's objects come from: a value that its `object_source()` gives."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
@@ -53,6 +53,11 @@ class Source:
 
     def read(self) -> Data:
         return self._arranged
+
+    def read_again(self, files: Mapping[str, Any]) -> Data:
+        """The data of a sweep that was only opened. `files` has the `features` that it lacks."""
+        self.check_present([self])
+        return self.read()
 
     @cached_property
     def _arranged(self) -> Data:
@@ -152,6 +157,10 @@ class Source:
     def parts(self) -> int:
         """How many parts of an object the report can name, for an agent's attention."""
         return len(self.sizes)
+
+    def pictures(self, rows: np.ndarray) -> np.ndarray | None:
+        """A picture of each of these objects, as uint8, or None if the source has none."""
+        return None
 
     def illustrated(self, trials: Trials, has_own_views: bool) -> Trials:
         """A run's trials, with whatever else the report needs to show them without the data."""

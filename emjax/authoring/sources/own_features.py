@@ -1,7 +1,7 @@
 """Objects that are a user's own features, with their labels if they have any."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,11 +24,13 @@ from emjax.readers.arrays import Stream
 from emjax.readers.described import read_described
 from emjax.readers.features import FeatureArray
 from emjax.readers.labels import Labels
-from emjax.readers.roles import Roles
+from emjax.readers.reading import Reading
+from emjax.readers.roles import Roles, Wanted
 from emjax.support.errors import Error
 from emjax.support.host_memory import allocate
 from emjax.support.legend import Legend
 from emjax.support.settings import specs_of
+from emjax.support.shapes import parts_and_features
 
 _ARRAYS = ("features", "listener_features")
 _WIDEST = 4096  # numbers of an object. Distances between larger ones use the mean of their parts.
@@ -40,6 +42,17 @@ def _is_given(value: Any) -> bool:
     return not (isinstance(value, str) and not value)
 
 
+def _opened(given: Any, name: str) -> tuple[Any, dict[str, list[str]]]:
+    """The features and the labels of an exported dataset. Any other value is left as it is."""
+    if (dataset := opening.find(given, f"--{name}")) is None:
+        return given, {}
+    shape, chunks, columns = opening.contents(dataset)
+    stream = Stream(shape, np.dtype(np.float16), lambda: chunks)
+    features = feature_files.from_stream(stream, str(given), "an exported dataset")
+    features.dataset = dataset
+    return features, columns
+
+
 def with_features(kind: type[groups.Features], given: dict[str, Any]) -> dict[str, Any]:
     """The `given` settings of a sweep, with what their files hold in place of the paths."""
     specs = specs_of(kind)
@@ -49,12 +62,8 @@ def with_features(kind: type[groups.Features], given: dict[str, Any]) -> dict[st
     reading, given = reading_of(specs, given)
     files = {name: value for name, value in files.items() if _is_given(value)}
     for name in (name for name in _ARRAYS if name in files):
-        if (dataset := opening.find(files[name], f"--{name}")) is not None:
-            shape, chunks, columns = opening.contents(dataset)
-            stream = Stream(shape, np.dtype(np.float16), lambda chunks=chunks: chunks)  # type: ignore[misc]
-            files[name] = feature_files.from_stream(stream, str(files[name]), "an exported dataset")
-            files[name].dataset = dataset
-            files = ({"labels": columns} if name == "features" and columns else {}) | files
+        files[name], columns = _opened(files[name], name)
+        files = ({"labels": columns} if name == "features" and columns else {}) | files
     wanted = wanted_columns(specs, given)
     if "labels" not in files:
         refuse_columns(wanted, "--labels")
@@ -79,19 +88,20 @@ def with_table_or_features(kind: Any, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _shape_of(array: FeatureArray) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct(array.with_parts, array.dtype)
+    return jax.ShapeDtypeStruct(array.kept_shape, array.dtype)
 
 
 def positions(array: FeatureArray) -> Any:
-    """[objects, parts, features], the vectors between which distances are taken."""
-    objects, parts, features = array.with_parts
+    """[objects, ...], the vectors between which distances are taken."""
+    objects, (parts, features) = array.shape[0], parts_and_features(array.kept_shape[1:])
     if parts == 1 or parts * features <= _WIDEST:
         return _shape_of(array) if array.values is None else array.values
     like = jax.ShapeDtypeStruct((objects, 1, features), np.float32)
     if array.values is None:
         return like
     if "positions" not in array.derived:
-        array.derived["positions"] = array.values.mean(1, np.float32, allocate(like), keepdims=True)
+        by_part = array.values.reshape(objects, parts, features)
+        array.derived["positions"] = by_part.mean(1, np.float32, allocate(like), keepdims=True)
     return array.derived["positions"]
 
 
@@ -139,6 +149,18 @@ class OwnFeatures(Source):
             validating = self.labels.validating if self.labels else ()
             return self.sampling.shapes_when_arranged(self.objects(), validating)
         return super().read()
+
+    def read_again(self, files: Mapping[str, Any]) -> Data:
+        for name, array in self.features().items():
+            if name not in files:
+                raise Error(f"A work directory does not keep your features. Give --{name} again.")
+            found = read_described({"features": _opened(files[name], name)[0]}, Reading(), Wanted())
+            if (again := found["features"]) != array:
+                raise Error(f"--{name} is not what this sweep was trained on.")
+            array.values, array.copies, array.dataset = again.values, again.copies, again.dataset
+        if self.has_labels and self.labels.codes is None:
+            raise Error("The work directory lacks its labels. Run its own command once more.")
+        return self.objects()
 
     def objects(self) -> Data:
         given, listeners = self.features(), self.listeners or self.speakers
@@ -203,12 +225,17 @@ class OwnFeatures(Source):
 
     @property
     def parts(self) -> int:
-        return self.speakers.with_parts[1]
+        return parts_and_features(self.speakers.kept_shape[1:])[0]
+
+    def pictures(self, rows: np.ndarray) -> np.ndarray | None:
+        if (dataset := self.speakers.dataset) is None:
+            return None
+        distinct, places = np.unique(rows, return_inverse=True)
+        return opening.pictures(dataset, distinct)[places]
 
     def illustrated(self, trials: Trials, has_own_views: bool) -> Trials:
         """The parts are no attributes, but may be a picture's."""
         trials = trials | {"unnamed_parts": np.array(True)}
         if self.speakers.dataset is None or has_own_views or "success" not in trials:
             return trials
-        pictures = opening.pictures(self.speakers.dataset, trials["object"][-_PICTURES:])
-        return trials | {"images": pictures}
+        return trials | {"images": self.pictures(trials["object"][-_PICTURES:])}  # type: ignore[operator]

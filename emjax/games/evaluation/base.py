@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from flax import struct
 from jax import Array
 
 from emjax.games.data import Data
@@ -20,7 +22,7 @@ from emjax.games.evaluation.surveys import (
     uses_key,
 )
 from emjax.games.splits import Pool, Split
-from emjax.interaction import Interaction, Language, as_symbols
+from emjax.interaction import Batch, Interaction, Language, as_symbols
 from emjax.support.legend import Legend
 
 MOST_EVALUATED = 1024
@@ -35,6 +37,27 @@ MOST_TRIALS = 256
 _ONLY_FOR_SCORES = ("right", "chance", "counts", "surprise")
 
 Metrics = dict[str, Array]
+
+
+class Question(struct.PyTreeNode):
+    """Some rounds in a form that a person could answer: by one choice for each slot.
+
+    Attributes:
+        shown: [rounds, ...], the speaker's view.
+        truth: [rounds, slots], the right choices.
+        choices: how many there are for each slot.
+        candidates: [rounds, choices, ...], the views to choose from. If it is None, each slot is an
+            attribute of the meaning.
+        rows: [rounds, choices], the candidates' rows in the meanings, or None if they have none.
+        excluded: [rounds, choices], true for a place that does not count, or None.
+    """
+
+    shown: Array
+    truth: Array
+    choices: tuple[int, ...] = struct.field(pytree_node=False)
+    candidates: Any = None
+    rows: Any = None
+    excluded: Any = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +99,10 @@ class AnyEvaluation:
         """The speaker's "message" in rounds on the training objects, if the game has objects."""
         raise NotImplementedError
 
+    def utterances(self, key: Array, agents: Any, split: Any, data: Any) -> Array:
+        """The symbols of some training rounds or episodes, a row for each. -1 is silence."""
+        raise NotImplementedError
+
     def shared_by(self, key: Array, teams: int) -> tuple[Any, Array]:
         """The rules and the keys with which each of so many teams is evaluated."""
         return self.rules, jnp.broadcast_to(key, (teams, *key.shape))
@@ -113,7 +140,32 @@ class Evaluation(AnyEvaluation):
 
     def language_with_trials(self, agents: Players, split: Split, data: Data) -> Language:
         language = self.language(agents, split, data := split.applied_to(data))
-        return language._replace(trials=self.trials(agents, split, data, language))
+        trials = self.trials(agents, split, data, language)
+        return language._replace(trials=trials | self._chance(agents, split, data))
+
+    def question(self, batch: Batch) -> Question | None:
+        """The rounds that were dealt as `batch`, if a person could answer them."""
+        return None
+
+    def answer(self, batch: Batch, guess: Array) -> Array:
+        """The choices [rounds, slots] that a listener's `guess` makes in those questions."""
+        raise NotImplementedError
+
+    def _chance(self, agents: Players, split: Split, data: Data) -> RoundArrays:
+        """The accuracy of guessing, if every round has the same, and the play leaves that so."""
+        batch = self.rules.batch(key := jax.random.key(0), data, split)
+        if (question := self.question(batch)) is None or question.excluded is not None:
+            return {}
+        if not (agents.play_plainly(batch) or agents.play(key, batch).is_marked_by_game):
+            return {}
+        return {"chance": jnp.float32(np.mean(1 / np.array(question.choices)))}
+
+    def utterances(self, key: Array, agents: Players, split: Split, data: Data) -> Array:
+        (draw_key, deal_key, key), size = jax.random.split(key, 3), self.block_size
+        batch = self.rules.batch(
+            deal_key, data, split, size, lambda pool: pool.draw(draw_key, size)
+        )
+        return as_symbols(agents.play(key, batch).spoken)
 
     def evaluate(self, key: Array, agents: Players, split: Split, data: Data) -> Metrics:
         """The scores on the training side and on any held-out one, by name."""

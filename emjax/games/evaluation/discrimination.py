@@ -9,11 +9,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from emjax.agents.shortcuts import offers
+from emjax.agents.shortcuts import scores_tables
 from emjax.analysis import interventions
 from emjax.games.data import Data
 from emjax.games.distractors import InBatch
-from emjax.games.evaluation.base import MOST_EVALUATED, MOST_TRIALS, Evaluation, Metrics, as_trials
+from emjax.games.evaluation.base import (
+    MOST_EVALUATED,
+    MOST_TRIALS,
+    Evaluation,
+    Metrics,
+    Question,
+    as_trials,
+)
 from emjax.games.evaluation.surveys import (
     Players,
     RoundArrays,
@@ -23,7 +30,8 @@ from emjax.games.evaluation.surveys import (
     uses_key,
 )
 from emjax.games.splits import Pool, Split
-from emjax.interaction import Interaction, Language, as_symbols
+from emjax.interaction import Batch, Interaction, Language, as_symbols
+from emjax.support.shapes import parts_and_features
 
 _SHARED_ROUNDS = 256  # So many rounds of an evaluation draw on one set of distractors.
 
@@ -69,8 +77,19 @@ class DiscriminationEvaluation(Evaluation):
         if not self._is_exact(agents, Split(pool, pool), data) or uses_key(see):
             return super().accuracy_with(messages, agents, pool, data)
         heard = agents.given(messages[pool.filled()]).heard
-        scores = agents.apply("listener", heard, see(jax.random.key(0)), method="score_table")
+        table = agents.perceived(see(jax.random.key(0)))
+        scores = agents.apply("listener", heard, table, method="score_table")
         return pool.mean(chance_of_success(scores, self.rules.candidates, pool.size))
+
+    def question(self, batch: Batch) -> Question | None:
+        if not self.rules.marks_the_choice:
+            return None
+        rows = None if batch.table_objects is None else batch.table_objects[batch.places]
+        truth, candidates = batch.target[:, None], batch.candidates
+        return Question(batch.shown, truth, candidates.shape[1:2], candidates, rows, batch.excluded)
+
+    def answer(self, batch: Batch, guess: Array) -> Array:
+        return self.rules.mark(None, batch, guess).guess.argmax(axis=-1, keepdims=True)
 
     def counts(self, pool: Pool, objects: Array) -> Array | None:
         """A round is no test if the listener must find another object, and there is none."""
@@ -106,9 +125,10 @@ class DiscriminationEvaluation(Evaluation):
 
         def once(key: Array) -> list[RoundArrays]:
             turn = agents.speak_of((seen := see(key)).speaker)
-            matches = agents.apply("listener", turn.message, seen.listener, method="score_table")
+            table = agents.perceived(seen.listener)
+            matches = agents.apply("listener", turn.message, table, method="score_table")
             # The listener attends over the speaker's input if it can, so that the two compare.
-            attended = seen.speaker if self.rules.views.listener_sees_alike else seen.listener
+            attended = turn.shown if self.rules.views.listener_sees_alike else table
             record = {"object": objects, "image": seen.image, "message": as_symbols(turn.message)}
             record |= _attention(agents, turn, attended)
             return [
@@ -151,10 +171,13 @@ class DiscriminationEvaluation(Evaluation):
 
     def _probe(self, agents: Players, data: Data, messages: Array) -> RoundArrays:
         """The meanings that the listener finds in the changed messages that test a dictionary."""
-        key = jax.random.key(0)
-        parts = self.rules.view("listener", key, data, jnp.arange(1)).shape[1]
+
+        def see(objects: Array) -> Array:
+            return agents.perceived(self.rules.view("listener", jax.random.key(0), data, objects))
+
+        parts, _ = parts_and_features(jax.eval_shape(see, jnp.arange(1)).shape[1:])
         objects = interventions.sample(len(messages), parts)
-        table = self.rules.view("listener", key, data, jnp.asarray(objects))
+        table = see(jnp.asarray(objects))
         meanings, messages = jnp.asarray(data.meanings)[objects], messages[objects]
 
         def choose(some: Array) -> Array:
@@ -165,11 +188,6 @@ class DiscriminationEvaluation(Evaluation):
         size = max(1, _SCORES_AT_ONCE // (len(table) * parts * messages.shape[1]))
         answers = in_blocks(choose, questions, min(size, self.block_size))
         return {"probe_meanings": meanings, "probe_messages": messages, "probe_answers": answers}
-
-
-def scores_tables(listener: Any) -> bool:
-    """Whether a listener scores each candidate alone, and so can score a table of them once."""
-    return offers(listener, "score_table", in_place_of=("__call__",))
 
 
 def _attention(agents: Players, turn: Any, objects: Array) -> RoundArrays:

@@ -92,6 +92,13 @@ class EpisodicEvaluation(AnyEvaluation):
         places, weights = take(in_turn(pool, episodes), jax.random.permutation(key, episodes))
         return Deal(jnp.arange(episodes), jnp.asarray(data.meanings)[pool.rows[places]]), weights
 
+    def utterances(self, key: Array, agents: Any, split: Any, data: Any) -> Array:
+        """All that anyone hears in an episode, step by step and in the order of the agents."""
+        deal, _ = self.dealt(key, data, split and split.train, transcripts.BLOCK)
+        steps = (unrolling := self.rules.unrolling(agents)).play(jax.random.fold_in(key, 1), deal)
+        said = jnp.where(unrolling.is_heard(steps)[..., None], steps.message.argmax(axis=-1), -1)
+        return said.swapaxes(0, 1).reshape(transcripts.BLOCK, -1)
+
     def _tested(self, key: Array, agents: Any, data: Any, conditions: list[_Condition]) -> Any:
         """Each condition's mean returns, share cut short and `info`, and the first one's counts."""
         unrolling = self.rules.unrolling(agents)

@@ -6,11 +6,11 @@ from jax import Array
 
 from emjax.analysis import interventions
 from emjax.games.data import Data
-from emjax.games.evaluation.base import MOST_EVALUATED, Evaluation, Metrics
+from emjax.games.evaluation.base import MOST_EVALUATED, Evaluation, Metrics, Question
 from emjax.games.evaluation.surveys import Players, RoundArrays, Survey, in_blocks, in_turn
 from emjax.games.features import mean_over
 from emjax.games.splits import Pool, Split
-from emjax.interaction import Interaction, Language
+from emjax.interaction import Batch, Interaction, Language
 
 _EXAMPLE_ROUNDS = 6  # Held-out rounds that are kept for the report.
 
@@ -34,6 +34,13 @@ class ReconstructionEvaluation(Evaluation):
     def record(self, rounds: Interaction) -> RoundArrays:
         is_surprise = rounds.is_marked_by_game and self.rules.loss_is_surprise
         return super().record(rounds) | ({"surprise": rounds.loss} if is_surprise else {})
+
+    def question(self, batch: Batch) -> Question | None:
+        is_named = self.rules.loss_is_surprise  # Other rules mark something else than attributes.
+        return Question(batch.shown, batch.meanings, tuple(self.rules.sizes)) if is_named else None
+
+    def answer(self, batch: Batch, guess: Array) -> Array:
+        return guess.argmax(axis=-1)
 
     def sought(self, data: Data, objects: Array) -> Array:
         return jnp.asarray(data.meanings)[objects]
@@ -104,7 +111,7 @@ class RegressionEvaluation(ReconstructionEvaluation):
             return self.rules.wanted(data, rows) - first
 
         def squares(rows: Array) -> Array:
-            return jnp.square(apart(rows) - mean).mean(axis=(1, 2))
+            return jnp.square(apart(rows) - mean).reshape(len(rows), -1).mean(axis=1)
 
         mean = mean_over(apart, objects, weights, first.size)
         variance = mean_over(squares, objects, weights, first.size)
@@ -136,12 +143,18 @@ class ScenesEvaluation(ReconstructionEvaluation):
     def usual_view(self, data: Data, objects: Array) -> Array:
         return self.rules.images(data, objects, 1)
 
+    def question(self, batch: Batch) -> Question:
+        shown, candidates = batch.shown[:, 0], batch.shown[:, 1:]
+        return Question(shown, jnp.zeros((len(shown), 1), int), candidates.shape[1:2], candidates)
+
+    def answer(self, batch: Batch, guess: Array) -> Array:
+        return self.rules.match(guess, batch.candidates).argmax(axis=-1, keepdims=True)
+
     def details(self, rounds: Interaction) -> RoundArrays:
         """The "answer" is the place of the chosen candidate."""
         if not rounds.is_marked_by_game:
             return {}
-        scores = self.rules.match(rounds.guess, rounds.batch.candidates)
-        return {"answer": scores.argmax(-1, keepdims=True)}
+        return {"answer": self.answer(rounds.batch, rounds.guess)}
 
     def _probe(self, agents: Players, language: Language) -> RoundArrays:
         return {}

@@ -26,8 +26,10 @@ def replacement(equation: Any, then_transposed: bool) -> Faster:
     name, params = equation.primitive.name, equation.params
     if name == "gather" and equation.outvars[0].aval.size >= _LARGE_GATHER:
         return jax.jit(lambda *x: equation.primitive.bind(*_apart(x), **params))
-    if name == "conv_general_dilated" and params["dimension_numbers"] != _usual_layout(equation):
-        return jax.jit(partial(_in_usual_layout, equation))
+    if name == "conv_general_dilated":
+        is_usual = params["dimension_numbers"] == _usual_layout(equation)
+        is_fast = is_usual and not _has_small_images(equation)
+        return None if is_fast else jax.jit(partial(_in_usual_layout, equation))
     if name == "random_bits":
         return _for_random_bits(equation.invars[0].aval, params)
     if name == "argmax" and params["index_dtype"] == np.int32:
@@ -84,6 +86,16 @@ def _usual_layout(convolution: Any) -> jax.lax.ConvDimensionNumbers:
     return jax.lax.ConvDimensionNumbers(images, (last, last - 1, *range(last - 1)), images)
 
 
+def _has_small_images(convolution: Any) -> bool:
+    """Whether they are smaller than the kernel. XLA then swaps the two, and is 20 times as slow."""
+    layouts = convolution.params["dimension_numbers"][:2]
+    images, kernel = (
+        math.prod(x.aval.shape[axis] for axis in layout[2:])
+        for x, layout in zip(convolution.invars, layouts, strict=True)
+    )
+    return images < kernel
+
+
 def _in_usual_layout(convolution: Any, images: Array, kernel: Array) -> Array:
     """Inside a loop, XLA has a fast kernel for no other layout, such as those of the gradients."""
 
@@ -91,10 +103,14 @@ def _in_usual_layout(convolution: Any, images: Array, kernel: Array) -> Array:
         return _apart(jnp.moveaxis(_apart(x), source, destination))
 
     own, usual = convolution.params["dimension_numbers"], _usual_layout(convolution)
-    operands = map(moved, (images, kernel), own, usual)
-    found = convolution.primitive.bind(
-        *operands, **convolution.params | {"dimension_numbers": usual}
-    )
+    images, kernel = map(moved, (images, kernel), own, usual)
+    params = convolution.params | {"dimension_numbers": usual}
+    if _has_small_images(convolution):  # With their padding, they are no smaller.
+        sides = zip(params["padding"], params["lhs_dilation"], strict=True)
+        padding = [(0, 0, 0), *((*ends, gap - 1) for ends, gap in sides), (0, 0, 0)]
+        images, axes = _apart(jax.lax.pad(images, images.dtype.type(0), padding)), images.ndim - 2
+        params |= {"padding": ((0, 0),) * axes, "lhs_dilation": (1,) * axes}
+    found = convolution.primitive.bind(images, kernel, **params)
     return moved(found, usual.out_spec, own.out_spec)
 
 

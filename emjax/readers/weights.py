@@ -1,5 +1,6 @@
 """Finds pretrained weights, and reads them under timm's names."""
 
+import functools
 import hashlib
 import re
 import zipfile
@@ -22,6 +23,7 @@ def network_of(backbone: str) -> str:
     return backbone.partition("_layer")[0]
 
 
+@functools.cache
 def download(backbone: str) -> Path:
     """The hub's file for `backbone`, from the hub's cache if it is there."""
     from huggingface_hub import hf_hub_download
