@@ -239,7 +239,7 @@ def test_a_round_of_concepts_shows_objects_that_fit_and_marks_each_candidate():
 def test_agents_sort_by_concepts_that_they_were_not_trained_on(tmp_path):
     rows = train(Concepts, tmp_path, width=32, steps=1500)
     assert all(row["gen_acc"] > 0.65 for row in rows)  # Chance is 0.5.
-    assert "The message for each meaning" in emjax.report(tmp_path).read_text("utf-8")
+    assert "sends for each meaning" in emjax.report(tmp_path).read_text("utf-8")
 
 
 @pytest.mark.slow
@@ -263,9 +263,9 @@ def test_common_slips_are_named():
     @dataclass(frozen=True)
     class Flat(Clock):
         def listener_view(self, key, meanings):
-            return meanings
+            return meanings[:, 0]
 
-    with pytest.raises(emjax.Error, match=r"listener_view must give \[n, parts, features\]"):
+    with pytest.raises(emjax.Error, match=r"listener_view must give an array for each of n"):
         emjax.build(type("Slip", (Clocks,), {"game": lambda self: Flat(0)}))
     with pytest.raises(emjax.Error, match=r"meanings\(\) must give whole numbers"):
         emjax.build(type("Slip", (Clocks,), {"meanings": lambda self: [[0.5]]}))

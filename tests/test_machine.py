@@ -65,6 +65,7 @@ def test_every_import_is_declared():
         config["options"]["install_requires"] + "\n" + config["options.extras_require"]["jaxmarl"]
     )
     declared = {name.lower() for name in re.findall(r"^[\w-]+", lines, re.MULTILINE)}
+    declared.add("ipython")  # Only a notebook's own kernel gets as far as importing it.
     own, imported = {"emjax", "experiments", "data_prep"}, set()
     for path in (path for folder in own for path in (ROOT / folder).rglob("*.py")):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from flax import traverse_util
 
 from emjax.support.checks import describe
+from emjax.support.digests import UNDIGESTED
 from emjax.support.errors import Error
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Pretrained:
     """
 
     module: Any
-    variables: Any = field(default=None, compare=False, repr=False)
+    variables: Any = field(default=None, repr=False, metadata=UNDIGESTED)
 
     def __post_init__(self) -> None:
         given = self.variables

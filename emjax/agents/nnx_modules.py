@@ -13,6 +13,7 @@ from jax import Array
 from jax.extend import core
 from jax.interpreters.partial_eval import dce_jaxpr
 
+from emjax.support.digests import UNDIGESTED
 from emjax.support.errors import Error
 
 ByPath = dict[tuple[str, ...], Any]
@@ -30,7 +31,7 @@ class Blueprint:
     """
 
     example: nnx.Module
-    make: Callable[[], nnx.Module] | None = field(compare=False)
+    make: Callable[[], nnx.Module] | None = field(metadata=UNDIGESTED)
     layers: list[Any]
 
     @classmethod

@@ -11,17 +11,20 @@ import numpy as np
 
 from emjax.support.settings import Settings
 
+UNDIGESTED = {"digested": False}
+"""The metadata of a dataclass's field that no digest has, such as one that is very large."""
+
 Parts = Callable[[Any], Iterable[Any]]
 
 
 def parts_of(value: Any) -> list[Any]:
-    """What a container holds, or a dataclass compares. Any other object counts by its type."""
+    """What a container or a dataclass holds. Any other object counts by its type."""
     if isinstance(value, Mapping):
         return sorted(value.items(), key=lambda item: str(item[0]))
     if isinstance(value, list | tuple):
         return list(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = (field for field in dataclasses.fields(value) if field.compare)
+        fields = (field for field in dataclasses.fields(value) if field.metadata != UNDIGESTED)
         return [getattr(value, field.name, None) for field in fields]
     return [type(value).__name__]
 

@@ -121,6 +121,6 @@ def test_cars_learn_to_cross_by_talking_and_the_report_draws_them(tmp_path):
     ).rows
     assert row["success"] > 0.7 > 0.4 > row["success_scrambled"]
     page = emjax.report(tmp_path).read_text("utf-8")
-    assert "The same episode on its grid." in page
+    assert "This is the same episode on its grid." in page
     assert "reward.car_0" not in str(emjax.Results.of(tmp_path))
     assert "Cars on the road: 0. There has been no crash." in page

@@ -269,7 +269,7 @@ def test_the_language_is_measured_like_any_other_and_the_report_reads_as_words(m
     dictionary = emjax.dictionary(emjax.load(maze.workdir, seed=0))
     assert dictionary.score == pytest.approx(row["dictionary_score"])
     page = emjax.report(maze.workdir, cross_play=True).read_text("utf-8")
-    assert all(x in page for x in ("on its grid", "The message for each meaning", "Cross-play in"))
+    assert all(x in page for x in ("on its grid", "sends for each meaning", "one run&#39;s listener in"))
     start, step, *_ = read_csv(maze.workdir / "report/setting0_seed0_episode_words.csv")
     assert start["Afterwards"].startswith("The walker is at [2, 2], and the goal at")
     assert step["What happened"].startswith("guide: says ")

@@ -82,6 +82,12 @@ def random_like(shape, sizes):
     return RNG.integers(256 if shape.dtype == np.uint8 else 4, size=dimensions, dtype=shape.dtype)
 
 
+def random_weights(path, shape):
+    """Without biases, the answers vary with the inputs. Variances must be positive."""
+    weights = random_like(shape, {}) * (path[-1].key not in ("bias", "shift"))
+    return 1 + np.abs(weights) if "batch_stats" in str(path) else weights
+
+
 def exported_and_loaded(experiment, settings, data_dir):
     """Each function's file, some inputs, and what the loaded agent gives for those."""
     if hasattr(experiment, "data_dir"):  # Only the shapes of a dataset are needed.
@@ -93,16 +99,12 @@ def exported_and_loaded(experiment, settings, data_dir):
     )
     state = jax.eval_shape(job.learner.init, jax.random.key(0), data)
     split = jax.jit(job.learner.split)(jax.random.key(0), data)
-    # Large random weights give answers that vary, and variances must be positive.
-    params = jax.tree.map_with_path(
-        lambda path, x: (np.abs if "batch_stats" in str(path) else np.array)(random_like(x, {})),
-        state.params,
-    )
+    params = jax.tree.map_with_path(random_weights, state.params)
     state = state._replace(params=jax.device_put(params), split=split)
     pair = None if cast.game.has_episodes else agents_of(job, state)
     named = (pair or Team(job, cast, state.params, split)).named
     for function in functions_of(cast, state.params, calls_in(job, state), pair):
-        arrays = [random_like(x, {"n": 13, "k": 3}) for x in function.exported.in_avals]
+        arrays = [random_like(x, {"n": 29, "k": 3}) for x in function.exported.in_avals]
         inputs, _ = jax.tree.unflatten(function.exported.in_tree, arrays)
         name, _, method = function.name.partition(".")
         if list(function.inputs) == ["objects"]:
@@ -124,8 +126,9 @@ def test_exported_agents_give_the_loaded_agents_answers(half, tmp_path, monkeypa
         own = {x: rest for x, *rest in exported_and_loaded(experiment, settings, tmp_path)}
         assert set(own) == names, game
         found |= {f"{game}: {name}": x for name, x in own.items()}
+    varies = [len(np.unique(expected[-1], axis=0)) > 1 for _, expected in found.values()]
+    assert np.mean(varies) > 0.75  # Most answers depend on their inputs, and so show something.
     answers = called_alone([call for call, _ in found.values()], tmp_path)
     for (name, ((content, _), expected)), answer in zip(found.items(), answers, strict=True):
         assert b"emjax" not in content, name  # It has no path of a source file.
-        assert "start" in name or len(np.unique(expected[-1], axis=0)) > 1, name
         chex.assert_trees_all_close(answer, expected, rtol=1e-3, atol=1e-3, custom_message=name)

@@ -137,6 +137,7 @@ def test_a_team_plays_its_episodes_again_from_the_guides_description(tmp_path):
     assert "too many to tabulate" in (folder / "play.html").read_text()
     assert len(lines_of(folder / "corpus.jsonl")) == 20
     guide = (folder / "README.md").read_text()
+    assert "`heard` has the sum of the messages that it hears" in guide
     sizes = [int(x) for x in re.findall(r"one-hot among (\d+)", guide)]
     horizon = int(re.search(r"divided by (\d+)", guide)[1])
 
@@ -157,7 +158,7 @@ for step in range(3):
     seen = np.concatenate([played["seen"][:, step], *more], axis=-1).reshape(5 * agents, -1)
     said = np.eye({vocab})[played["messages"][:, step - 1]]
     heard = played["hears"][:, step, :, :, None, None] * said[:, None]
-    heard = heard.reshape(-1, *said.shape[1:])
+    heard = heard.sum(axis=2).reshape(-1, 1, *said.shape[2:])
     memory, _, logits = actor(memory, np.float32(seen), np.float32(heard))
     last = np.eye(actions)[played["actions"][:, step]]
     print(logits.argmax(axis=-1).reshape(5, agents, -1).tolist())

@@ -105,7 +105,7 @@ def with_value(value):
         (saved(np.savez, X)[:-30], "cannot be read"),
         (saved(np.savez, a=X, b=X), "has the arrays a, b. Name the one"),
         (saved(np.save, X[0]), r"has the shape \[4\]"),
-        (saved(np.save, X.reshape(9, 1, 2, 2)), "has the shape"),
+        (saved(np.save, X.reshape(9, 1, 2, 2)[:, :0]), "has the shape"),
         (saved(np.save, X[:0]), "has no rows"),
         (saved(np.save, X.astype(str)), "must be real numbers"),
         (saved(np.save, X * 1j), "must be real numbers"),

@@ -54,7 +54,7 @@ def test_a_released_sweep_opens_reports_and_resumes_with_the_same_numbers(name, 
         said = emjax.load(workdir, **varied).speaker(speakers_inputs(name, last, meanings))
         assert [row[: len(m)].tolist() for row, m in zip(said, messages, strict=True)] == messages
     page = emjax.report(workdir).read_text("utf-8")
-    assert "The message for each meaning" in page
+    assert "sends for each meaning" in page
     assert ("Unfinished" in page) == (name == "stopped")
 
     rows = emjax.train(experiment, **settings | raised, workdir=workdir).rows

@@ -10,7 +10,7 @@ def test_all_seeds_come_before_the_labelled_selection():
     rows.append({"status": "diverged", "position": math.nan})
     columns = Outline.of(product(Toy, {}, range(1))).columns
     everyone, best = tables.summary(tables.ResultsLayout(columns, [], []), rows).split(
-        "The best 10"
+        "These are the best 10"
     )
     assert "| 13   | 1        | 5.500 ±" in everyone
     assert "selected on the test set" in best
