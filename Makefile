@@ -3,13 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses=4 --dist=worksteal
 
-.PHONY: run test slow lint oracle manual benchmark benchmark-tests
+.PHONY: run test slow thorough lint oracle manual benchmark benchmark-tests
 
 run: $(VENV)/.installed
 	$(BIN)/python -m experiments.onehot --preset=quick
 
 test: $(VENV)/.installed
-	$(PYTEST) -m "not (slow or manual or oracle or benchmarks)"
+	$(PYTEST) -m "not (slow or manual or oracle or thorough or benchmarks)"
 
 lint: $(VENV)/.dev $(VENV)/.benchmark
 	$(BIN)/ruff check .
@@ -21,7 +21,10 @@ oracle: $(VENV)/.benchmark
 	$(PYTEST) -m oracle
 
 slow: $(VENV)/.installed
-	$(PYTEST) -m slow
+	$(PYTEST) -m "slow and not thorough"
+
+thorough: $(VENV)/.benchmark
+	$(PYTEST) -m thorough
 
 manual: $(VENV)/.dev
 	$(PYTEST) -m manual

@@ -34,6 +34,10 @@ def pytest_collection_modifyitems(items):
     gc.freeze()  # What has been imported is never garbage.
 
 
+def pytest_sessionfinish():
+    gc.freeze()  # Otherwise pytest would look through all that JAX has cached, five times.
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
     """A test takes its shortcuts before any fixture, so that a module's sweeps take them too."""

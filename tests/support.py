@@ -37,12 +37,19 @@ from emjax.support.settings import choice, setting, specs_of
 from emjax.sweep.options import Options
 
 TINY = {"arch": "lstm", "values": 4, "candidates": 4, "vocab_size": 8, "width": 16}
+# Where the agents do not matter, these compile soonest.
+PLAIN = TINY | {"arch": "linear", "attention": "none", "width": 8}
 TOY_COMMAND = [sys.executable, "-m", "tests.support"]
 
 
 def slow(*values):
     """One case of a parametrised test that `make slow` runs, while `make test` runs another."""
     return pytest.param(*values, marks=pytest.mark.slow)
+
+
+def thorough(*values):
+    """One case of a parametrised test that `make thorough` runs, while CI runs another."""
+    return pytest.param(*values, marks=pytest.mark.thorough)
 
 
 def read_csv(path):

@@ -11,7 +11,7 @@ from emjax.agents.decoding import as_turn, decode
 from emjax.authoring.assembly import assemble
 from emjax.interaction import Language
 from emjax.learners import Agents
-from tests.support import TINY, built, loss_and_gradients, read_csv, read_language, slow
+from tests.support import TINY, built, loss_and_gradients, read_csv, read_language, slow, thorough
 
 KEY = jax.random.key(0)
 P = np.array([0.6, 0.3, 0.1])
@@ -152,7 +152,7 @@ def test_agents_learn_over_each_link_and_are_scored_on_discrete_symbols(settings
     assert np.mean(chosen == np.arange(4)) == pytest.approx(rows[0]["gen_acc"])
 
 
-@pytest.mark.parametrize(("link", "cost"), [("rl", 0.2), ("gumbel", 0.02)])
+@pytest.mark.parametrize(("link", "cost"), [("rl", 0.2), thorough("gumbel", 0.02)])
 @pytest.mark.usefixtures("optimised")
 @pytest.mark.slow
 def test_agents_learn_with_variable_lengths_and_a_cost_shortens_them(link, cost, tmp_path):

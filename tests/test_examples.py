@@ -27,6 +27,7 @@ from examples.continuous_channel import Continuous
 from examples.dialects import Dialects
 from examples.dialogue import Dialogue
 from examples.eavesdropper import Eavesdropper
+from examples.pixels import Pixels
 from examples.slot_speaker import Slots
 from examples.small_vocabulary import SmallVocabulary
 from examples.symmetric import Symmetric
@@ -84,7 +85,7 @@ def test_a_new_game_sweeps_resumes_learns_and_reports(tmp_path):
     assert np.mean(chosen == np.arange(8)) > 0.5
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_a_new_speaker_learns_with_a_setting_of_its_own(tmp_path):
     rows = emjax.train(Slots, **TINY | LEARNING, steps=1000, sharpness=4, workdir=tmp_path).rows
@@ -95,7 +96,7 @@ def train(experiment, workdir, **settings):
     return emjax.train(experiment, workdir=workdir, seeds=2, **settings).rows
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_the_comparing_listener_learns_and_its_scores_depend_on_the_other_candidates(tmp_path):
     rows = train(Comparing, tmp_path, **SMALL, contrast=[0, 1], steps=1500)
@@ -110,7 +111,7 @@ def test_the_comparing_listener_learns_and_its_scores_depend_on_the_other_candid
     assert change(0) < 1e-5 < 1e-2 < change(1)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_the_cost_of_a_vocabulary_shrinks_it(tmp_path):
     train(SmallVocabulary, tmp_path, **SMALL, vocabulary_cost=[0, 1], steps=1000)
@@ -157,7 +158,7 @@ def test_one_continuous_symbol_says_more_than_a_discrete_one_could(tmp_path):
     assert " ".join(f"{x:.1f}" for x in vectors[0, 0]) in emjax.report(tmp_path).read_text("utf-8")
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_a_question_lets_one_bit_do_what_it_could_not_do_alone(tmp_path):
     rows = train(Dialogue, tmp_path, hears_question=[False, True])
@@ -175,7 +176,7 @@ def test_a_question_lets_one_bit_do_what_it_could_not_do_alone(tmp_path):
     assert "every turn" in emjax.report(tmp_path).read_text("utf-8")
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_one_set_of_weights_speaks_and_understands_itself(tmp_path):
     rows = train(Symmetric, tmp_path, **SMALL, steps=800)
@@ -188,7 +189,7 @@ def test_one_set_of_weights_speaks_and_understands_itself(tmp_path):
     assert np.mean(chosen == np.arange(12)) > 0.6
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_the_eavesdropper_reads_them_unless_they_have_a_key(tmp_path):
     rows = train(Eavesdropper, tmp_path / "first", keys=[1, 4])
@@ -205,7 +206,7 @@ def test_the_eavesdropper_reads_them_unless_they_have_a_key(tmp_path):
     assert optax.tree.norm(optax.tree.sub(before["eve"].params, after["eve"].params)) > 1
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_the_codes_move_and_they_are_all_that_is_sent(tmp_path):
     rows = train(Codebook, tmp_path, values=4, candidates=4, width=32, steps=800, keep_every=800)
@@ -234,7 +235,7 @@ def test_a_round_of_concepts_shows_objects_that_fit_and_marks_each_candidate():
     np.testing.assert_array_equal(played.right, (played.guess > 0) == is_in)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_agents_sort_by_concepts_that_they_were_not_trained_on(tmp_path):
     rows = train(Concepts, tmp_path, width=32, steps=1500)
@@ -283,3 +284,47 @@ def test_on_a_ring_agreement_falls_with_distance(tmp_path, missing):
     marks = read_csv(tmp_path / "ring/report/by_distance.csv")
     (first,) = (x for x in marks if (x["y_axis"], x["mark"], x["x"]) == ("Agreement", "line", "1"))
     assert float(first["y"]) == pytest.approx(near)
+
+
+@pytest.mark.oracle
+@pytest.mark.usefixtures("optimised")
+def test_agents_learn_from_pixels_through_a_backbone_that_is_frozen_or_fine_tuned(tmp_path):
+    budget = {"steps": 80, "batch_size": 16, "eval_rounds": 64, "seeds": 1}
+    rows = emjax.train(Pixels, backbone_rate=[0, 1e-4], **budget, workdir=tmp_path).rows
+    assert all(row["train_acc"] > 2 * row["train_chance"] for row in rows)
+    given = emjax.agents.backbone("resnet18_layer3").variables
+    frozen, tuned = (emjax.load(tmp_path, backbone_rate=x) for x in (0, 1e-4))
+    chex.assert_trees_all_equal(frozen.named["backbone"].params, given)
+    moved = optax.tree.sub(tuned.named["backbone"].params, given)
+    assert all(0 < np.abs(x).max() < 80 * 3e-4 for x in jax.tree.leaves(moved["params"]))
+    assert optax.tree.norm(moved["batch_stats"]) == 0
+
+    # Its language is that of the pictures as they are, though training never showed one so.
+    pictures = Pixels().arrays()["pictures"]
+    _, messages, _ = read_language(tmp_path, rows[0])
+    said = frozen.speaker(emjax.agents.normalized(pictures[::8]))
+    assert np.mean(said == messages[::8]) > 0.95
+    view = Pixels().game().speaker_view
+    tested, trained = (
+        view(jax.random.key(0), None, [0], {"pictures": pictures}, x) for x in (0, 1)
+    )
+    assert np.abs(tested - trained).mean() > 0.02
+
+
+@pytest.mark.oracle
+def test_a_language_models_judgement_makes_the_messages_more_fluent(tmp_path):
+    import transformers
+
+    from examples import fluency
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(fluency.MODEL)
+    tokens = tokenizer(". the big dog", return_tensors="pt").input_ids
+    model = transformers.AutoModelForCausalLM.from_pretrained(fluency.MODEL)
+    own_loss = model(tokens, labels=tokens).loss.item()
+    assert fluency.judged()[0, 2, 4] == pytest.approx(-3 * own_loss, rel=1e-3)
+
+    rows = train(
+        fluency.Fluent, tmp_path, fluency=[0, 0.3], width=16, learning_rate=0.01, steps=300
+    )
+    free, judged = ([row["perplexity"] for row in half] for half in (rows[:2], rows[2:]))
+    assert 2 * max(judged) < min(free)

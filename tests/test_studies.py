@@ -203,7 +203,7 @@ def test_the_presets_are_sweeps_that_could_train(experiment):
         assert "batch_acc" in recorded
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 @pytest.mark.figures
 def test_lazimpa_shortens_messages_and_draws_them_by_rank(tmp_path):

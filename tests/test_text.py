@@ -8,7 +8,7 @@ import pytest
 import emjax
 from emjax import extend
 from emjax.api.interpreting import interpret
-from tests.support import TINY, read_csv
+from tests.support import PLAIN, read_csv
 
 NOTES = ["=1+1", "@SUM(A1)", "\x1b[31mred", "-0.5"]
 
@@ -21,7 +21,7 @@ class Noted(emjax.OneHot):
 @pytest.mark.slow
 @pytest.mark.figures
 def test_in_every_file_and_in_the_terminal(tmp_path, monkeypatch, capsys):
-    flags = TINY | {"arch": "gru", "width": 8, "seeds": 1, "steps": 2, "note": ",".join(NOTES)}
+    flags = PLAIN | {"seeds": 1, "steps": 2, "note": ",".join(NOTES)}
     words = [f"--{name}={value}" for name, value in flags.items()]
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["noted", *words, "--tensorboard", "--plot=gen_acc:note"])

@@ -88,7 +88,7 @@ def _blocks(
         f"{', '.join(study.workdirs.values())}."
     )
     if waiting:
-        yield f"Unfinished: {waiting:,} of these runs have yet to end. This is what they have saved."
+        yield f"Unfinished: {waiting:,} of these runs have yet to end, and are shown as last saved."
     if len(conditions) > MOST_DRAWN:
         yield f"Figures of each setting show {FEW_DRAWN} of them, evenly spaced in the grid."
     fixed = {

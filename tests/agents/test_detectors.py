@@ -52,7 +52,7 @@ def test_a_listener_scores_the_mean_match_of_the_symbols_in_either_of_its_ways()
     np.testing.assert_allclose(listener.apply(params, message, OBJECTS[places]), shared, atol=1e-5)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_detectors_generalise_on_the_exact_link():
     learning = {"link": "exact", "speaker_reward": "log_likelihood", "kl_weight": 0}

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import emjax
-from tests.support import TINY, built_from, read_csv
+from tests.support import PLAIN, built_from, read_csv
 
-GAME = TINY | {"arch": "gru", "width": 8}
+GAME = PLAIN
 KEY = jax.random.key(0)
 
 

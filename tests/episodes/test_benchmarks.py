@@ -97,7 +97,7 @@ def test_a_predator_sees_the_prey_only_within_its_vision():
     assert np.argwhere(window)[:, 1:].tolist() == (apart[is_near] + 1).tolist()
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_predators_without_a_channel_learn_to_take_about_the_published_steps(tmp_path):
     budget = {"steps": 1000, "entropy_cooling_steps": 800, "eval_every": 1000, "seeds": 1}
@@ -107,7 +107,7 @@ def test_predators_without_a_channel_learn_to_take_about_the_published_steps(tmp
     assert row["duration"] == pytest.approx(16.4, abs=1.2)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_cars_learn_to_cross_by_talking_and_the_report_draws_them(tmp_path):
     budget = {

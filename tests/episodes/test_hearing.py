@@ -19,7 +19,7 @@ from examples.lookout import Passage
 from examples.maze import Maze
 from examples.vault import Heist
 from tests.episodes.test_learning import relived
-from tests.support import built_from
+from tests.support import built_from, thorough
 
 KEY = jax.random.key(0)
 STEPS, VOCAB = 5, 8
@@ -239,7 +239,7 @@ def test_without_a_delay_a_replay_is_what_was_played_and_the_scout_learns(link):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
-@pytest.mark.parametrize("link", ["gumbel", "straight_through", "rl"])
+@pytest.mark.parametrize("link", ["gumbel", thorough("straight_through"), thorough("rl")])
 def test_with_a_cost_only_the_one_who_has_something_to_say_speaks(tmp_path, link):
     cost = {"link": link, "lengths": "variable", "length_cost": 0.05}
     budget = {"seeds": 1, "eval_episodes": 1000, "eval_every": 1000}
@@ -249,7 +249,7 @@ def test_with_a_cost_only_the_one_who_has_something_to_say_speaks(tmp_path, link
     assert row["mean_length"] < 0.55
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_the_lookout_tells_what_is_in_its_picture(tmp_path):
     (row,) = emjax.train(Passage, seeds=1, eval_every=500, workdir=tmp_path).rows

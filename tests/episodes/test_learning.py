@@ -123,7 +123,7 @@ def test_a_sweep_learns_the_vault_resumes_grows_loads_and_reports(tmp_path):
     assert steps[3]["Heard"] == f"{steps[0]['Said']} from scout"
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_the_riddle_is_solved_only_by_talking(tmp_path):
     rows = emjax.train(emjax.Episodes, seeds=2, steps=500, eval_every=500, workdir=tmp_path).rows

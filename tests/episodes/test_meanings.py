@@ -18,7 +18,7 @@ from emjax.authoring.assembly import assemble
 from examples.maze import Maze
 from examples.vault import Heist
 from tests.episodes.about_meanings import WORLDS, Field, Lock, Meaningful
-from tests.support import built_from, read_csv, read_language, slow, states
+from tests.support import built_from, read_csv, read_language, slow, states, thorough
 
 KEY = jax.random.key(0)
 TINY = {"width": 8, "batch_size": 8, "eval_episodes": 64}
@@ -202,7 +202,7 @@ def test_a_chain_and_a_population_need_no_meanings():
 @pytest.mark.usefixtures("optimised")
 @pytest.mark.parametrize(
     ("world", "settings"),
-    [slow("lock", {"members": 3, "graph": "ring"}), slow("kitchen", {"generations": 2})],
+    [slow("lock", {"members": 3, "graph": "ring"}), thorough("kitchen", {"generations": 2})],
 )
 def test_users_environments_learn_in_a_population_and_in_a_chain(tmp_path, world, settings):
     budget = {"steps": 500, "eval_every": 500, "eval_episodes": 1000, "seeds": 1}
@@ -269,7 +269,9 @@ def test_the_language_is_measured_like_any_other_and_the_report_reads_as_words(m
     dictionary = emjax.dictionary(emjax.load(maze.workdir, seed=0))
     assert dictionary.score == pytest.approx(row["dictionary_score"])
     page = emjax.report(maze.workdir, cross_play=True).read_text("utf-8")
-    assert all(x in page for x in ("on its grid", "sends for each meaning", "one run&#39;s listener in"))
+    assert all(
+        x in page for x in ("on its grid", "sends for each meaning", "one run&#39;s listener in")
+    )
     start, step, *_ = read_csv(maze.workdir / "report/setting0_seed0_episode_words.csv")
     assert start["Afterwards"].startswith("The walker is at [2, 2], and the goal at")
     assert step["What happened"].startswith("guide: says ")

@@ -101,7 +101,7 @@ def test_agents_learn_from_features_that_are_read_once(dataset, tmp_path, monkey
         speaker(np.zeros((1, 7, 7, 768)))
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_a_student_learns_its_teachers_names_for_images(dataset, tmp_path):
     learning = {"learning_rate": 1.5e-3, "baseline": "standardized", "entropy_weight": 0.01}

@@ -61,7 +61,7 @@ def test_agents_learn_embeddings_whose_file_may_then_move_but_not_change(tmp_pat
             emjax.train(ReferentialGame, **{"features": FEATURES} | settings | other)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_agents_learn_to_find_the_same_labels_in_another_modality(tmp_path):
     own = np.random.default_rng(1)
@@ -113,7 +113,7 @@ def test_agents_learn_real_vectors_under_squared_error(tmp_path):
     assert "held-out MSE" in emjax.report(tmp_path).read_text("utf-8")
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_reconstruction_learns_a_grid_at_its_defaults(tmp_path):
     first, second = emjax.train(ReconstructionGame, seeds=2, steps=750, workdir=tmp_path).rows

@@ -15,7 +15,7 @@ import emjax
 from emjax import Learner, agents, channels, games, learners, terms
 from emjax.learners.optimizers import trainable, with_trainable
 from examples.dialogue import Dialogue
-from tests.support import slow
+from tests.support import slow, thorough
 
 KEY = jax.random.key(0)
 DATA = emjax.Data.of(list(np.ndindex(3, 3)))
@@ -156,7 +156,9 @@ def test_too_many_messages_and_a_dialogue_are_refused_with_the_alternative(tmp_p
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
-@pytest.mark.parametrize("more", [{"speakers": 2}, {"generations": 2, "supervised_steps": 50}])
+@pytest.mark.parametrize(
+    "more", [{"speakers": 2}, thorough({"generations": 2, "supervised_steps": 50})]
+)
 def test_agents_learn_by_the_exact_gradient(more, tmp_path):
     game = {"values": 4, "vocab_size": 5, "message_length": 2, "lengths": "variable", "noise": 0.01}
     settings = game | {"link": "exact", "width": 16, "steps": 300, "seeds": 1, "workdir": tmp_path}

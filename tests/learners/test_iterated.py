@@ -224,7 +224,7 @@ def test_generations_learn_and_pass_their_language_on(tmp_path, link, bar):
         assert last["holdout_acc_exact"] == pytest.approx(right.all(1).mean())
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "settings",
     [

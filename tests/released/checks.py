@@ -6,8 +6,14 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 
 import emjax
+
+
+def cases(names, marks, otherwise):
+    """A case for each of `names`, with its `marks` if it has any, and else the mark `otherwise`."""
+    return [pytest.param(name, marks=marks.get(name, otherwise)) for name in names]
 
 
 def experiment_of(name, monkeypatch):

@@ -11,13 +11,11 @@ import emjax
 from emjax.datasets.fashion import FashionData
 from emjax.datasets.shapes import ShapesData
 from tests.released.cases import FEATURES, SCENES, STORED
+from tests.released.checks import cases
 from tests.support import read_csv, read_language
 
 MARKS = {"stopped": [pytest.mark.slow, pytest.mark.wheel], "namesakes": []}
-
-
-def cases(names):
-    return [pytest.param(n, marks=MARKS.get(n, pytest.mark.slow)) for n in names]
+TRAINED_IN_CI = MARKS | dict.fromkeys(("noisy_chain", "scenes", "repeating"), pytest.mark.slow)
 
 
 @pytest.fixture
@@ -42,10 +40,10 @@ def speakers_inputs(name, row, meanings):
     return np.concatenate([view(key, m[None]) for key, m in zip(keys, meanings, strict=True)])
 
 
-@pytest.mark.parametrize("name", cases(STORED))
-def test_a_released_sweep_opens_reports_and_resumes_with_the_same_numbers(name, stored):
-    (experiment, settings, raised), workdir = STORED[name], stored / name
-    before, curves = (read_csv(workdir / x) for x in ("results.csv", "curves.csv"))
+@pytest.mark.parametrize("name", cases(STORED, MARKS, pytest.mark.slow))
+def test_a_released_sweep_opens_and_reports_with_the_same_numbers(name, stored):
+    (_, settings, _), workdir = STORED[name], stored / name
+    before = read_csv(workdir / "results.csv")
     if name != "stopped":
         last = before[-1]
         meanings, messages, _ = read_language(workdir, last)
@@ -57,6 +55,11 @@ def test_a_released_sweep_opens_reports_and_resumes_with_the_same_numbers(name, 
     assert "sends for each meaning" in page
     assert ("Unfinished" in page) == (name == "stopped")
 
+
+@pytest.mark.parametrize("name", cases(STORED, TRAINED_IN_CI, pytest.mark.thorough))
+def test_a_released_sweep_resumes(name, stored):
+    (experiment, settings, raised), workdir = STORED[name], stored / name
+    before, curves = (read_csv(workdir / x) for x in ("results.csv", "curves.csv"))
     rows = emjax.train(experiment, **settings | raised, workdir=workdir).rows
     assert {row["status"] for row in rows} == {"ok"}
     assert set(before[0]) - {"channel"} <= set(rows[0])  # `Namesakes` has renamed that.

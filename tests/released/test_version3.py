@@ -14,12 +14,13 @@ import numpy as np
 import pytest
 
 import emjax
-from tests.released.checks import assert_same_rows, experiment_of
+from tests.released.checks import assert_same_rows, cases, experiment_of
 from tests.released.sweeps import SWEEPS
 from tests.support import read_csv, snapshot
 
 ON_THE_WHEEL = [pytest.mark.slow, pytest.mark.wheel]
 MARKS = {"format2": ON_THE_WHEEL, "reconstruction": [], "small_vocabulary": ON_THE_WHEEL}
+TRAINED_IN_CI = MARKS | dict.fromkeys(("grown", "inherited", "referential"), pytest.mark.slow)
 
 
 def unpacked(folder, *names):
@@ -40,23 +41,25 @@ def assert_same_agents(name, **moment):
             np.testing.assert_allclose(guess, answer["guess"], rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(x, marks=MARKS.get(x, pytest.mark.slow)) for x in SWEEPS]
-)
-def test_a_released_sweep_has_the_same_agents_and_numbers_and_trains_on(
-    name, tmp_path, monkeypatch
-):
+@pytest.mark.parametrize("name", cases(SWEEPS, MARKS, pytest.mark.slow))
+def test_a_released_sweep_has_the_same_agents_and_numbers(name, tmp_path, monkeypatch):
+    unpacked(tmp_path, name)
+    monkeypatch.chdir(tmp_path)
+    experiment_of(SWEEPS[name][0], monkeypatch)
+    before = snapshot(Path(name))
+    assert_same_agents(name)
+    assert_same_rows(emjax.Results.of(name).rows, read_csv(Path(name, "results.csv")))
+    assert snapshot(Path(name)) == before
+    assert "Unfinished" not in emjax.report(name).read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", cases(SWEEPS, TRAINED_IN_CI, pytest.mark.thorough))
+def test_a_released_sweep_trains_on(name, tmp_path, monkeypatch):
     unpacked(tmp_path, name)
     monkeypatch.chdir(tmp_path)
     kind, settings, raised = SWEEPS[name]
     experiment = experiment_of(kind, monkeypatch)
     results, curves = (read_csv(Path(name, x)) for x in ("results.csv", "curves.csv"))
-
-    before = snapshot(Path(name))
-    assert_same_agents(name)
-    assert_same_rows(emjax.Results.of(name).rows, results)
-    assert snapshot(Path(name)) == before
-    assert "Unfinished" not in emjax.report(name).read_text("utf-8")
     if name in MARKS:  # Its own command finds nothing to do, and brings it to the present format.
         assert_same_rows(emjax.train(experiment, **settings, workdir=name).rows, results)
 

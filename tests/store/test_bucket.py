@@ -104,10 +104,10 @@ def test_reports_and_agents_come_from_a_bucket(bucket):
     objects, start = bucket
     code = """
 import emjax
-from tests.support import TINY
-emjax.train(emjax.OneHot, **TINY, steps=2, seeds=1, tensorboard=True, workdir="gs://bucket/a")
+from tests.support import PLAIN
+emjax.train(emjax.OneHot, **PLAIN, steps=2, seeds=1, tensorboard=True, workdir="gs://bucket/a")
 emjax.train(
-    emjax.OneHot, **TINY, steps=2, seeds=1, init_from="gs://bucket/a", workdir="gs://bucket/b"
+    emjax.OneHot, **PLAIN, steps=2, seeds=1, init_from="gs://bucket/a", workdir="gs://bucket/b"
 )
 assert emjax.load("gs://bucket/b", generation=1).speaker([[0, 1]]).shape == (1, 2)
 assert str(emjax.report("gs://bucket/a")) == "gs://bucket/a/report.html"

@@ -11,9 +11,9 @@ import pytest
 import emjax
 from emjax import OneHot
 from emjax.authoring.experiment import DEFINED
-from tests.support import TINY, read_csv, slow, snapshot
+from tests.support import PLAIN, read_csv, slow, snapshot
 
-SETTINGS = TINY | {"arch": "gru", "width": 8, "seeds": 1, "steps": 4, "eval_every": 2}
+SETTINGS = PLAIN | {"seeds": 1, "steps": 4, "eval_every": 2}
 HELPER = """
 WEIGHT = 0.5
 

@@ -11,7 +11,7 @@ import pytest
 import emjax
 from emjax.api.interpreting import interpret
 from tests.released.test_formats import ONEHOT
-from tests.support import TINY, TOY_COMMAND, Toy, read_csv, running, snapshot
+from tests.support import PLAIN, TOY_COMMAND, Toy, read_csv, running, snapshot
 
 SWEEP = {"seeds": 2, "eval_every": 5}
 
@@ -168,7 +168,7 @@ def test_a_row_states_the_steps_that_it_really_had(tmp_path):
     def interrupt(point):
         raise KeyboardInterrupt
 
-    settings = TINY | {"arch": "gru", "seeds": 2, "eval_every": 2, "workdir": tmp_path}
+    settings = PLAIN | {"seeds": 2, "eval_every": 2, "workdir": tmp_path}
     before = emjax.train(emjax.OneHot, **settings, steps=4).rows
     with pytest.raises(KeyboardInterrupt):
         emjax.train(emjax.OneHot, **settings, steps=10**6, callback=interrupt)

@@ -9,11 +9,11 @@ import pytest
 import emjax
 from emjax import extend
 from emjax.store import fingerprints
-from tests.support import TINY
+from tests.support import PLAIN
 
 pytestmark = pytest.mark.slow
 
-SETTINGS = TINY | {"arch": "gru", "width": 8, "seeds": 1, "steps": 4, "eval_every": 2}
+SETTINGS = PLAIN | {"seeds": 1, "steps": 4, "eval_every": 2}
 FLAGS = argparse.Namespace(penalised=False, offset=0, fog=0.0)
 
 

@@ -122,7 +122,7 @@ def test_an_accelerators_separate_arrays_give_the_numbers_of_the_cpus_flat_ones(
     chex.assert_trees_all_close(flat, *separate, rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_agents_learn_in_bfloat16(tmp_path):
     settings = TINY | {"width": 32, "learning_rate": 1e-3, "steps": 2000, "seeds": 2}

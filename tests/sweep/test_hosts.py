@@ -17,7 +17,7 @@ from flax import serialization
 import emjax
 from emjax.store.checkpoints import Checkpoints
 from emjax.sweep.cluster import remote
-from tests.support import TINY, TOY_COMMAND, Toy, outputs
+from tests.support import PLAIN, TOY_COMMAND, Toy, outputs
 
 SWEEP = {"seeds": 5, "rate": "0.01,0.02", "eval_every": 10, "checkpoint_every": 50}
 
@@ -71,7 +71,7 @@ def wait_for_checkpoint(workdir, processes, group=1):
 
 @pytest.mark.slow
 def test_two_processes_train_the_real_game_as_one_does(two, tmp_path):
-    settings = TINY | {"seeds": 3, "steps": 10, "eval_every": 5}
+    settings = PLAIN | {"seeds": 3, "steps": 10, "eval_every": 5}
     command = [sys.executable, "-m", "experiments.onehot"]
     settings["init_from"] = emjax.train(emjax.OneHot, **settings, workdir=tmp_path / "old").workdir
     emjax.train(emjax.OneHot, **settings, workdir=tmp_path / "one")

@@ -14,7 +14,7 @@ import pytest
 import emjax
 from emjax.sweep import compiler
 from emjax.sweep.machine import Machine
-from tests.support import TINY
+from tests.support import PLAIN
 
 pytestmark = pytest.mark.slow
 
@@ -39,7 +39,7 @@ def train_on_some_chips(folder):
     def train(name, chips, steps):
         Machine.find = lambda *x: dataclasses.replace(find(*x), platform="tpu", devices=chips)
         events.clear()
-        settings = TINY | {"learning_rate": 0.01, "eval_every": 4, "seeds": 15, "steps": steps}
+        settings = PLAIN | {"learning_rate": 0.01, "eval_every": 4, "seeds": 15, "steps": steps}
         results = emjax.train(emjax.OneHot, workdir=f"{folder}/{name}", **settings)
         points = sorted(results.curves, key=lambda row: (row["run"], row["step"]))
         return {

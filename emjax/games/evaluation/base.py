@@ -158,7 +158,7 @@ class Evaluation(AnyEvaluation):
             return {}
         if not (agents.play_plainly(batch) or agents.play(key, batch).is_marked_by_game):
             return {}
-        return {"chance": jnp.float32(np.mean(1 / np.array(question.choices)))}
+        return {"chance": np.float32(np.mean(1 / np.array(question.choices)))}
 
     def utterances(self, key: Array, agents: Players, split: Split, data: Data) -> Array:
         (draw_key, deal_key, key), size = jax.random.split(key, 3), self.block_size
