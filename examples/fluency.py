@@ -31,7 +31,7 @@ def judged() -> np.ndarray:
     The judge never changes, so it is asked once, and training looks its answers up.
     """
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(MODEL)
-    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL).eval()  # type: ignore[no-untyped-call]
+    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL).eval()
     texts = [f". {' '.join(words)}" for words in itertools.product(WORDS, repeat=LENGTH)]
     tokens = tokenizer(texts, return_tensors="pt").input_ids  # Each of the words is one token.
     with torch.no_grad():
@@ -51,9 +51,15 @@ class Fluent(emjax.OneHot):
 
     fluency: float = extend.setting(0.1, "The reward for each nat of a message's log-probability.")
 
-    vocab_size, message_length, values, candidates = len(WORDS), LENGTH, 5, 5
-    arch, baseline, learning_rate, kl_weight, steps = "lstm", "batch_mean", 2e-3, 0.0, 3000
+    vocab_size = len(WORDS)
+    message_length = LENGTH
+    values = candidates = 5
+    arch = "lstm"
+    baseline = "batch_mean"
+    learning_rate = 2e-3
     entropy_weight = 0.03
+    kl_weight = 0
+    steps = 3000
 
     def check(self) -> None:
         super().check()

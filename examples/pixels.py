@@ -22,7 +22,7 @@ CORNERS = (3, 4, 5, 32)
 
 
 def drawn(shape: int, colour: int, ground: int) -> np.ndarray:
-    picture = Image.blend(*(Image.new("RGB", (SIDE, SIDE), x) for x in (COLOURS[ground], 0)), 0.6)
+    picture = Image.new("RGB", (SIDE, SIDE), COLOURS[ground]).point(lambda value: 0.4 * value)
     ImageDraw.Draw(picture).regular_polygon((16, 16, 11), CORNERS[shape], fill=COLOURS[colour])
     return np.asarray(picture)
 

@@ -35,7 +35,7 @@ def check_shape(value: Any, what: str, **axes: int | None) -> None:
 
 def check_objects(value: Any, what: str, count: int | None = None) -> None:
     """Raises `Error` unless `value` has an array of any shape for each of `count` objects."""
-    shape = getattr(value, "shape", ())
+    shape: tuple[int, ...] = getattr(value, "shape", ())
     if len(shape) < 2 or count not in (None, shape[0]):
         here = "" if count is None else f", where n is {count}"
         raise Error(

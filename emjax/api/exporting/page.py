@@ -29,7 +29,8 @@ _THUMBNAIL = 112  # The longest side of a picture, in pixels.
 
 def game_for_people(job: Job, state: Any, data: Any) -> dict[str, Any]:
     """All that the page needs, as JSON. It raises `Error` if the game cannot be played so."""
-    cast, source = job.learner.cast, job.inputs.objects
+    cast = job.learner.cast
+    source: Any = job.inputs.objects
     game, (length, vocab) = cast.game.one_round, cast.message_shape
     params, split, data = jax.device_put((state.params, state.split, data))
     choices = _checked_choices(job, params, split, data)

@@ -238,4 +238,5 @@ class OwnFeatures(Source):
         trials = trials | {"unnamed_parts": np.array(True)}
         if self.speakers.dataset is None or has_own_views or "success" not in trials:
             return trials
-        return trials | {"images": self.pictures(trials["object"][-_PICTURES:])}  # type: ignore[operator]
+        pictures: Any = self.pictures(trials["object"][-_PICTURES:])
+        return trials | {"images": pictures}

@@ -151,7 +151,7 @@ class Evaluation(AnyEvaluation):
         """The choices [rounds, slots] that a listener's `guess` makes in those questions."""
         raise NotImplementedError
 
-    def _chance(self, agents: Players, split: Split, data: Data) -> RoundArrays:
+    def _chance(self, agents: Players, split: Split, data: Data) -> dict[str, Any]:
         """The accuracy of guessing, if every round has the same, and the play leaves that so."""
         batch = self.rules.batch(key := jax.random.key(0), data, split)
         if (question := self.question(batch)) is None or question.excluded is not None:
