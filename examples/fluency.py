@@ -63,8 +63,9 @@ class Fluent(emjax.OneHot):
 
     def check(self) -> None:
         super().check()
-        if (self.vocab_size, self.message_length, self.link) != (len(WORDS), LENGTH, "rl"):
-            raise emjax.Error("The judge needs --link=rl, and messages of LENGTH of the WORDS.")
+        fixed = ("link", "lengths", "vocab_size", "message_length")
+        if changed := [name for name in fixed if getattr(self, name) != getattr(Fluent(), name)]:
+            raise emjax.Error(f"The judge's table needs --{changed[0]} to stay as it is.")
 
     def terms(self) -> dict[str, Any]:
         def reward(interaction: emjax.Interaction) -> Array:

@@ -1,8 +1,8 @@
 """The forms in which a user may give an agent: as a Linen or an NNX module, or with its weights."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import flax.linen as nn
@@ -60,31 +60,45 @@ def module_of(agent: Any) -> Any:
     return agent.module if isinstance(agent, Pretrained) else agent
 
 
-def as_linen(agent: Any, make: Callable[[], Any]) -> Any:
-    """`agent`, with the Linen form of any NNX module. `make` gives the same agent anew.
+def as_linen(value: Any, make: Callable[[], Any]) -> Any:
+    """`value`, with the Linen form of each NNX module in it. `make` gives the same value anew.
 
-    It passes a dict of agents through in the same way, and any other value as it is.
+    It looks into dicts, and into the fields of Linen modules. Any other value stays as it is.
     """
-    if isinstance(agent, dict):
-        return {n: as_linen(x, lambda n=n: make()[n]) for n, x in agent.items()}  # type: ignore[misc]
-    module = module_of(agent)
-    if not (_is_nnx(module) or is_bridge(module)):
-        return agent
+    if isinstance(value, Pretrained):
+        if value.variables is None and _is_nnx(value.module):
+            return replace(value, module=_linen_form(value.module, None))
+        return replace(value, module=as_linen(value.module, lambda: make().module))
+    if _is_nnx(value) or is_bridge(value):
+        return _linen_form(value, make)
+    if not _nnx() or not isinstance(value, dict | nn.Module):
+        return value
+    parts = _parts_of(value)
+    found = {n: as_linen(x, lambda n=n: _parts_of(make())[n]) for n, x in parts.items()}  # type: ignore[misc]
+    if not (changed := {name: x for name, x in found.items() if x is not parts[name]}):
+        return value
+    return value | changed if isinstance(value, dict) else value.clone(**changed)
+
+
+def _parts_of(value: Any) -> dict[Any, Any]:
+    if isinstance(value, dict):
+        return value
+    return {x.name: getattr(value, x.name) for x in fields(value) if x.name != "parent"}
+
+
+def _linen_form(module: Any, make: Callable[[], Any] | None) -> nn.Module:
     from emjax.agents.nnx_modules import Blueprint, linen_form
 
-    if is_bridge(module):
-        blueprint = Blueprint.of_bridge(module)
-    else:
-        keeps_all = isinstance(agent, Pretrained) and agent.variables is None
-        blueprint = Blueprint.of(module, None if keeps_all else lambda: module_of(make()))
-    linen = linen_form(blueprint)
-    return replace(agent, module=linen) if isinstance(agent, Pretrained) else linen
+    return linen_form(blueprint_of(module) if is_bridge(module) else Blueprint.of(module, make))
 
 
-def prepare_draws(agents: Iterable[Any]) -> None:
-    """Has any NNX modules among these Linen forms work out how their first weights are drawn."""
-    for module in filter(has_own_weights, map(module_of, agents)):
+def prepare_draws(value: Any) -> None:
+    """Has each NNX module in a result of `as_linen` work out how its first weights are drawn."""
+    if has_own_weights(module := module_of(value)):
         _ = blueprint_of(module).draw
+    elif _nnx() and isinstance(module, dict | nn.Module):
+        for part in _parts_of(module).values():
+            prepare_draws(part)
 
 
 def _nnx() -> Any:

@@ -258,7 +258,7 @@ class Learner:
     def fresh(self, key: Array, data: Data, split: Split | None) -> Networks:
         """The parameters of agents that have yet to play."""
         start = self.initial_values, self.embedding_scale
-        prepare_draws(self._given.values())
+        prepare_draws(self._given)
         params = new_params(self.cast, Sum(self.terms), key, data, split, *start)
         given = {name: x for name, x in self._given.items() if isinstance(x, Pretrained)}
         return params | {name: x.over(name, params[name]) for name, x in given.items()}

@@ -81,6 +81,23 @@ def test_a_bridged_layer_inside_a_linen_module_has_both_modes():
     np.testing.assert_allclose(alone, among_all[:1], atol=1e-6)
 
 
+def test_a_module_in_a_field_of_a_linen_module_has_weights_of_its_own():
+    class Summary(nnx.Module):
+        def __init__(self, rngs):
+            self.layer = nnx.Linear(32, 8, rngs=rngs)
+
+        def summarize(self, message):
+            return self.layer(message.sum(axis=1))
+
+    class Own(emjax.ReconstructionGame):
+        def listener(self):
+            return agents.Reconstructor(Summary(nnx.Rngs(0)), (8, 8))
+
+    params = first_params(*built_from(Own, width=4, arch="linear"), seeds=2)
+    first, second = params["listener"]["params"]["listener"]["layer"]["kernel"]
+    assert not np.allclose(first, second)
+
+
 def test_weights_that_were_made_beforehand_are_refused_unless_they_are_meant():
     speaker, data = Speaker(8, 8, 2, 8, rngs=nnx.Rngs(0)), emjax.Data.of(OBJECTS)
     listener = agents.GRUListener(8)
