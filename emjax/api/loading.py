@@ -71,10 +71,12 @@ def find(
     listener: int = 0,
     generation: int | None = None,
     step: int | None = None,
+    data_dir: str | os.PathLike[str] = "",
     **settings: Any,
 ) -> StoredAgents:
     """The agents that `load` gives for these arguments, as a state."""
-    folder, manifest, sweep = opened = open_sweep(workdir)
+    unstored = {"data_dir": os.fspath(data_dir)} if data_dir else {}
+    folder, manifest, sweep = opened = open_sweep(workdir, **unstored)
     run = sweep.find(seed, settings)
     try:
         opened.check_agents(run.setting)

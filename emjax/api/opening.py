@@ -2,6 +2,7 @@
 
 import importlib
 import os
+from typing import Any
 
 from emjax.authoring.experiment import DEFINED, Experiment
 from emjax.authoring.reconstruction import Reconstruction
@@ -37,7 +38,7 @@ def _built_in(name: str) -> type[Experiment]:
     return getattr(importlib.import_module(f"emjax.catalog.{module}"), kind)
 
 
-def open_sweep(place: str | os.PathLike[str]) -> Opened:
+def open_sweep(place: str | os.PathLike[str], **unstored: Any) -> Opened:
     """The sweep in `place`. Of the classes with its name, it takes the most like its own."""
     start_jax_for_reading()
     workdir = Workdir(place, flag="")
@@ -51,7 +52,7 @@ def open_sweep(place: str | os.PathLike[str]) -> Opened:
     fitting, refusals = [], []
     for kind in reversed(kinds):
         try:
-            workdir.check_meanings(manifest, sweep := stored_sweep(manifest, kind))
+            workdir.check_meanings(manifest, sweep := stored_sweep(manifest, kind, **unstored))
             opened = Opened(workdir, manifest, sweep)
             fitting.append((opened.distance(), opened))
         except Exception as error:  # A notebook may hold an earlier class that was broken.

@@ -16,9 +16,15 @@ from emjax.support.settings import refuse_unknown, specs_of
 from emjax.sweep.grid import Sweep
 
 
-def stored_sweep(manifest: Manifest, kind: type[Experiment]) -> Sweep:
-    """The sweep of a manifest, whose jobs have the settings that really trained its runs."""
+def stored_sweep(manifest: Manifest, kind: type[Experiment], **unstored: Any) -> Sweep:
+    """The sweep of a manifest, whose jobs have the settings that really trained its runs.
+
+    `unstored` has values for settings that no manifest keeps, such as the folder of datasets.
+    """
     points = _stated_points(manifest, kind)
+    if unstored:
+        refuse_unknown(unstored, specs_of(kind))
+        points = [dataclasses.replace(point, **unstored) for point in points]
     if migrations.is_up_to_0_3(manifest.library_versions):
         points = list(map(_as_trained, points))
     return Sweep(tuple(map(assemble, points)), manifest.seeds)

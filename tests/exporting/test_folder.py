@@ -4,7 +4,9 @@ import json
 import re
 import subprocess
 import sys
+import zipfile
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -128,6 +130,20 @@ def test_the_command_takes_a_users_script_and_the_features_again(tmp_path, monke
     game = json.loads(re.search(r'id="game">(.*?)</script>', page)[1])
     assert len({item["picture"] for item in game["items"]} - {None}) == 18
     assert json.loads((tmp_path / "out/export.json").read_text())["settings"]["noise"] == 0.1
+
+
+def test_a_released_sweep_of_scenes_takes_its_data_dir_again(tmp_path, monkeypatch):
+    with zipfile.ZipFile(Path(__file__).parents[1] / "released/options.zip") as archive:
+        archive.extractall(tmp_path)
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "elsewhere"))
+    folder = emjax.export(tmp_path / "scenes", tmp_path / "out", seed=0)
+    assert "Its data was not at hand." in (folder / "play.html").read_text()
+    assert not any(b"elsewhere" in content for content in snapshot(folder).values())
+
+    emjax.export(tmp_path / "scenes", folder, seed=0, data_dir=tmp_path / "data", corpus=7)
+    game = json.loads(re.search(r'id="game">(.*?)</script>', (folder / "play.html").read_text())[1])
+    assert all(item["picture"] for item in game["items"])
+    assert len(lines_of(folder / "corpus.jsonl")) == 7
 
 
 def test_a_team_plays_its_episodes_again_from_the_guides_description(tmp_path):

@@ -146,7 +146,6 @@ def test_an_actor_with_dropout_takes_a_step_in_episodes():
 
 
 @pytest.mark.slow
-@pytest.mark.wheel
 def test_a_pair_learns_resumes_exactly_and_loads(tmp_path):
     settings = {"seeds": 2, "eval_every": 200}
     rows = emjax.train(InNNX, **settings, steps=400, workdir=tmp_path / "whole").rows

@@ -20,7 +20,7 @@ from emjax.api.exporting import guide
 from emjax.api.exporting.calls import calls_in
 from emjax.api.exporting.corpus import corpus as corpus_of
 from emjax.api.exporting.functions import functions_of
-from emjax.api.exporting.page import game_for_people
+from emjax.api.exporting.page import UnplayableError, game_for_people
 from emjax.api.loading import StoredAgents, find
 from emjax.api.trained import agents_of
 from emjax.learners.play import Agents, check_can_sample
@@ -59,6 +59,7 @@ class ExportFlags(Settings):
         " keeps them.",
     )
     listener_features: str = setting("", "The sweep's --listener_features, likewise.")
+    data_dir: str = setting("", "The sweep's --data_dir, likewise.")
 
 
 def export(
@@ -75,7 +76,8 @@ def export(
         folder: a new or empty folder, or an earlier export, which is replaced.
         corpus: the number of sampled messages to write.
         **which: the run's `seed`, and whatever else `emjax.load` takes. For a sweep on your own
-            `features`, give those too, and any `listener_features`.
+            `features`, give those too, and any `listener_features`. Likewise give a
+            `data_dir` that is not the default.
     """
     corpus, place = ExportFlags(corpus=corpus).corpus, files.locate(folder)
     earlier = folders.earlier_files(place)
@@ -95,7 +97,7 @@ def command(*operands: str, **given: Any) -> str:
         sys.path.insert(0, str(script.resolve().parent))
         _import_script(script)
     which: dict[str, Any] = {"seed": flags.seed} if flags.seed >= 0 else {}
-    which |= {name: getattr(flags, name) for name in _ARRAYS if getattr(flags, name)}
+    which |= {name: value for name in (*_ARRAYS, "data_dir") if (value := getattr(flags, name))}
     for name, text in assignments("where", flags.where).items():
         is_count = (
             name in ("generation", "step", "speaker", "listener", "seed") and text.isdecimal()
@@ -193,13 +195,13 @@ class _Export:
         return self._job.measures.finish(jax.device_get(found))
 
     def _page(self) -> dict[str, Any]:
+        """The page gives the reason only if it is the game's own, since others may name paths."""
         try:
-            if self._cast.game.has_episodes:
-                raise Error("Its episodes have several steps, which are too many to tabulate.")
             return {"game": game_for_people(self._job, self._state, self._data)}
         except Error as error:
             say(f"play.html has no game. {error}")
-            return {"game": None, "reason": error.args[0].splitlines()[0]}
+            is_own = isinstance(error, UnplayableError)
+            return {"game": None, "reason": str(error) if is_own else "Its data was not at hand."}
 
     def _manifest(self, names: list[str], functions: list[Any], messages: Any) -> bytes:
         """Settings that are free text are left out, since they may be paths."""

@@ -27,9 +27,15 @@ _GUESSES_AT_ONCE = 2**14
 _THUMBNAIL = 112  # The longest side of a picture, in pixels.
 
 
+class UnplayableError(Error):
+    """Says why a person cannot play this game on a page."""
+
+
 def game_for_people(job: Job, state: Any, data: Any) -> dict[str, Any]:
-    """All that the page needs, as JSON. It raises `Error` if the game cannot be played so."""
+    """All that the page needs, as JSON. It raises an error if the game cannot be played so."""
     cast = job.learner.cast
+    if cast.game.has_episodes:
+        raise UnplayableError("Its episodes have several steps, which are too many to tabulate.")
     source: Any = job.inputs.objects
     game, (length, vocab) = cast.game.one_round, cast.message_shape
     params, split, data = jax.device_put((state.params, state.split, data))
@@ -77,21 +83,23 @@ def _checked_choices(job: Job, params: Any, split: Any, data: Any) -> tuple[int,
     cast, found = job.learner.cast, list[tuple[int, ...]]()
     game = cast.game.one_round
     if cast.channel.continuous:
-        raise Error("Its messages are real vectors, which a person cannot read or write.")
+        raise UnplayableError("Its messages are real vectors, which a person cannot read or write.")
     if not job.learner.plays:
-        raise Error("It has trained no listener.")
+        raise UnplayableError("It has trained no listener.")
 
     def look(params: Any, split: Any, data: Any) -> None:
         batch = game.batch(jax.random.key(0), data, split, game.evaluation.block_sizes[0])
         if not Agents(cast, params).play_plainly(batch):
-            raise Error("Its rounds are more than one message and one answer.")
+            raise UnplayableError("Its rounds are more than one message and one answer.")
         if (question := game.evaluation.question(batch)) is None:
-            raise Error("Its listener neither picks a candidate nor names attributes.")
+            raise UnplayableError("Its listener neither picks a candidate nor names attributes.")
         found.append(() if question.candidates is None else question.choices)
 
     jax.eval_shape(look, params, split, data)
     if max(found[0], default=0) > MOST_CANDIDATES:
-        raise Error(f"A round has {found[0][0]} candidates, and a page has {MOST_CANDIDATES}.")
+        raise UnplayableError(
+            f"A round has {found[0][0]} candidates, and a page has {MOST_CANDIDATES}."
+        )
     return found[0]
 
 
@@ -132,7 +140,9 @@ class _Items:
         if pictures is None and rows is not None:
             pictures = self._source.pictures(rows)
         if pictures is None and not self._source.has_labels:
-            raise Error("Its objects have neither labels nor pictures by which to show them.")
+            raise UnplayableError(
+                "Its objects have neither labels nor pictures by which to show them."
+            )
         found = []
         for index in range(len(views)):
             meaning = None if rows is None else tuple(self._meanings[rows[index]].tolist())
