@@ -16,7 +16,7 @@ from emjax.authoring.assembly import assemble
 from emjax.learners.speaking import Speaking
 from emjax.sweep.compilation import compilations_of
 from emjax.sweep.compiler import _cpu_options
-from tests.support import TINY, built, loss_and_gradients, slow
+from tests.support import TINY, built, loss_and_gradients, slow, thorough
 
 KEY = jax.random.key(0)
 
@@ -113,7 +113,7 @@ def test_a_users_speaker_is_looped_only_if_that_changes_nothing(carries, loops, 
     chex.assert_trees_all_close(computed(outcome, learner, data), unrolled, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("arch", ["lstm", "transformer", "gru"])
+@pytest.mark.parametrize("arch", [thorough("lstm"), thorough("transformer"), "gru"])
 @pytest.mark.slow
 def test_a_closed_gate_equals_an_agent_without_attention(arch):
     points = [emjax.OneHot(**TINY | {"arch": arch}, attention=x) for x in ("speaker", "listener")]

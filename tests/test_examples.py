@@ -64,7 +64,7 @@ def test_an_example_is_short_and_uses_public_names_alone(name):
                 assert node.attr in modules[owner].__all__
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_a_new_game_sweeps_resumes_learns_and_reports(tmp_path):
     settings = LEARNING | {"eval_rounds": 200, "workdir": tmp_path, "wobble": 0.01}
@@ -124,7 +124,7 @@ def test_the_cost_of_a_vocabulary_shrinks_it(tmp_path):
     assert all(0.01 < loss < np.log(8) for loss in early[2:])
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_the_split_holds_out_what_it_says_and_novelty_counts_new_messages(tmp_path):
     rows = train(UnseenCombinations, tmp_path, **SMALL, unseen="band,values", steps=500)
     for row in rows:
@@ -272,7 +272,7 @@ def test_common_slips_are_named():
         emjax.build(type("Slip", (Clocks,), {"meanings": lambda self: [[0.5]]}))
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 @pytest.mark.figures
 def test_on_a_ring_agreement_falls_with_distance(tmp_path, missing):

@@ -20,6 +20,7 @@ from emjax.games.splits import Pool, Split
 from emjax.games.views import Game, view
 from emjax.job import Metric
 from emjax.learners import chains
+from emjax.learners.cast import Cast
 from emjax.learners.learner import Learner
 from emjax.learners.population import Population
 from emjax.learners.protocol import Phase
@@ -94,7 +95,11 @@ class OneRound(
         )
 
     def transformation(self, agent: str) -> optax.GradientTransformation:
-        return parts.transformation(self, parts.rate_of(self, agent, self.agents(), self.roles()))
+        agents, roles = self.agents(), self.roles()
+        speaker = Cast.roles_of(agents, roles)["speaker"]
+        if agent == roles.get(PERCEPTION, PERCEPTION) != speaker:  # It learns as the speaker does.
+            return self.transformation(speaker)
+        return parts.transformation(self, parts.rate_of(self, agent, agents, roles))
 
     def phases(self, learner: Learner) -> list[Phase]:
         """Plain training is a chain of one generation."""

@@ -59,7 +59,7 @@ def test_such_a_speaker_trains_loads_and_reports(tmp_path, more):
     np.testing.assert_array_equal(speaker(meanings), messages)
     assert speaker.apply(speaker.params, meanings).attention is None
     assert speaker.params["batch_stats"]["norm"]["mean"].all()
-    assert "by the listener&#39;s attention" in emjax.report(tmp_path).read_text("utf-8")
+    assert "going by where the listener looks" in emjax.report(tmp_path).read_text("utf-8")
     assert (tmp_path / "report/generations.png").exists() == ("generations" in more)
 
 

@@ -147,7 +147,7 @@ def test_the_report_shows_attention_over_the_pictures_when_the_data_is_gone(tmp_
         trials["images"], opening.pictures(dataset, trials["object"][-6:])
     )
     (tmp_path / "my data").rename(tmp_path / "gone")
-    assert "Attention over held-out images" in emjax.report(tmp_path / "run").read_text("utf-8")
+    assert "looks in a held-out image" in emjax.report(tmp_path / "run").read_text("utf-8")
     assert list(tmp_path.glob("run/report/*attention_maps.png"))
 
 

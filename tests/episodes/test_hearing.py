@@ -19,7 +19,7 @@ from examples.lookout import Passage
 from examples.maze import Maze
 from examples.vault import Heist
 from tests.episodes.test_learning import relived
-from tests.support import built_from, thorough
+from tests.support import built_from
 
 KEY = jax.random.key(0)
 STEPS, VOCAB = 5, 8
@@ -237,9 +237,9 @@ def test_without_a_delay_a_replay_is_what_was_played_and_the_scout_learns(link):
     np.testing.assert_allclose(played.turns[0].log_prob, played.turns[0].old_log_prob, atol=1e-5)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
-@pytest.mark.parametrize("link", ["gumbel", thorough("straight_through"), thorough("rl")])
+@pytest.mark.parametrize("link", ["gumbel", "straight_through", "rl"])
 def test_with_a_cost_only_the_one_who_has_something_to_say_speaks(tmp_path, link):
     cost = {"link": link, "lengths": "variable", "length_cost": 0.05}
     budget = {"seeds": 1, "eval_episodes": 1000, "eval_every": 1000}

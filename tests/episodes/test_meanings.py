@@ -18,7 +18,7 @@ from emjax.authoring.assembly import assemble
 from examples.maze import Maze
 from examples.vault import Heist
 from tests.episodes.about_meanings import WORLDS, Field, Lock, Meaningful
-from tests.support import built_from, read_csv, read_language, slow, states, thorough
+from tests.support import built_from, read_csv, read_language, states
 
 KEY = jax.random.key(0)
 TINY = {"width": 8, "batch_size": 8, "eval_episodes": 64}
@@ -202,8 +202,9 @@ def test_a_chain_and_a_population_need_no_meanings():
 @pytest.mark.usefixtures("optimised")
 @pytest.mark.parametrize(
     ("world", "settings"),
-    [slow("lock", {"members": 3, "graph": "ring"}), thorough("kitchen", {"generations": 2})],
+    [("lock", {"members": 3, "graph": "ring"}), ("kitchen", {"generations": 2})],
 )
+@pytest.mark.thorough
 def test_users_environments_learn_in_a_population_and_in_a_chain(tmp_path, world, settings):
     budget = {"steps": 500, "eval_every": 500, "eval_episodes": 1000, "seeds": 1}
     rows = emjax.train(Meaningful, world=world, **settings, **budget, workdir=tmp_path).rows

@@ -15,7 +15,7 @@ from emjax.environments import Discrete
 from emjax.environments.adapter import Adapter
 from emjax.games.unrolling import Deal
 from examples.vault import Heist, Vault
-from tests.support import built_from, read_csv
+from tests.support import built_from, read_csv, thorough
 
 KEY = jax.random.key(0)
 TINY = {"width": 8, "batch_size": 16, "eval_episodes": 64}
@@ -91,7 +91,7 @@ def test_one_of_several_who_share_their_weights_cannot_be_frozen():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("horizon", [1, 2])
+@pytest.mark.parametrize("horizon", [1, thorough(2)])
 def test_episodes_that_are_cut_short_are_counted_and_get_no_verdict(tmp_path, horizon):
     results = emjax.train(Heist, **QUICK | {"seeds": 2}, horizon=horizon, workdir=tmp_path)
     assert [row["cut_short"] for row in results.rows] == [1, 1]

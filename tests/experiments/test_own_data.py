@@ -16,7 +16,7 @@ from scipy.stats import spearmanr
 import emjax
 from emjax import ReconstructionGame, ReferentialGame, metrics
 from emjax.api.interpreting import interpret
-from tests.support import read_language, slow
+from tests.support import read_language, slow, thorough
 
 rng = np.random.default_rng(0)
 CLASSES = np.arange(400) % 8
@@ -27,7 +27,7 @@ QUICK |= {"learning_rate": 0.005, "eval_every": 300}
 TINY = {"seeds": 1, "width": 8, "message_length": 2, "batch_size": 8, "steps": 2}
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_agents_learn_embeddings_whose_file_may_then_move_but_not_change(tmp_path):
     np.save(path := tmp_path / "x.npy", FEATURES)
@@ -96,7 +96,7 @@ def test_agents_learn_every_value_and_frequencies_weight_the_results(tmp_path):
     assert rows[0]["weighted_length"] == pytest.approx(
         np.average(list(map(len, messages)), weights=weights)
     )
-    assert "The first training rounds" in emjax.report(tmp_path).read_text("utf-8")
+    assert "the first training rounds" in emjax.report(tmp_path).read_text("utf-8")
 
 
 @pytest.mark.slow
@@ -133,12 +133,12 @@ CROWD = {"speakers": 2, "listeners": 2, "reset_every": 1, "link": "rl", "noise":
             PARTS | CHAIN | {"target": "labels", "distractors": "batch"},
             "ease_of_teaching",
         ),
-        slow(
+        thorough(
             ReferentialGame,
             PARTS | CROWD | {"holdout": "classes", "arch": "transformer"},
             "cross_play",
         ),
-        slow(ReconstructionGame, PARTS | CHAIN | {"holdout": "none"}, "weighted_acc"),
+        thorough(ReconstructionGame, PARTS | CHAIN | {"holdout": "none"}, "weighted_acc"),
         slow(
             ReconstructionGame,
             CROWD | {"holdout_fraction": 0, "attention": "speaker"},

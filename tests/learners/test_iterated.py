@@ -17,7 +17,7 @@ from emjax.interaction import Language
 from emjax.learners.imitation import first_occurrences
 from emjax.store.workdir import Workdir
 from emjax.sweep.grid import Run
-from tests.support import built, loss_and_gradients, outputs, read_csv, spoken, states
+from tests.support import built, loss_and_gradients, outputs, read_csv, spoken, states, thorough
 
 KEY = jax.random.key(0)
 SMALL = {"values": 6, "holdout_size": 6, "message_length": 3, "width": 32, "batch_size": 32}
@@ -198,7 +198,7 @@ def train(workdir, **settings):
     return emjax.train(ILMSymbolic, workdir=workdir, **SMALL | defaults | settings).rows
 
 
-@pytest.mark.parametrize(("link", "bar"), [("softmax", 0.9), ("rl", 0.6)])
+@pytest.mark.parametrize(("link", "bar"), [thorough("softmax", 0.9), ("rl", 0.6)])
 @pytest.mark.usefixtures("optimised")
 @pytest.mark.slow
 def test_generations_learn_and_pass_their_language_on(tmp_path, link, bar):

@@ -16,11 +16,11 @@ from emjax.authoring.assembly import assemble
 from emjax.datasets.fashion import FashionData
 from emjax.store.mended_rules import check_growth
 from tests.episodes.test_rules import Levers, playing
-from tests.released.checks import assert_same_rows, experiment_of, sizes
+from tests.released.checks import assert_same_rows, cases, experiment_of, sizes
 from tests.released.sweeps_0_3_0 import DATASET, SWEEPS
 from tests.support import read_csv
 
-MARKS = dict.fromkeys(SWEEPS, pytest.mark.slow) | {"particles": pytest.mark.oracle}
+TRAINED_IN_CI = dict.fromkeys(("vault", "frozen"), pytest.mark.slow)
 
 
 @pytest.fixture
@@ -37,19 +37,21 @@ def test_a_smoothed_and_whitened_dataset_opens(stored_sizes):
     assert np.abs(np.float64(features)).sum() == pytest.approx(stored_sizes["dataset"])
 
 
-@pytest.mark.parametrize("name", [pytest.param(x, marks=mark) for x, mark in MARKS.items()])
-def test_a_released_sweep_has_the_same_agents_and_numbers_and_trains_on(
-    name, stored_sizes, monkeypatch
-):
-    kind, settings, upgrade = SWEEPS[name]
-    experiment, stored = experiment_of(kind, monkeypatch), read_csv(Path(name, "results.csv"))
-    expected = stored_sizes[name]
+@pytest.mark.parametrize("name", cases(SWEEPS, {"particles": pytest.mark.oracle}, pytest.mark.slow))
+def test_a_released_sweep_has_the_same_agents_and_numbers(name, stored_sizes, monkeypatch):
+    experiment_of(SWEEPS[name][0], monkeypatch)
+    expected, stored = stored_sizes[name], read_csv(Path(name, "results.csv"))
     if name == "namesakes":  # Its two agents had one network, and each now has a copy.
         expected["agent_0_"] = expected["agent_0"]
     assert sizes(name) == pytest.approx(expected, rel=1e-5)
     assert_same_rows(emjax.Results.of(name).rows, stored)
     assert "Unfinished" not in emjax.report(name).read_text("utf-8")
 
+
+@pytest.mark.parametrize("name", cases(SWEEPS, TRAINED_IN_CI, pytest.mark.thorough))
+def test_a_released_sweep_trains_on(name, stored_sizes, monkeypatch):
+    kind, settings, upgrade = SWEEPS[name]
+    experiment, stored = experiment_of(kind, monkeypatch), read_csv(Path(name, "results.csv"))
     longer = settings | {"steps": 305, "workdir": name}
     for flag, value in upgrade.items():
         with pytest.raises(emjax.Error, match=f"it was made with .*--{flag}={value}"):

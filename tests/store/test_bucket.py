@@ -114,7 +114,7 @@ assert str(emjax.report("gs://bucket/a")) == "gs://bucket/a/report.html"
 assert emjax.load("gs://bucket/a").speaker([[0, 1]]).shape == (1, 2)
 """
     succeeds(start([sys.executable, "-c", HASTY + code]))
-    assert b"symbol_maps" in b" ".join(name.encode() for name in objects)
+    assert {"a/report.html", "a/report/curves.png", "a/report/curves.pdf"} <= objects.keys()
     assert b"gen_acc" in objects["a/tensorboard/setting0_seed0/events.out.tfevents.0.emjax"][0]
 
 

@@ -17,7 +17,7 @@ from emjax.authoring.assembly import assemble
 from emjax.sweep.compilation import compilations_of
 from emjax.sweep.compiler import _cpu_options
 from emjax.sweep.run_state import Context
-from tests.support import TINY, along_the_last_axis, slow
+from tests.support import TINY, along_the_last_axis, slow, thorough
 
 pytestmark = pytest.mark.compiles
 
@@ -98,7 +98,9 @@ def test_only_the_cpu_has_barriers_in_its_perception():
         assert ("optimization_barrier" in text) == (platform == "cpu")
 
 
-@pytest.mark.parametrize("more", [{}, {"speakers": 2, "listeners": 3}], ids=["pair", "population"])
+@pytest.mark.parametrize(
+    "more", [thorough({}), {"speakers": 2, "listeners": 3}], ids=["pair", "population"]
+)
 @pytest.mark.slow
 def test_an_accelerators_separate_arrays_give_the_numbers_of_the_cpus_flat_ones(more):
     settings = {"arch": "gru", "clip_norm": 0.1, "reset_every": 2, "schedule": "cosine"}

@@ -3,6 +3,7 @@
 This works on the trace, after differentiation and `vmap`, so no model has to know of it.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -27,6 +28,7 @@ def for_platform(platform: str, function: Callable[..., Any], only: str = "") ->
     def replacement(equation: Any, then_transposed: bool) -> Callable[..., Any] | None:
         return usual(equation, then_transposed) if only in ("", equation.primitive.name) else None
 
+    @functools.wraps(function, updated=())
     def faster(*arguments: Any) -> Any:
         closed, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
         found = core.jaxpr_as_fun(_within(closed, replacement, {}))(*jax.tree.leaves(arguments))
