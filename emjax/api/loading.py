@@ -65,6 +65,7 @@ def load(
 
 def find(
     workdir: str | os.PathLike[str],
+    /,
     *,
     seed: int | None = None,
     speaker: int = 0,

@@ -14,6 +14,7 @@ import safetensors.numpy
 from scipy import special, stats
 
 import emjax
+from emjax.api.exporting.exporter import command
 from tests.exporting.alone import run_alone
 from tests.support import read_csv, read_language, snapshot
 
@@ -94,6 +95,13 @@ def test_an_export_replaces_an_earlier_one_and_nothing_else(choosing, tmp_path):
     speaker, _ = emjax.load(choosing, seed=0, step=30)  # No language was stored for this step.
     language = [line["message"] for line in lines_of(tmp_path / "language.jsonl")]
     assert language == speaker(speaker.meanings).tolist()
+
+
+@pytest.mark.parametrize("name", ["corpus", "folder", "workdir"])
+def test_a_word_of_where_is_never_taken_for_an_argument_of_the_export(name, choosing, tmp_path):
+    with pytest.raises(emjax.Error, match=f"--{name} is not a setting"):
+        command(str(choosing), str(tmp_path / "out"), seed=0, where=f"{name}=7")
+    assert not (tmp_path / "out").exists()
 
 
 SCRIPT = """

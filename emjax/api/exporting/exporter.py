@@ -79,6 +79,16 @@ def export(
             `features`, give those too, and any `listener_features`. Likewise give a
             `data_dir` that is not the default.
     """
+    return _export(workdir, folder, corpus, which)
+
+
+def _export(
+    workdir: str | os.PathLike[str],
+    folder: str | os.PathLike[str],
+    corpus: int,
+    which: dict[str, Any],
+) -> Path:
+    """`which` is a dict, since a sweep's own settings may have the names of the other arguments."""
     corpus, place = ExportFlags(corpus=corpus).corpus, files.locate(folder)
     earlier = folders.earlier_files(place)
     given = {name: which.pop(name) for name in _ARRAYS if name in which}
@@ -103,7 +113,7 @@ def command(*operands: str, **given: Any) -> str:
             name in ("generation", "step", "speaker", "listener", "seed") and text.isdecimal()
         )
         which[name] = int(text) if is_count else text
-    return f"Exported to {export(operands[0], operands[1], corpus=flags.corpus, **which)}"
+    return f"Exported to {_export(operands[0], operands[1], flags.corpus, which)}"
 
 
 def _import_script(script: Path) -> None:
