@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.category import StrCategoryLocator
 from matplotlib.collections import LineCollection, PathCollection, PolyCollection, QuadMesh
 from matplotlib.container import BarContainer, ErrorbarContainer
+from matplotlib.patches import StepPatch
 from matplotlib.ticker import FixedLocator
 
 from emjax.reporting import style
@@ -109,7 +110,7 @@ def _marks(axes: Any) -> Iterator[Mark]:
     for container in axes.containers:
         for mark in _of_container(container):
             yield {"series": _series(container)} | mark
-    for artist in (*axes.lines, *axes.collections, *axes.images):
+    for artist in (*axes.lines, *axes.collections, *axes.patches, *axes.images):
         if id(artist) not in in_containers:
             yield from ({"series": _series(artist)} | mark for mark in _of_artist(artist))
 
@@ -139,6 +140,11 @@ def _of_artist(artist: Any) -> Iterator[Mark]:
         yield from (
             {"mark": "line", "x": x, "y": y} for own in artist.get_segments() for x, y in own
         )
+    elif isinstance(artist, StepPatch):  # The outline of a histogram.
+        values, edges, _ = artist.get_data()
+        along = "x" if artist.orientation == "vertical" else "y"
+        for centre, value in zip((edges[:-1] + edges[1:]) / 2, values, strict=True):
+            yield {"mark": "bar", along: centre, "value": value}
     elif hasattr(artist, "get_xydata"):
         yield from ({"mark": "line", "x": x, "y": y} for x, y in artist.get_xydata())
     elif isinstance(artist, QuadMesh) or hasattr(artist, "get_extent"):

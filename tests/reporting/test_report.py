@@ -21,7 +21,7 @@ from emjax.store.workdir import Workdir
 from emjax.sweep.outline import Outline
 from emjax.sweep.recording import Position
 from tests.reporting.browser import seen_in_browser
-from tests.support import product
+from tests.support import product, read_csv
 
 NAMES = ["<script>document.title='ran'</script>", "=1+1", "$a_b$", r"$\frac$"]
 TABLE = Objects.of(NAMES[1::-1], [NAMES[1:], ["x|y", "50%"]], list(np.ndindex(3, 2)))
@@ -115,6 +115,7 @@ def test_all_seeds_come_first_and_each_part_has_its_files(workdir):
     for name in page.figures():
         suffixes = {path.suffix for path in workdir.glob(f"report/{name}.*")}
         assert suffixes in ({".pdf", ".png", ".csv"}, {".md", ".tex", ".csv"})
+        assert table(workdir, name)[1:], f"{name}.csv has only its header."
     links = [
         value for _, attrs in page.tags for key, value in attrs.items() if key in ("src", "href")
     ]
@@ -134,7 +135,16 @@ def test_the_numbers_are_those_of_the_runs(workdir):
     def means(name):
         return [cell.split(" ")[0] for cell in table(workdir, name)[1]]
 
+    def bars(name):
+        marks = read_csv(workdir / f"report/{name}.csv")
+        heights = {(mark["series"], float(mark["x"])): float(mark["value"]) for mark in marks}
+        return {place: height for place, height in heights.items() if height}
+
     assert means("discrepancy_means") == ["both", "0.000", "1.000", "1.000"]
+    assert bars("attention_weights") == {
+        (agent, x): 0.5 for agent in ("speaker", "listener") for x in (0.025, 0.975)
+    }
+    assert bars("discrepancy") == {("success", 0.025): 1, ("failure", 0.975): 1}
     assert means("symbol_classes") == ["both", "5.000", *["0.000"] * 3, "0.500", "-", "-"]
     assert table(workdir, "setting1_seed0_symbols")[2][:3] == ["1", "monosemous", "2"]
     entry = ["1", "0", f"'{NAMES[1]} = {NAMES[1]}", "2", "1.00", "8", "1.00", "1.00"]
