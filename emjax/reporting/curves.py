@@ -13,7 +13,7 @@ from emjax.analysis.statistics import mean_interval
 from emjax.games.evaluation.surveys import LOSS_PARTS
 from emjax.reporting import style
 from emjax.reporting.page import Picture
-from emjax.reporting.study import Condition, Study, is_number, label
+from emjax.reporting.study import Condition, Study, is_number, labels
 
 _MOST_LINES = 6  # in a panel
 _SHARES = (
@@ -37,8 +37,8 @@ def _panels(study: Study, conditions: list[Condition]) -> list[tuple[str, list[C
     if len(conditions) <= _MOST_LINES:
         return [("", conditions)]
     rest, groups = [name for name in study.varied if name != study.series], defaultdict(list)
-    for condition in conditions:
-        groups[label(condition, rest, study.columns.specs)].append(condition)
+    for condition, label in labels(conditions, rest, study.columns.specs).items():
+        groups[label].append(condition)
     return [
         (title, group[start : start + _MOST_LINES])
         for title, group in groups.items()
@@ -60,15 +60,14 @@ def _lines(
     figure, axes = style.panels(
         len(groups) * len(columns), across, (2.9 if len(groups) == 1 else 2.3, 2.0), (0.4, 0.7)
     )
-    kinds = list(
-        dict.fromkeys(label(condition, names, study.columns.specs) for condition in conditions)
-    )
+    label_of = labels(conditions, names, study.columns.specs)
+    kinds = list(dict.fromkeys(label_of.values()))
     shared_legend = len(kinds) <= len(style.COLORS)
     for ax, ((title, group), column) in zip(axes, itertools.product(groups, columns), strict=True):
         if column in study.columns.plotted and ax is not axes[0]:  # Those share a unit.
             ax.sharey(axes[0])
         for index, condition in enumerate(group):
-            name = label(condition, names, study.columns.specs)
+            name = label_of[condition]
             draw(ax, condition, column, kinds.index(name) if shared_legend else index, name)
         low = min([0, *(min(line.get_ydata(), default=0) for line in ax.lines)])
         ax.set(title=style.wrapped(title), xlabel=x_label, ylabel=style.title_of(column))

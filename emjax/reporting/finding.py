@@ -9,7 +9,7 @@ from emjax.reporting import style
 from emjax.reporting.pairing import difference
 from emjax.reporting.study import Condition, Study
 from emjax.support.terminal import count, decimals_for
-from emjax.sweep.grid import label
+from emjax.sweep.grid import labels
 
 _LEVEL = 0.05
 
@@ -22,11 +22,12 @@ def finding(study: Study) -> Iterator[str]:
         return
     ranked, title = sorted(means, key=means.__getitem__), style.title_of(column)
     worst, best = ranked[0], ranked[-1]
+    best_name, worst_name = _named(study, best, worst)
     chance = best.chance(column)
     is_shared = chance and math.isclose(chance, worst.chance(column) or 0, rel_tol=0.01)
     guessing = f", where guessing would score {chance:.3g}" if is_shared else ""
     if best is worst:
-        values, where = best.values(column), f" with {_named(study, best)}" * bool(study.varied)
+        values, where = best.values(column), f" with {best_name}" * bool(study.varied)
         when = f" in generation {best.generation}" * study.generational
         seeds = count(len(values), "seed")
         yield f"{title} is {_score(best, column)}{where}{when}, over {seeds}{guessing}."
@@ -34,17 +35,20 @@ def finding(study: Study) -> Iterator[str]:
         yield f"{title} is {_score(best, column)} in all {len(means):,} settings{guessing}."
     else:
         yield (
-            f"{title} is highest with {_named(study, best)} ({_score(best, column)}) and lowest "
-            f"with {_named(study, worst)} ({_score(worst, column)}){guessing}. "
+            f"{title} is highest with {best_name} ({_score(best, column)}) and lowest "
+            f"with {worst_name} ({_score(worst, column)}){guessing}. "
             + _verdict(worst, best, column, len(means))
         )
 
 
-def _named(study: Study, condition: Condition) -> str:
+def _named(study: Study, *conditions: Condition) -> list[str]:
     """A choice such as "both" needs its name in a sentence, where no column's title gives that."""
-    values = {name: condition.settings[name] for name in study.varied}
-    named = {n: f"{n}={x}" if isinstance(x, str) else x for n, x in values.items()}
-    return label(named, study.columns.specs)
+
+    def point(condition: Condition) -> dict[str, object]:
+        values = {name: condition.settings[name] for name in study.varied}
+        return {n: f"{n}={x}" if isinstance(x, str) else x for n, x in values.items()}
+
+    return labels(list(map(point, conditions)), study.columns.specs)
 
 
 def _score(condition: Condition, column: str) -> str:

@@ -14,7 +14,7 @@ from emjax.reporting.choosing import check_alike, latest
 from emjax.reporting.curves import draw_curve, mean_and_spread, steps_title
 from emjax.reporting.results import BaseResults
 from emjax.support.errors import Error
-from emjax.support.escaping import as_shown
+from emjax.support.escaping import writer_for
 from emjax.sweep.grid import Row, rank
 
 CAPTION = (
@@ -117,10 +117,11 @@ def _draw(
     if len({tuple(row[name] for name in others) for row in rows}) > _MOST_NAMED:
         others = []  # So many lines would hide one another.
         ax.set_title("Over all the other settings")
+    writers = {name: writer_for([row[name] for row in rows]) for name in others}
     series = defaultdict(list)
     for row in sorted(rows, key=lambda row: rank(specs, ((x, row[x]) for x in others))):
         # The legend's title has the names of these settings.
-        series[", ".join(as_shown(row[x]) for x in others)].append(row)
+        series[", ".join(writers[x](row[x]) for x in others)].append(row)
 
     values = sorted({row[against] for row in rows}, key=lambda x: rank(specs, [(against, x)]))
     is_named = isinstance(values[0], str | bool)

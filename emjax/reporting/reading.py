@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from emjax.reporting.study import Condition, StoredRun, Study, label, varied_settings
+from emjax.reporting.study import Condition, StoredRun, Study, labels, varied_settings
 from emjax.store.fingerprints import edited_hooks
 from emjax.store.manifest import Manifest
 from emjax.store.opening import Opener
@@ -137,8 +137,8 @@ def _study(read: dict[Path, _Sweep], opener: Opener) -> Study:
                 condition.settings["sweep"] = names[path]
 
     varied = varied_settings(specs, conditions)
-    for number, condition in enumerate(conditions):
-        condition.label, condition.number = label(condition, varied, specs) or "all runs", number
+    for number, (condition, label) in enumerate(labels(conditions, varied, specs).items()):
+        condition.label, condition.number = label or "all runs", number
     if len(sweeps) == 1:  # Settings that were added later go between the others.
         conditions.sort(key=lambda c: rank(specs, ((n, c.settings[n]) for n in varied)))
     own_results = dict.fromkeys(name for x in read.values() for name in x.outline.own_results)

@@ -213,5 +213,9 @@ def varied_settings(specs: dict[str, Spec], conditions: list[Condition]) -> list
     return [name for name in names if name in conditions[0].settings and differs(name)]
 
 
-def label(condition: Condition, names: Sequence[str], specs: dict[str, Spec]) -> str:
-    return grid.label({name: condition.settings[name] for name in names}, specs)
+def labels(
+    conditions: Sequence[Condition], names: Sequence[str], specs: dict[str, Spec]
+) -> dict[Condition, str]:
+    """Each condition's values for the settings with these `names`, in words."""
+    points = [{name: condition.settings[name] for name in names} for condition in conditions]
+    return dict(zip(conditions, grid.labels(points, specs), strict=True))

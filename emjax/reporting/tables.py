@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from emjax.support.escaping import as_cell, as_shown, printable
+from emjax.support.escaping import as_cell, as_shown, in_full, printable
 from emjax.support.terminal import render
 
 _LATEX = {
@@ -33,10 +33,7 @@ class Table(NamedTuple):
 
     def cells(self, rounded: bool = True) -> list[list[str]]:
         """The headers and the rows, as text."""
-
-        def text(cell: Any) -> str:
-            return as_shown(cell if rounded or cell is None else str(cell))
-
+        text = as_shown if rounded else in_full
         rows = [
             [text(cell) + " *" * ((r, c) in self.marked) for c, cell in enumerate(row)]
             for r, row in enumerate(self.rows)

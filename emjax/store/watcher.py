@@ -13,7 +13,7 @@ from emjax.store.records import Records
 from emjax.store.workdir import Workdir
 from emjax.support import files
 from emjax.support.terminal import Progress
-from emjax.sweep.grid import Row, Run, Sweep, label, rank
+from emjax.sweep.grid import Row, Run, Sweep, labels, rank
 from emjax.sweep.outline import Outline
 
 _LEAST_SECONDS = 2  # between two rewritings of curves.csv
@@ -122,8 +122,9 @@ class Watcher:
         shown.sort(key=lambda item: rank(specs, item[0].items()))
         own = sweep.jobs[0].columns
         names = own.plotted or (("train_acc", own.held_out) if own.held_out else own.headline)
+        labelled = zip(labels([settings for settings, _ in shown], specs), shown, strict=True)
         self._progress.show_scores(
-            {label(settings, specs) or "all runs": _means(runs, names) for settings, runs in shown},
+            {label or "all runs": _means(runs, names) for label, (_, runs) in labelled},
             hidden=len(self._latest) - len(shown),
         )
 

@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import json
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ import jax
 
 from emjax.job import Job
 from emjax.support.errors import Error
-from emjax.support.escaping import as_shown, printable
+from emjax.support.escaping import printable, writer_for
 from emjax.support.settings import Spec, as_flag, refuse_unknown
 from emjax.sweep.keys import key_shape
 from emjax.sweep.traces import digest_of_trace
@@ -221,15 +221,20 @@ def rank(specs: Mapping[str, Spec], settings: Iterable[tuple[str, Any]]) -> list
     ]
 
 
-def label(settings: Mapping[str, Any], specs: Mapping[str, Spec]) -> str:
-    """A choice speaks for itself, and a number needs its name."""
+def labels(points: Sequence[Mapping[str, Any]], specs: Mapping[str, Spec]) -> list[str]:
+    """A label for each of the `points`. A choice speaks for itself, and a number needs its name."""
+    names = {name for point in points for name in point}
+    writers = {name: writer_for([point.get(name) for point in points]) for name in names}
 
     def words(name: str, value: Any) -> str:
         if value is None:
             return f"no {name}" if name in specs and specs[name].optional else ""
-        return value if isinstance(value, str) else f"{name}={as_shown(value)}"
+        return value if isinstance(value, str) else f"{name}={writers[name](value)}"
 
-    return printable(", ".join(filter(None, itertools.starmap(words, settings.items()))))
+    def label(point: Mapping[str, Any]) -> str:
+        return printable(", ".join(filter(None, itertools.starmap(words, point.items()))))
+
+    return list(map(label, points))
 
 
 def _identity(job: Job) -> Hashable:

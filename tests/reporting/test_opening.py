@@ -91,3 +91,16 @@ def test_a_long_table_is_folded_and_a_searchs_floats_are_rounded_but_in_its_csv(
         assert f"{rates[0]:.4g}" in text
         assert not any(repr(rates[0]) in x for x in text)
     assert sorted(float(row[0]) for row in table(tmp_path, "summary")[1:]) == sorted(rates)
+
+
+def test_settings_that_round_alike_stay_apart_in_figures_and_comparisons(tmp_path):
+    rates = [0.00123411111, 0.00123422222]
+    fabricate(tmp_path, seeds=range(2), **GAME, attention="both", learning_rate=rates)
+    axes = emjax.plot(tmp_path, "gen_acc", "seed").axes[0]
+    assert [text.get_text().strip() for text in axes.get_legend().texts] == list(map(str, rates))
+
+    emjax.report(tmp_path, languages=0)
+    names = {f"learning_rate={rate}" for rate in rates}
+    assert set(table(tmp_path, "comparisons")[1][1:3]) == names
+    for figure, part in (("curves", "series"), ("attention_weights", "panel")):
+        assert names <= {mark[part] for mark in read_csv(tmp_path / f"report/{figure}.csv")}
