@@ -100,10 +100,8 @@ class Dictionary:
         ]
 
     def summary(self) -> str:
-        score, (first, *others) = (
-            f"The dictionary's score is {self.score:.2f}.",
-            self.places.mean(1),
-        )
+        score = f"The dictionary's score is {self.score:.2f}."
+        first, *others = self.places.mean(1)
         later = "".join(f", {x:.2f} for symbol {number}" for number, x in enumerate(others, 2))
         if self.of_actions:
             return (

@@ -10,6 +10,9 @@ import numpy as np
 import scipy  # It loads its submodules on first use, which saves a second at the start of a sweep.
 from numpy.typing import ArrayLike
 
+SIGNIFICANCE = 0.05
+"""A report calls a difference significant if its p-value is below this."""
+
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float]:
     """The mean, and the half-width of its 95% interval by Student's t. Undefined is NaN."""

@@ -55,8 +55,15 @@ def load(
         step: after how many steps of play in that generation, if --keep_every kept that step.
         **settings: the run's value for each setting that the sweep varies.
     """
-    members: dict[str, Any] = {"speaker": speaker, "listener": listener}
-    found = find(workdir, seed=seed, **members, generation=generation, step=step, **settings)
+    found = find(
+        workdir,
+        seed=seed,
+        speaker=speaker,
+        listener=listener,
+        generation=generation,
+        step=step,
+        **settings,
+    )
     job, state = found.job, found.state
     if job.learner.cast.game.has_episodes:
         return Team(job, job.learner.cast, state.params, state.split)

@@ -329,4 +329,5 @@ def _game_of(job: Job, cast: Cast, state: TrainState) -> _Setup:
     if said.shape != shown.shape:  # In a dialogue, the speaker takes whatever the play gives it.
         given = Form(said.shape[1:], about="whatever the play gives the speaker")
         forms = dataclasses.replace(forms, spoken=given)
-    return _Setup(job, forms, *facts, speaks_of_views=said.shape == shown.shape)  # type: ignore[misc]
+    is_plain, have_talked = facts
+    return _Setup(job, forms, is_plain, have_talked, speaks_of_views=said.shape == shown.shape)

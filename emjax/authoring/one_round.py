@@ -97,7 +97,8 @@ class OneRound(
     def transformation(self, agent: str) -> optax.GradientTransformation:
         agents, roles = self.agents(), self.roles()
         speaker = Cast.roles_of(agents, roles)["speaker"]
-        if agent == roles.get(PERCEPTION, PERCEPTION) != speaker:  # It learns as the speaker does.
+        is_perception = agent == roles.get(PERCEPTION, PERCEPTION)
+        if is_perception and agent != speaker:  # It learns as the speaker does.
             return self.transformation(speaker)
         return parts.transformation(self, parts.rate_of(self, agent, agents, roles))
 

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from emjax.analysis.statistics import holm
+from emjax.analysis.statistics import SIGNIFICANCE, holm
 from emjax.reporting import style
 from emjax.reporting.pairing import difference
 from emjax.reporting.study import Condition, Study
@@ -69,10 +69,10 @@ def comparisons(study: Study, columns: Sequence[str] = ()) -> Iterator[Table | s
     caption = (
         f"Each row compares two settings{' of ' * bool(study.varied)}{', '.join(study.varied)} "
         "over all seeds, and its difference is B less A. Hedges' g is that difference in standard "
-        "deviations. A p below 0.05 means that luck would seldom give so large a difference. It "
-        "comes from a t-test, which is paired by seed where both have the same seeds and splits, "
-        f"and is otherwise Welch's. The last column is corrected for the {tests} in this table, "
-        "and the intervals are not."
+        f"deviations. A p below {SIGNIFICANCE} means that luck would seldom give so large a "
+        "difference. It comes from a t-test, which is paired by seed where both have the same "
+        "seeds and splits, and is otherwise Welch's. The last column is corrected for the "
+        f"{tests} in this table, and the intervals are not."
     )
     headers = ["Measure", "A", "B", "Seeds", "Difference", "95% interval", "Hedges' g", "p"]
     yield Table("comparisons", caption, [*headers, "p (Holm)"], rows)
@@ -85,10 +85,11 @@ def excerpt(study: Study, columns: Sequence[str] = ()) -> str:
         return ""
     if not (tested := [row for row in table.rows if row[-1] != "-"]):
         return ""
-    # A p-value that is shown as 0.05 may be just above it.
-    found = sorted((row for row in tested if float(row[-1]) < 0.05), key=lambda row: float(row[-1]))
+    # A p-value that is shown as the level itself may be just above it.
+    found = [row for row in tested if float(row[-1]) < SIGNIFICANCE]
+    found.sort(key=lambda row: float(row[-1]))
     share = f"{len(found)} of {count(len(tested), 'comparison')}"
-    title = f"Significant at 0.05, with Holm's correction: {share}"
+    title = f"Significant at {SIGNIFICANCE}, with Holm's correction: {share}"
     if not found:
         return f"{title}."
     shown = [0, 1, 2, 4, 5, 8]

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from emjax.analysis.statistics import Comparison, compare
+from emjax.analysis.statistics import SIGNIFICANCE, Comparison, compare
 from emjax.games.evaluation.episodes import RETURNS
 from emjax.readers.columns import listed
 from emjax.reporting.study import Condition, Study
@@ -39,7 +39,7 @@ def _verdict(condition: Condition) -> str:
         costs = {(): _costs(_returns(condition, ""))}
     # Silence is new to the agents, and may confuse them. Scrambled messages are not.
     losing = [cost for cost, _ in costs.values() if cost.difference > 0]
-    if any(math.isnan(cost.p) or cost.p * len(losing) < 0.05 for cost in losing):
+    if any(math.isnan(cost.p) or cost.p * len(losing) < SIGNIFICANCE for cost in losing):
         finding = "the talk matters"
     elif cut:
         finding = "whole episodes are needed to judge whether the talk matters"

@@ -4,14 +4,12 @@ import math
 import statistics
 from collections.abc import Iterator
 
-from emjax.analysis.statistics import estimate
+from emjax.analysis.statistics import SIGNIFICANCE, estimate
 from emjax.reporting import style
 from emjax.reporting.pairing import difference
 from emjax.reporting.study import Condition, Study
 from emjax.support.terminal import count, decimals_for
 from emjax.sweep.grid import labels
-
-_LEVEL = 0.05
 
 
 def finding(study: Study) -> Iterator[str]:
@@ -64,6 +62,6 @@ def _verdict(worst: Condition, best: Condition, column: str, settings: int) -> s
     if math.isnan(p):
         return "Every seed shows the same difference."
     allowing = f", allowing for the {pairs:,} pairs of settings" * (pairs > 1)
-    if p * pairs < _LEVEL:
-        return f"That difference is significant at {_LEVEL}{allowing}."
-    return f"That difference is not significant at {_LEVEL}{allowing}, and may be luck."
+    if p * pairs < SIGNIFICANCE:
+        return f"That difference is significant at {SIGNIFICANCE}{allowing}."
+    return f"That difference is not significant at {SIGNIFICANCE}{allowing}, and may be luck."

@@ -65,6 +65,7 @@ class StoredRun:
             found = self.outcome.trials().get("chance")
         except Error:  # The report says so where it shows the run.
             return None
+        # By way of text, a float32 0.1 becomes 0.1 and not 0.10000000149.
         return None if found is None else float(str(found))
 
 

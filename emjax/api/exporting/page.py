@@ -80,27 +80,27 @@ def game_for_people(job: Job, state: Any, data: Any) -> dict[str, Any]:
 
 def _checked_choices(job: Job, params: Any, split: Any, data: Any) -> tuple[int, ...]:
     """The number of candidates as a tuple, which is empty if the listener names attributes."""
-    cast, found = job.learner.cast, list[tuple[int, ...]]()
+    cast = job.learner.cast
     game = cast.game.one_round
     if cast.channel.continuous:
         raise UnplayableError("Its messages are real vectors, which a person cannot read or write.")
     if not job.learner.plays:
         raise UnplayableError("It has trained no listener.")
 
-    def look(params: Any, split: Any, data: Any) -> None:
+    def ask(params: Any, split: Any, data: Any) -> Question:
         batch = game.batch(jax.random.key(0), data, split, game.evaluation.block_sizes[0])
         if not Agents(cast, params).play_plainly(batch):
             raise UnplayableError("Its rounds are more than one message and one answer.")
         if (question := game.evaluation.question(batch)) is None:
             raise UnplayableError("Its listener neither picks a candidate nor names attributes.")
-        found.append(() if question.candidates is None else question.choices)
+        return question
 
-    jax.eval_shape(look, params, split, data)
-    if max(found[0], default=0) > MOST_CANDIDATES:
-        raise UnplayableError(
-            f"A round has {found[0][0]} candidates, and a page has {MOST_CANDIDATES}."
-        )
-    return found[0]
+    question: Question = jax.eval_shape(ask, params, split, data)
+    if question.candidates is None:
+        return ()
+    if (most := max(question.choices)) > MOST_CANDIDATES:
+        raise UnplayableError(f"A round has {most} candidates, and a page has {MOST_CANDIDATES}.")
+    return question.choices
 
 
 def _answers(agents: Agents, batch: Batch, messages: np.ndarray) -> Array:
