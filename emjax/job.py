@@ -12,6 +12,7 @@ from emjax.interaction import Language
 from emjax.learners.protocol import Phase
 from emjax.support.checks import describe
 from emjax.support.errors import Error
+from emjax.support.floats import short_float
 from emjax.support.legend import Legend
 from emjax.support.settings import Values
 
@@ -248,8 +249,7 @@ def as_result(name: str, value: Any) -> float:
             f"Each of metrics() must give one number, or NaN, and {name!r} did not. It gave "
             f"{describe(value)}."
         )
-    # Going through text gives a float32 its short form: 0.1, not 0.10000000149.
-    return float(str(value)) if isinstance(value, np.floating) else float(value)
+    return short_float(value)
 
 
 def mean_of_speakers(measures: Sequence[Mapping[str, float]]) -> dict[str, float]:

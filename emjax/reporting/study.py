@@ -14,6 +14,7 @@ from emjax.store.fingerprints import Fingerprint
 from emjax.store.opening import Opener
 from emjax.store.outcome import Outcome, digest_of_held_out
 from emjax.support.errors import Error
+from emjax.support.floats import short_float
 from emjax.support.legend import Legend
 from emjax.support.settings import Spec
 from emjax.sweep import grid
@@ -65,8 +66,7 @@ class StoredRun:
             found = self.outcome.trials().get("chance")
         except Error:  # The report says so where it shows the run.
             return None
-        # By way of text, a float32 0.1 becomes 0.1 and not 0.10000000149.
-        return None if found is None else float(str(found))
+        return None if found is None else short_float(found[()])
 
 
 @dataclasses.dataclass(eq=False)

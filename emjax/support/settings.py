@@ -15,6 +15,7 @@ import numpy as np
 
 from emjax.support import paths
 from emjax.support.errors import Error
+from emjax.support.floats import short_float
 from emjax.support.frozen import set_fields
 
 # The numbers travel to the device as int32 and float32.
@@ -123,8 +124,8 @@ def setting(default: Any, help: str, **rules: Any) -> Any:
         help: what the flag's help says.
         **rules: `least` and `most` bound a number. Any other field of `Spec` is allowed too.
     """
-    if isinstance(default, np.generic):  # Its text gives a float32 the short form, such as 0.1.
-        default = float(str(default)) if isinstance(default, np.floating) else default.item()
+    if isinstance(default, np.generic):
+        default = short_float(default) if isinstance(default, np.floating) else default.item()
     if not isinstance(default, int | float | str):
         raise Error(
             f"The setting with the default {default!r} needs a whole number, a float, a bool or a "
