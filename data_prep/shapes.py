@@ -50,4 +50,5 @@ def build(**settings: Any) -> str:
 
 
 if __name__ == "__main__":
-    _export.run(__doc__, specs_of(ShapesData), {"small": SMALL, "coarse": COARSE}, build)
+    presets = {"small": SMALL, "coarse": COARSE, "compositional": SMALL}
+    _export.run(__doc__, specs_of(ShapesData), presets, build)

@@ -32,6 +32,7 @@ from emjax.authoring.toolkit import (
     specs_of,
 )
 from emjax.games.views import Game
+from emjax.readers.described import read_features
 
 __all__ = [
     "FIGURE_2",
@@ -61,6 +62,7 @@ __all__ = [
     "main",
     "names_read",
     "parts",
+    "read_features",
     "setting",
     "sources",
     "specs_of",

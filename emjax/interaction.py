@@ -195,6 +195,8 @@ class Language(NamedTuple):
         vectors: on a continuous channel, what was really sent, [n, length, vocab].
         turns: in a dialogue, the symbols [n, length] of each turn, whoever sent it.
         others: in a population this is the first speaker's language, and these are the rest.
+        probabilities: if they are kept, [n, messages], the speaker's chance of sending each message
+            that there is. The messages are in alphabetical order.
     """
 
     meanings: Any
@@ -204,6 +206,7 @@ class Language(NamedTuple):
     vectors: Any = None
     turns: Any = None
     others: tuple[Any, ...] = ()
+    probabilities: Any = None
 
     @property
     def of_each_speaker(self) -> list["Language"]:

@@ -8,6 +8,7 @@ from emjax.agents.gru import GRUListener, GRUSpeaker
 from emjax.agents.linear import LinearListener, LinearSpeaker
 from emjax.agents.listeners import LSTMListener, Reconstructor, Regressor, TransformerListener
 from emjax.agents.perception import Perception
+from emjax.agents.routing import RoutingListener, RoutingSpeaker
 from emjax.agents.speakers import LSTMSpeaker, Speaker, TransformerSpeaker
 
 __all__ = [
@@ -27,6 +28,8 @@ __all__ = [
     "Pretrained",
     "Reconstructor",
     "Regressor",
+    "RoutingListener",
+    "RoutingSpeaker",
     "Speaker",
     "TransformerListener",
     "TransformerSpeaker",

@@ -23,6 +23,7 @@ from emjax.agents.layers import (
 )
 from emjax.agents.recurrence import states_of
 from emjax.agents.shortcuts import offers
+from emjax.support.shapes import parts_and_features
 
 
 class Listener(nn.Module):
@@ -153,6 +154,21 @@ class TransformerListener(Listener):
         return x.whole()
 
 
+def _answers(listener: Any, routed: str, message: Array, shape: tuple[int, int]) -> Array:
+    """In a compact method, the outputs [rounds, *shape] of a layer on the listener's summary.
+
+    A listener that has the method named `routed` applies the layer to each place instead.
+    """
+    layer = Dense(math.prod(shape), name="output")
+
+    def head(vectors: Array) -> Array:
+        return layer(vectors).reshape(*vectors.shape[:-1], *shape)
+
+    if offers(listener, routed, in_place_of=["summarize"]):
+        return getattr(listener, routed)(message, head)
+    return head(listener.summarize(message))
+
+
 class Reconstructor(nn.Module):
     """Puts a head on a built-in listener, to give logits [rounds, attributes, values].
 
@@ -166,9 +182,8 @@ class Reconstructor(nn.Module):
 
     @nn.compact
     def __call__(self, message: Array) -> Array:
-        summary, values = self.listener.summarize(message), max(self.sizes)
-        logits = Dense(len(self.sizes) * values, name="output")(summary)
-        logits = logits.reshape(-1, len(self.sizes), values)
+        values = max(self.sizes)
+        logits = _answers(self.listener, "routed_logits", message, (len(self.sizes), values))
         # An attribute with fewer values than the others never chooses from the rest of its row.
         real = np.arange(values) < np.array(self.sizes)[:, None]
         return logits if real.all() else jnp.where(real, logits, -1e9)
@@ -187,5 +202,5 @@ class Regressor(nn.Module):
 
     @nn.compact
     def __call__(self, message: Array) -> Array:
-        output = Dense(math.prod(self.shape), name="output")
-        return output(self.listener.summarize(message)).reshape(-1, *self.shape)
+        answers = _answers(self.listener, "routed_numbers", message, parts_and_features(self.shape))
+        return answers.reshape(-1, *self.shape)

@@ -47,13 +47,19 @@ class _Block(nn.Module):
 
 
 class Perception(nn.Module):
-    """Images [..., height, width, 3] -> vectors [..., 8 * channels]."""
+    """Images [..., height, width, 3] -> vectors [..., width], with each channel's maximum.
 
-    channels: int  # of the first two layers; each later pair has twice as many
+    Attributes:
+        channels: those of the first two layers. Each later pair has twice as many.
+        layers: how many of the paper's eight it has, from the first.
+    """
+
+    channels: int
+    layers: int = 8
 
     @property
     def width(self) -> int:
-        return 8 * self.channels
+        return self.channels << (self.layers - 1) // 2
 
     @nn.compact
     def __call__(self, images: Array, training: bool | None = None) -> Array:
@@ -64,7 +70,7 @@ class Perception(nn.Module):
         found = _Activations(
             images.reshape(-1, *images.shape[-3:]), jnp.ones(colours), jnp.zeros(colours)
         )
-        for number in range(8):
+        for number in range(self.layers):
             block = _Block(self.channels << number // 2, number in _POOLED, name=f"block{number}")
             found = block(found, training)
         x = found.values * found.scale + found.shift

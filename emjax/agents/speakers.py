@@ -112,12 +112,14 @@ class LSTMSpeaker(EncodingSpeaker):
         learned_start: whether the first input is a learned embedding, or else zero.
         input_feeding: whether the output of each symbol's attention joins the next input.
         bounded_start: whether the first cell state goes through tanh.
+        empty_start: whether it is zero instead, so that the object enters only through attention.
     """
 
     has_gate: ClassVar[bool] = True
     learned_start: bool = True
     input_feeding: bool = dataclasses.field(default=False, kw_only=True)
     bounded_start: bool = dataclasses.field(default=False, kw_only=True)
+    empty_start: bool = dataclasses.field(default=False, kw_only=True)
 
     def setup(self) -> None:
         super().setup()
@@ -129,7 +131,11 @@ class LSTMSpeaker(EncodingSpeaker):
         self.combine = Linear(2 * self.width, self.width, use_bias=False)
 
     def start(self, encoded: Factored) -> _LSTMCarry:
-        cell, zeros = self.first_cell(encoded.mean())[:, 0], np.zeros((1, self.width), np.float32)
+        zeros = np.zeros((1, self.width), np.float32)
+        if self.empty_start:
+            cell = jnp.zeros((encoded.shape[0], self.width))
+        else:
+            cell = self.first_cell(encoded.mean())[:, 0]
         state = jnp.tanh(cell) if self.bounded_start else cell, zeros
         return _LSTMCarry(encoded, (state,) * self.layers, zeros if self.input_feeding else None)
 

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from emjax import metrics
+from emjax.api.efficiency import Efficiency
 from emjax.metrics import distances, topography
 from emjax.readers import tables
 from emjax.readers.columns import Columns, typed
 from emjax.readers.languages import Corpus, columns_of, read_language
 from emjax.readers.matrices import read_distances
 from emjax.readers.meanings import TakeAs, check_finite
+from emjax.readers.naming import read_domain
 from emjax.readers.reading import Reading
 from emjax.support.errors import Error
 from emjax.support.settings import choice, refuse_unknown, setting, specs_of
@@ -61,10 +63,24 @@ class Measure(Reading):
         0.8, "With --harris, the rise of the branching entropy that makes a cut, in bits."
     )
     seed: int = setting(0, "The seed of the Mantel test, and of the random cuts of --harris.")
+    beliefs: str = setting(
+        "",
+        "Adds the measures of efficiency. This table has a row for each meaning, with its weight "
+        "on each state of the world, or with --belief_deviation its coordinates. FILE:NAMES picks "
+        "some of its columns.",
+    )
+    belief_deviation: float = setting(
+        0.0,
+        "Adds the measures of efficiency. A meaning is then a normal distribution with this "
+        "standard deviation around its coordinates, which are its own numbers or those in "
+        "--beliefs. Colours in CIELAB have 8.",
+    )
 
     @classmethod
-    def of(cls, given: dict[str, Any], has_matrix: bool) -> "Measure":
+    def of(cls, given: dict[str, Any], has_matrix: bool, has_beliefs: bool) -> "Measure":
         flags = cls(**given)
+        if flags.prior and not (has_beliefs or flags.belief_deviation):
+            raise Error("--prior needs --beliefs or --belief_deviation.")
         if has_matrix and "meaning_distance" in given:
             raise Error("--meaning_matrix replaces --meaning_distance: give one of them.")
         if "harris_threshold" in given and not flags.harris:
@@ -84,6 +100,8 @@ def measure(
     group_by: Any = None,
     frequency: Any = None,
     meaning_matrix: Any = None,
+    beliefs: Any = None,
+    prior: Any = None,
     **flags: Any,
 ) -> Any:
     """Every metric of a language, as a dict, with NaN for what is undefined.
@@ -96,11 +114,17 @@ def measure(
             result is then a list, with a dict for each.
         frequency: how often each row occurs.
         meaning_matrix: your own distances between the meanings, [rows, rows].
+        beliefs: for the measures of efficiency, a table or an array with a row for each meaning.
+        prior: how often the meaning of each row is needed, or the name of a column of `beliefs`.
         **flags: the other flags of `python -m experiments.measure`, such as `symbols="letters"`.
     """
     flags |= {"eos": str(flags["eos"])} if "eos" in flags else {}
     refuse_unknown(flags, (name for name in specs_of(Measure) if name not in _OF_A_FILE))
     parts = {"message": messages, "meaning": meanings, "group_by": group_by, "frequency": frequency}
+    if isinstance(prior, str):
+        flags["prior"] = prior
+    else:
+        parts["prior"] = prior
     cells: dict[str, Any] = {}
     for role, given in ((role, x) for role, x in parts.items() if x is not None):
         table = tables.in_memory(role, given)
@@ -112,18 +136,18 @@ def measure(
         flags[role] = ",".join(map(typed, own))
         cells |= own
     columns = Columns("The language", "columns", cells)
-    found = _Measurement(
-        columns, Measure.of(flags, meaning_matrix is not None), flags, meaning_matrix
-    )
+    settings = Measure.of(flags, meaning_matrix is not None, beliefs is not None)
+    found = _Measurement(columns, settings, flags, meaning_matrix, beliefs)
     results = [labels | scores for labels, scores in found.results()]
     return results[0] if group_by is None else results
 
 
 def report(path: str, **given: Any) -> str:
     """What the command prints for the file, given some of `Measure`'s settings."""
-    flags = Measure.of(given, bool(given.get("meaning_matrix")))
-    measurement = _Measurement(columns_of(path, flags), flags, given, flags.meaning_matrix or None)
-    description = measurement.corpus.description
+    matrix, beliefs = (given.get(name) or None for name in ("meaning_matrix", "beliefs"))
+    flags = Measure.of(given, matrix is not None, beliefs is not None)
+    measurement = _Measurement(columns_of(path, flags), flags, given, matrix, beliefs)
+    description = measurement.description
     if flags.json:
         say(description)
     results = measurement.results()
@@ -152,16 +176,22 @@ class _Measurement:
     """A table, and how its languages are measured. `given` are the flags that the user gave."""
 
     def __init__(
-        self, columns: Columns, flags: Measure, given: Collection[str], matrix: Any
+        self, columns: Columns, flags: Measure, given: Collection[str], matrix: Any, beliefs: Any
     ) -> None:
         self.flags, self._given, self._said = flags, given, set[str]()
         self._distance, path = flags.meaning_distance, columns.source
         take_as: TakeAs = "categories" if "meaning_distance" in given else "either"
-        if matrix is not None or self._distance in distances.OF_VECTORS:
+        are_points = bool(flags.belief_deviation) and beliefs is None
+        if matrix is not None or self._distance in distances.OF_VECTORS or are_points:
             take_as = "numbers"
         elif self._distance == "edit":
             take_as = "sequences"
         self.corpus: Corpus = read_language(columns, flags, take_as)
+        self.description, self._efficiency = self.corpus.description, None
+        if are_points or beliefs is not None:
+            domain = read_domain(self.corpus, flags, beliefs, bool(flags.belief_deviation))
+            self.description += f"\n  beliefs: {domain.description}"
+            self._efficiency = Efficiency(domain, flags.belief_deviation)
         meanings = self.corpus.meanings
         self._matrix = None if matrix is None else read_distances(matrix, len(columns), flags)
         self._has_topsim = meanings is not None or self._matrix is not None
@@ -196,7 +226,7 @@ class _Measurement:
         corpus, flags = self.corpus, self.flags
         messages = _take(corpus.messages, rows)
         frequencies = None if corpus.frequencies is None else corpus.frequencies[rows]
-        scores: Scores = {}
+        scores = self._efficiency.scores(rows, messages, frequencies) if self._efficiency else {}
         if self._has_topsim:
             scores["topsim"] = self._topsim(rows, messages)
         of_attributes = self._of_attributes(rows, messages)

@@ -16,11 +16,12 @@ from emjax.games.rules import AnyRules, Rules
 from emjax.games.splits import Pool
 from emjax.games.views import Game
 from emjax.interaction import Language
-from emjax.job import Job, as_result
+from emjax.job import Job, Metric, as_result
 from emjax.learners.cast import CHANNEL, Cast
 from emjax.learners.play import Agents
 from emjax.support.errors import Error
 from emjax.support.settings import Values
+from emjax.support.source_code import names_in
 from emjax.support.terminal import say
 from emjax.sweep import splits
 from emjax.sweep.keys import first_keys
@@ -157,10 +158,23 @@ def tried_metrics(job: Job, shapes: Language) -> dict[str, float]:
         return {}
     language, found = job.measures.finish(_random_language(job, shapes)), {}
     for name, metric in job.measures.metrics.items():
-        value = as_result(name, metric(language))
+        try:
+            value = as_result(name, metric(language))
+        except Exception:
+            _refuse_if_it_reads_probabilities(name, metric, language)
+            raise
         if job.code.of(metric) and repr(value) == repr(as_result(name, metric(language))):
             found[name] = value
     return found
+
+
+def _refuse_if_it_reads_probabilities(name: str, metric: Metric, language: Language) -> None:
+    """Names the missing flag, if a metric has failed for want of the speaker's probabilities."""
+    if language.probabilities is None and "probabilities" in names_in(metric):
+        raise Error(
+            f"In metrics(), {name!r} failed on a language without probabilities. To have them, "
+            "give --keep_probabilities, or assign keep_probabilities = True in your class."
+        )
 
 
 def _random_language(job: Job, shapes: Language) -> Language:
@@ -179,4 +193,9 @@ def _random_language(job: Job, shapes: Language) -> Language:
         else:
             held = splits.splits_of(cast, first_keys(range(1)), data).holdout
             holdout[held.rows[0, : held.size[0]]] = True
-    return Language(meanings, messages, holdout, None, vectors, turns)
+    chances = jax.tree.map(lambda x: _random_chances(*x.shape), shapes.probabilities)
+    return Language(meanings, messages, holdout, None, vectors, turns, probabilities=chances)
+
+
+def _random_chances(meanings: int, messages: int) -> np.ndarray:
+    return np.random.default_rng(0).dirichlet(np.ones(messages), meanings).astype(np.float32)

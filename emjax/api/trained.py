@@ -187,9 +187,8 @@ class TrainedSpeaker(TrainedAgent):
         return -cross_entropy(agents.dictate(self._shown(agents, objects), said).logits, said)
 
     def _probabilities(self, params: Any, objects: Array, rows: Array, nothing: None) -> Array:
-        shown = self._shown(agents := self._agents(params), objects)
-        with by_default(self._cast.precision):
-            return jnp.exp(agents.speaking("speaker", shown, None).log_probs(shown).T)
+        agents = self._agents(params)
+        return agents.probabilities(self._shown(agents, objects))
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))

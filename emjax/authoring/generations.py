@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from emjax.authoring.groups.generations import is_iterated
+from emjax.authoring.groups.generations import Generations, is_iterated
 from emjax.authoring.optimizers import in_lessons
 from emjax.learners import chains
 from emjax.learners.learner import Learner
@@ -12,16 +12,13 @@ from emjax.support.errors import Error
 __all__ = ["check", "phases"]
 
 
-def phases(
-    experiment: Any, learner: Learner, players: Any, remove_duplicates: bool = False, **changes: Any
-) -> list[Phase]:
+def phases(experiment: Any, learner: Learner, players: Any, **changes: Any) -> list[Phase]:
     """Plain training is a chain of one generation.
 
     Args:
         experiment: one with that group.
         learner: how a generation of iterated learning plays.
         players: who play otherwise. That is the `learner`, or a population of it.
-        remove_duplicates: that of `learners.iterated`.
         **changes: settings that are different in a lesson.
     """
     if not is_iterated(experiment):
@@ -32,10 +29,20 @@ def phases(
         experiment.generations,
         supervised_steps=experiment.supervised_steps,
         lesson_fraction=experiment.lesson_fraction,
-        remove_duplicates=remove_duplicates,
         supervised_threshold=experiment.supervised_threshold,
         student=in_lessons(experiment, learner, experiment.supervised_steps, **changes),
+        **_teacher(experiment),
     )
+
+
+def _teacher(experiment: Any) -> dict[str, bool]:
+    """What a teacher puts into its lesson, in a game of one round."""
+    if not isinstance(experiment, Generations):
+        return {}
+    return {
+        "remove_duplicates": experiment.duplicates == "remove",
+        "sampled": experiment.lesson_messages == "sampled",
+    }
 
 
 def check(experiment: Any) -> None:

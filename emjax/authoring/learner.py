@@ -74,6 +74,8 @@ def _options(flags: Experiment) -> dict[str, Any]:
         options |= {"reset_every": flags.reset_every}
     if isinstance(flags, groups.Generations):
         options |= {"threshold": flags.threshold}
+    if isinstance(flags, groups.Probabilities):
+        options |= {"keep_probabilities": flags.keep_probabilities}
     return options
 
 

@@ -37,9 +37,17 @@ OF_ALL_MEANINGS: dict[str, Metric] = {
 }
 """The measures of Ri et al. (2023) and Chaabouni et al. (2020)."""
 
+
+def _tested(language: Language) -> np.ndarray:
+    """The held-out rows, or where there are none a sample of all."""
+    if language.holdout.any():
+        return np.flatnonzero(language.holdout)
+    return sample(np.arange(len(language.meanings)), _MOST_IN_TOPSIM)
+
+
 OF_HELD_OUT_MEANINGS: dict[str, Metric] = {
-    "topsim": lambda x: _topsim(x, np.flatnonzero(x.holdout), "hamming"),
-    "uniqueness": _of_symbols(lambda x: metrics.uniqueness(x.messages[x.holdout])),
+    "topsim": lambda x: _topsim(x, _tested(x), "hamming"),
+    "uniqueness": _of_symbols(lambda x: metrics.uniqueness(x.messages[_tested(x)])),
 }
 """The measures of Perkins (2021)."""
 

@@ -44,6 +44,7 @@ STEPS_TAKEN = ("speaker_steps", "listener_steps", "end_to_end_steps")
 
 @dataclass(frozen=True, kw_only=True)
 class OneRound(
+    groups.Probabilities,
     groups.StartingPoint,
     groups.Generations,
     groups.Estimator,
@@ -105,7 +106,7 @@ class OneRound(
     def phases(self, learner: Learner) -> list[Phase]:
         """Plain training is a chain of one generation."""
         players = _population(self, learner) if groups.is_populous(self) else learner
-        phases = generations.phases(self, learner, players, self.duplicates == "remove")
+        phases = generations.phases(self, learner, players)
         if self.teaching_steps:
             pupil = in_lessons(self, learner, self.teaching_steps)
             phases.append(chains.teaching(pupil, self.teaching_steps, phases[-1]))

@@ -11,6 +11,7 @@ from emjax.agents.detectors import DetectorListener, DetectorSpeaker
 from emjax.agents.gru import GRUListener, GRUSpeaker
 from emjax.agents.linear import LinearListener, LinearSpeaker
 from emjax.agents.listeners import Listener, LSTMListener, TransformerListener
+from emjax.agents.routing import RoutingListener, RoutingSpeaker
 from emjax.agents.speakers import LSTMSpeaker, Speaker, TransformerSpeaker
 from emjax.authoring import graphs
 from emjax.authoring.groups import Architecture, Lengths, ListenerRate, Messages, Optimizer
@@ -31,6 +32,7 @@ _SPEAKERS: dict[str, Any] = {
     "gru": GRUSpeaker,
     "linear": LinearSpeaker,
     "detector": DetectorSpeaker,
+    "routing": RoutingSpeaker,
 }
 _LISTENERS = {
     "lstm": LSTMListener,
@@ -38,6 +40,7 @@ _LISTENERS = {
     "gru": GRUListener,
     "linear": LinearListener,
     "detector": DetectorListener,
+    "routing": RoutingListener,
 }
 # These have PyTorch's constants.
 _OPTIMIZERS: dict[str, Any] = {
@@ -54,7 +57,7 @@ def speaker(flags: Architecture, pooling: str, **options: Any) -> Speaker:
     kind = _SPEAKERS[flags.arch]
     own = {name: x for name, x in options.items() if name in kind.__dataclass_fields__}
     sizes = flags.vocab_size, flags.message_length, flags.width
-    return kind(*sizes, pooling, flags.layers, **own)
+    return kind(*sizes, _pooling(flags.arch, pooling), flags.layers, **own)
 
 
 def listener(
@@ -63,7 +66,12 @@ def listener(
     """The listener of --listener_arch. Only a Transformer needs `positions`."""
     arch, (_, width) = listeners_arch(flags), widths(flags)["listener"]
     positions = positions and arch == "transformer"
-    return _LISTENERS[arch](width, pooling, flags.layers, scaled, positions)
+    return _LISTENERS[arch](width, _pooling(arch, pooling), flags.layers, scaled, positions)
+
+
+def _pooling(arch: str, wanted: str) -> str:
+    """An agent that routes must see the parts apart, whatever --attention says."""
+    return "none" if arch == "routing" else wanted
 
 
 def has_ends(flags: Messages) -> bool:

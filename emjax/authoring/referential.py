@@ -7,6 +7,7 @@ from typing import Any
 from emjax import games
 from emjax.analysis import dictionary_arrays
 from emjax.authoring import groups, measures, parts, splitting
+from emjax.authoring.groups.agents import routes
 from emjax.authoring.limits import MOST_ROUNDS
 from emjax.authoring.one_round import EXTRAS, STEPS_TAKEN, OneRound, check_concatenation
 from emjax.games.evaluation.surveys import LOSS_PARTS
@@ -25,7 +26,11 @@ FIGURE_2 = {
 
 
 def _attends(s: Any, role: str) -> bool:
-    return s.attention in (role, "both")
+    return s.attention in (role, "both") and not routes(s, role)
+
+
+def _pools(s: Any, role: str) -> bool:
+    return not (_attends(s, role) or routes(s, role))
 
 
 def _pooling(s: Any, role: str) -> str:
@@ -41,12 +46,13 @@ class _Attention(Settings, section="The agents"):
         "Which agents attend over the parts of an object, such as its attributes or the patches "
         "of its image.",
         default="both",
+        applies=lambda s: not (routes(s, "speaker") and routes(s, "listener")),
     )
     encoder: str = choice(
         "average concat",
         "How an agent without attention makes one vector of an object's parts: by their average, "
         "or by joining them.",
-        applies=lambda s: s.attention != "both",
+        applies=lambda s: _pools(s, "speaker") or _pools(s, "listener"),
     )
     heads: int = setting(
         1,
@@ -71,9 +77,9 @@ class _Attention(Settings, section="The agents"):
         applies=lambda s: s.arch in ("lstm", "transformer"),
     )
     first_cell: str = choice(
-        "linear tanh",
+        "linear tanh zero",
         "How an LSTM speaker makes its first cell state from the object: by a linear layer, or by "
-        "one that is followed by tanh.",
+        "one that is followed by tanh. With zero, the object reaches it only through attention.",
         applies=lambda s: s.arch == "lstm",
     )
     lstm_input: str = choice(
@@ -129,6 +135,7 @@ class Referential(_Candidates, groups.HeldOutShare, _Attention, OneRound):
             learned_start=self.start_symbol == "learned",
             input_feeding=self.lstm_input == "fed",
             bounded_start=self.first_cell == "tanh",
+            empty_start=self.first_cell == "zero",
             heads=self.heads,
             positions=self.positions != "none",
         )
@@ -151,19 +158,21 @@ class Referential(_Candidates, groups.HeldOutShare, _Attention, OneRound):
         super().check()
         source, fewest = self.object_source(), self.rules().fewest
         objects, kind = source.count, source.sampling.kind
-        held = round(self.holdout_fraction * objects)
-        if kind == "none":
-            raise Error(
-                "--holdout=none is for experiments.reconstruction. This game needs both sides."
-            )
+        holds_out = kind != "none" and self.holdout_fraction > 0
+        held = round(self.holdout_fraction * objects) if holds_out else 0
         # Whole classes may be more than the share, and a column has nothing to do with it.
-        is_known = kind in ("random", "combinations") or (kind == "classes" and held % objects == 0)
-        for side, size in {"held-out": held, "training": objects - held}.items():
+        is_known = kind in ("random", "combinations", "none") or (
+            kind == "classes" and held % objects == 0
+        )
+        sides = ({"held-out": held} if holds_out else {}) | {"training": objects - held}
+        flag = (
+            f"--holdout_fraction={self.holdout_fraction:g}" if kind != "none" else "--holdout=none"
+        )
+        for side, size in sides.items():
             if fewest > size and is_known and not source.has_own_split:
                 raise Error(
-                    f"--candidates={fewest} is more than the {size} {side} objects that "
-                    f"--holdout_fraction={self.holdout_fraction:g} gives of the {objects} from "
-                    f"{source.origin}."
+                    f"--candidates={fewest} is more than the {size} {side} objects that {flag} "
+                    f"gives of the {objects} from {source.origin}."
                 )
         if self.width % self.heads:
             raise Error(f"--heads={self.heads} does not divide --width={self.width}.")
@@ -171,9 +180,10 @@ class Referential(_Candidates, groups.HeldOutShare, _Attention, OneRound):
 
 
 def candidates_for(kind: type[Referential], count: int, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Holds out at least two of `count` objects, and has candidates that both sides can fill."""
+    """Holds out at least two of `count` objects, and has candidates that each side can fill."""
     specs = specs_of(kind)
     share = given.get("holdout_fraction", max(specs["holdout_fraction"].default, 2 / count))
-    held = round(share * count)
-    candidates = max(2, min(specs["candidates"].default, held, count - held))
+    holdout, held = given.get("holdout", getattr(kind, "holdout", "")), round(share * count)
+    fewest = min(held, count - held) if share and holdout != "none" else count
+    candidates = max(2, min(specs["candidates"].default, fewest))
     return {"holdout_fraction": share, "candidates": candidates}

@@ -35,6 +35,23 @@ _COARSE = (_SMALL | shapes.COARSE) | {
     "steps": 4000,
     "eval_every": 1000,
 }
+# Tuned on seeds 1000 to 1002. One layer can see a patch's colour and hardly its shape, so a colour
+# looks the same on a shape that training never gave it.
+_COMPOSITIONAL = shapes.SMALL | {
+    "perception_layers": 1,
+    "channels": 32,
+    "arch": "linear",
+    "link": "gumbel",
+    "entropy_weight": 0,
+    "dropout": 0,
+    "optimizer": "adam",
+    "learning_rate": 0.003,
+    "schedule": "cosine",
+    "batch_size": 16,
+    "generations": 1,
+    "steps": 4000,
+    "seeds": 5,
+}
 
 
 class _Scenes(sources.Exported[shapes.ShapesData]):
@@ -59,7 +76,10 @@ class _Scenes(sources.Exported[shapes.ShapesData]):
         return games.Game()
 
     def illustrated(self, trials: dict[str, Any], has_own_views: bool) -> dict[str, Any]:
-        examples = self.dataset.select("holdout", trials["object"] - self.dataset.train_examples)
+        """The trials are held-out examples, if there are any."""
+        dataset = self.dataset
+        side, first = ("holdout", dataset.train_examples) if trials["holdout"][0] else ("train", 0)
+        examples = dataset.select(side, trials["object"] - first)
         return trials | {"images": np.array([[x[role] for role in shapes.ROLES] for x in examples])}
 
 
@@ -70,9 +90,16 @@ class _Seeing(extend.Settings, section="The agents"):
     channels: int = extend.setting(
         8,
         "The channels in the first layer of the convolutional network that both agents see "
-        "through. Its last layer has 8 times as many.",
+        "through. They double after every two layers.",
         least=1,
         most=1024,
+    )
+    perception_layers: int = extend.setting(
+        8,
+        "The layers of that network, which are the first of the paper's eight. With fewer, each "
+        "feature depends on a smaller part of the image.",
+        least=1,
+        most=8,
     )
     lesson_images: str = extend.choice(
         "speaker all",
@@ -81,6 +108,10 @@ class _Seeing(extend.Settings, section="The agents"):
         applies=groups.imitates,
         needs="--method=ilm",
     )
+
+
+def _perception(settings: _Seeing) -> agents.Perception:
+    return agents.Perception(settings.channels, settings.perception_layers)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +125,7 @@ class ILMShapes(_Seeing, shapes.ShapesSettings, groups.ExportedData, extend.Iter
         "paper_3": _TABLE_4 | {"shapes": 3},
         "small": _SMALL,
         "coarse": _COARSE,
+        "compositional": _COMPOSITIONAL,
     }
 
     link: str = "rl"
@@ -117,10 +149,10 @@ class ILMShapes(_Seeing, shapes.ShapesSettings, groups.ExportedData, extend.Iter
         return _Scenes(sources.dataset_of(shapes.ShapesData, self))
 
     def listener(self) -> Any:
-        return agents.Reconstructor(parts.listener(self), (agents.Perception(self.channels).width,))
+        return agents.Regressor(parts.listener(self), (1, _perception(self).width))
 
     def agents(self) -> dict[str, Any]:
-        return super().agents() | {"perception": agents.Perception(self.channels)}
+        return super().agents() | {"perception": _perception(self)}
 
     def rules(self) -> games.Scenes:
         return games.Scenes(

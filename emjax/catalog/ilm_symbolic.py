@@ -87,7 +87,7 @@ _PAPER = {
 @functools.cache
 def _share_kept(table: Any, held: int, most_shared: int) -> float:
     """The least share of the other objects that passes the filter, in some trial splits."""
-    if most_shared >= table.rows.shape[1] - 1:  # distinct objects never share every attribute
+    if not held or most_shared >= table.rows.shape[1] - 1:  # No two share every attribute.
         return 1.0
     rng, shares = np.random.default_rng(0), []
     for _ in range(20):
@@ -112,7 +112,7 @@ class _Protocol(extend.Settings, section="The game"):
         "linear embeddings",
         "How a speaker without attention takes in a meaning: through a linear layer, or as the "
         "sum of an embedding for each attribute. The embeddings start much larger.",
-        applies=lambda s: s.attention == "none",
+        applies=lambda s: s.attention == "none" and s.arch != "routing",
     )
     also_evaluate: str = extend.choice(
         "none training",
@@ -124,7 +124,7 @@ class _Protocol(extend.Settings, section="The game"):
     most_shared: int = extend.setting(
         2,
         "The most attributes that a training meaning may share with a held-out one.",
-        applies=lambda s: s.holdout == "random",
+        applies=lambda s: s.holdout == "random" and s.holdout_size > 0,
     )
     first_language: str = extend.choice(
         "random untrained",
@@ -209,6 +209,7 @@ class ILMSymbolic(
             remove_duplicates=self.duplicates == "remove",
             threshold=self.naive_threshold,
             untrained_founder=self.first_language == "untrained",
+            sampled=self.lesson_messages == "sampled",
         )
 
     def scores(self) -> dict[str, Any]:
@@ -228,10 +229,10 @@ class ILMSymbolic(
     def check(self) -> None:
         super().check()
         source, held = self.object_source(), self.holdout_size
-        if self.holdout == "none":
-            raise emjax.Error(
-                "--holdout=none is for experiments.reconstruction. This game needs both sides."
-            )
+        if not self.rules().holds_out and not source.has_own_split:
+            if self.also_evaluate == "training" and groups.plays(self):
+                raise emjax.Error("--also_evaluate=training needs some meanings to be held out.")
+            return
         if source.has_own_split or source.sampling.kind == "column":
             return
         if source.count <= held:

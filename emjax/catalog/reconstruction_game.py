@@ -28,10 +28,6 @@ class ReconstructionGame(groups.Symbols, groups.Features, extend.Reconstruction)
         train_mse="train MSE", holdout_mse="held-out MSE"
     ).with_frequencies()
 
-    holdout_fraction: float = extend.adjusted(
-        help="The share of objects kept from training. With 0, as with --holdout=none, none is."
-    )
-
     # Tuned on seed 100. A warm start keeps many values from sharing a message.
     vocab_size: int = 32
     temperature: float = 3.0

@@ -39,13 +39,16 @@ class ShapesSettings(Settings, section="The dataset"):
         4096, "The number of training examples in the dataset.", least=1, most=10**7
     )
     holdout_examples: int = setting(
-        512, "The number of held-out examples in the dataset.", least=1, most=10**7
+        512,
+        "The number of held-out examples in the dataset. With 0, training has every shape in "
+        "every colour.",
+        most=10**7,
     )
     distractors: str = choice(
         "seen any",
         "Whether training distractors keep to the shape-colour pairs seen in training, or may "
         "show held-out ones.",
-        applies=lambda s: s.shapes > 1,
+        applies=lambda s: s.shapes > 1 and s.holdout_examples > 0,
     )
 
 
@@ -60,13 +63,14 @@ class ShapesData(ShapesSettings, Dataset):
 
     @property
     def splits(self) -> dict[str, int]:
-        return {"train": self.train_examples, "holdout": self.holdout_examples}
+        sizes = {"train": self.train_examples, "holdout": self.holdout_examples}
+        return {split: size for split, size in sizes.items() if size}
 
     @property
     def held_out_colors(self) -> list[int]:
         """For each shape, the colour that training never gives it. A lone shape has none."""
         order = np.random.default_rng(self.seed).permutation(len(COLORS))
-        return order[: self.shapes].tolist() if self.shapes > 1 else []
+        return order[: self.shapes].tolist() if self.shapes > 1 and self.holdout_examples else []
 
     def colorings(self) -> tuple[np.ndarray, np.ndarray]:
         """Every colouring [n, shapes], and whether it shows a held-out pair."""

@@ -48,10 +48,6 @@ class Discrimination(Rules):
     def fewest(self) -> int:
         return 2 if self.distractors == InBatch() else self.candidates
 
-    @property
-    def holds_out(self) -> bool:
-        return True
-
     def begin(self, key: Array, data: Data) -> Split:
         """An object's peers have its meaning, and are on its side."""
         train, holdout = split = super().begin(key, data)

@@ -97,7 +97,7 @@ class AnyRules:
     @property
     def holds_out(self) -> bool:
         """Whether the game keeps some objects from training."""
-        return self.holdout != 0
+        return self.holdout not in (0, splits.Last(0))
 
     def split(self, key: Array, data: Data) -> Split:
         """The two sides. They depend on the key and the meanings, and on none of the arrays."""

@@ -161,10 +161,11 @@ def of(holdout: Holdout | None, key: Array, data: Data, fewest: int) -> Split:
     if isinstance(holdout, Combinations):
         return _of_combinations(key, data, holdout.objects)
     if isinstance(holdout, Last):
-        return Split(*map(Pool.whole, jnp.split(jnp.arange(objects), [objects - holdout.objects])))
+        first, last = jnp.split(jnp.arange(objects), [objects - holdout.objects])
+        return Split(Pool.whole(first), Pool.whole(last)) if len(last) else _whole(first)
     count = round(holdout * objects) if isinstance(holdout, float) else holdout
     held = count if data.kinds is None or not count else objects  # Whole kinds may be more.
-    if min(held, objects - count) < fewest and (holdout or fewest > 1):
+    if objects - count < fewest or (holdout and held < fewest):
         raise Error(
             f"holdout={holdout} holds out {count} of {objects} objects, and the game needs "
             f"{fewest} on each side."
@@ -172,11 +173,16 @@ def of(holdout: Holdout | None, key: Array, data: Data, fewest: int) -> Split:
     return _random(key, data, count)
 
 
+def _whole(rows: Array) -> Split:
+    """Holds out nothing. That side has room for a row, since a checkpoint has no empty array."""
+    return Split(Pool.whole(rows), Pool(rows[:1], jnp.int32(0)))
+
+
 def _random(key: Array, data: Data, count: int) -> Split:
     """Holds out `count` random objects, and any others with the same meanings."""
     order = jax.random.permutation(key, len(data.meanings))
-    if not count:  # A checkpoint cannot hold an empty array.
-        return Split(Pool.whole(order), Pool(order[:1], jnp.int32(0)))
+    if not count:
+        return _whole(order)
     if data.kinds is None:
         return Split(Pool.whole(order[count:]), Pool.whole(order[:count]))
     ranks = order[data.kinds]

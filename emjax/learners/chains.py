@@ -26,6 +26,7 @@ def iterated(
     remove_duplicates: bool = False,
     supervised_threshold: Any = 0.0,
     student: Learner | None = None,
+    sampled: bool = False,
 ) -> list[Phase]:
     """The first generation plays. Each later one imitates the one before, and then plays.
 
@@ -39,6 +40,7 @@ def iterated(
         remove_duplicates: whether a lesson keeps only the first meaning of each message.
         supervised_threshold: a batch accuracy that ends imitation early. 0 means none.
         student: the learner whose optimisers and batch size the lessons use, if not `learner`.
+        sampled: whether a speaker that teaches draws its messages, or else sends the likeliest.
     """
     if generations > 1 and not isinstance(learner, Learner):
         raise Error("Iterated learning needs a Learner: a chain has one teacher.")
@@ -47,7 +49,8 @@ def iterated(
     phases, student = [Phase(learner, steps, afresh, 1, "end_to_end")], student or learner
     if generations == 1:
         return phases
-    first, *others = _lessons(student, lesson_fraction, supervised_threshold, remove_duplicates)
+    lesson = lesson_fraction, supervised_threshold, remove_duplicates, sampled
+    first, *others = _lessons(student, *lesson)
     for generation in range(2, generations + 1):
         phases += [
             Phase(first, supervised_steps, _new_student, generation, first.role),
@@ -58,13 +61,16 @@ def iterated(
 
 
 def _lessons(
-    student: Learner, fraction: float, threshold: Any, remove_duplicates: bool
+    student: Learner, fraction: float, threshold: Any, remove_duplicates: bool, sampled: bool
 ) -> list[Lessons]:
     """A team learns together, and a pair one after the other."""
     if student.game.has_episodes:
         return [TeamImitation(student, "team", fraction, threshold)]
     student = dataclasses.replace(student, game=student.game.one_round.in_lessons())
-    return [Imitation(student, role, fraction, threshold, remove_duplicates) for role in ROLES]
+    return [
+        Imitation(student, role, fraction, threshold, remove_duplicates, sampled=sampled)
+        for role in ROLES
+    ]
 
 
 def equal_steps(learner: Any, steps: int, generations: int) -> list[Phase]:
@@ -84,13 +90,14 @@ def naive(
     remove_duplicates: bool = False,
     threshold: Any = 0.0,
     untrained_founder: bool = False,
+    sampled: bool = False,
 ) -> list[Phase]:
     """Speakers alone, each imitating the one before for at most so many `steps`.
 
     The first imitates random messages, or with `untrained_founder` those of an untrained speaker.
     The other arguments are those of `iterated`.
     """
-    lesson = lesson_fraction, threshold, remove_duplicates, untrained_founder
+    lesson = lesson_fraction, threshold, remove_duplicates, untrained_founder, sampled
     speaking = Imitation(student, "speaker", *lesson)
     return [
         Phase(speaking, steps, _new_student, generation, "speaker")

@@ -19,7 +19,7 @@ from emjax.games.splits import Pool, Split
 from emjax.interaction import Batch, Language, as_symbols
 from emjax.learners.cast import Networks
 from emjax.learners.lessons import REMEDY, Lessons
-from emjax.learners.play import Agents
+from emjax.learners.play import Agents, check_can_sample, sampling
 from emjax.learners.protocol import Metrics
 from emjax.support.errors import Error
 
@@ -44,10 +44,12 @@ class Imitation(Lessons):
         remove_duplicates: whether the lesson keeps only the first meaning of each message.
         untrained_founder: with no teacher, whether the messages are an untrained speaker's, or
             else random.
+        sampled: whether the teacher draws its messages at random, or else sends the likeliest.
     """
 
     remove_duplicates: bool = False
     untrained_founder: bool = False
+    sampled: bool = False
 
     @property
     def game(self) -> Rules:
@@ -69,7 +71,9 @@ class Imitation(Lessons):
         )
         if teacher or self.untrained_founder:
             known = teacher.params if teacher else learner.fresh(babble_key, data, split)
-            messages = self._names(known, split.applied_to(data), rows)
+            messages = self._names(
+                jax.random.fold_in(babble_key, 1), known, split.applied_to(data), rows
+            )
         else:
             speaker = learner.cast.module("speaker")
             shape = len(rows), speaker.message_length
@@ -82,22 +86,25 @@ class Imitation(Lessons):
         opt_state = self.learner.optimizers.init(self.own(params))
         return LessonState(params, opt_state, split, lesson, messages[capacity:])
 
-    def _names(self, params: Networks, data: Data, objects: Array) -> Array:
+    def _names(self, key: Array, params: Networks, data: Data, objects: Array) -> Array:
         """The speaker's symbols [n, length] for each of `objects`, which are rows of the data."""
         game, agents = self.game, Agents(self.cast, params)
+        if self.sampled:
+            check_can_sample(self.cast.channel)
 
         def block(rows: Array) -> Array:
-            return as_symbols(agents.speak_of(game.evaluation.usual_view(data, rows)).message)
+            views, own_key = (
+                game.evaluation.usual_view(data, rows),
+                jax.random.fold_in(key, rows[0]),
+            )
+            teacher = sampling(self.cast, params, own_key) if self.sampled else agents
+            return as_symbols(teacher.speak_of(views).message)
 
         return in_blocks(block, objects, game.evaluation.block_size)
 
     def check_teachable(self, params: Networks, split: Split, data: Data) -> None:
-        learner, key = self.learner, jax.random.key(0)
         self.check_channel(params)
-        batch = self.game.batch(key, data, split)
-        played = Agents(learner.cast, params).play(key, batch)
-        first, *others = played.turns
-        if others or jnp.shape(first.shown) != played.batch.shown.shape:
+        if not self.game.evaluation.speaks_of_views(Agents(self.cast, params), split, data):
             raise Error(
                 "A lesson needs one message about batch.shown in each round, and play() has a "
                 f"dialogue, or gives the speaker something else. {REMEDY}"
@@ -181,7 +188,8 @@ class Imitation(Lessons):
     def language(self, state: LessonState, data: Data) -> Language:
         """The student's language. It has no trials, since there may be no trained listener."""
         agents = Agents(self.cast, state.params)
-        return self.game.evaluation.language(agents, state.split, state.split.applied_to(data))
+        found = self.game.evaluation.language(agents, state.split, state.split.applied_to(data))
+        return self.learner.with_probabilities(found, agents, state.split, data)
 
 
 def first_occurrences(messages: Array) -> Array:

@@ -16,6 +16,7 @@ from emjax.games.data import Data
 from emjax.games.rules import AnyRules
 from emjax.games.splits import Pool, Split
 from emjax.interaction import Batch, Interaction, Language
+from emjax.learners import probabilities
 from emjax.learners.cast import Cast, Networks
 from emjax.learners.new_agents import new_params
 from emjax.learners.objective import Feedback, Objective
@@ -60,6 +61,7 @@ class Learner:
         embedding_scale: what the initial values of the agents' embeddings are multiplied by.
         precision: "float32" or "bfloat16", for the agents' matrix products where the caller has
             chosen none. With None they have JAX's default.
+        keep_probabilities: whether a language has the speaker's probability of every message.
     """
 
     game: AnyRules
@@ -82,6 +84,7 @@ class Learner:
     stop_at: Any = 0.0
     embedding_scale: Any = 1.0
     precision: str | None = None
+    keep_probabilities: bool = False
     plays: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -210,7 +213,16 @@ class Learner:
     def language(self, state: TrainState, data: Data) -> Language:
         """What the speaker says of every meaning, in testing mode."""
         agents = Agents(self.cast, state.params)
-        return self.game.evaluation.language_with_trials(agents, state.split, data)
+        found = self.game.evaluation.language_with_trials(agents, state.split, data)
+        return self.with_probabilities(found, agents, state.split, data)
+
+    def with_probabilities(
+        self, language: Language, agents: Agents, split: Split, data: Data
+    ) -> Language:
+        """The `language` of these `agents`, with their speaker's probabilities if it keeps them."""
+        if not self.keep_probabilities:
+            return language
+        return language._replace(probabilities=probabilities.table_of(agents, split, data))
 
     def test(
         self,

@@ -184,6 +184,12 @@ class Agents(Caller):
         with by_default(self.cast.precision):
             return self.speaking(agent, shown, *self.keys(None, 1, None)).dictate(shown, message)
 
+    def probabilities(self, shown: Array) -> Array:
+        """The speaker's chance of sending each message that there is, [rounds, messages]."""
+        check_can_sample(self.cast.channel)
+        with by_default(self.cast.precision):
+            return jnp.exp(self.speaking("speaker", shown, None).log_probs(shown).T)
+
     def given(self, messages: Array) -> Turn:
         """A turn with the symbols [n, length], less whatever follows an end symbol."""
         if self.cast.channel.ends:

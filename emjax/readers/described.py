@@ -5,6 +5,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from emjax.readers import features, tables
 from emjax.readers.columns import Columns, listed
 from emjax.readers.features import FeatureArray
@@ -58,6 +60,20 @@ def read_described(given: Mapping[str, Any], reading: Reading, wanted: Wanted) -
         own_reading = dataclasses.replace(reading, **flags)
         found["labels"] = read_labels(opened["labels"], objects, own_reading, wanted)
     return found
+
+
+def read_features(path: str | os.PathLike[str], usual: str = "") -> np.ndarray:
+    """The array [objects, ...] that --features would take from a file.
+
+    Args:
+        path: the file. FILE:NAMES picks some of its columns or arrays.
+        usual: a comma list of the columns to pick, if the path names none and the file has them.
+    """
+    file = File(path, flag="--features")
+    columns = tables.read(file, Reading(), names=[file.picked or usual])
+    picked = file.picked or (usual if all(map(columns.named, usual.split(","))) else "")
+    found = features.of_columns(columns, columns.chosen("features", picked), [], "auto", "features")
+    return found.values.reshape(found.shape)
 
 
 def _shared(opened: Mapping[str, Columns], ignore: str) -> dict[str, list[str]]:

@@ -39,7 +39,8 @@ class Corpus(NamedTuple):
 
 def columns_of(path: object, reading: Reading) -> Columns:
     file = File(path, reading.encoding)
-    columns = tables.read(file, reading, reading.message, [reading.group_by, reading.frequency])
+    known = [reading.group_by, reading.frequency, reading.prior]
+    columns = tables.read(file, reading, reading.message, known)
     if file.picked:
         raise Error(
             f"{file.path} has no sheet {file.picked!r}. --message and --meaning pick columns."
@@ -53,18 +54,19 @@ def read_language(columns: Columns, reading: Reading, take_as: TakeAs = "either"
     group_by, frequency, ignored, given = (columns.chosen(x, getattr(reading, x)) for x in flags)
     if len(frequency) > 1:
         raise Error(f"--frequency takes one column, not {listed(frequency)}.")
-    columns.message = _message(columns, reading, {*group_by, *frequency, *ignored, *given})
+    prior = columns.named(reading.prior) if reading.prior else []  # It may be in another table.
+    columns.message = _message(columns, reading, {*group_by, *frequency, *prior, *ignored, *given})
     messages = read_messages(columns, reading.symbols, reading.eos)
     if not columns.has_names and reading.symbols == "auto" and not reading.message:
         _doubt_bare(columns, messages)
-    taken = [*columns.message, *group_by, *frequency]
+    taken = [*columns.message, *group_by, *frequency, *prior]
     meanings = read_meanings(columns, reading, taken, take_as)
     is_guess = meanings and meanings.columns == meanings.attributes and not (given or group_by)
     if is_guess and meanings and meanings.categories:
         doubts.of_vocabularies(columns, meanings.columns, meanings.categories, messages)
     settled = [*taken, *ignored, *(meanings.columns if meanings else ())]
     doubts.of_left_out(columns, settled, is_chosen=bool(given))
-    uses = {"group by": group_by, "frequency": frequency}
+    uses = {"group by": group_by, "frequency": frequency, "prior": prior}
     description = describe(columns, meanings, messages[0], uses)
     weights = (read_frequencies(columns, x, "frequency", reading.decimal) for x in frequency)
     groups = _groups(columns, group_by)

@@ -60,7 +60,14 @@ class Reading(TableReading):
         "language gets its own result.",
     )
     frequency: str = setting(
-        "", "A column that says how often each row occurs. Only length_frequency uses it."
+        "",
+        "A column that says how often each row occurs, such as the number of people who gave that "
+        "name. Only length_frequency and the measures of efficiency use it.",
+    )
+    prior: str = setting(
+        "",
+        "For the measures of efficiency, a column of --beliefs or of FILE that says how often each "
+        "meaning is needed. Without it, all are needed equally often.",
     )
     symbols: str = choice(
         "auto words letters parts",

@@ -34,7 +34,7 @@ def read_roles(
     """The values of the `wanted` columns, and for each flag the columns that it took."""
     roles: Roles = {}
     uses: dict[str, list[str]] = {"holdout": [], "frequencies": []}
-    others = {"holdout": "random, classes, combinations", "frequencies": "uniform, zipf"}
+    others = {"holdout": "random, classes, combinations, none", "frequencies": "uniform, zipf"}
     for flag in uses:
         for name in getattr(wanted, flag):
             if len(found := columns.named(name)) != 1:

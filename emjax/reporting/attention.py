@@ -47,8 +47,13 @@ def _counts(condition: Condition, trials: Trials, agent: str) -> np.ndarray:
     return attention.symbol_concept_counts(trials["message"], concepts, *size)
 
 
-def _held_out_success(trials: Trials, classes: list[str]) -> dict[str, float]:
-    held = trials["holdout"]
+def _tested(trials: Trials) -> np.ndarray:
+    """True for the held-out rounds, or for all the rounds of a run that holds nothing out."""
+    return trials["holdout"] | ~trials["holdout"].any()
+
+
+def _tested_success(trials: Trials, classes: list[str]) -> dict[str, float]:
+    held = _tested(trials)
     return attention.success_by_class(trials["message"][held], trials["success"][held], classes)
 
 
@@ -68,7 +73,7 @@ def digest_of(condition: Condition, trials: Trials) -> Digest:
         digest.numbers[agent] = float(np.mean((weights < _NEAR) | (weights > 1 - _NEAR)))
         digest.numbers[f"{agent} peak"] = float(weights.max(axis=-1).mean())
     if len(agents) == 2:
-        held = trials["holdout"]
+        held = _tested(trials)
         apart = attention.attention_discrepancy(*(trials[f"{a}_attention"][held] for a in agents))
         success = trials["success"][held].astype(float)
         for outcome, chance in (("success", success), ("failure", 1 - success)):
@@ -82,7 +87,7 @@ def digest_of(condition: Condition, trials: Trials) -> Digest:
     classes = attention.classify_symbols(counts)
     digest.numbers.update({f"{kind} symbols": classes.count(kind) for kind in attention.CLASSES})
     digest.numbers["synonyms"] = sum(map(len, attention.synonyms(counts).values()))
-    digest.numbers.update(_held_out_success(trials, classes))
+    digest.numbers.update(_tested_success(trials, classes))
     return digest
 
 
@@ -106,6 +111,7 @@ def over_seeds(study: Study) -> Iterator[Table | Picture]:
         caption += " Each cell is the mean over seeds, with its 95% interval."
         return Table(name, caption, [", ".join(study.varied), *columns.values()], rows)
 
+    side = "held-out" if study.held_out == study.columns.held_out else "training"
     weights = {c.label: [d.weights for d in own] for c, own in digests.items()}
     yield Picture(
         "attention_weights",
@@ -125,13 +131,13 @@ def over_seeds(study: Study) -> Iterator[Table | Picture]:
     if both:
         yield Picture(
             "discrepancy",
-            "The discrepancy is how far apart the two agents look in a held-out round. It is drawn "
+            f"The discrepancy is how far apart the two agents look in a {side} round. It is drawn "
             "over all seeds, and the shares of the successes and of the failures each sum to 1.",
             _histograms(both, "Attention discrepancy (bits)", "Share of rounds"),
         )
         yield table(
             "discrepancy_means",
-            "This is how far apart the two agents look in held-out rounds, in bits.",
+            f"This is how far apart the two agents look in {side} rounds, in bits.",
             {"success": "Successes", "failure": "Failures", "gap": "Failures less successes"},
         )
     if not any("synonyms" in own[0].numbers for own in digests.values()):
@@ -139,7 +145,7 @@ def over_seeds(study: Study) -> Iterator[Table | Picture]:
     yield table(
         "symbol_classes",
         "The number of symbols in each class, by the speaker's attention if it has any, and the "
-        "success of held-out rounds that use such a symbol.",
+        f"success of {side} rounds that use such a symbol.",
         {f"{kind} symbols": kind.capitalize() for kind in attention.CLASSES}
         | {"synonyms": "With a synonym"}
         | {kind: f"Success, {kind}" for kind in attention.CLASSES},
@@ -167,9 +173,10 @@ def of_run(condition: Condition, trials: Trials) -> Iterator[Table | Picture]:
     if "unnamed_parts" not in trials:
         yield from _concepts(condition, trials, agents)
     if "images" in trials:
+        side = "held-out" if trials["holdout"].any() else "training"
         yield Picture(
             "attention_maps",
-            "Each map shows where an agent looks in a held-out image, for one symbol. Both agents "
+            f"Each map shows where an agent looks in a {side} image, for one symbol. Both agents "
             "see the speaker's image here, and each map is scaled to its own largest weight.",
             _over_images(trials, agents),
         )
@@ -195,7 +202,7 @@ def _symbols(trials: Trials, counts: np.ndarray, names: list[str], agent: str) -
     for symbol in np.flatnonzero(counts.any(axis=1)).tolist():
         uses = counts[symbol].sum()
         common = Counter(dict(zip([*names, "none"], counts[symbol], strict=True))).most_common(3)
-        success = trials["success"][trials["holdout"] & (trials["message"] == symbol).any(axis=1)]
+        success = trials["success"][_tested(trials) & (trials["message"] == symbol).any(axis=1)]
         rows.append(
             [
                 *(symbol, classes[symbol], uses),
@@ -204,7 +211,8 @@ def _symbols(trials: Trials, counts: np.ndarray, names: list[str], agent: str) -
                 f"{success.mean():.3f}" if len(success) else None,
             ]
         )
-    headers = ["Symbol", "Class", "Uses", "Commonest concepts", "Synonyms", "Held-out success"]
+    side = "Held-out" if trials["holdout"].any() else "Training"
+    headers = ["Symbol", "Class", "Uses", "Commonest concepts", "Synonyms", f"{side} success"]
     caption = f"Each row says what a symbol stands for, going by where the {agent} looks."
     return Table("symbols", caption, headers, rows)
 

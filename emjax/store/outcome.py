@@ -20,6 +20,7 @@ from emjax.support.digests import digest
 from emjax.support.errors import Error
 
 _MOST_UNZIPPED = 10_000  # meanings in a language file
+_REAL = ("vectors", "probabilities")  # A language may have these arrays of real numbers.
 DAMAGE = (
     *(ValueError, LookupError, TypeError, EOFError),
     *(zipfile.BadZipFile, gzip.BadGzipFile, zlib.error),
@@ -50,9 +51,10 @@ def as_lines(language: Language) -> str:
     if language.turns is not None:  # A list of integers prints as JSON.
         turns = zip(*(turn.tolist() for turn in language.turns), strict=True)
         fields["turns"] = np.fromiter(map(list, turns), object)
-    if language.vectors is not None:  # Going through text gives a float32 its short form.
-        vectors = language.vectors.astype(str).astype(float).tolist()
-        fields["vectors"] = np.fromiter(map(json.dumps, vectors), object)
+    for name in _REAL:
+        if (values := getattr(language, name)) is not None:
+            shortest = values.astype(str).astype(float)  # Text gives a float32 its short form.
+            fields[name] = np.fromiter(map(json.dumps, shortest.tolist()), object)
     slots = (
         f'"{name}": ' + ("%s" if x.ndim == 1 else f"[{', '.join(['%s'] * x.shape[1])}]")
         for name, x in fields.items()
@@ -128,8 +130,8 @@ class Outcome:
                 np.array(columns["meaning"], np.int32),
                 _messages(columns["message"]),
                 np.array(columns["holdout"], bool),
-                vectors=np.array(columns["vectors"], np.float32) if "vectors" in columns else None,
                 turns=tuple(map(_messages, turns)) or None,
+                **{name: np.array(columns[name], np.float32) for name in _REAL if name in columns},
             )
 
     def trials(self) -> dict[str, np.ndarray]:

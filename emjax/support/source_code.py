@@ -74,6 +74,11 @@ def names_read(kind: type, methods: Iterable[str], but: Collection[str] = ()) ->
     return found
 
 
+def names_in(value: Any) -> set[str]:
+    """The names in a function's own code. Any other value has none."""
+    return _names_in(function.__code__) if (function := _function_in(value)) else set()
+
+
 def _can_be_edited(module: str, package: str = "") -> bool:
     """emjax and the installed packages are libraries."""
     top, path = str(module).partition(".")[0], getattr(sys.modules.get(module), "__file__", "")

@@ -15,7 +15,7 @@ from emjax.authoring.groups.episodes import (
 )
 from emjax.authoring.groups.generations import Chain, Generations, is_iterated
 from emjax.authoring.groups.inheritance import StartingPoint
-from emjax.authoring.groups.messages import Lengths, Messages, check_lengths
+from emjax.authoring.groups.messages import Lengths, Messages, Probabilities, check_lengths
 from emjax.authoring.groups.objects import ExportedData, Features, Symbols
 from emjax.authoring.groups.populations import Populations, Teams, is_populous
 from emjax.authoring.groups.splits import HeldOutNumber, HeldOutShare, Sampling, Validation
@@ -39,6 +39,7 @@ __all__ = [
     "Networks",
     "Optimizer",
     "Populations",
+    "Probabilities",
     "Sampling",
     "SpeakerAttention",
     "StartingPoint",

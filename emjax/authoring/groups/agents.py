@@ -1,6 +1,7 @@
 """The settings of the agents' networks."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from emjax.authoring.groups.conditions import plays
 from emjax.authoring.groups.messages import Messages
@@ -26,14 +27,15 @@ class Architecture(Messages, Networks, section="The agents"):
     """The networks of a speaker and a listener, which depend on the size of a message too."""
 
     arch: str = choice(
-        "lstm transformer gru linear detector",
+        "lstm transformer gru linear detector routing",
         "The architecture of the speaker and of the listener. linear has no hidden layer, and "
         "weights of its own for each place of a message. In detector each symbol looks for its own "
-        "match in an object, and their order says nothing.",
+        "match in an object, and their order says nothing. In routing each place learns which "
+        "one part of an object it is about.",
         default="transformer",
     )
     listener_arch: str = choice(
-        "same lstm transformer gru linear detector",
+        "same lstm transformer gru linear detector routing",
         "The listener's architecture, if it differs from the speaker's. With same, both have that "
         "of --arch.",
         applies=plays,
@@ -62,11 +64,22 @@ class Architecture(Messages, Networks, section="The agents"):
 class SpeakerAttention(Settings, section="The agents"):
     """Whether the speaker attends."""
 
-    attention: str = choice("none speaker", "Whether the speaker attends to an object's parts.")
+    attention: str = choice(
+        "none speaker",
+        "Whether the speaker attends to an object's parts.",
+        applies=lambda s: not routes(s, "speaker"),
+    )
 
 
 def listeners_arch(s: Architecture) -> str:
     return s.arch if s.listener_arch == "same" else s.listener_arch
+
+
+def routes(s: Any, role: str) -> bool:
+    """Whether the agent in that role has routes, which take the place of attention."""
+    if not isinstance(s, Architecture):
+        return False
+    return (s.arch if role == "speaker" else listeners_arch(s)) == "routing"
 
 
 def widths(s: Architecture) -> dict[str, tuple[str, int]]:
@@ -79,5 +92,5 @@ def check_architecture(s: Architecture) -> None:
     flag, width = widths(s)["listener"]
     if listeners_arch(s) == "lstm" and width % 2:
         raise Error(f"{flag}={width} must be even: the LSTM listener reads both ways.")
-    if s.layers > 1 and {s.arch, listeners_arch(s)} <= {"linear", "detector"}:
+    if s.layers > 1 and {s.arch, listeners_arch(s)} <= {"linear", "detector", "routing"}:
         raise Error(f"--layers={s.layers} needs another --arch than {s.arch}.")

@@ -64,6 +64,12 @@ class Generations(Chain, section="Generations"):
         "only one of them.",
         **_LESSONS,
     )
+    lesson_messages: str = choice(
+        "greedy sampled",
+        "In iterated learning, whether a teacher sends its likeliest message for each meaning of a "
+        "lesson, or draws one from its probabilities.",
+        **_LESSONS,
+    )
     threshold: float = setting(
         0.0,
         "A generation's play ends early once a batch reaches this accuracy. 0 means never.",

@@ -75,6 +75,18 @@ class Lengths(Messages, section="The messages"):
     )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Probabilities(Settings, section="What is recorded"):
+    """Whether a language has more than the likeliest messages."""
+
+    keep_probabilities: bool = setting(
+        False,
+        "Keep the speaker's probability of every message for every meaning in each language, "
+        "where your metrics() can read them.",
+        sweepable=False,
+    )
+
+
 def check_lengths(s: Lengths) -> None:
     if s.lengths == "variable" and s.vocab_size < 2:
         raise Error("--lengths=variable needs a --vocab_size of 2 or more: one symbol is the end.")

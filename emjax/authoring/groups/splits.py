@@ -41,8 +41,9 @@ class Sampling(Settings, section="The game"):
         "random",
         "What is held out. random: any objects. classes: all the objects with some values of the "
         "first attribute, or with classes:NAME of that one. combinations: combinations of values, "
-        "each of which is trained on in others. Or the name of a column of yours, which is true or "
-        "test for the held-out objects. Beside test, val marks the objects to validate on.",
+        "each of which is trained on in others. none: nothing. Or the name of a column of yours, "
+        "which is true or test for the held-out objects. Beside test, val marks the objects to "
+        "validate on.",
     )
     frequencies: str = setting(
         "uniform",
@@ -65,7 +66,8 @@ class HeldOutShare(Settings, section="The game"):
 
     holdout_fraction: float = setting(
         0.25,
-        "The share of the objects that are held out from training, to test generalisation.",
+        "The share of the objects that are held out from training, to test generalisation. "
+        "With 0, none is.",
         most=1,
         static=True,
         applies=lambda s: not isinstance(s, Sampling) or is_drawn(s.holdout),
@@ -78,7 +80,7 @@ class HeldOutNumber(Settings, section="The game"):
 
     holdout_size: int = setting(
         128,
-        "The number of meanings that are held out from training, to test generalisation.",
-        least=1,
+        "The number of meanings that are held out from training, to test generalisation. "
+        "With 0, none is.",
         applies=lambda s: is_drawn(s.holdout),
     )

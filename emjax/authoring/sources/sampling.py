@@ -121,7 +121,7 @@ def wanted_columns(specs: Mapping[str, Spec], given: Mapping[str, Any]) -> Wante
 
 def refuse_columns(wanted: Wanted, table: str) -> None:
     """Refuses a column's name in a sweep with no table. The flag `table` would give one."""
-    for flag, known in (("holdout", HOLDOUTS[:3]), ("frequencies", _FREQUENCIES)):
+    for flag, known in (("holdout", HOLDOUTS), ("frequencies", _FREQUENCIES)):
         if names := getattr(wanted, flag):
             raise Error(
                 f"--{flag}={names[0]} is not one of {', '.join(known)}. A column needs {table}."

@@ -204,7 +204,11 @@ class Evaluation(AnyEvaluation):
 
     def evaluated(self, split: Split) -> list[Pool]:
         """The objects that are scored on each side."""
-        return [pool.first(MOST_EVALUATED) for pool in split[: 1 + self.rules.holds_out]]
+        return [pool.first(MOST_EVALUATED) for pool in self.sides(split)]
+
+    def sides(self, split: Split) -> Sequence[Pool]:
+        """The training side, and the held-out one if the game has that."""
+        return split[: 1 + self.rules.holds_out]
 
     def fewest_rounds(self, agents: Players, split: Split, data: Data) -> int:
         """On each side. Without luck, one round for each object tells all."""
@@ -214,6 +218,12 @@ class Evaluation(AnyEvaluation):
     def is_plain(self, agents: Players, split: Split, data: Data) -> bool:
         """Whether the speaker just names what it is shown, and the listener guesses from that."""
         return agents.play_plainly(self.rules.batch(jax.random.key(0), data, split))
+
+    def speaks_of_views(self, agents: Players, split: Split, data: Data) -> bool:
+        """Whether a round has one turn, in which the speaker is given its view of the target."""
+        played = agents.play(key := jax.random.key(0), self.rules.batch(key, data, split))
+        first, *others = played.turns
+        return not others and jnp.shape(first.shown) == played.batch.shown.shape
 
     def weighted_survey(self, key: Array, agents: Players, split: Split, data: Data) -> Survey:
         """Rounds on the training objects, in which each counts by its frequency.

@@ -56,7 +56,7 @@ class DiscriminationEvaluation(Evaluation):
     def evaluated(self, split: Split) -> list[Pool]:
         """Shared distractors cost the same among any number of objects."""
         most = max(MOST_EVALUATED, self.rules.candidates)
-        return [pool if self.rules.distractors else pool.first(most) for pool in split]
+        return [pool if self.rules.distractors else pool.first(most) for pool in self.sides(split)]
 
     def fewest_rounds(self, agents: Players, split: Split, data: Data) -> int:
         return self.rules.eval_rounds
@@ -116,7 +116,7 @@ class DiscriminationEvaluation(Evaluation):
     ) -> list[Survey]:
         """Each object is the target once, or for so many `rounds` if its view is random."""
         objects, border = jnp.concatenate([pool.filled() for pool in pools]), len(pools[0].rows)
-        sides = slice(border), slice(border, None)
+        sides = [slice(border), slice(border, None)][: len(pools)]
 
         def see(key: Array) -> Any:
             return self.rules.views.views_of_round(
