@@ -8,6 +8,6 @@ import lazy_loader
 
 from emjax.support import garbage as _garbage
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 __getattr__ = _garbage.importing()(_load)

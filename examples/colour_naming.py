@@ -49,11 +49,14 @@ class ColourNaming(extend.Reconstruction):
 
     features: str = extend.setting("", "A table of chips.", sweepable=False, optional=True)
     method: str = extend.adjusted(choices=tuple(METHODS))
-    arch, width, message_length, batch_size, learning_rate = "linear", 25, 1, 50, 0.005
+    generations: int = 10
+    supervised_steps: int = 240
+    lesson_fraction: float = 300 / 330
+    lesson_messages: str = "sampled"
+    width: int = 25
+    arch, message_length, batch_size, learning_rate = "linear", 1, 50, 0.005
     link, speaker_reward, entropy_weight = "exact", "log_likelihood", 0.3
-    generations, steps, supervised_steps, eval_every = 10, 1000, 240, 1000
-    lesson_fraction, lesson_messages = 300 / 330, "sampled"
-    holdout_fraction, keep_probabilities = 0.0, True
+    steps, eval_every, holdout_fraction, keep_probabilities = 1000, 1000, 0.0, True
 
     def meanings(self) -> np.ndarray:
         return np.arange(len(chips_of(self.features)[0]))[:, None]
@@ -71,9 +74,8 @@ class ColourNaming(extend.Reconstruction):
     def phases(self, learner: emjax.Learner) -> list[emjax.Phase]:
         if self.method != "naive":
             return super().phases(learner)
-        lesson: Any = {"lesson_fraction": self.lesson_fraction}
-        lesson["sampled"] = self.lesson_messages == "sampled"
-        return learners.naive(learner, self.supervised_steps, self.generations, **lesson)
+        chain, drawn = (self.supervised_steps, self.generations), self.lesson_messages == "sampled"
+        return learners.naive(learner, *chain, lesson_fraction=self.lesson_fraction, sampled=drawn)
 
     def metrics(self) -> dict[str, Any]:
         _, bound = chips_of(self.features)
@@ -107,7 +109,8 @@ class ColourNaming(extend.Reconstruction):
                 x, y = place % 4, -(place // 4)
                 axes.scatter(x + hue, y + light, 9, np.array(image.convert("RGB"))[:, 0] / 255, "s")
                 axes.text(x, y + 0.7, f"{METHODS[row['method']]}, {row['vocab_size']}", ha="center")
-            axes.axis("off"), axes.figure.set_size_inches(8, 0.5 + len(rows) / 5)
+            axes.axis("off")
+            axes.figure.set_size_inches(8, 0.5 + len(rows) / 5)
 
         return {"against_the_bound": against_the_bound, "maps": maps}
 

@@ -24,9 +24,7 @@ def exact_accuracy(
     with_zero: bool, learner: emjax.Learner, key: Array, state: Any, data: emjax.Data
 ) -> Array:
     """The share of held-out pairs, with or without the value 0, that are wholly right."""
-    rounds = len(data.meanings) // 8 + 2 * int(
-        len(data.meanings) ** 0.5
-    )  # No fewer than there are.
+    rounds = len(data.meanings)  # They go through the held-out pairs again and again.
     played = learner.test(key, state, data, rounds)
     is_first_time = jnp.arange(rounds) < state.split.holdout.size
     is_wanted = (played.batch.meanings == 0).any(axis=1) == with_zero
@@ -43,11 +41,11 @@ class RareValues(emjax.ReconstructionGame):
         "every training pair does.",
     )
 
-    columns = emjax.ReconstructionGame.columns
-
-    values = 100
+    values: int = 100
     vocab_size = 100
     message_length = 3
+    # These were tuned on seeds 1000 to 1004. With an entropy bonus near 1, the speaker gains most
+    # by using all its symbols equally often, so that few values come to share one.
     arch = "routing"
     batch_size = 256
     learning_rate = 0.01
@@ -58,6 +56,8 @@ class RareValues(emjax.ReconstructionGame):
     lesson_fraction = 1.0
     supervised_steps = 200
     eval_every = 1000
+
+    attributes: int = extend.adjusted(least=2, most=2)
 
     def split(self, key: Array) -> Array:
         meanings = self.meanings()
@@ -70,11 +70,11 @@ class RareValues(emjax.ReconstructionGame):
         def balanced(learner: emjax.Learner, key: Array, state: Any, data: emjax.Data) -> Any:
             """A pair's weight is the sum, over its values, of 1 / the training pairs with that."""
             is_trained = state.split.train.mask(len(data.meanings))
-            weights = sum(
-                1 / jnp.bincount(values, 1.0 * is_trained, length=self.values)[values]
+            first, second = (
+                jnp.bincount(values, 1.0 * is_trained, length=self.values)[values]
                 for values in data.meanings.T
             )
-            return learner.step_on(key, state, data, weights)
+            return learner.step_on(key, state, data, 1 / first + 1 / second)
 
         return balanced if self.targets == "balanced" else super().transition()
 

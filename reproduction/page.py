@@ -13,7 +13,7 @@ from typing import Any
 import jinja2
 from scipy import stats
 
-from emjax.analysis.statistics import Comparison, compare, estimate, mean_interval
+from emjax.analysis.statistics import SIGNIFICANCE, Comparison, compare, estimate, mean_interval
 from emjax.catalog.ilm_grammar import ILMGrammar
 from emjax.support import command
 from emjax.sweep import tables
@@ -21,6 +21,7 @@ from reproduction import sweeps
 
 DOCS = Path(__file__).parent.parent / "docs"
 PAGES = {"page.md": DOCS / "reproduction.md", "studies.md": DOCS / "studies.md"}  # By template.
+PERKINS_RUNS = 3  # His logs mostly list three for a figure, though his paper says five.
 
 
 @dataclass(frozen=True)
@@ -106,10 +107,21 @@ class Runs:
         return " to ".join(f"{x:,.{digits}f}" for x in sorted({min(values), max(values)}))
 
     def beside(self, column: str, published: str) -> str:
-        """The estimate, in bold if its interval does not meet a `published` one such as 1 ± 0.5."""
-        mean, spread = map(float, published.split("±"))
-        differs = self.above(column, mean + spread) or self.below(column, mean - spread)
+        """The estimate, in bold if Welch's test tells it from one of Perkins's, such as 1 ± 0.5.
+
+        His ± is NumPy's default deviation of his runs, over the root of their number.
+        """
+        mean, error = map(float, published.split("±"))
+        theirs = mean, error * PERKINS_RUNS / math.sqrt(PERKINS_RUNS - 1), PERKINS_RUNS
+        own = list(self.values(column).values())
+        if len(own) < 2:
+            return self[column]
+        ours = statistics.fmean(own), statistics.stdev(own), len(own)
+        differs = stats.ttest_ind_from_stats(*ours, *theirs, equal_var=False).pvalue < SIGNIFICANCE
         return f"**{self[column]}**" if differs else self[column]
+
+    def joined(self, other: "Runs") -> "Runs":
+        return Runs([*self.rows, *other.rows], self.unit)
 
     def first(self, seeds: int) -> "Runs":
         kept = sorted({int(row["seed"]) for row in self.rows})[:seeds]
@@ -171,7 +183,7 @@ def render(name: str) -> str:
     return template.render(
         {name: Runs(rows) for name, (_, rows) in stored.items()},
         commands={name: made_by for name, (made_by, _) in stored.items()},
-        studies=sweeps.STUDIES,
+        studies={*sweeps.STUDIES, *sweeps.EXAMPLES},
         grammars=_grammars,
         verdict=verdict,
         finding=finding,

@@ -117,6 +117,13 @@ def test_links_lead_to_files_and_headings(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
+@pytest.mark.parametrize("page", PAGES)
+def test_no_cell_of_a_table_is_a_paragraph(page):
+    rows = re.findall(r"^\|.*", (ROOT / page).read_text("utf-8"), re.MULTILINE)
+    cells = (re.sub(r"`[^`]*`", "code", cell) for row in rows for cell in row.split("|"))
+    assert [cell for cell in cells if len(cell.split()) > 40] == []
+
+
 def test_the_architecture_names_only_files_that_exist():
     named = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text("utf-8"))
     places = ROOT, ROOT / "emjax", ROOT / "emjax/sweep", ROOT / "emjax/learners"

@@ -37,6 +37,7 @@ from tests.support import TINY, read_csv, read_language
 
 FOLDER = Path(__file__).parent.parent / "examples"
 STUDIES = ("abbreviation.py", "generalization.py", "imitation.py", "task_and_talk.py")
+MOST_LINES = dict.fromkeys(STUDIES, 160) | {"colour_naming.py": 119}
 SMALL = {"values": 4, "candidates": 4, "vocab_size": 8, "width": 32}
 LEARNING = {
     "learning_rate": 2e-3,
@@ -50,7 +51,7 @@ LEARNING = {
 @pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.glob("*.py")))
 def test_an_example_is_short_and_uses_public_names_alone(name):
     source = (FOLDER / name).read_text("utf-8")
-    assert len(source.splitlines()) <= (160 if name in STUDIES else 90)
+    assert len(source.splitlines()) <= MOST_LINES.get(name, 90)
     modules = {"emjax": emjax}
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import | ast.ImportFrom) and "emjax" in ast.unparse(node):

@@ -12,7 +12,7 @@ from emjax.api.opening import classes_named
 from emjax.authoring.experiment import Experiment
 from emjax.authoring.sources import exported
 from emjax.sweep.grid import rank
-from reproduction import dropout, page, sweeps
+from reproduction import binding, dropout, page, sweeps
 from tests.support import TINY
 
 
@@ -22,10 +22,10 @@ def test_the_page_is_what_the_tables_give(template):
     assert written == page.render(template), "run python -m reproduction.page"
 
 
-def test_the_readme_repeats_only_figures_from_the_page():
+def test_the_readme_repeats_only_figures_from_the_pages():
     readme = (page.DOCS.parent / "README.md").read_text("utf-8")
     figures = re.findall(r"\d\.\d+ ± \d\.\d+", readme)
-    text = page.PAGES["page.md"].read_text("utf-8")
+    text = "".join(path.read_text("utf-8") for path in page.PAGES.values())
     assert figures
     assert [figure for figure in figures if figure not in text] == []
 
@@ -68,6 +68,29 @@ def test_a_studys_table_has_every_run_of_its_command(name):
     sweep = interpret(experiment, "reduced", {"seeds": sweeps.STUDIES[name]})
     expected = [[*map(str, sweep.cases[run.setting].values()), str(run.seed)] for run in sweep.runs]
     assert sorted([row[n] for n in (*sweep.varied, "seed")] for row in rows) == sorted(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "seeds"),
+    [
+        *(("rare_values", 1, 8), ("rare_undone", 2, 8)),
+        *(("colour_naming", 9, 4), ("colour_survey", 3, 4), ("colour_no_bonus", 2, 4)),
+    ],
+)
+def test_an_examples_table_has_every_seed_of_each_setting(name, settings, seeds):
+    made_by, rows = sweeps.read(name)
+    assert made_by == sweeps.COMMANDS[name]
+    last = [row["seed"] for row in rows if row["generation"] == rows[-1]["generation"]]
+    assert last == list(map(str, range(seeds))) * settings
+
+
+def test_shared_symbols_tell_a_bag_of_colours_from_a_place_for_each_shape():
+    colours = np.array(list(np.ndindex(3, 3)) * 2)
+    holdout = np.zeros(len(colours), bool)
+    placed = binding.shared_symbols(emjax.Language(colours, colours, holdout))
+    bag = binding.shared_symbols(emjax.Language(colours, np.sort(colours), holdout))
+    assert (placed["shared_same"], placed["shared_swapped"]) == (1, 0)
+    assert (bag["shared_same"], bag["shared_swapped"]) == (1, 1)
 
 
 def test_a_seed_counts_once_and_differences_are_paired():
@@ -119,6 +142,10 @@ def test_a_sweeps_table_is_kept_with_its_command(tmp_path, monkeypatch):
     made_by, kept = sweeps.read("figure_2")
     assert made_by == "python -m experiments.onehot --preset=paper"
     assert [float(row["gen_acc"]) for row in kept] == [row["gen_acc"] for row in rows]
+    (tmp_path / "figure_2.csv").write_text(f"# {made_by}\nseed,gen_acc\n1,0.5\n7,0.25\n")
+    sweeps.keep("figure_2", tmp_path / "run", is_part=True)
+    *replaced, other = sweeps.read("figure_2")[1]
+    assert (replaced, other["seed"], other["gen_acc"]) == (kept, "7", "0.25")
     for row, trained in zip(kept, rows, strict=True):
         trials = np.load(tmp_path / f"run/trials/{trained['run']}_generation1.npz")
         for agent in ("speaker", "listener"):
@@ -135,9 +162,15 @@ def test_the_probe_of_dropout_gives_the_held_out_accuracy_at_the_plain_size(tmp_
     assert dropout.accuracy_at(0, tmp_path, row) < row["holdout_acc"]
 
 
-def test_a_figure_is_bold_where_its_interval_misses_the_published_one():
-    runs = page.Runs([{"seed": str(seed), "topsim": str(x)} for seed, x in enumerate((1, 2, 3))])
-    low, high = stats.ttest_1samp([1, 2, 3], 0).confidence_interval()
-    means = (low - 0.11, low - 0.09, high + 0.09, high + 0.11)
-    bold = [runs.beside("topsim", f"{mean} ± 0.1").startswith("**") for mean in means]
-    assert bold == [True, False, False, True]
+def test_a_figure_is_bold_where_welchs_test_tells_it_from_the_published_one():
+    """The published error is that of NumPy's default deviation, over three runs."""
+    ours = [1.0, 1.2, 1.3, 1.7]
+    runs = page.Runs([{"seed": str(seed), "topsim": str(x)} for seed, x in enumerate(ours)])
+    found, expected = [], []
+    for shift in np.linspace(0, 3, 31):
+        theirs = shift + np.array([-0.2, 0.05, 0.15])
+        published = f"{theirs.mean()} ± {theirs.std() / np.sqrt(3)}"
+        found.append(runs.beside("topsim", published).startswith("**"))
+        expected.append(stats.ttest_ind(ours, theirs, equal_var=False).pvalue < 0.05)
+    assert found == expected
+    assert 0 < sum(found) < len(found)

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import types
 
 import chex
 import jax
@@ -9,14 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from scipy import special
+from scipy import spatial, special
 
 import emjax
 from emjax.api.interpreting import interpret, options_of
-from examples import imitation, task_and_talk
+from examples import colour_naming, imitation, task_and_talk
 from examples.abbreviation import Abbreviation
+from examples.colour_naming import ColourNaming
 from examples.generalization import Generalization
 from examples.imitation import Imitating
+from examples.rare_values import RareValues
 from examples.task_and_talk import TaskAndTalk
 from tests.support import built_from, slow
 
@@ -218,3 +221,64 @@ def test_lazimpa_shortens_messages_and_draws_them_by_rank(tmp_path):
     assert lazimpa[0] < 0.6 * standard[0]
     assert lazimpa[1] > 0.8
     assert 'id="own_length_by_rank"' in emjax.report(tmp_path).read_text("utf-8")
+
+
+def test_the_rare_values_split_is_eggs_and_each_value_is_drawn_about_as_often():
+    learner, data = built_from(RareValues, width=2, generations=1)
+    train, held = split = jax.device_get(jax.jit(learner.split)(KEY, data))
+    meanings = np.array(data.meanings)
+    trained, tested = (meanings[side.rows[: side.size]] for side in (train, held))
+    assert sorted(map(tuple, trained[(trained == 0).any(axis=1)])) == [(0, 0), (0, 1), (1, 0)]
+    assert collections.Counter((tested == 0).any(axis=1).tolist()) == {True: 196, False: 980}
+
+    class Weights:
+        def step_on(self, key, state, data, frequencies):
+            return frequencies
+
+    state = types.SimpleNamespace(split=split)
+    weights = np.array(RareValues().transition()(Weights(), KEY, state, data))
+    shares = np.bincount(trained[:, 0], weights[train.rows[: train.size]])
+    assert 0.6 < shares.min() / shares.mean() < shares.max() / shares.mean() < 1.4
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
+def test_routing_agents_say_the_rare_value_and_its_columns_count_whole_pairs(tmp_path):
+    small = {"values": 12, "vocab_size": 16, "width": 32, "batch_size": 64, "generations": 1}
+    budget = {"steps": 1500, "entropy_cooling_steps": 1500, "seeds": 2}
+    results = emjax.train(RareValues, **small, **budget, workdir=tmp_path)
+    assert np.mean([row["rare_acc"] for row in results.rows]) > 0.4  # Chance is 1/144.
+    language, (speaker, listener) = results.language(results.rows[0]), emjax.load(tmp_path, seed=0)
+    tested = language.meanings[language.holdout]
+    right, is_rare = (listener(speaker(tested)) == tested).all(axis=1), (tested == 0).any(axis=1)
+    found = results.rows[0]["rare_acc"], results.rows[0]["random_acc"]
+    assert found == pytest.approx((right[is_rare].mean(), right[~is_rare].mean()))
+
+
+def test_a_pick_among_colours_earns_the_studys_reward_on_a_users_own_chips(tmp_path):
+    chips = np.random.default_rng(0).uniform(0, 60, (6, 3)).round(2)
+    lines = [f"{n}\tA\t{light}\t{a}\t{b}" for n, (light, a, b) in enumerate(chips, 1)]
+    (path := tmp_path / "chart.txt").write_text("\n".join(["#cnum\tV\tL*\ta*\tb*", *lines]))
+    learner, state, data = started(ColourNaming, features=str(path), generations=1)
+    played = jax.jit(learner.interact)(KEY, state, data)
+    rewards = np.exp(-0.001 * spatial.distance.cdist(chips, chips) ** 2)[played.batch.objects]
+    expected = np.sum(special.softmax(played.guess[:, 0], axis=1) * rewards, axis=1)
+    np.testing.assert_allclose(played.right[:, 0], expected, rtol=1e-4)
+    path.write_text("x,y\n1.5,2.5\n3.5,0.5\n")
+    colour_naming.chips_of.cache_clear()
+    with pytest.raises(emjax.Error, match="needs three numbers for each chip"):
+        built_from(ColourNaming, features=str(path))
+
+
+@pytest.mark.thorough
+@pytest.mark.figures
+@pytest.mark.usefixtures("optimised")
+def test_talking_gives_colour_names_near_the_bound_and_learning_alone_simpler_ones(tmp_path):
+    settings = {"method": ["ilm", "naive"], "vocab_size": 6, "generations": 3, "seeds": 2}
+    rows = emjax.train(ColourNaming, **settings, workdir=tmp_path).where(generation=3).rows
+    both, alone = rows[:2], rows[2:]
+    assert all(row["complexity"] > 1.3 and row["inefficiency"] < 0.19 for row in both)
+    assert all(row["complexity"] < 1 for row in alone)
+    emjax.report(tmp_path)
+    for name in ("against_the_bound", "maps"):
+        assert (tmp_path / f"report/own_{name}.png").exists()

@@ -138,7 +138,8 @@ def bottleneck_bound(beliefs: Any, prior: Any = None) -> Bound:
     # Descent can linger in a system after another has become better, so each β takes the best.
     betas, both = np.array(beta), np.array(measures)
     best = np.argmin(both[0] - betas[:, None] * both[1], axis=1)
-    return Bound(beliefs, prior, betas, *both[:, best], tuple(namings[x] for x in best))
+    bits, reached = both[:, best]
+    return Bound(beliefs, prior, betas, bits, reached, tuple(namings[x] for x in best))
 
 
 def _annealed(beliefs: np.ndarray, prior: np.ndarray) -> Iterator[tuple[float, Any, float, float]]:

@@ -47,7 +47,8 @@ def box_plots(study: Study) -> Iterator[Picture]:
     latest = " in the latest generation" * study.generational
     figure = _boxes(study, conditions, None)
     yield Picture("scores", f"These are the final scores of all seeds{latest}. {caption}", figure)
-    if study.columns.select_by and any(len(c.ok()) > tables.TOP for c in conditions):
+    each = ([trained.row for trained in c.ok()] for c in conditions)
+    if any(tables.has_selection(rows, study.columns.select_by) for rows in each):
         selection = f"The best {tables.TOP} seeds of each setting, selected on the test set"
         figure = _boxes(study, conditions, study.columns.select_by)
         figure.suptitle(selection)

@@ -39,6 +39,7 @@ _BEFORE_THE_SETTING = {
     **{"smoothing": 0.0, "whitened_channels": 0, "weight_decay": 0.0},
     **{"delay": 1, "pooling": "apart", "critic": "joint", "members": 1},
     **{"environment_options": "", "language_of": "", "language_steps": 0},
+    **{"keep_probabilities": False, "lesson_messages": "greedy", "perception_layers": 8},
 }
 # Two games now fit these to their estimator. The first release had the defaults of their classes.
 _FITTING = ("referential", "reconstruction")

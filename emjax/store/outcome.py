@@ -126,12 +126,13 @@ class Outcome:
                 lines = list(map(json.loads, itertools.islice(text, most)))
             columns = {name: [line[name] for line in lines] for name in lines[0]}
             turns = zip(*columns["turns"], strict=True) if "turns" in columns else ()
+            real: Any = {x: np.array(columns[x], np.float32) for x in _REAL if x in columns}
             return Language(
                 np.array(columns["meaning"], np.int32),
                 _messages(columns["message"]),
                 np.array(columns["holdout"], bool),
                 turns=tuple(map(_messages, turns)) or None,
-                **{name: np.array(columns[name], np.float32) for name in _REAL if name in columns},
+                **real,
             )
 
     def trials(self) -> dict[str, np.ndarray]:

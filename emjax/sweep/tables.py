@@ -24,7 +24,14 @@ _MOST_GENERATIONS = 10  # in the summary; a longer chain is thinned out
 
 
 def top(rows: Sequence[Row], column: str) -> list[Row]:
-    return sorted(rows, key=lambda row: -row[column])[:TOP]
+    """The best rows. A run that holds nothing out has no score to be selected by."""
+    scored = (row for row in rows if row.get(column) is not None)
+    return sorted(scored, key=lambda row: -row[column])[:TOP]
+
+
+def has_selection(rows: Sequence[Row], column: str | None) -> bool:
+    """Whether a setting has so many runs with a score in `column` that its best are shown too."""
+    return column is not None and len(rows) > len(top(rows, column)) == TOP
 
 
 def cell(runs: Sequence[Row], column: str) -> str:
@@ -114,7 +121,7 @@ def summaries(layout: ResultsLayout, rows: Sequence[Row]) -> list[tuple[Any, ...
     for setting, runs in settings.items():
         ok = [run for run in runs if run["status"] == "ok"]
         everyone.append([*setting, len(runs), len(runs) - len(ok), *scores(runs)])
-        if select_by and len(ok) > TOP:
+        if select_by and has_selection(ok, select_by):
             best.append([*setting, *scores(top(ok, select_by))])
 
     caption = "Each score is the mean over all seeds that did not diverge, with its 95% interval"

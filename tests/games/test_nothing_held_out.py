@@ -37,13 +37,13 @@ def test_a_game_has_every_object_in_training_and_no_held_out_score(kind, setting
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [
-        slow(emjax.OneHot, PLAIN | {"arch": "routing", "holdout_fraction": 0}),
+        slow(emjax.OneHot, PLAIN | {"arch": "routing", "holdout_fraction": 0, "seeds": 11}),
         thorough(emjax.ILMSymbolic, {"arch": "linear", "values": 4, "holdout": "none"}),
     ],
 )
 def test_a_chain_is_measured_and_reported_on_its_training_objects(kind, settings, tmp_path):
     budget = {"seeds": 2, "steps": 2, "supervised_steps": 2, "generations": 2}
-    results = emjax.train(kind, **settings | budget, workdir=tmp_path)
+    results = emjax.train(kind, **budget | settings, workdir=tmp_path)
     language = results.language(row := results.rows[-1])
     assert row["status"] == "ok"
     assert not language.holdout.any()
@@ -53,6 +53,7 @@ def test_a_chain_is_measured_and_reported_on_its_training_objects(kind, settings
     page = emjax.report(tmp_path).read_text("utf-8")
     assert "Training accuracy is" in page
     assert "held-out round" not in page
+    assert "selected on the test set" not in page + str(results)
 
 
 def test_scenes_then_have_every_shape_in_every_colour():
