@@ -60,7 +60,6 @@ SWEEPS = {
     "lstm_screen": f"{_LSTM} --first_seed=1000 --seeds=5 --cases='{_SCREEN}'",
     "lstm_confirmed": f"{_LSTM} --first_seed=100 --seeds=24",
     "lstm_samples": f"{_LSTM} --first_seed=100 --seeds=10 --samples=4",
-    "lstm_exact": f"{_LSTM} --first_seed=100 --seeds=10 --link=exact",
     "lstm_zero_cell": f"{_LSTM} --first_seed=100 --seeds=24 --first_cell=zero",
     "unscaled": "onehot --preset=paper --arch=transformer --attention=both "
     "--listener_attention=unscaled",

@@ -144,7 +144,7 @@ def test_the_rarest_of_a_million_objects_keep_their_odds_and_a_weight_of_0_has_n
         ),
         (OneHot, {"frequencies": "n"}, "--frequencies=n is not one of uniform, zipf"),
         (OneHot, {"holdout": "classes:size"}, "none of the attributes: attribute 1, attribute 2"),
-        (OneHot, {"holdout": "none"}, "is for experiments.reconstruction"),
+        (OneHot, {"holdout": "none", "values": 3}, "9 training objects that --holdout=none gives"),
         (OneHot, {"zipf_exponent": 2}, "--zipf_exponent needs --frequencies=zipf"),
         (OneHot, {"holdout": "classes", "holdout_fraction": 0.1}, "8 held-out .* needs 16"),
         (ILMSymbolic, {"holdout": "classes", "values": 3, "holdout_size": 8}, "0 training objects"),

@@ -176,7 +176,8 @@ def test_emjax_lists_its_commands_and_finds_them_behind_a_users_package(tmp_path
     assert "onehot" in run("--help", command=command).stdout
     assert run("twohot", command=command).returncode == 2
     shown = run("onehot", "--help", command=command, cwd=tmp_path).stdout
-    assert all(shown.count(f"\n  --{name}=") == 1 for name in specs_of(emjax.OneHot))
+    flags = [line.split()[0].partition("=")[0] for line in shown.splitlines() if line[:4] == "  --"]
+    assert all(flags.count(f"--{name}") == 1 for name in specs_of(emjax.OneHot))
     sections = {part.split(":\n")[0]: part for part in shown.split("\n\n")}
     for title, name in (("The game", "values"), ("The messages", "link"), ("The sweep", "seeds")):
         assert f"\n  --{name}=" in sections[title]

@@ -82,7 +82,8 @@ def test_the_command_says_what_it_read_and_prints_each_metric_under_its_name(tmp
     done = run(path, "--json")
     scores = json.loads(done.stdout)
     assert done.stderr == description
-    assert set(metrics.__all__) - set(scores) == {"mantel", "harris_segmentation"}
+    of_efficiency = {x for x in metrics.__all__ if hasattr(metrics.bottleneck, x)}
+    assert set(metrics.__all__) - set(scores) == {"mantel", "harris_segmentation", *of_efficiency}
     assert scores["posdis"] == metrics.posdis(MEANINGS, MESSAGES)
     printed = run(path).stdout
     assert printed.startswith(description)
